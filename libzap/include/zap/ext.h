@@ -1,0 +1,43 @@
+/* What libzap adds to the interface of LDMS: errors in words, and addresses as text. */
+#ifndef ZAP_EXT_H
+#define ZAP_EXT_H
+
+#include <zap/zap.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The library's release, such as "1.0.0". */
+const char* zap_version(void);
+
+/* A sentence with the cause of this thread's last failed call. A callback also finds here the
+ * cause of a terminal event or of a failed completion. It lasts until the next such failure. */
+const char* zap_last_error(void);
+
+/* Ends a connection without sending what is queued, and without waiting: zap_close(3). */
+void zap_abort(zap_ep_t ep);
+
+/* Addresses, written TRANSPORT:HOST:PORT[,option[=value]...]: zap_addr_parse(3) */
+
+typedef struct zap_addr* zap_addr_t;
+
+zap_err_t zap_addr_parse(zap_addr_t* out, const char* text);
+void zap_addr_free(zap_addr_t address);
+const char* zap_addr_transport(zap_addr_t address);
+int zap_addr_is_wildcard(zap_addr_t address);
+
+/* Both block while they resolve a host name. */
+zap_err_t zap_listen_addr(zap_ep_t ep, zap_addr_t address);
+zap_err_t zap_connect_addr(zap_ep_t ep, zap_addr_t address, const void* data, size_t data_len);
+
+/* Each end of an endpoint in that form, or "" if there is none. The text lasts until this thread
+ * calls the same function again. */
+const char* zap_ep_local_addr(zap_ep_t ep);
+const char* zap_ep_peer_addr(zap_ep_t ep);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+
+#include "support/bytes.hpp"
+
+namespace libzap {
+
+// Reusable memory that, unlike a vector's, is not zeroed before it is overwritten.
+class Buffer {
+ public:
+  // At least `size` bytes. Growing loses the content.
+  MutableBytes reserve(std::size_t size) {
+    if (size > capacity_) {
+      data_ = std::make_unique_for_overwrite<unsigned char[]>(size);
+      capacity_ = size;
+    }
+    return {data_.get(), size};
+  }
+
+  void release() {
+    data_.reset();
+    capacity_ = 0;
+  }
+
+  [[nodiscard]] unsigned char* data() const { return data_.get(); }
+  [[nodiscard]] std::size_t capacity() const { return capacity_; }
+
+ private:
+  std::unique_ptr<unsigned char[]> data_;
+  std::size_t capacity_ = 0;
+};
+
+}  // namespace libzap

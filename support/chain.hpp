@@ -1,0 +1,47 @@
+#pragma once
+
+#include <utility>
+
+namespace libzap {
+
+// A queue that is threaded through its elements, so it never allocates. It does not own them.
+template <typename T, T* T::* Next>
+class Chain {
+ public:
+  Chain() = default;
+  Chain(Chain&& other) noexcept
+      : head_(std::exchange(other.head_, nullptr)), tail_(other.tail_) {}
+
+  [[nodiscard]] bool empty() const { return head_ == nullptr; }
+  [[nodiscard]] T* front() const { return head_; }
+
+  void push(T* element) {
+    element->*Next = nullptr;
+    (empty() ? head_ : tail_->*Next) = element;
+    tail_ = element;
+  }
+
+  // Null if there is none.
+  T* pop() { return empty() ? nullptr : std::exchange(head_, head_->*Next); }
+
+  // Moves all of `other` to the end.
+  void append(Chain& other) {
+    if (!other.empty()) {
+      (empty() ? head_ : tail_->*Next) = std::exchange(other.head_, nullptr);
+      tail_ = other.tail_;
+    }
+  }
+
+  // Adds a list that ends in null.
+  void push_all(T* list) {
+    while (list != nullptr) {
+      push(std::exchange(list, list->*Next));
+    }
+  }
+
+ private:
+  T* head_ = nullptr;
+  T* tail_ = nullptr;  // meaningless while empty
+};
+
+}  // namespace libzap

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <fmt/core.h>
+#include <zap/zap.h>
+
+#include <cerrno>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace libzap {
+
+// A status for programs, with a sentence for people. It never crosses the C interface.
+class Failure : public std::runtime_error {
+ public:
+  template <typename... Args>
+  Failure(zap_err_t status, fmt::format_string<Args...> format, Args&&... args)
+      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)), status_(status) {}
+
+  [[nodiscard]] zap_err_t status() const { return status_; }
+
+ private:
+  zap_err_t status_;
+};
+
+// The text of an errno value, with the remedy where there is a usual one.
+std::string describe_errno(int error);
+
+// `what`, then the cause that `error` names, under the status that fits it best.
+Failure system_failure(std::string_view what, int error = errno);
+
+// Makes text from outside safe to quote within one line.
+std::string printable(std::string_view text);
+
+// Runs `body`, and returns ZAP_ERR_OK or what `report(status, cause)` makes of its failure.
+template <typename Body, typename Report>
+zap_err_t attempt(const Body& body, const Report& report) noexcept {
+  try {
+    body();
+    return ZAP_ERR_OK;
+  } catch (const Failure& failure) {
+    return report(failure.status(), failure.what());
+  } catch (const std::bad_alloc&) {
+    return report(ZAP_ERR_RESOURCE, "out of memory");
+  } catch (const std::exception& error) {
+    return report(ZAP_ERR_RESOURCE, error.what());
+  }
+}
+
+}  // namespace libzap

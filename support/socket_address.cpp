@@ -1,0 +1,76 @@
+#include "support/socket_address.hpp"
+
+#include <netdb.h>
+
+#include <array>
+#include <cstring>
+
+#include "support/failure.hpp"
+
+namespace libzap {
+namespace {
+
+socklen_t size_of(sa_family_t family) {
+  switch (family) {
+    case AF_INET:
+      return sizeof(sockaddr_in);
+    case AF_INET6:
+      return sizeof(sockaddr_in6);
+    default:
+      return 0;
+  }
+}
+
+}  // namespace
+
+SocketAddress::SocketAddress(const sockaddr* address, std::size_t length) {
+  if (address == nullptr || length < sizeof(sockaddr_in) || size_of(address->sa_family) == 0 ||
+      length < size_of(address->sa_family)) {
+    throw Failure(ZAP_ERR_PARAMETER, "the address is not a whole sockaddr_in or sockaddr_in6");
+  }
+  *this = of(address);
+}
+
+SocketAddress SocketAddress::of(const sockaddr* address) {
+  SocketAddress result;
+  if (address != nullptr) {
+    std::memcpy(&result.v6_, address, size_of(address->sa_family));
+  }
+  return result;
+}
+
+socklen_t SocketAddress::size() const { return size_of(family()); }
+
+std::uint16_t SocketAddress::port() const {
+  return ntohs(family() == AF_INET ? v4_.sin_port : v6_.sin6_port);
+}
+
+bool SocketAddress::is_wildcard() const {
+  return family() == AF_INET ? v4_.sin_addr.s_addr == INADDR_ANY
+                             : IN6_IS_ADDR_UNSPECIFIED(&v6_.sin6_addr);
+}
+
+SocketAddress SocketAddress::unmapped() const {
+  if (family() != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&v6_.sin6_addr)) {
+    return *this;
+  }
+  SocketAddress result;
+  result.v4_ = {AF_INET, v6_.sin6_port, {v6_.sin6_addr.s6_addr32[3]}, {}};
+  return result;
+}
+
+std::string SocketAddress::host() const {
+  std::array<char, NI_MAXHOST> name{};
+  getnameinfo(get(), size(), name.data(), name.size(), nullptr, 0, NI_NUMERICHOST);
+  return name.data();
+}
+
+std::string SocketAddress::text() const {
+  const SocketAddress plain = unmapped();
+  if (plain.family() != AF_INET6) {
+    return fmt::format("{}:{}", plain.host(), port());
+  }
+  return is_wildcard() ? fmt::format("*:{}", port()) : fmt::format("[{}]:{}", host(), port());
+}
+
+}  // namespace libzap
