@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 
 #include "support/bytes.hpp"
 
@@ -9,6 +10,14 @@ namespace libzap {
 // Reusable memory that, unlike a vector's, is not zeroed before it is overwritten.
 class Buffer {
  public:
+  Buffer() = default;
+  Buffer(Buffer&& other) noexcept { *this = std::move(other); }
+  Buffer& operator=(Buffer&& other) noexcept {
+    data_ = std::move(other.data_);
+    capacity_ = std::exchange(other.capacity_, 0);
+    return *this;
+  }
+
   // At least `size` bytes. Growing loses the content.
   MutableBytes reserve(std::size_t size) {
     if (size > capacity_) {

@@ -9,8 +9,7 @@ template <typename T, T* T::* Next>
 class Chain {
  public:
   Chain() = default;
-  Chain(Chain&& other) noexcept
-      : head_(std::exchange(other.head_, nullptr)), tail_(other.tail_) {}
+  Chain(Chain&& other) noexcept : head_(std::exchange(other.head_, nullptr)), tail_(other.tail_) {}
 
   [[nodiscard]] bool empty() const { return head_ == nullptr; }
   [[nodiscard]] T* front() const { return head_; }

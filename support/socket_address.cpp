@@ -50,6 +50,12 @@ bool SocketAddress::is_wildcard() const {
                              : IN6_IS_ADDR_UNSPECIFIED(&v6_.sin6_addr);
 }
 
+SocketAddress SocketAddress::with_port(std::uint16_t port) const {
+  SocketAddress result = *this;
+  (family() == AF_INET ? result.v4_.sin_port : result.v6_.sin6_port) = htons(port);
+  return result;
+}
+
 SocketAddress SocketAddress::unmapped() const {
   if (family() != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&v6_.sin6_addr)) {
     return *this;

@@ -27,6 +27,8 @@ class SocketAddress {
   [[nodiscard]] std::uint16_t port() const;
   [[nodiscard]] bool is_wildcard() const;
 
+  [[nodiscard]] SocketAddress with_port(std::uint16_t port) const;
+
   // The IPv4 address, if this is its mapped IPv6 form.
   [[nodiscard]] SocketAddress unmapped() const;
 

@@ -7,6 +7,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#pragma GCC visibility push(default)
 
 /* The library's release, such as "1.0.0". */
 const char* zap_version(void);
@@ -36,6 +37,7 @@ zap_err_t zap_connect_addr(zap_ep_t ep, zap_addr_t address, const void* data, si
 const char* zap_ep_local_addr(zap_ep_t ep);
 const char* zap_ep_peer_addr(zap_ep_t ep);
 
+#pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif

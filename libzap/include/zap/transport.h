@@ -13,6 +13,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#pragma GCC visibility push(default)
 
 #define ZAP_TRANSPORT_VERSION 1
 
@@ -64,11 +65,13 @@ struct zap_transport {
   /* Queues a list of operations, which may be empty, and sends all that can go now. */
   unsigned (*transmit)(void* self, struct zap_op* ops);
 
-  /* Takes in what has arrived. With `fd` -1 it is the timer, or a poll that may find nothing. */
+  /* Takes in a bounded amount of what has arrived. With `fd` -1 it is the timer, a poll that may
+   * find nothing, or (with no `events`) the call that ZAP_TP_MORE asked for, which must take in
+   * only what is buffered. */
   unsigned (*progress)(void* self, int fd, unsigned events);
 
-  /* Optional: makes the next arrival signal a watched descriptor. The core polls once more before
-   * it sleeps. Leave it NULL if the descriptors always tell. */
+  /* Optional, and called only after connect() or an accept: makes the next arrival signal a watched
+   * descriptor. The core polls once more before it sleeps. NULL if the descriptors always tell. */
   void (*arm)(void* self);
 
   /* Sends what is queued, then calls zap_tp_end() once it is safe for the process to exit. */
@@ -162,13 +165,13 @@ struct zap_hook {
   void* reserved[3];
 };
 
-/* A hook without an owner keeps the map's handle valid until zap_tp_unhook(), which must follow.
- * A hook with one stays until the map goes, runs after all those without, and may free itself.
- * Returns the hook now in place (the owner's earlier one, if any), or NULL if already unmapped. */
-struct zap_hook* zap_tp_hook(zap_map_t map, struct zap_hook* hook);
+/* A hook keeps the map's handle valid until zap_tp_unhook(), which must follow. One with an owner
+ * can be found again, and runs after all those without. Hooking fails once the map is unmapped. */
+bool zap_tp_hook(zap_map_t map, struct zap_hook* hook);
 struct zap_hook* zap_tp_find_hook(zap_map_t map, const void* owner);
 void zap_tp_unhook(zap_map_t map, struct zap_hook* hook);
 
+#pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif

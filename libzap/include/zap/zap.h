@@ -25,6 +25,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#pragma GCC visibility push(default)
 
 #define ZAP_MAX_TRANSPORT_NAME_LEN 16
 #define ZAP_EVENT_BAD (-1)
@@ -287,6 +288,7 @@ static inline int64_t zap_timespec_diff_us(struct timespec* start, struct timesp
   return (seconds * 1000000000 + (end->tv_nsec - start->tv_nsec)) / 1000;
 }
 
+#pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif

@@ -1,0 +1,19 @@
+ACLOCAL_AMFLAGS = -I build-aux/m4
+
+AM_CPPFLAGS = -I$(srcdir) -I$(srcdir)/libzap/include $(FMT_CFLAGS) $(EVENT_CFLAGS) $(JSON_CFLAGS) \
+  $(RDMA_CFLAGS)
+AM_CXXFLAGS = $(WARNINGS) -pthread -fvisibility=hidden -fvisibility-inlines-hidden
+AM_LDFLAGS = -pthread
+
+bin_PROGRAMS =
+noinst_LTLIBRARIES =
+EXTRA_DIST = README.md autogen.sh docs scripts
+
+include support/Makefile.inc
+include libzap/Makefile.inc
+include transports/Makefile.inc
+include cli/Makefile.inc
+include daemon/Makefile.inc
+include tools/Makefile.inc
+include man/Makefile.inc
+include test/Makefile.inc

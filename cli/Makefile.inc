@@ -1,0 +1,20 @@
+# The run path lets an install be moved.
+CLI_LINK_FLAGS = $(AM_LDFLAGS) -Wl,-rpath,'$$ORIGIN/../lib'
+CLI_LINK_LIBS = libcli.la libsupport.la libzap.la
+
+noinst_LTLIBRARIES += libcli.la
+libcli_la_LIBADD = $(EVENT_LIBS)
+libcli_la_SOURCES = \
+  cli/client.cpp \
+  cli/client.hpp \
+  cli/command_line.hpp \
+  cli/handles.cpp \
+  cli/handles.hpp \
+  cli/main_loop.cpp \
+  cli/main_loop.hpp \
+  cli/program.cpp \
+  cli/program.hpp \
+  cli/serve.cpp \
+  cli/serve.hpp \
+  cli/server.cpp \
+  cli/server.hpp

@@ -1,0 +1,149 @@
+#include "cli/client.hpp"
+
+#include "support/units.hpp"
+
+namespace libzap::cli {
+
+std::unique_ptr<Client> Client::connect(std::span<const Address> addresses, Bytes request,
+                                        std::chrono::milliseconds timeout) {
+  for (;; addresses = addresses.subspan(1)) {
+    try {
+      auto client = std::make_unique<Client>(addresses.front());
+      client->open(request, timeout);
+      return client;
+    } catch (const std::runtime_error& error) {
+      if (addresses.size() == 1) {
+        throw;
+      }
+      say("Warning", fmt::format("{}; falling back to {}", error.what(), addresses[1].text));
+    }
+  }
+}
+
+Client::Client(const Address& address)
+    : address_(address), ep_(address.new_endpoint(callback, this)) {}
+
+Client::~Client() {
+  handling_ = false;
+  zap_abort(ep());
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return ended_; });
+}
+
+void Client::open(Bytes request, std::chrono::milliseconds timeout) {
+  ended_ = false;
+  const zap_err_t status =
+      zap_connect_addr(ep(), address_.handle.get(), request.data(), request.size());
+  if (status != ZAP_ERR_OK) {
+    ended_ = true;
+    check(status);
+  }
+  {
+    std::unique_lock lock(mutex_);  // the library has a deadline on this part
+    changed_.wait(lock, [&] { return connected_ || done_; });
+  }
+  if (!wait(std::chrono::steady_clock::now() + timeout)) {
+    throw Fatal(Exit::kUnreachable, "{} accepted the connection, but shared no memory within {}",
+                address_.text, format_duration(timeout));
+  }
+}
+
+void Client::read(std::size_t offset, const Memory& into, MutableBytes part, void* context) {
+  check(zap_read(ep(), remote_.get(),
+                 pointer_to<char>(address_of(zap_map_addr(remote_.get())) + offset), into.map(),
+                 reinterpret_cast<char*>(part.data()), part.size(), context));
+}
+
+void Client::write(std::size_t offset, const Memory& from, MutableBytes part, void* context) {
+  check(zap_write(ep(), from.map(), part.data(), remote_.get(),
+                  pointer_to(address_of(zap_map_addr(remote_.get())) + offset), part.size(),
+                  context));
+}
+
+void Client::start(Handler handler) {
+  const std::lock_guard lock(mutex_);
+  if (failure_) {
+    std::rethrow_exception(failure_);
+  }
+  done_ = false;
+  handler_ = std::move(handler);
+  handling_ = true;
+}
+
+bool Client::wait(std::chrono::steady_clock::time_point deadline) {
+  std::unique_lock lock(mutex_);
+  if (!changed_.wait_until(lock, deadline, [&] { return done_; })) {
+    return false;
+  }
+  if (failure_ && !succeeded_) {
+    std::rethrow_exception(failure_);
+  }
+  return true;
+}
+
+void Client::callback(zap_ep_t ep, zap_event_t event) {
+  Client& client = *static_cast<Client*>(zap_get_ucontext(ep));
+  const bool terminal = event->type == ZAP_EVENT_DISCONNECTED ||
+                        event->type == ZAP_EVENT_CONNECT_ERROR || event->type == ZAP_EVENT_REJECTED;
+  std::exception_ptr failure;
+  try {
+    if (!client.on_event(*event)) {
+      return;
+    }
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  client.finish(std::move(failure), terminal);
+}
+
+// True if the wait is over.
+bool Client::on_event(zap_event& event) {
+  switch (event.type) {
+    case ZAP_EVENT_CONNECTED: {
+      const std::lock_guard lock(mutex_);
+      connected_ = true;
+      changed_.notify_all();
+      return false;
+    }
+    case ZAP_EVENT_RENDEZVOUS: {
+      MapHandle map(event.map);
+      if (!remote_) {
+        remote_ = std::move(map);
+        return true;
+      }
+      return false;
+    }
+    case ZAP_EVENT_REJECTED:
+      throw Fatal(Exit::kDenied, "{} rejected the connection{}{}", address_.text,
+                  event.data_len == 0 ? "" : ": ",
+                  std::string(event.data, event.data + event.data_len).c_str());
+    case ZAP_EVENT_CONNECT_ERROR:
+    case ZAP_EVENT_DISCONNECTED:
+      throw Fatal(event.status == ZAP_ERR_RESOURCE || event.status == ZAP_ERR_PARAMETER
+                      ? exit_for(event.status)
+                      : Exit::kUnreachable,
+                  "{}", zap_last_error());
+    default:
+      if (event.status == ZAP_ERR_FLUSH) {
+        handling_ = false;  // the terminal event follows, with the cause
+        return false;
+      }
+      check(event.status);
+      return handling_ && handler_(event);
+  }
+}
+
+void Client::finish(std::exception_ptr failure, bool ended) {
+  handling_ = false;
+  const std::lock_guard lock(mutex_);
+  if (!std::exchange(done_, true)) {
+    succeeded_ = !failure;
+  }
+  if (!failure_) {
+    failure_ = std::move(failure);
+  }
+  ended_ = ended;
+  changed_.notify_all();
+}
+
+}  // namespace libzap::cli

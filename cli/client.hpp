@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <span>
+
+#include "cli/handles.hpp"
+#include "cli/program.hpp"
+
+namespace libzap::cli {
+
+// A connection to a server that shares a map at once. Its calls block, and throw what went wrong.
+class Client : Immovable {
+ public:
+  // Handles completions and messages, on the I/O thread. True ends wait(), and so does a throw.
+  using Handler = std::function<bool(const zap_event&)>;
+
+  // Takes the first of `addresses` that answers, and says on stderr when it falls back.
+  static std::unique_ptr<Client> connect(std::span<const Address> addresses, Bytes request,
+                                         std::chrono::milliseconds timeout);
+  explicit Client(const Address& address);
+  ~Client();
+
+  [[nodiscard]] const Address& address() const { return address_; }
+  [[nodiscard]] zap_ep_t ep() const { return ep_.get(); }
+  [[nodiscard]] std::size_t remote_size() const { return zap_map_len(remote_.get()); }
+
+  // These only submit.
+  void read(std::size_t offset, const Memory& into, MutableBytes part, void* context = nullptr);
+  void write(std::size_t offset, const Memory& from, MutableBytes part, void* context = nullptr);
+
+  // Sets the handler, while nothing is under way.
+  void start(Handler handler);
+
+  // Waits until the handler is done, or until `deadline`, which gives false.
+  bool wait(std::chrono::steady_clock::time_point deadline =
+                std::chrono::steady_clock::time_point::max());
+
+ private:
+  static void callback(zap_ep_t ep, zap_event_t event);
+  void open(Bytes request, std::chrono::milliseconds timeout);
+  bool on_event(zap_event& event);
+  void finish(std::exception_ptr failure, bool ended);
+
+  const Address& address_;
+  EndpointHandle ep_;
+  MapHandle remote_;
+  Handler handler_;
+  std::atomic<bool> handling_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool connected_ = false;
+  bool done_ = false;
+  bool succeeded_ = false;  // whatever has happened to the connection since
+  bool ended_ = true;
+  std::exception_ptr failure_;  // the first
+};
+
+}  // namespace libzap::cli

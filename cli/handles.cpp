@@ -1,0 +1,48 @@
+#include "cli/handles.hpp"
+
+#include <sys/mman.h>
+
+#include "cli/program.hpp"
+#include "support/units.hpp"
+
+namespace libzap::cli {
+
+Address::Address(std::string written) : text(std::move(written)) {
+  zap_addr_t parsed = nullptr;
+  check(zap_addr_parse(&parsed, text.c_str()));
+  handle.reset(parsed);
+}
+
+EndpointHandle Address::new_endpoint(zap_cb_fn_t callback, void* context) const {
+  zap_t transport = zap_get(zap_addr_transport(handle.get()), nullptr);
+  if (transport == nullptr) {
+    check(errno == ENOENT ? ZAP_ERR_PARAMETER : ZAP_ERR_TRANSPORT);
+  }
+  EndpointHandle ep(zap_new(transport, callback));
+  if (!ep) {
+    check(zap_errno2zerr(errno));
+  }
+  zap_set_ucontext(ep.get(), context);
+  return ep;
+}
+
+std::vector<Address> parse_addresses(const std::vector<std::string>& texts) {
+  return {texts.begin(), texts.end()};
+}
+
+Memory::Memory(std::size_t size, unsigned access) : pages_(nullptr, Unmap{size}) {
+  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) {
+    const int error = errno;
+    throw Failure(ZAP_ERR_RESOURCE, "cannot allocate {}: {}", format_size(size),
+                  describe_errno(error));
+  }
+  pages_.reset(static_cast<unsigned char*>(pages));
+  zap_map_t map = nullptr;
+  check(zap_map(&map, pages, size, static_cast<zap_access_t>(access)));
+  map_.reset(map);
+}
+
+void Memory::Unmap::operator()(unsigned char* pages) const { munmap(pages, size); }
+
+}  // namespace libzap::cli

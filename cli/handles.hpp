@@ -1,0 +1,57 @@
+// Owners for the library's handles. All throw Failure.
+#pragma once
+
+#include <zap/ext.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "support/bytes.hpp"
+#include "support/immovable.hpp"
+
+namespace libzap::cli {
+
+struct Release {
+  void operator()(zap_addr_t address) const { zap_addr_free(address); }
+  void operator()(zap_ep_t ep) const { zap_free(ep); }
+  void operator()(zap_map_t map) const { zap_unmap(map); }
+};
+
+using EndpointHandle = std::unique_ptr<zap_ep, Release>;
+using MapHandle = std::unique_ptr<struct zap_map, Release>;
+
+struct Address {
+  explicit Address(std::string written);
+
+  // An endpoint of this address's transport.
+  [[nodiscard]] EndpointHandle new_endpoint(zap_cb_fn_t callback, void* context) const;
+
+  std::string text;
+  std::unique_ptr<zap_addr, Release> handle;
+};
+
+// All are parsed before any is used, so a malformed one is never passed over.
+std::vector<Address> parse_addresses(const std::vector<std::string>& texts);
+
+// Zero-filled pages, and a map of them.
+class Memory : Immovable {
+ public:
+  Memory(std::size_t size, unsigned access);
+
+  [[nodiscard]] MutableBytes bytes() const { return {pages_.get(), pages_.get_deleter().size}; }
+  [[nodiscard]] zap_map_t map() const { return map_.get(); }
+
+ private:
+  struct Unmap {
+    std::size_t size;
+    void operator()(unsigned char* pages) const;
+  };
+
+  std::unique_ptr<unsigned char, Unmap> pages_;
+  MapHandle map_;
+};
+
+constexpr unsigned kReadWrite = unsigned{ZAP_ACCESS_READ} | unsigned{ZAP_ACCESS_WRITE};
+
+}  // namespace libzap::cli

@@ -1,0 +1,93 @@
+#include "cli/program.hpp"
+
+#include <zap/ext.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+
+#include "support/units.hpp"
+
+namespace libzap::cli {
+
+Exit exit_for(zap_err_t status) {
+  switch (status) {
+    case ZAP_ERR_PARAMETER:
+      return Exit::kUsage;
+    case ZAP_ERR_REMOTE_PERMISSION:
+      return Exit::kDenied;
+    case ZAP_ERR_ADDRESS:
+    case ZAP_ERR_CONNECT:
+    case ZAP_ERR_FLUSH:
+    case ZAP_ERR_HOST_UNREACHABLE:
+    case ZAP_ERR_NOT_CONNECTED:
+    case ZAP_ERR_NOT_SUPPORTED:
+    case ZAP_ERR_RETRY_EXCEEDED:
+    case ZAP_ERR_ROUTE:
+    case ZAP_ERR_TIMEOUT:
+      return Exit::kUnreachable;
+    default:
+      return Exit::kFailed;
+  }
+}
+
+void check(zap_err_t status) {
+  if (status != ZAP_ERR_OK) {
+    throw Failure(status, "{}", zap_last_error());
+  }
+}
+
+void say(std::string_view level, std::string_view text) {
+  std::fputs(fmt::format("{}: {}\n", level, printable(text)).c_str(), stderr);
+}
+
+void print_result(std::string_view text) {
+  if (std::fputs(fmt::format("{}\n", text).c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+    throw Fatal(Exit::kFailed, "cannot write to standard output: {}", describe_errno(errno));
+  }
+}
+
+// NOLINTBEGIN(concurrency-mt-unsafe): there is one thread so far.
+std::chrono::milliseconds Waiting::apply() const {
+  const auto is_set = [](const char* name) {
+    const char* value = std::getenv(name);
+    return value != nullptr && *value != '\0';
+  };
+  if (!poll.empty() || !is_set("ZAP_POLL")) {
+    setenv("ZAP_POLL", poll.empty() ? "adaptive" : poll.c_str(), 1);
+  }
+  if (!timeout.empty()) {
+    setenv("ZAP_HANDSHAKE_TIMEOUT", timeout.c_str(), 1);
+    setenv("ZAP_PEER_TIMEOUT", timeout.c_str(), 1);
+  }
+  try {
+    return parse_duration(is_set("ZAP_HANDSHAKE_TIMEOUT") ? std::getenv("ZAP_HANDSHAKE_TIMEOUT")
+                                                          : "10s");
+  } catch (const Failure& failure) {
+    throw Fatal(Exit::kUsage, "{}: {}", timeout.empty() ? "ZAP_HANDSHAKE_TIMEOUT" : "--timeout",
+                failure.what());
+  }
+}
+// NOLINTEND(concurrency-mt-unsafe)
+
+int run_program(const std::function<void()>& body) noexcept {
+  std::signal(SIGPIPE, SIG_IGN);
+  const auto fail = [](Exit exit, const char* cause) {
+    say("Error", cause);
+    return static_cast<int>(exit);
+  };
+  try {
+    body();
+    return 0;
+  } catch (const Fatal& fatal) {
+    return fail(fatal.exit(), fatal.what());
+  } catch (const Failure& failure) {
+    return fail(exit_for(failure.status()), failure.what());
+  } catch (const std::bad_alloc&) {
+    return fail(Exit::kFailed, "out of memory");
+  } catch (const std::exception& error) {
+    return fail(Exit::kFailed, error.what());
+  }
+}
+
+}  // namespace libzap::cli

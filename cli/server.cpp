@@ -1,0 +1,98 @@
+#include "cli/server.hpp"
+
+#include <list>
+#include <unordered_set>
+
+#include "cli/program.hpp"
+
+namespace libzap::cli {
+
+// Never destroyed: a request may be on its way to the callback while its listener is closed.
+struct Server::State {
+  struct Client {
+    State& state;
+    std::unique_ptr<Service> service;
+  };
+
+  static State& make() {
+    static auto* const all = new std::list<State>();
+    return all->emplace_back();
+  }
+
+  static void on_request(zap_ep_t ep, zap_event_t event);
+  static void on_client_event(zap_ep_t ep, zap_event_t event);
+  void accept(zap_ep_t ep, Bytes request);
+
+  std::mutex mutex;
+  std::condition_variable emptied;
+  Admit admit;  // empty once the server is stopping
+  std::unordered_map<zap_ep_t, Client> clients;
+};
+
+void Server::State::accept(zap_ep_t ep, Bytes request) {
+  const std::lock_guard lock(mutex);
+  if (!admit) {
+    throw Failure(ZAP_ERR_CONNECT, "the server is stopping");
+  }
+  zap_set_ucontext(ep, &clients.emplace(ep, Client{*this, admit(request)}).first->second);
+  if (const zap_err_t status = zap_accept(ep, on_client_event, nullptr, 0); status != ZAP_ERR_OK) {
+    clients.erase(ep);
+    check(status);
+  }
+}
+
+void Server::State::on_request(zap_ep_t ep, zap_event_t event) {
+  try {
+    static_cast<State*>(zap_get_ucontext(ep))->accept(ep, {event->data, event->data_len});
+  } catch (const std::exception& error) {
+    constexpr std::size_t kLongestReason = 140;  // what every transport carries
+    std::string reason = error.what();
+    say("Warning", fmt::format("rejected {}: {}", zap_ep_peer_addr(ep), reason));
+    zap_reject(ep, reason.data(), std::min(reason.size(), kLongestReason));
+  }
+}
+
+void Server::State::on_client_event(zap_ep_t ep, zap_event_t event) {
+  Client& client = *static_cast<Client*>(zap_get_ucontext(ep));
+  if (event->type == ZAP_EVENT_DISCONNECTED || event->type == ZAP_EVENT_CONNECT_ERROR) {
+    if (event->status != ZAP_ERR_OK) {
+      say("Warning", zap_last_error());
+    }
+    State& state = client.state;
+    const std::lock_guard lock(state.mutex);
+    state.clients.erase(ep);
+    zap_free(ep);
+    state.emptied.notify_all();
+    return;
+  }
+  const MapHandle unwanted(event->map);
+  try {
+    client.service->on_event(ep, *event);
+  } catch (const std::exception& error) {
+    if (zap_ep_connected(ep) != 0) {
+      say("Warning", fmt::format("dropped {}: {}", zap_ep_peer_addr(ep), error.what()));
+      zap_abort(ep);
+    }
+  }
+}
+
+Server::Server(Admit admit) : state_(State::make()) { state_.admit = std::move(admit); }
+
+Server::~Server() {
+  listeners_.clear();
+  std::unique_lock lock(state_.mutex);
+  state_.admit = nullptr;
+  for (const auto& [ep, client] : state_.clients) {
+    zap_abort(ep);
+  }
+  state_.emptied.wait(lock, [&] { return state_.clients.empty(); });
+}
+
+void Server::listen(const Address& address) {
+  EndpointHandle ep = address.new_endpoint(State::on_request, &state_);
+  check(zap_listen_addr(ep.get(), address.handle.get()));
+  say("Info", fmt::format("listening on {}", zap_ep_local_addr(ep.get())));
+  listeners_.push_back(std::move(ep));
+}
+
+}  // namespace libzap::cli

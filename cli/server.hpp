@@ -1,0 +1,42 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "cli/handles.hpp"
+
+namespace libzap::cli {
+
+// What a server does for one client.
+class Service : Immovable {
+ public:
+  virtual ~Service() = default;
+
+  // On the client's I/O thread, for all but its terminal event. A throw drops the client.
+  virtual void on_event(zap_ep_t ep, const zap_event& event) = 0;
+};
+
+// Listeners and their clients.
+class Server : Immovable {
+ public:
+  // Looks at a client's connect data. A throw rejects the client, with that text.
+  using Admit = std::function<std::unique_ptr<Service>(Bytes request)>;
+
+  explicit Server(Admit admit);
+  ~Server();  // drops every client, and returns when no Service is left
+
+  // Says so on stderr. Throws Failure.
+  void listen(const Address& address);
+
+ private:
+  struct State;
+
+  State& state_;
+  std::vector<EndpointHandle> listeners_;
+};
+
+}  // namespace libzap::cli

@@ -1,0 +1,56 @@
+zapincludedir = $(includedir)/zap
+zapinclude_HEADERS = \
+  libzap/include/zap/ext.h \
+  libzap/include/zap/transport.h \
+  libzap/include/zap/zap.h
+
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = libzap/zap.pc
+
+EXTRA_DIST += libzap/libzap.map
+
+lib_LTLIBRARIES = libzap.la
+libzap_la_LIBADD = libsupport.la
+EXTRA_libzap_la_DEPENDENCIES = libzap/libzap.map
+# It is never unloaded, because its threads outlive dlclose().
+libzap_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete -Wl,-Bsymbolic-functions \
+  -Wl,--version-script=$(srcdir)/libzap/libzap.map
+libzap_la_SOURCES = \
+  libzap/core/address.cpp \
+  libzap/core/address.hpp \
+  libzap/core/api_connection.cpp \
+  libzap/core/api_data.cpp \
+  libzap/core/api_endpoint.cpp \
+  libzap/core/api_stats.cpp \
+  libzap/core/api_transport.cpp \
+  libzap/core/arguments.hpp \
+  libzap/core/endpoint.cpp \
+  libzap/core/endpoint.hpp \
+  libzap/core/endpoint_close.cpp \
+  libzap/core/endpoint_open.cpp \
+  libzap/core/endpoint_run.cpp \
+  libzap/core/endpoint_submit.cpp \
+  libzap/core/error.cpp \
+  libzap/core/error.hpp \
+  libzap/core/grants.cpp \
+  libzap/core/grants.hpp \
+  libzap/core/io_thread.cpp \
+  libzap/core/io_thread.hpp \
+  libzap/core/item.cpp \
+  libzap/core/item.hpp \
+  libzap/core/link.cpp \
+  libzap/core/link.hpp \
+  libzap/core/map.cpp \
+  libzap/core/map.hpp \
+  libzap/core/names.cpp \
+  libzap/core/plugin_loader.cpp \
+  libzap/core/plugin_loader.hpp \
+  libzap/core/process.cpp \
+  libzap/core/process.hpp \
+  libzap/core/settings.cpp \
+  libzap/core/settings.hpp \
+  libzap/core/thread_stats.cpp \
+  libzap/core/thread_stats.hpp \
+  libzap/core/transport.cpp \
+  libzap/core/transport.hpp \
+  libzap/core/watchdog.hpp

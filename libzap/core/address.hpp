@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/socket_address.hpp"
+
+struct zap_addr {};
+
+namespace libzap {
+
+// TRANSPORT:HOST:PORT[,option[=value]...]
+struct Address : zap_addr {
+  struct Option {
+    std::string name;
+    std::string value;
+  };
+
+  std::string text;  // as it was written
+  std::string transport;
+  std::string host;  // without brackets
+  std::uint16_t port = 0;
+  std::vector<Option> options;
+
+  // Throws Failure, quoting `text`.
+  static Address parse(std::string_view text);
+
+  [[nodiscard]] bool is_wildcard() const;
+
+  // What to try, in order: never none. It blocks while it looks up a name.
+  [[nodiscard]] std::vector<SocketAddress> resolve() const;
+};
+
+// The same for any host and service that getaddrinfo(3) knows.
+std::vector<SocketAddress> resolve(const char* host, const char* service);
+
+// What can be part of a plugin's file name.
+bool is_transport_name(std::string_view name);
+
+}  // namespace libzap

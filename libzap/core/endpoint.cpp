@@ -1,0 +1,69 @@
+// An endpoint's references and names, and how it gets its turn on a thread.
+#include "libzap/core/endpoint.hpp"
+
+namespace libzap {
+
+Endpoint::Endpoint(Transport& transport, zap_cb_fn_t callback, const Settings& settings)
+    : transport_(transport), settings_(settings), callback_(callback) {}
+
+Endpoint::~Endpoint() {
+  if (IoThread* thread = thread_) {
+    --thread->stats().endpoints;
+  }
+  if (listener_ != nullptr) {
+    listener_->release();
+  }
+}
+
+void Endpoint::release() {
+  // In a child process, destroying the link would end the parent's connection.
+  if (holds_.fetch_sub(1, std::memory_order_acq_rel) == 1 && !(generation_.inherited() && link_)) {
+    delete this;
+  }
+}
+
+void Endpoint::drop_user() {
+  if (users_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+    // A connection carries on, and its callback can still close it. These two never could.
+    if (phase_ == Phase::kListening || phase_ == Phase::kUndecided) {
+      close(Closing::kAbort);
+    }
+    release();
+  }
+}
+
+void Endpoint::check_own_process() const {
+  if (generation_.inherited()) {
+    throw Failure(ZAP_ERR_ENDPOINT, "the endpoint belongs to the parent process; make a new one");
+  }
+}
+
+void Endpoint::schedule(Lock lock) {
+  IoThread* runner = runner_;
+  if (runner != nullptr && !std::exchange(scheduled_, true)) {
+    hold();
+    lock.unlock();
+    runner->enqueue(seat_);
+  }
+}
+
+Endpoint::Names Endpoint::names() const {
+  check_own_process();
+  const std::lock_guard lock(mutex_);
+  return names_;
+}
+
+void Endpoint::set_names(const SocketAddress& local, const SocketAddress& remote) {
+  const std::lock_guard lock(mutex_);
+  names_ = {local.empty() ? names_.local : local, remote.empty() ? names_.remote : remote};
+}
+
+std::string Endpoint::text_of(const SocketAddress& address) const {
+  return address.empty() ? "" : fmt::format("{}:{}", plugin().name, address.text());
+}
+
+std::string Endpoint::peer_text() const {
+  return active_ && address_ ? address_->text : text_of(names().remote);
+}
+
+}  // namespace libzap

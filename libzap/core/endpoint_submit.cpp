@@ -1,0 +1,126 @@
+// Checking and queueing sends, shares, reads and writes.
+#include "libzap/core/endpoint.hpp"
+
+namespace libzap {
+namespace {
+
+void check_local(const Map& map) {
+  if (map.endpoint() != nullptr) {
+    throw Failure(ZAP_ERR_INVALID_MAP_TYPE, "a peer's map was given where a local one is needed");
+  }
+}
+
+void check_range(const Map& map, const void* at, std::size_t length, zap_err_t status) {
+  if (!map.covers(address_of(at), length)) {
+    throw Failure(status, "{} bytes at offset {} lie outside the {} map, which has {} bytes",
+                  length, static_cast<std::int64_t>(address_of(at) - map.address()),
+                  map.endpoint() == nullptr ? "local" : "remote", map.length());
+  }
+}
+
+ItemPtr new_op(zap_op_kind kind, zap_event_type_t completion, void* context) {
+  ItemPtr op = new_item();
+  op->kind = kind;
+  op->event = completion;
+  op->context = context;
+  return op;
+}
+
+}  // namespace
+
+void Endpoint::check_connected() const {
+  check_own_process();
+  if (state_ != ZAP_EP_CONNECTED) {
+    const std::lock_guard lock(mutex_);
+    throw Failure(ZAP_ERR_NOT_CONNECTED, "the endpoint is not connected{}{}",
+                  epitaph_.empty() ? "" : ": ", epitaph_);
+  }
+}
+
+void Endpoint::check_message(Bytes message, zap_err_t too_long) const {
+  if (message.size() > plugin().max_message) {
+    throw Failure(too_long, "a message of {} bytes is over the limit of {}, which is {} bytes",
+                  message.size(), plugin().name, plugin().max_message);
+  }
+}
+
+void Endpoint::send(Bytes message, void* user_context) {
+  check_message(message, ZAP_ERR_LOCAL_LEN);
+  check_connected();
+  ItemPtr op = new_op(ZAP_OP_SEND, ZAP_EVENT_SEND_COMPLETE, user_context);
+  op->copy_in(message);
+  op->queued_bytes = message.size();
+  submit(std::move(op), nullptr);
+}
+
+void Endpoint::send_mapped(Map& map, Bytes message, void* user_context) {
+  check_connected();
+  check_local(map);
+  check_message(message, ZAP_ERR_LOCAL_LEN);
+  check_range(map, message.data(), message.size(), ZAP_ERR_LOCAL_LEN);
+  ItemPtr op = new_op(ZAP_OP_SEND, ZAP_EVENT_SEND_MAPPED_COMPLETE, user_context);
+  op->data = pointer_to(address_of(message.data()));
+  op->length = message.size();
+  submit(std::move(op), &map);
+}
+
+void Endpoint::share(Map& map, Bytes message) {
+  check_connected();
+  check_local(map);
+  check_message(message, ZAP_ERR_NO_SPACE);
+  ItemPtr op = new_op(ZAP_OP_SHARE, ZAP_EVENT_LAST, nullptr);
+  op->copy_in(message);
+  op->queued_bytes = message.size();
+  submit(std::move(op), &map);
+}
+
+void Endpoint::transfer(zap_op_kind kind, Map& local, const void* local_at, const Map& remote,
+                        const void* remote_at, std::size_t length, void* user_context) {
+  const bool reading = kind == ZAP_OP_READ;
+  check_local(local);
+  if (remote.endpoint() == nullptr) {
+    throw Failure(ZAP_ERR_INVALID_MAP_TYPE, "a local map was given where a peer's is needed");
+  }
+  check_connected();
+  if (remote.endpoint() != this) {
+    throw Failure(ZAP_ERR_REMOTE_MAP, "the remote map was shared on another connection");
+  }
+  check_range(remote, remote_at, length, ZAP_ERR_REMOTE_PERMISSION);
+  if (!remote.allows(reading ? ZAP_ACCESS_READ : ZAP_ACCESS_WRITE)) {
+    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "the peer shared the map without the right to {} it",
+                  reading ? "read" : "write");
+  }
+  check_range(local, local_at, length, ZAP_ERR_LOCAL_LEN);
+
+  ItemPtr op =
+      new_op(kind, reading ? ZAP_EVENT_READ_COMPLETE : ZAP_EVENT_WRITE_COMPLETE, user_context);
+  op->data = pointer_to(address_of(local_at));
+  op->length = length;
+  op->remote_key = remote.key();
+  op->remote_address = address_of(remote_at);
+  submit(std::move(op), &local);
+}
+
+void Endpoint::submit(ItemPtr op, Map* local) {
+  if (local != nullptr) {
+    local->leave_parent();
+    local->hold();
+    op->map = local;
+  }
+  link_->admit(*op);
+
+  Lock lock(mutex_);
+  if (state_ != ZAP_EP_CONNECTED) {
+    lock.unlock();
+    check_connected();
+  }
+  // The caller never meets back-pressure: this operation is taken, and flushed with the rest.
+  if (op->queued_bytes != 0 && (queued_bytes_ += op->queued_bytes) > settings_.queue_max) {
+    closing_ = Closing::kOverflow;
+    state_ = ZAP_EP_ERROR;
+  }
+  inbox_.push(op.release());
+  schedule(std::move(lock));
+}
+
+}  // namespace libzap

@@ -1,0 +1,49 @@
+// How the library reports: a status with this thread's last error, and the optional log.
+#pragma once
+
+#include <pthread.h>
+#include <zap/transport.h>
+
+#include <string_view>
+
+#include "support/failure.hpp"
+#include "support/immovable.hpp"
+
+namespace libzap {
+
+// Records `cause` for zap_last_error(), and returns `status`.
+zap_err_t set_error(zap_err_t status, const char* cause) noexcept;
+
+// Throws what a plugin has just reported, unless `status` is OK.
+void check_plugin(zap_err_t status);
+
+void set_log_level(int level);
+void log(zap_log_level level, std::string_view text) noexcept;
+
+// Puts off pthread_cancel(), whose unwinding cannot pass through the C interface.
+class NoCancellation : Immovable {
+ public:
+  NoCancellation() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  ~NoCancellation() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
+
+// The body of a C function.
+template <typename Body>
+zap_err_t guarded(const Body& body) noexcept {
+  const NoCancellation no_cancellation;
+  return attempt(body, set_error);
+}
+
+// Refuses a null argument.
+template <typename T>
+T* required(T* argument, const char* name) {
+  if (argument == nullptr) {
+    throw Failure(ZAP_ERR_PARAMETER, "{} is NULL", name);
+  }
+  return argument;
+}
+
+}  // namespace libzap

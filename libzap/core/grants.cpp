@@ -1,0 +1,77 @@
+#include "libzap/core/grants.hpp"
+
+#include <atomic>
+
+namespace libzap {
+namespace {
+
+// Keys need not be secret, as each table has only its own peer's. Salts that lie far apart make a
+// key that strays onto another connection fail there, rather than name a different map.
+std::uint32_t next_salt() {
+  constexpr std::uint32_t kGoldenRatio = 0x9e3779b9;
+  static std::atomic<std::uint32_t> salt;
+  return salt += kGoldenRatio;
+}
+
+}  // namespace
+
+std::uint32_t Grants::grant(Map& map) {
+  if (salt_ == 0) {
+    salt_ = next_salt();
+  }
+  if (maps_.size() >= sweep_at_) {
+    drop_revoked();
+  }
+  for (auto key = static_cast<std::uint32_t>(map.key()) ^ salt_;; ++key) {
+    if (key != 0) {
+      const auto [entry, added] = maps_.emplace(key, &map);
+      if (added) {
+        map.hold();
+      }
+      if (entry->second == &map) {
+        return key;
+      }
+    }
+  }
+}
+
+zap_err_t Grants::lookup(std::uint32_t key, std::uint64_t address, std::uint64_t length,
+                         unsigned access, zap_map_t& map) {
+  const auto entry = maps_.find(key);
+  if (entry == maps_.end() || entry->second->revoked()) {
+    return ZAP_ERR_REMOTE_MAP;
+  }
+  Map& found = *entry->second;
+  if (!found.covers(address, length)) {
+    return ZAP_ERR_REMOTE_LEN;
+  }
+  if (!found.allows(access)) {
+    return ZAP_ERR_REMOTE_PERMISSION;
+  }
+  if (!found.pin()) {
+    return ZAP_ERR_REMOTE_MAP;
+  }
+  map = &found;
+  return ZAP_ERR_OK;
+}
+
+// zap_unmap() does not visit connections, so their tables are swept each time they have doubled.
+void Grants::drop_revoked() {
+  std::erase_if(maps_, [](const auto& entry) {
+    const bool revoked = entry.second->revoked();
+    if (revoked) {
+      entry.second->release();
+    }
+    return revoked;
+  });
+  sweep_at_ = 2 * maps_.size() + 16;
+}
+
+void Grants::clear() {
+  for (const auto& [key, map] : maps_) {
+    map->release();
+  }
+  maps_ = {};
+}
+
+}  // namespace libzap

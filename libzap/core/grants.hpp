@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+
+#include "libzap/core/map.hpp"
+
+namespace libzap {
+
+// The maps that have been shared on one connection, by key. A key means nothing anywhere else.
+class Grants : Immovable {
+ public:
+  ~Grants() { clear(); }
+
+  // Never 0, and the same each time for one map.
+  std::uint32_t grant(Map& map);
+
+  // Checks a peer's request, in the order that LDMS does. On success `map` is set and pinned.
+  zap_err_t lookup(std::uint32_t key, std::uint64_t address, std::uint64_t length, unsigned access,
+                   zap_map_t& map);
+
+  void clear();
+
+ private:
+  void drop_revoked();
+
+  std::unordered_map<std::uint32_t, Map*> maps_;  // each is held
+  std::size_t sweep_at_ = 0;
+  std::uint32_t salt_ = 0;
+};
+
+}  // namespace libzap

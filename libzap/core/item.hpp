@@ -1,0 +1,36 @@
+#pragma once
+
+#include <zap/transport.h>
+
+#include <memory>
+
+#include "support/buffer.hpp"
+#include "support/chain.hpp"
+
+namespace libzap {
+
+// An operation on its way to its completion, or something from the peer on its way to a callback.
+// An operation holds its local map; a RENDEZVOUS owns its remote one until it is delivered.
+struct Item : zap_op {
+  Item* next_item = nullptr;
+  zap_event_type_t event = ZAP_EVENT_LAST;  // a share has none, and keeps this
+  zap_err_t status = ZAP_ERR_OK;
+  bool done = false;
+  void* context = nullptr;
+  std::size_t queued_bytes = 0;  // what it counts towards ZAP_QUEUE_MAX
+  Buffer buffer;
+
+  void copy_in(Bytes bytes);
+};
+
+struct Recycle {
+  void operator()(Item* item) const noexcept;
+};
+
+using ItemPtr = std::unique_ptr<Item, Recycle>;
+using ItemChain = Chain<Item, &Item::next_item>;
+
+// From this thread's pool, which allocates and locks only once for many items.
+ItemPtr new_item();
+
+}  // namespace libzap

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <zap/transport.h>
+
+#include <string_view>
+
+namespace libzap {
+
+// Finds zap_<name>.so and loads it for good. Throws Failure: PARAMETER if there is no such file,
+// TRANSPORT if there is one that will not do.
+const zap_transport& load_plugin(std::string_view name);
+
+}  // namespace libzap

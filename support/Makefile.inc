@@ -1,0 +1,14 @@
+noinst_LTLIBRARIES += libsupport.la
+libsupport_la_LIBADD = $(FMT_LIBS)
+libsupport_la_SOURCES = \
+  support/buffer.hpp \
+  support/bytes.hpp \
+  support/chain.hpp \
+  support/failure.cpp \
+  support/failure.hpp \
+  support/fd.hpp \
+  support/immovable.hpp \
+  support/socket_address.cpp \
+  support/socket_address.hpp \
+  support/units.cpp \
+  support/units.hpp

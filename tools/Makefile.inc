@@ -1,0 +1,19 @@
+bin_PROGRAMS += zapctl
+zapctl_LDFLAGS = $(CLI_LINK_FLAGS)
+zapctl_LDADD = $(CLI_LINK_LIBS)
+zapctl_SOURCES = \
+  tools/bench.cpp \
+  tools/bench.hpp \
+  tools/main.cpp \
+  tools/bench/driver.cpp \
+  tools/bench/driver.hpp \
+  tools/bench/latencies.cpp \
+  tools/bench/latencies.hpp \
+  tools/bench/server.cpp \
+  tools/bench/work.cpp \
+  tools/bench/work.hpp
+
+# The limit that scripts/compare measures against.
+noinst_PROGRAMS = tcp-ping-pong
+tcp_ping_pong_LDADD = libsupport.la
+tcp_ping_pong_SOURCES = tools/baseline/tcp_ping_pong.cpp

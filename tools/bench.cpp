@@ -1,0 +1,95 @@
+#include "tools/bench.hpp"
+
+#include <list>
+#include <nlohmann/json.hpp>
+
+#include "support/units.hpp"
+#include "tools/bench/driver.hpp"
+
+namespace libzap::bench {
+namespace {
+
+void check_message_size(const Work& work, const cli::Address& address) {
+  const char* transport = zap_addr_transport(address.handle.get());
+  if (const std::size_t most = zap_max_msg(zap_get(transport, nullptr));
+      work.op == Op::kSend && work.size > most) {
+    throw cli::Fatal(cli::Exit::kUsage, "a message on {} has at most {} bytes; lower --size",
+                     transport, most);
+  }
+}
+
+// Looks at every connection in turn, so that a failure in any ends the run early.
+void wait_until(std::list<Driver>& drivers, Clock::time_point end) {
+  constexpr std::chrono::milliseconds kLookInterval{200};
+  for (bool running = true; running && Clock::now() < end;) {
+    const auto next_look = std::min(end, Clock::now() + kLookInterval);
+    running = false;
+    for (Driver& driver : drivers) {
+      running = !driver.client().wait(next_look) || running;
+    }
+  }
+}
+
+void report(const Options& options, const Run& run, std::list<Driver>& drivers, double seconds) {
+  std::uint64_t ops = 0;
+  for (const Driver& driver : drivers) {
+    ops += driver.completed();
+  }
+  const double rate = static_cast<double>(ops) / seconds;
+  const double megabytes = rate * static_cast<double>(run.work.size) / 1e6;
+  const double median = run.latencies.percentile(0.5);
+  const double tail = run.latencies.percentile(0.99);
+  const std::string& address = drivers.front().client().address().text;
+  if (options.json) {
+    const nlohmann::ordered_json result{{"address", address},
+                                        {"op", options.op},
+                                        {"size", run.work.size},
+                                        {"window", run.work.window},
+                                        {"connections", options.connections},
+                                        {"ops", ops},
+                                        {"seconds", seconds},
+                                        {"ops_per_s", rate},
+                                        {"mb_per_s", megabytes},
+                                        {"p50_us", median},
+                                        {"p99_us", tail},
+                                        {"max_us", run.latencies.percentile(1)}};
+    cli::print_result(result.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  } else {
+    cli::print_result(fmt::format(
+        "{} {} on {}, window {} x {}: {:.0f} ops/s, {:.1f} MB/s, p50 {:.1f} us, p99 {:.1f} us",
+        format_size(run.work.size), options.op, address, run.work.window, options.connections, rate,
+        megabytes, median, tail));
+  }
+}
+
+}  // namespace
+
+void measure(std::span<const cli::Address> addresses, Options options,
+             std::chrono::milliseconds timeout) {
+  options.work.op = options.op == "read"    ? Op::kRead
+                    : options.op == "write" ? Op::kWrite
+                                            : Op::kSend;
+  options.work.check();
+  const auto run = std::make_unique<Run>(options.work);
+
+  std::list<Driver> drivers;
+  while (drivers.size() < options.connections) {
+    // The rest go where the first one got through.
+    addresses = {&drivers.emplace_back(*run, addresses, timeout).client().address(), 1};
+    check_message_size(run->work, addresses.front());
+  }
+
+  const auto start = Clock::now();
+  for (Driver& driver : drivers) {
+    driver.start(options.count == 0 ? UINT64_MAX : options.count);
+  }
+  if (options.count == 0) {
+    const std::chrono::duration<double> length(options.seconds);
+    wait_until(drivers, start + std::chrono::duration_cast<Clock::duration>(length));
+    run->stopping = true;
+  }
+  wait_until(drivers, Clock::time_point::max());
+  report(options, *run, drivers, std::chrono::duration<double>(Clock::now() - start).count());
+}
+
+}  // namespace libzap::bench

@@ -1,0 +1,27 @@
+// zapctl bench
+#pragma once
+
+#include <chrono>
+#include <span>
+#include <string>
+
+#include "cli/handles.hpp"
+#include "tools/bench/work.hpp"
+
+namespace libzap::bench {
+
+struct Options {
+  std::string op = "read";
+  Work work;  // its `op` is set from the name above
+  std::uint64_t connections = 1;
+  double seconds = 3;
+  std::uint64_t count = 0;  // for each connection, in place of `seconds`
+  bool json = false;
+};
+
+void listen(std::span<const cli::Address> addresses);
+
+void measure(std::span<const cli::Address> addresses, Options options,
+             std::chrono::milliseconds timeout);
+
+}  // namespace libzap::bench

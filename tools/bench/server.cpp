@@ -1,0 +1,71 @@
+// zapctl bench --listen
+#include <unistd.h>
+
+#include <atomic>
+
+#include "cli/program.hpp"
+#include "cli/serve.hpp"
+#include "support/units.hpp"
+#include "tools/bench.hpp"
+
+namespace libzap::bench {
+namespace {
+
+// The memory that clients may ask for: half of the host's.
+class Budget {
+ public:
+  class Share : Immovable {
+   public:
+    Share(Budget& budget, std::uint64_t size) : budget_(budget), size_(size) {
+      if ((budget_.used_ += size_) > budget_.limit_) {
+        budget_.used_ -= size_;
+        throw Failure(ZAP_ERR_RESOURCE, "its clients would take over {} of the server's memory",
+                      format_size(budget_.limit_));
+      }
+    }
+    ~Share() { budget_.used_ -= size_; }
+
+   private:
+    Budget& budget_;
+    std::uint64_t size_;
+  };
+
+ private:
+  const std::uint64_t limit_ =
+      static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2);
+  std::atomic<std::uint64_t> used_ = 0;
+};
+
+// Gives a client memory of its own, and echoes its messages.
+class Target : public cli::Service {
+ public:
+  Target(const Work& work, Budget& budget)
+      : share_(budget, work.pattern_size()), memory_(work.pattern_size(), cli::kReadWrite) {
+    if (work.op == Op::kRead) {
+      fill_with_pattern(memory_.bytes());
+    }
+  }
+
+  void on_event(zap_ep_t ep, const zap_event& event) override {
+    if (event.type == ZAP_EVENT_CONNECTED) {
+      cli::check(zap_share(ep, memory_.map(), nullptr, 0));
+    } else if (event.type == ZAP_EVENT_RECV_COMPLETE) {
+      cli::check(zap_send(ep, event.data, event.data_len));
+    }
+  }
+
+ private:
+  Budget::Share share_;
+  cli::Memory memory_;
+};
+
+}  // namespace
+
+void listen(std::span<const cli::Address> addresses) {
+  Budget budget;
+  cli::serve(addresses, true, [&](Bytes request) {
+    return std::make_unique<Target>(Work::decode(request), budget);
+  });
+}
+
+}  // namespace libzap::bench

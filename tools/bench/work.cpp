@@ -1,0 +1,51 @@
+#include "tools/bench/work.hpp"
+
+#include <algorithm>
+
+#include "support/failure.hpp"
+#include "support/units.hpp"
+
+namespace libzap::bench {
+namespace {
+
+constexpr std::array<unsigned char, 7> kMagic{'z', 'b', 'e', 'n', 'c', 'h', 1};
+constexpr std::size_t kEncodedSize = 24;
+
+}  // namespace
+
+void Work::check() const {
+  if (op > Op::kSend || size == 0 || window == 0 || window > kWidestWindow ||
+      size > kMostBytes / window) {
+    throw Failure(ZAP_ERR_PARAMETER, "--size times --window must be from 1 byte to {}",
+                  format_size(kMostBytes));
+  }
+}
+
+std::vector<unsigned char> Work::encode() const {
+  std::vector<unsigned char> bytes(kEncodedSize);
+  copy_to(bytes.data(), kMagic);
+  bytes[7] = static_cast<unsigned char>(op);
+  store_be(bytes, 8, size);
+  store_be(bytes, 16, window);
+  return bytes;
+}
+
+Work Work::decode(Bytes bytes) {
+  if (bytes.size() != kEncodedSize || !std::ranges::equal(bytes.first(kMagic.size()), kMagic)) {
+    throw Failure(ZAP_ERR_CONNECT, "this is zapctl bench --listen, which serves only zapctl bench");
+  }
+  const Work work{Op{bytes[7]}, load_be<std::uint64_t>(bytes, 8),
+                  load_be<std::uint64_t>(bytes, 16)};
+  work.check();
+  return work;
+}
+
+void fill_with_pattern(MutableBytes bytes) {
+  constexpr std::uint32_t kGoldenRatio = 0x9e3779b9;
+  for (std::size_t index = 0; index < bytes.size(); ++index) {
+    const std::uint32_t hash = static_cast<std::uint32_t>(index) * kGoldenRatio;
+    bytes[index] = static_cast<unsigned char>(hash >> 24);
+  }
+}
+
+}  // namespace libzap::bench

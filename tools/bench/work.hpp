@@ -1,0 +1,40 @@
+// What the benchmark's client and server agree on.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "support/bytes.hpp"
+
+namespace libzap::bench {
+
+enum class Op : std::uint8_t { kRead, kWrite, kSend };
+
+// One connection's work. Each of `window` slots has one operation of `size` bytes under way.
+struct Work {
+  static constexpr std::uint64_t kWidestWindow = 65536;
+  static constexpr std::uint64_t kMostBytes = 4096 * kMiB;  // in all slots
+
+  // Successive operations of a slot start at different places within this, so that bytes left from
+  // the one before never pass for the new ones.
+  static constexpr std::size_t kShiftRange = 4096;
+
+  Op op = Op::kRead;
+  std::uint64_t size = 64;
+  std::uint64_t window = 1;
+
+  // Throws Failure if it is over a limit.
+  void check() const;
+  [[nodiscard]] std::size_t slots_size() const { return size * window; }
+  [[nodiscard]] std::size_t pattern_size() const { return slots_size() + kShiftRange; }
+
+  // As connect data. Decoding throws Failure.
+  [[nodiscard]] std::vector<unsigned char> encode() const;
+  static Work decode(Bytes bytes);
+};
+
+// The same bytes on every host. None equals the one 64 before it.
+void fill_with_pattern(MutableBytes bytes);
+
+}  // namespace libzap::bench

@@ -1,0 +1,82 @@
+// zapctl's command line. Each command is carried out by the file of its name.
+#include "cli/command_line.hpp"
+#include "tools/bench.hpp"
+
+namespace libzap {
+namespace {
+
+// The options that every command takes.
+struct Common {
+  std::vector<std::string> written_addresses;
+  cli::Waiting waiting;
+
+  void add_to(CLI::App& command) {
+    cli::add_addresses(command, written_addresses)->envname("ZAP_ADDR");
+    cli::add_waiting(command, waiting);
+  }
+
+  [[nodiscard]] std::vector<cli::Address> addresses() const {
+    if (written_addresses.empty()) {
+      throw cli::Fatal(cli::Exit::kUsage,
+                       "give an address, such as -x sock:localhost:20000, or set ZAP_ADDR");
+    }
+    return cli::parse_addresses(written_addresses);
+  }
+};
+
+void add_bench(CLI::App& app, Common& common) {
+  constexpr std::uint64_t kMostConnections = 1'000'000;
+  static constexpr double kMostSeconds = 86'400;
+  auto options = std::make_shared<bench::Options>();
+  auto& command = *app.add_subcommand("bench", "Measure a transport, checking the data it moves");
+  common.add_to(command);
+  auto* listen =
+      command.add_flag("--listen")->description("Be the server, until SIGINT or SIGTERM");
+  auto* seconds = command.add_option("--seconds", options->seconds, "How long to run (default: 3)");
+  for (CLI::Option* option : {
+           command.add_option("--op", options->op, "What to do (default: read); a send is echoed")
+               ->type_name("OP")
+               ->check(CLI::IsMember({"read", "write", "send"})),
+           cli::add_size(command, "--size", options->work.size, "Of one operation (default: 64)"),
+           cli::add_count(command, "--window", options->work.window, bench::Work::kWidestWindow,
+                          "Operations under way on each connection (default: 1)"),
+           cli::add_count(command, "--connections", options->connections, kMostConnections,
+                          "How many to open (default: 1)"),
+           seconds->type_name("S"),
+           cli::add_count(command, "--count", options->count, UINT64_MAX,
+                          "Stop after this many operations on each connection")
+               ->excludes(seconds),
+           command.add_flag("--json", options->json, "Print the result as JSON"),
+       }) {
+    option->excludes(listen);
+  }
+  command.callback([&common, options, listen] {
+    if (!std::isgreater(options->seconds, 0) || options->seconds > kMostSeconds) {
+      throw cli::Fatal(cli::Exit::kUsage, "--seconds must be above 0, and at most {}",
+                       kMostSeconds);
+    }
+    const auto timeout = common.waiting.apply();
+    if (listen->count() > 0) {
+      bench::listen(common.addresses());
+    } else {
+      bench::measure(common.addresses(), *options, timeout);
+    }
+  });
+}
+
+void run(int argc, char** argv) {
+  Common common;
+  CLI::App app("The command line of zap.", "zapctl");
+  app.require_subcommand(0, 1);
+  add_bench(app, common);
+  if (cli::parse(app, argc, argv) && app.get_subcommands().empty()) {
+    throw cli::Fatal(cli::Exit::kUsage, "give a command; see zapctl --help");
+  }
+}
+
+}  // namespace
+}  // namespace libzap
+
+int main(int argc, char** argv) {
+  return libzap::cli::run_program([&] { libzap::run(argc, argv); });
+}

@@ -1,0 +1,72 @@
+plugindir = $(libdir)/zap
+PLUGIN_LINK_FLAGS = $(AM_LDFLAGS) -module -avoid-version \
+  -Wl,--version-script=$(srcdir)/transports/plugin.map
+EXTRA_DIST += transports/plugin.map
+
+noinst_LTLIBRARIES += libplugin.la libstream.la
+libplugin_la_SOURCES = transports/plugin.cpp transports/plugin.hpp
+libstream_la_SOURCES = \
+  transports/stream/block.cpp \
+  transports/stream/block.hpp \
+  transports/stream/connection.cpp \
+  transports/stream/connection.hpp \
+  transports/stream/connection_receive.cpp \
+  transports/stream/connection_send.cpp \
+  transports/stream/frame.cpp \
+  transports/stream/frame.hpp \
+  transports/stream/input.cpp \
+  transports/stream/input.hpp \
+  transports/stream/loan.cpp \
+  transports/stream/loan.hpp \
+  transports/stream/output.cpp \
+  transports/stream/output.hpp \
+  transports/stream/pipe.hpp
+
+plugin_LTLIBRARIES = zap_sock.la
+zap_sock_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+zap_sock_la_LIBADD = libstream.la libplugin.la libsupport.la libzap.la
+zap_sock_la_SOURCES = \
+  transports/sock/plugin.cpp \
+  transports/sock/socket.cpp \
+  transports/sock/socket.hpp \
+  transports/sock/socket_pipe.cpp \
+  transports/sock/socket_pipe.hpp
+
+if RDMA
+plugin_LTLIBRARIES += zap_rdma.la
+zap_rdma_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+zap_rdma_la_LIBADD = libplugin.la libsupport.la libzap.la $(RDMA_LIBS)
+zap_rdma_la_SOURCES = \
+  transports/rdma/attachment.hpp \
+  transports/rdma/cm_channel.cpp \
+  transports/rdma/cm_channel.hpp \
+  transports/rdma/connection.cpp \
+  transports/rdma/connection.hpp \
+  transports/rdma/data_path.cpp \
+  transports/rdma/data_path.hpp \
+  transports/rdma/devices.cpp \
+  transports/rdma/devices.hpp \
+  transports/rdma/domain.cpp \
+  transports/rdma/domain.hpp \
+  transports/rdma/listener.cpp \
+  transports/rdma/listener.hpp \
+  transports/rdma/plugin.cpp \
+  transports/rdma/queue_pair.cpp \
+  transports/rdma/queue_pair.hpp \
+  transports/rdma/send_queue.cpp \
+  transports/rdma/send_queue.hpp \
+  transports/rdma/verbs.cpp \
+  transports/rdma/verbs.hpp \
+  transports/rdma/windows.cpp \
+  transports/rdma/windows.hpp \
+  transports/rdma/wire.cpp \
+  transports/rdma/wire.hpp
+endif
+
+# The library looks for plugins in zap/ beside itself. In the build tree they share its folder.
+all-local: libzap.la
+	$(AM_V_at)ln -sfn . .libs/zap
+
+# Plugins are relinked against the installed library. The variable keeps automake's own rule.
+install_plugins = install-pluginLTLIBRARIES
+$(install_plugins): install-libLTLIBRARIES

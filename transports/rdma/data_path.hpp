@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+
+#include "transports/rdma/send_queue.hpp"
+#include "transports/rdma/windows.hpp"
+
+namespace libzap::rdma {
+
+// Moves one connection's operations and messages over its queue pair, under the peer's credits.
+class DataPath : Immovable {
+ public:
+  DataPath(zap_link_t link, rdma_cm_id* id);
+
+  [[nodiscard]] QueuePair& pair() { return pair_; }
+  [[nodiscard]] const ibv_device_attr& limits() const { return domain_->limits(); }
+
+  // Before the first operation.
+  void set_features(std::uint8_t features) { features_ = features; }
+
+  // Checks an operation and registers its map. Unlike the rest, it may run beside other calls.
+  void admit(zap_op& op) const;
+
+  void enqueue(zap_op* ops) { queued_.push_all(ops); }
+  void request_probe() { probe_wanted_ = true; }
+  void send_first() { must_speak_ = true; }
+  void post();
+
+  // Takes in some completions, and says whether there were any. `on_first` runs before any message
+  // is reported.
+  bool poll(const std::function<void()>& on_first = {});
+
+  [[nodiscard]] bool has_heard() const { return heard_; }
+  [[nodiscard]] bool drained() const { return queued_.empty() && sends_.idle(); }
+
+ private:
+  enum class Step : std::uint8_t { kAdded, kWait, kBind };
+
+  Step add_next(SendQueue::Batch& batch);
+  Step add_message(SendQueue::Batch& batch, zap_op& op);
+  Step add_transfer(SendQueue::Batch& batch, zap_op& op);
+  void bind_windows();
+  void on_message(Bytes bytes);
+
+  zap_link_t link_;
+  std::shared_ptr<Domain> domain_;
+  QueuePair pair_;
+  Windows windows_;  // they refer to the queue pair, and so must go first
+  SendQueue sends_;
+
+  std::uint8_t features_ = 0;
+  OpChain queued_;
+  std::size_t split_at_ = 0;  // how much of the first queued transfer has been posted
+  std::uint64_t credits_ = kImpliedCredits;
+  std::uint16_t owed_;
+  bool probe_wanted_ = false;
+  bool must_speak_ = false;  // a credit update will do
+  bool heard_ = false;
+};
+
+}  // namespace libzap::rdma

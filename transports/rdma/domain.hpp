@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "transports/rdma/attachment.hpp"
+#include "transports/rdma/verbs.hpp"
+
+namespace libzap::rdma {
+
+// A protection domain, and the maps that are registered in it.
+//
+// A registration's remote key would work on every connection in its domain. So where the device
+// has type 2 memory windows, its connections share a domain, no registration allows remote access,
+// and each peer gets a window that is tied to its queue pair. Elsewhere each has its own domain.
+class Domain : Immovable {
+ public:
+  enum class Use : std::uint8_t { kSource, kReadTarget, kShare };
+
+  // The caller keeps an identifier on `device` for as long as it keeps the domain.
+  static std::shared_ptr<Domain> for_connection(ibv_context* device);
+  explicit Domain(ibv_context* device);
+
+  [[nodiscard]] ibv_context* device() const { return pd_->context; }
+  [[nodiscard]] ibv_pd* pd() const { return pd_.get(); }
+  [[nodiscard]] const ibv_device_attr& limits() const { return limits_; }
+  [[nodiscard]] bool has_windows() const { return has_windows_; }
+
+  // Registers a pinned map when it is first needed. Null if it is being unmapped. From any thread.
+  ibv_mr* registration(zap_map_t map, Use use);
+
+  MemoryRegion register_buffers(MutableBytes memory);
+
+ private:
+  using Registration = Attachment<MemoryRegion>;
+
+  MemoryRegion register_map(zap_map_t map, Use use);
+
+  Owned<ibv_pd, ibv_dealloc_pd> pd_;
+  ibv_device_attr limits_{};
+  bool has_windows_ = false;
+  std::array<char, 3> owners_{};  // an address for each use, by which its hooks are found
+
+  std::mutex mutex_;  // taken only to register
+  std::vector<std::unique_ptr<Registration>> registrations_;
+  SweepSchedule sweeps_;
+};
+
+// The flags of ibv_reg_mr(3) for what a map allows its peers.
+unsigned remote_access(zap_map_t map);
+
+}  // namespace libzap::rdma

@@ -1,0 +1,47 @@
+// The rdma transport: reliable connections over libibverbs and librdmacm.
+#include "transports/plugin.hpp"
+
+#include "transports/rdma/connection.hpp"
+#include "transports/rdma/devices.hpp"
+#include "transports/rdma/listener.hpp"
+
+namespace libzap::rdma {
+namespace {
+
+// RoCE counts as InfiniBand, whose connection manager it uses: that makes LDMS send the short form
+// of its connect data, which is the one that fits.
+zap_link_type link_type(const sockaddr* destination, std::size_t len) {
+  bool iwarp = false;
+  const zap_err_t status =
+      attempt([&] { iwarp = reached_by_iwarp(SocketAddress(destination, len)); }, zap_tp_error);
+  if (status != ZAP_ERR_OK) {
+    errno = zap_zerr2errno(status);
+    return ZAP_LINK_ERROR;
+  }
+  return iwarp ? ZAP_LINK_RDMA_IW : ZAP_LINK_RDMA_IB;
+}
+
+zap_transport make_table() {
+  zap_transport table = handler_table("rdma", kLongestPayload);
+  table.listen = [](zap_link_t link, const sockaddr* address, socklen_t len, void** self) {
+    return start_link(
+        self, [&] { return std::make_unique<Listener>(link, SocketAddress(address, len)); });
+  };
+  table.connect = [](zap_link_t link, const sockaddr* address, socklen_t len, const void* data,
+                     std::size_t data_len, void** self) {
+    return start_link(self, [&] {
+      return std::make_unique<Connection>(link, SocketAddress(address, len),
+                                          bytes_at(data, data_len));
+    });
+  };
+  table.link_type = link_type;
+  return table;
+}
+
+}  // namespace
+}  // namespace libzap::rdma
+
+const zap_transport* zap_plugin() {
+  static const zap_transport table = libzap::rdma::make_table();
+  return &table;
+}

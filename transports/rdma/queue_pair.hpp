@@ -1,0 +1,62 @@
+#pragma once
+
+#include <span>
+
+#include "support/buffer.hpp"
+#include "transports/rdma/domain.hpp"
+#include "transports/rdma/wire.hpp"
+
+namespace libzap::rdma {
+
+// A connection's queue pair, its one completion queue and its message buffers, sized to fit the
+// device. Its receives are posted from the start.
+class QueuePair : Immovable {
+ public:
+  // Beyond those that credits cover, for credit updates.
+  static constexpr unsigned kSpareReceives = 2;
+
+  // A receive's identifier is its buffer's index with this bit.
+  static constexpr std::uint64_t kReceiveBit = std::uint64_t{1} << 63;
+
+  QueuePair(rdma_cm_id* id, Domain& domain);
+
+  [[nodiscard]] ibv_qp* get() const { return qp_->qp; }
+  [[nodiscard]] int fd() const { return channel_->fd; }
+  [[nodiscard]] unsigned send_depth() const { return send_depth_; }
+  [[nodiscard]] unsigned window() const { return window_; }  // in messages, each way
+  [[nodiscard]] std::size_t longest_inline() const { return longest_inline_; }
+  [[nodiscard]] std::size_t longest_transfer() const { return longest_transfer_; }
+
+  [[nodiscard]] Bytes received(const ibv_wc& completion) const;
+  [[nodiscard]] MutableBytes send_buffer(std::uint64_t serial) const;
+  [[nodiscard]] std::uint32_t buffer_key() const { return region_->lkey; }
+
+  void post_receives(std::span<const std::uint64_t> ids);
+  void post_sends(ibv_send_wr* chain);
+  std::span<ibv_wc> poll(std::span<ibv_wc> room);
+
+  // The next completion makes fd() readable, until the signal is taken.
+  void arm();
+  void take_signal();
+
+ private:
+  [[nodiscard]] MutableBytes buffer(std::size_t index) const;
+  void create(rdma_cm_id* id, Domain& domain);
+
+  unsigned send_depth_;
+  unsigned window_;
+  std::size_t longest_inline_ = 0;
+  std::size_t longest_transfer_ = 0;
+  bool armed_ = false;
+
+  Buffer memory_;  // the receive buffers, and then the send buffers
+  MemoryRegion region_;
+  Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
+  Owned<ibv_cq, ibv_destroy_cq> cq_;
+  Owned<rdma_cm_id, rdma_destroy_qp> qp_;
+};
+
+constexpr unsigned kLargestWindow = 16;
+constexpr unsigned kDeepestSendQueue = 128;
+
+}  // namespace libzap::rdma

@@ -1,0 +1,37 @@
+// Owners for the objects of rdma-core, and its errors in our terms.
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+#include <memory>
+#include <string_view>
+
+#include "support/failure.hpp"
+
+namespace libzap::rdma {
+
+template <auto Destroy>
+struct Destroyer {
+  void operator()(auto* object) const { Destroy(object); }
+};
+
+template <typename T, auto Destroy>
+using Owned = std::unique_ptr<T, Destroyer<Destroy>>;
+
+using CmId = Owned<rdma_cm_id, rdma_destroy_id>;
+using MemoryRegion = Owned<ibv_mr, ibv_dereg_mr>;
+
+inline bool is_iwarp(const ibv_device* device) {
+  return device->transport_type == IBV_TRANSPORT_IWARP;
+}
+
+// Why `what` failed on a device. Most shortages there are of locked memory, which it then names.
+Failure device_failure(std::string_view what, ibv_context* device, int error = errno);
+
+// What a failed work request means for the application.
+Failure completion_failure(ibv_wc_status status);
+
+void make_nonblocking(int fd);
+
+}  // namespace libzap::rdma

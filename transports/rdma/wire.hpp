@@ -1,0 +1,64 @@
+// The handshake and the messages of the rdma protocol, as bytes. docs/wire.md has the layouts.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "support/bytes.hpp"
+
+namespace libzap::rdma {
+
+// Extensions, as bits of the handshake.
+constexpr std::uint8_t kWideLengths = 1;
+constexpr std::uint8_t kEmptyMessages = 2;
+constexpr std::uint8_t kKnownFeatures = kWideLengths | kEmptyMessages;
+
+constexpr std::size_t kMessageSize = 2048;
+constexpr std::size_t kLongestPayload = kMessageSize - 24;
+constexpr std::uint64_t kLongestNarrowMap = 0xffffffff;
+constexpr unsigned kImpliedCredits = 4;
+
+enum class Greeting : std::uint8_t { kConnect, kAccept = 4, kReject = 5 };
+
+// The connection manager's private data. `features` is 0 from and for an LDMS peer.
+struct Handshake {
+  Greeting kind{};
+  std::uint8_t features = 0;
+  Bytes data{};
+};
+
+// How much of the application's data a connection manager carries.
+std::size_t longest_data(Greeting kind, bool iwarp);
+
+std::vector<unsigned char> encode(const Handshake& handshake);
+
+// Each is empty if the bytes are not that, in a version that we speak.
+std::optional<Handshake> decode_request(Bytes bytes);
+std::optional<Handshake> decode_answer(Bytes bytes);
+
+enum class MessageType : std::uint16_t {
+  kCreditUpdate = 1,
+  kSend = 2,
+  kRendezvous = 3,
+  kSendMapped = 6,
+  kWideRendezvous = 0x4000,  // with kWideLengths
+};
+
+struct Message {
+  MessageType type{};
+  std::uint16_t credits = 0;
+  std::uint32_t access = 0;
+  std::uint32_t key = 0;
+  std::uint64_t address = 0;
+  std::uint64_t length = 0;
+  Bytes payload{};
+};
+
+// Returns the part of `out` that it has filled.
+MutableBytes encode(const Message& message, MutableBytes out);
+
+// Throws Failure if `bytes` is no message.
+Message decode_message(Bytes bytes);
+
+}  // namespace libzap::rdma

@@ -1,0 +1,69 @@
+#include "transports/sock/socket.hpp"
+
+#include <netinet/tcp.h>
+
+#include <algorithm>
+
+#include "support/failure.hpp"
+
+namespace libzap::sock {
+namespace {
+
+void set_option(const Fd& socket, int level, int name, int value) {
+  if (setsockopt(socket.get(), level, name, &value, sizeof value) != 0) {
+    throw system_failure("cannot set a socket option");
+  }
+}
+
+// An accepted socket inherits all of this from its listener.
+Fd open_socket(zap_link_t link, const SocketAddress& address) {
+  Fd socket(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_TCP));
+  if (!socket) {
+    throw system_failure("");
+  }
+  static constexpr int kLongestKeepaliveSeconds = 32767;
+  const auto timeout_ms = static_cast<int>(zap_tp_peer_timeout(link));
+  const auto seconds = [](int ms) { return std::clamp(ms / 1000, 1, kLongestKeepaliveSeconds); };
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, seconds(timeout_ms / 2));
+  set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, seconds(timeout_ms / 10));
+  // The kernel's timers run late by up to an eighth, so it is told less than the whole time.
+  set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, timeout_ms - timeout_ms / 5);
+  return socket;
+}
+
+}  // namespace
+
+void record_names(zap_link_t link, const Fd& socket, const SocketAddress& remote) {
+  SocketAddress local;
+  socklen_t size = sizeof local;
+  getsockname(socket.get(), local.get(), &size);
+  zap_tp_names(link, local.get(), remote.get());
+}
+
+Fd listen_on(zap_link_t link, const SocketAddress& address) {
+  Fd socket = open_socket(link, address);
+  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (address.family() == AF_INET6) {
+    set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  }
+  if (bind(socket.get(), address.get(), address.size()) != 0 ||
+      listen(socket.get(), SOMAXCONN) != 0) {
+    throw system_failure("");
+  }
+  record_names(link, socket, {});
+  return socket;
+}
+
+Fd connect_to(zap_link_t link, const SocketAddress& address) {
+  Fd socket = open_socket(link, address);
+  // The first read or write reports how it went.
+  if (connect(socket.get(), address.get(), address.size()) != 0 && errno != EINPROGRESS) {
+    throw system_failure("");
+  }
+  record_names(link, socket, address);
+  return socket;
+}
+
+}  // namespace libzap::sock

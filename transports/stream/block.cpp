@@ -1,0 +1,41 @@
+#include "transports/stream/block.hpp"
+
+namespace libzap::stream {
+namespace {
+
+// Without a destructor, so that it still works in an exit handler.
+struct Spares {
+  std::array<BlockBytes*, 4> blocks;
+  std::size_t count;
+};
+
+thread_local Spares spares;
+
+void free_spares_when_thread_ends() {
+  struct Emptier {
+    ~Emptier() {
+      while (spares.count > 0) {
+        delete spares.blocks[--spares.count];
+      }
+    }
+  };
+  static thread_local const Emptier emptier;
+}
+
+}  // namespace
+
+Block borrow_block() {
+  Spares& mine = spares;
+  return Block(mine.count > 0 ? mine.blocks[--mine.count] : new BlockBytes);
+}
+
+void ReturnBlock::operator()(BlockBytes* block) const noexcept {
+  free_spares_when_thread_ends();
+  if (Spares& mine = spares; mine.count < mine.blocks.size()) {
+    mine.blocks[mine.count++] = block;
+  } else {
+    delete block;
+  }
+}
+
+}  // namespace libzap::stream

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "support/bytes.hpp"
+
+namespace libzap::stream {
+
+// Room for one batch of frames. A connection borrows one from its thread only while bytes are in
+// it, so an idle connection has none, and busy ones share memory that is already in the cache.
+constexpr std::size_t kBlockSize = 64 * kKiB;
+using BlockBytes = std::array<unsigned char, kBlockSize>;
+
+struct ReturnBlock {
+  void operator()(BlockBytes* block) const noexcept;
+};
+
+using Block = std::unique_ptr<BlockBytes, ReturnBlock>;
+
+Block borrow_block();
+
+}  // namespace libzap::stream

@@ -1,0 +1,144 @@
+// A connection's beginning and end.
+#include "transports/stream/connection.hpp"
+
+#include <algorithm>
+
+namespace libzap::stream {
+
+Connection::Connection(zap_link_t link, std::unique_ptr<Pipe> pipe)
+    : LinkHandler(link), pipe_(std::move(pipe)) {
+  pipe_->want(true, false);
+}
+
+void Connection::check_greeting(Bytes data, zap_err_t status) {
+  if (data.size() > kLongestMessage) {
+    throw Failure(status, "{} bytes of handshake data are over the limit of {}", data.size(),
+                  kLongestMessage);
+  }
+}
+
+void Connection::greet(FrameType type, Bytes data, std::uint32_t features) {
+  greeting_ = encode_greeting(type, data, features);
+  output_.add_framed(greeting_);
+}
+
+void Connection::connect(Bytes data) {
+  greet(FrameType::kConnect, data, kKnownFeatures);
+  stage_ = Stage::kAwaitAnswer;
+}
+
+void Connection::answer(bool accept, Bytes data) {
+  check_greeting(data, ZAP_ERR_NO_SPACE);
+  if (accept) {
+    greet(FrameType::kAccepted, data, features_);
+    stage_ = Stage::kAwaitAck;
+  } else {
+    greet(FrameType::kRejected, data, 0);
+    pump();  // now, in case the process exits next
+  }
+}
+
+void Connection::on_greeting(Bytes body) {
+  const Bytes data = body.first(frame_.payload);
+  const std::uint32_t offered = decode_features(body.subspan(frame_.payload)) & kKnownFeatures;
+  switch (frame_.type) {
+    case FrameType::kConnect:
+      features_ = offered;
+      stage_ = Stage::kUndecided;
+      notify(link(), ZAP_EVENT_CONNECT_REQUEST, data);
+      break;
+    case FrameType::kAccepted:
+      if (!output_.empty()) {
+        throw Failure(ZAP_ERR_TRANSPORT, "the peer accepted a request that it had not yet read");
+      }
+      features_ = offered;
+      stage_ = Stage::kOpen;
+      output_.add({.type = FrameType::kAcknowledged, .xid = 1});
+      notify(link(), ZAP_EVENT_CONNECTED, data);
+      break;
+    case FrameType::kAcknowledged:
+      stage_ = Stage::kOpen;
+      notify(link(), ZAP_EVENT_CONNECTED, {});
+      break;
+    default:
+      notify(link(), ZAP_EVENT_REJECTED, data);
+  }
+}
+
+unsigned Connection::transmit(zap_op* ops) {
+  queued_.push_all(ops);
+  if (!blocked_) {  // otherwise the pipe says when it has room
+    pump();
+  }
+  return conclude();
+}
+
+unsigned Connection::progress(int /*fd*/, unsigned events) {
+  if ((events & ZAP_TP_TIMER) == 0) {
+    notified_ = false;
+    if (stall_ != Stall::kNone) {
+      parse();
+    } else if ((events & ZAP_TP_READABLE) != 0) {
+      receive();
+    }
+  }
+  // Replies wait for the rest of the buffered requests, so that they leave together.
+  if (stall_ != Stall::kForCallbacks && (!blocked_ || (events & ZAP_TP_WRITABLE) != 0)) {
+    pump();
+  }
+  if (closing_ && events != ZAP_TP_READABLE) {
+    finish_closing();
+  }
+  return conclude();
+}
+
+// Ends each call that has moved anything.
+unsigned Connection::conclude() {
+  const bool backlogged = stall_ == Stall::kForReplies && replies_waiting() >= kReplyBacklog;
+  pipe_->want(!backlogged, blocked_);
+  return (std::exchange(moved_, false) ? unsigned{ZAP_TP_MOVED} : 0U) |
+         (stall_ != Stall::kNone && !backlogged ? unsigned{ZAP_TP_MORE} : 0U);
+}
+
+void Connection::close() {
+  closing_ = true;
+  finish_closing();
+}
+
+// Closing a socket with unread input discards its unsent output, so this waits until the peer's
+// host has it all. No descriptor signals that.
+void Connection::finish_closing() {
+  constexpr unsigned kLongestPollMs = 64;
+  const bool all_written = queued_.empty() && split_ == nullptr && output_.empty();
+  if (all_written && !peer_gone_ && pipe_->finish_output()) {
+    zap_tp_end(link(), ZAP_ERR_OK, "this side closed it");
+  } else {
+    close_poll_ms_ = std::clamp(2 * close_poll_ms_, 1U, kLongestPollMs);
+    zap_tp_timer(link(), close_poll_ms_);
+  }
+}
+
+void Connection::on_end_of_stream() {
+  if (closing_) {
+    zap_tp_end(link(), ZAP_ERR_OK, "this side closed it");
+  } else if (stage_ == Stage::kAwaitAnswer) {
+    zap_tp_end(link(), ZAP_ERR_CONNECT,
+               "the peer hung up without an answer; is it a zap server on this transport?");
+  } else if (stage_ != Stage::kOpen) {
+    zap_tp_end(link(), ZAP_ERR_CONNECT, "the peer hung up during the handshake");
+  } else if (in_frame_ || !input_.bytes().empty()) {
+    zap_tp_end(link(), ZAP_ERR_NOT_CONNECTED, "the peer hung up in the middle of a frame");
+  } else {
+    zap_tp_end(link(), ZAP_ERR_OK, "the peer closed it");
+  }
+}
+
+void Connection::stop() {
+  output_ = {};
+  input_ = {};
+  replies_ = std::vector<Frame>();
+  greeting_ = std::vector<unsigned char>();
+  pipe_.reset();
+}
+
+}  // namespace libzap::stream

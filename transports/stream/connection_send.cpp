@@ -1,0 +1,171 @@
+// From operations and the peer's requests to frames in the pipe.
+#include <algorithm>
+
+#include "transports/stream/connection.hpp"
+
+namespace libzap::stream {
+
+// Writes batches until there is no more, the pipe is full, or other connections are due a turn.
+void Connection::pump() {
+  constexpr std::uint64_t kBytesPerTurn = 4 * kMiB;
+  const std::uint64_t turn_ends = output_.written() + kBytesPerTurn;
+  while (!peer_gone_ && fill()) {
+    if (output_.written() >= turn_ends) {
+      blocked_ = true;
+      return;
+    }
+    write_once();
+    if (blocked_) {
+      return;
+    }
+  }
+}
+
+// Adds what there is room for, and says whether there is anything to write.
+bool Connection::fill() {
+  while (ops_first_ && output_.has_room() && add_next_op()) {
+  }
+  while (replies_waiting() > 0 && output_.has_room()) {
+    add_reply(replies_[replies_sent_++]);
+  }
+  if (replies_sent_ > 0 && replies_sent_ >= replies_waiting()) {
+    replies_.erase(replies_.begin(), replies_.begin() + static_cast<long>(replies_sent_));
+    replies_sent_ = 0;
+  }
+  while (output_.has_room() && add_next_op()) {
+  }
+  return !output_.empty();
+}
+
+void Connection::write_once() {
+  try {
+    const bool wrote = output_.write_to(*pipe_) > 0;
+    moved_ = moved_ || (wrote && blocked_);  // only the peer can have made that room
+  } catch (const Failure& failure) {
+    if (failure.status() != ZAP_ERR_NOT_CONNECTED) {
+      throw;
+    }
+    peer_gone_ = true;
+    output_.discard();
+    replies_.clear();
+    replies_sent_ = 0;
+  }
+  blocked_ = !output_.empty();
+  if (!blocked_) {
+    ops_first_ = !ops_first_ && replies_waiting() > 0;
+    greeting_ = std::vector<unsigned char>();
+  }
+  while (!unwritten_.empty() && end_position(*unwritten_.front()) <= output_.written()) {
+    zap_tp_complete(link(), unwritten_.pop(), ZAP_ERR_OK);
+  }
+}
+
+bool Connection::add_next_op() {
+  const zap_op* next = split_ != nullptr ? split_ : queued_.front();
+  if (next == nullptr) {
+    return false;
+  }
+  if (next->kind == ZAP_OP_SEND || next->kind == ZAP_OP_SHARE) {
+    add_message(*queued_.pop());
+  } else if (open_requests_ < kRequestWindow) {
+    add_request(split_ != nullptr ? *split_ : *queued_.pop());
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void Connection::add_message(zap_op& op) {
+  Frame frame{.type = FrameType::kSend, .xid = 1, .payload = static_cast<std::uint32_t>(op.length)};
+  Pin pin;
+  if (op.kind == ZAP_OP_SHARE) {
+    frame.type = FrameType::kRendezvous;
+    frame.key = zap_tp_grant(link(), op.map);
+    frame.access = zap_tp_map_access(op.map);
+    frame.address = address_of(zap_map_addr(op.map));
+    frame.length = zap_map_len(op.map);
+    if (frame.key == 0) {
+      throw std::bad_alloc();
+    }
+    if (frame.length > kLongestNarrowMap && (features_ & kWideLengths) != 0) {
+      frame.type = FrameType::kWideRendezvous;
+    } else if (frame.length > kLongestNarrowMap) {
+      log(ZAP_LOG_WARN, "an LDMS peer is offered only the first 4 GiB of a larger map");
+      frame.length = kLongestNarrowMap;
+    }
+  }
+  const bool mapped = op.kind == ZAP_OP_SEND && op.map != nullptr;
+  if ((mapped && !pin.take(op.map)) || !output_.add(frame, {op.data, op.length}, pin.map())) {
+    zap_tp_complete(link(), &op, ZAP_ERR_MAPPING);
+    return;
+  }
+  end_position(op) = output_.added();
+  unwritten_.push(&op);
+}
+
+void Connection::add_request(zap_op& op) {
+  const std::size_t offset = split_at_;
+  const std::size_t piece = std::min(op.length - offset, kLongestPiece);
+  Frame frame{.xid = xid_after(last_xid_),
+              .key = static_cast<std::uint32_t>(op.remote_key),
+              .address = op.remote_address + offset};
+  if (op.kind == ZAP_OP_READ) {
+    frame.type = FrameType::kReadRequest;
+    frame.length = piece;
+    output_.add(frame);
+  } else {
+    frame.type = FrameType::kWriteRequest;
+    frame.payload = static_cast<std::uint32_t>(piece);
+    if (const Pin pin(op.map); !pin || !output_.add(frame, {op.data + offset, piece}, op.map)) {
+      if (offset > 0) {
+        throw Failure(ZAP_ERR_MAPPING, "a map was unmapped in the middle of a large transfer");
+      }
+      zap_tp_complete(link(), &op, ZAP_ERR_MAPPING);
+      return;
+    }
+  }
+  last_xid_ = frame.xid;
+  ++open_requests_;
+  if (offset == 0) {
+    unanswered_.push(&op);
+  }
+  const bool last = offset + piece == op.length;
+  end_position(op) = output_.added();
+  split_ = last ? nullptr : &op;
+  split_at_ = last ? 0 : offset + piece;
+}
+
+// A write's request carries the outcome in its status. A read is checked when its turn comes.
+void Connection::reply(const Frame& request) {
+  if (replies_waiting() == 0 && output_.has_room()) {
+    add_reply(request);
+  } else {
+    replies_.push_back(request);
+  }
+}
+
+void Connection::add_reply(const Frame& request) {
+  Frame response{.type = FrameType::kWriteResponse,
+                 .status = request.status,
+                 .xid = request.xid,
+                 .context = request.context};
+  if (request.type == FrameType::kReadRequest) {
+    response.type = FrameType::kReadResponse;
+    response.payload = static_cast<std::uint32_t>(request.length);
+    Pin pin;
+    zap_err_t status =
+        pin.look_up(link(), request.key, request.address, request.length, ZAP_ACCESS_READ);
+    if (status == ZAP_ERR_OK && request.length > kLongestTransfer) {
+      status = ZAP_ERR_REMOTE_LEN;
+    }
+    if (status == ZAP_ERR_OK &&
+        output_.add(response, {pointer_to(request.address), request.length}, pin.map())) {
+      return;
+    }
+    response.payload = 0;
+    response.status = status == ZAP_ERR_OK ? ZAP_ERR_REMOTE_MAP : status;
+  }
+  output_.add(response);
+}
+
+}  // namespace libzap::stream

@@ -1,0 +1,67 @@
+// The frames of the stream protocol, as bytes. docs/wire.md has the layouts.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "support/bytes.hpp"
+
+namespace libzap::stream {
+
+enum class FrameType : std::uint16_t {
+  kConnect = 1,
+  kSend,
+  kRendezvous,
+  kReadRequest,
+  kReadResponse,
+  kWriteRequest,
+  kWriteResponse,
+  kAccepted,
+  kRejected,
+  kAcknowledged,
+  kWideRendezvous = 0x4000,  // with kWideLengths
+};
+
+// Extensions, as bits of the handshake's trailer.
+constexpr std::uint32_t kWideLengths = 1;
+constexpr std::uint32_t kKnownFeatures = kWideLengths;
+
+constexpr std::size_t kLongestHead = 44;
+constexpr std::size_t kLongestFrame = kMiB;  // but for a read's response and a write's request
+constexpr std::size_t kLongestMessage = kLongestFrame - 40;
+constexpr std::uint64_t kLongestTransfer = 0xffff0000;
+constexpr std::uint64_t kLongestNarrowMap = 0xffffffff;
+
+// A frame's head. Its body follows: `payload` bytes, and then `trailer` bytes that LDMS ignores.
+struct Frame {
+  FrameType type{};
+  std::uint16_t status = 0;
+  std::uint32_t xid = 0;
+  std::uint64_t context = 0;
+  std::uint32_t key = 0;
+  std::uint32_t access = 0;
+  std::uint64_t address = 0;
+  std::uint64_t length = 0;  // of a shared map, or of what a read asks for
+  std::uint32_t payload = 0;
+  std::uint32_t trailer = 0;
+
+  bool operator==(const Frame&) const = default;
+};
+
+// 0 for a type that does not exist.
+std::size_t head_size(FrameType type);
+
+// Writes head_size() bytes.
+void encode(const Frame& frame, MutableBytes out);
+
+// Empty if `bytes` ends before the head does. Throws Failure if it cannot begin a frame.
+std::optional<Frame> decode(Bytes bytes);
+
+// A whole frame of the handshake. Unless `features` is 0, a trailer offers them, if it fits.
+std::vector<unsigned char> encode_greeting(FrameType type, Bytes data, std::uint32_t features);
+
+// What a handshake frame's trailer offers: nothing, if it is not ours.
+std::uint32_t decode_features(Bytes trailer);
+
+}  // namespace libzap::stream
