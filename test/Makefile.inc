@@ -1,0 +1,66 @@
+EXTRA_DIST += test/lab
+
+if TESTS_BUILT
+check_PROGRAMS = zap-test test/c/send-and-exit
+TESTS = zap-test
+
+test_c_send_and_exit_SOURCES = test/c/send_and_exit.c
+test_c_send_and_exit_CFLAGS = -std=c99 -D_DEFAULT_SOURCE -Wall -Wextra -pedantic-errors
+test_c_send_and_exit_LDFLAGS = -no-install
+test_c_send_and_exit_LDADD = libzap.la
+
+zap_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DZAP_BUILD_DIR='"$(abs_builddir)"'
+zap_test_CXXFLAGS = -Wall -pthread
+zap_test_LDFLAGS = $(AM_LDFLAGS) -no-install -export-dynamic
+zap_test_LDADD = libsupport.la libzap.la $(GTEST_LIBS) -lrapidcheck
+zap_test_SOURCES = \
+  tools/bench/latencies.cpp \
+  transports/rdma/wire.cpp \
+  transports/stream/frame.cpp \
+  test/main.cpp \
+  test/harness/device_mask.cpp \
+  test/harness/device_mask.hpp \
+  test/harness/environment.hpp \
+  test/harness/hex.hpp \
+  test/harness/memory.hpp \
+  test/harness/peer.cpp \
+  test/harness/peer.hpp \
+  test/harness/process.cpp \
+  test/harness/process.hpp \
+  test/unit/codec_test.cpp \
+  test/unit/text_test.cpp \
+  test/conformance/closing_test.cpp \
+  test/conformance/connecting_test.cpp \
+  test/conformance/maps_test.cpp \
+  test/conformance/messages_test.cpp \
+  test/conformance/suite.cpp \
+  test/conformance/suite.hpp \
+  test/sock/bad_peer_test.cpp \
+  test/sock/script.cpp \
+  test/sock/script.hpp \
+  test/sock/wire_test.cpp \
+  test/programs/bench_test.cpp \
+  test/programs/programs.hpp \
+  test/programs/zapd_test.cpp
+
+if RDMA
+zap_test_CPPFLAGS += -DZAP_HAVE_RDMA=1
+zap_test_LDADD += $(RDMA_LIBS)
+zap_test_SOURCES += \
+  test/rdma/bad_peer_test.cpp \
+  test/rdma/script.cpp \
+  test/rdma/script.hpp \
+  test/rdma/wire_test.cpp
+else
+zap_test_CPPFLAGS += -DZAP_HAVE_RDMA=0
+endif
+
+else
+check-local:
+	@echo "The tests need GoogleTest, GoogleMock and RapidCheck; install them and configure again."
+	@false
+endif
+
+# Builds the tests without running them.
+.PHONY: tests
+tests: all $(check_PROGRAMS)

@@ -1,0 +1,57 @@
+// What every transport must do. A new one joins with a line in suite.cpp.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <optional>
+
+#include "test/harness/device_mask.hpp"
+#include "test/harness/environment.hpp"
+#include "test/harness/memory.hpp"
+#include "test/harness/peer.hpp"
+
+namespace libzap::test {
+
+using testing::HasSubstr;
+
+struct Subject {
+  std::string name;
+  std::string transport;
+  std::string poll;
+  DeviceMask::Limits device{};
+};
+
+inline std::ostream& operator<<(std::ostream& out, const Subject& subject) {
+  return out << subject.name;
+}
+
+class Conformance : public testing::TestWithParam<Subject> {
+ protected:
+  void SetUp() override {
+    if (host_for(transport()).empty()) {
+      GTEST_SKIP() << kNoRdma;
+    }
+  }
+
+  static const std::string& transport() { return GetParam().transport; }
+  static std::size_t max_message() { return zap_max_msg(zap_get(transport().c_str(), nullptr)); }
+
+  static std::string address(unsigned port = 0) {
+    return transport() + ":" + host_for(transport()) + ":" + std::to_string(port);
+  }
+
+  // Started when first used, so that a test can change settings before that.
+  Listener& listener() { return listener_ ? *listener_ : listener_.emplace(address()); }
+
+ private:
+  Setting poll_{"ZAP_POLL", GetParam().poll};
+  DeviceMask mask_{GetParam().device};
+  std::optional<Listener> listener_;
+};
+
+// Operations are told apart by number.
+inline void* numbered(std::size_t number) {
+  return reinterpret_cast<void*>(number + 1);  // NOLINT(performance-no-int-to-ptr)
+}
+
+}  // namespace libzap::test

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "support/fd.hpp"
+#include "support/immovable.hpp"
+
+namespace libzap::test {
+
+// A program from the build folder, with its output captured. It is killed if it outlives this.
+class Process : Immovable {
+ public:
+  explicit Process(std::vector<std::string> command);
+  ~Process();
+
+  [[nodiscard]] std::string out() const;
+  [[nodiscard]] std::string err() const;
+
+  // The rest of the line on stderr that holds `text`, once there is one.
+  std::string await(const std::string& text);
+
+  [[nodiscard]] std::size_t resident_bytes() const;
+  void signal(int number) const;
+
+  // The exit status, or 128 plus the signal.
+  int wait();
+
+ private:
+  bool exited();
+
+  Fd out_;
+  Fd err_;
+  pid_t pid_ = -1;
+  int status_ = -1;
+};
+
+}  // namespace libzap::test

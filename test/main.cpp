@@ -1,0 +1,17 @@
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+
+int main(int argc, char** argv) {
+  // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread so far.
+  setenv("RC_PARAMS", "seed=1 max_success=1000", 0);
+  for (const char* name : {"ZAP_ADDR", "ZAP_LIBPATH", "ZAP_POLL", "ZAP_RDMA_DEVICE"}) {
+    unsetenv(name);
+  }
+  // Two endpoints get a thread each, whatever the number of cores, and pools differ.
+  setenv("ZAP_IO_MAX", "2", 1);
+  setenv("ZAP_POOLS", "8", 1);
+  // NOLINTEND(concurrency-mt-unsafe)
+  testing::InitGoogleMock(&argc, argv);
+  return RUN_ALL_TESTS();
+}

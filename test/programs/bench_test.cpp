@@ -1,0 +1,82 @@
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "test/harness/memory.hpp"
+#include "test/programs/programs.hpp"
+#include "test/sock/script.hpp"
+
+namespace libzap::test {
+namespace {
+
+TEST_P(Programs, TheBenchmarkReportsEachOperation) {
+  Process server({"zapctl", "bench", "--listen", "-x", any_port()});
+  const Setting address("ZAP_ADDR", server.await("listening on "));
+  for (const char* op : {"read", "write", "send"}) {
+    const auto result = nlohmann::json::parse(
+        expect_success({"zapctl", "bench", "--op", op, "--size", "1K", "--window", "3",
+                        "--connections", "2", "--count", "200", "--json"}));
+    EXPECT_EQ(result["ops"], 400);
+    EXPECT_DOUBLE_EQ(result["ops_per_s"], 400 / result["seconds"].get<double>());
+    EXPECT_DOUBLE_EQ(result["mb_per_s"], result["ops_per_s"].get<double>() * 1024 / 1e6);
+    EXPECT_GT(result["p50_us"], 0);
+    EXPECT_GE(result["p99_us"], result["p50_us"]);
+  }
+  EXPECT_THAT(expect_success({"zapctl", "bench", "--seconds", "0.1"}), HasSubstr("ops/s"));
+  expect_failure({"zapctl", "bench", "--op", "send", "--size", "2M"}, 2, "lower --size");
+  server.signal(SIGTERM);
+  EXPECT_EQ(server.wait(), 0) << server.err();
+}
+
+TEST_P(Programs, AServerThatIsKilledUnderLoadGetsOneLine) {
+  Process server({"zapctl", "bench", "--listen", "-x", any_port()});
+  const std::string address = server.await("listening on ");
+  const std::size_t before = server.resident_bytes();
+  Process client({"zapctl", "bench", "-x", address, "--op", "write", "--size", "1M", "--window",
+                  "32", "--seconds", "600"});
+  wait_for([&] { return server.resident_bytes() > before + (30 << 20); }, "the server's memory");
+  server.signal(SIGKILL);
+  expect_failure(client, 3, address);
+}
+
+// The script answers every request with success and zeros, and echoes every message as zeros.
+TEST(Bench, WrongDataIsAFailure) {
+  const SockScriptListener listener;
+  for (const std::string op : {"read", "write", "send"}) {
+    Process client({"zapctl", "bench", "-x", listener.address(), "--op", op, "--seconds", "600"});
+    const SockScript script = listener.accept();
+    for (std::string got = script.receive_frame(); !got.empty(); got = script.receive_frame()) {
+      const std::uint64_t type = from_be(got.substr(0, 2));
+      if (type == 1) {
+        script.send(frame(8, be(0, 4)) + frame(3, "KEY!" + be(3, 4) + be(0, 8) + be(1 << 16, 4)));
+      } else if (type == 2) {
+        script.send(frame(2, be(64, 4) + std::string(64, 0)));
+      } else if (type == 4) {
+        script.send(read_response(0, std::string(from_be(got.substr(32)), 0), ids_of(got)));
+      } else if (type == 6) {
+        script.send(frame(7, be(0, 4), ids_of(got)));
+      }
+    }
+    expect_failure(client, 1, "wrong data from " + listener.address());
+  }
+}
+
+TEST(Bench, ItAndZapdRejectEachOthersClients) {
+  Process daemon({"zapd", "-x", "sock:127.0.0.1:0"});
+  Process server({"zapctl", "bench", "--listen", "-x", "sock:127.0.0.1:0"});
+  expect_failure({"zapctl", "bench", "-x", daemon.await("listening on ")}, 4, "this is zapd");
+  expect_failure({"zapd", "-m", "reader", "-x", server.await("listening on ")}, 4, "zapctl bench");
+}
+
+TEST(Bench, BadUsageGetsOneLineAndStatus2) {
+  expect_failure({"zapctl"}, 2, "give a command");
+  expect_failure({"zapctl", "bench"}, 2, "ZAP_ADDR");
+  const Setting address("ZAP_ADDR", Listener("sock:127.0.0.1:0").address());
+  expect_failure({"zapctl", "bench", "--window", "0"}, 2, "--window");
+  expect_failure({"zapctl", "bench", "--seconds", "nan"}, 2, "--seconds");
+  expect_failure({"zapctl", "bench", "--op", "juggle"}, 2, "juggle");
+  expect_failure({"zapctl", "bench", "--size", "1T"}, 2, "--size");
+  expect_failure({"zapctl", "bench", "--listen", "--size", "1"}, 2, "--listen");
+}
+
+}  // namespace
+}  // namespace libzap::test

@@ -1,0 +1,95 @@
+// Peers that skip their own checks, or break the protocol.
+#include "test/harness/device_mask.hpp"
+#include "test/rdma/script.hpp"
+
+namespace libzap::test {
+namespace {
+
+// With memory windows, and with a protection domain for each connection.
+class RdmaKeys : public RdmaTest, public testing::WithParamInterface<bool> {
+ protected:
+  static void expect_refusal(ScriptedRdmaPair& pair, ibv_wr_opcode opcode, std::uint32_t key,
+                             const char* address) {
+    std::string bytes(8, 'x');
+    EXPECT_EQ(pair.script.transfer(opcode, key, address, bytes), IBV_WC_REM_ACCESS_ERR);
+    EXPECT_EQ(bytes, std::string(8, 'x'));
+  }
+
+ private:
+  DeviceMask mask_{{.windows = GetParam()}};
+};
+
+INSTANTIATE_TEST_SUITE_P(Windows, RdmaKeys, testing::Bool());
+
+TEST_P(RdmaKeys, TheOwnersAdapterChecksRangeRightsAndRevocation) {
+  struct Attempt {
+    zap_access_t access;
+    ibv_wr_opcode opcode;
+    std::size_t offset;
+    bool unmapped;
+  };
+  for (const Attempt attempt : {Attempt{kReadWrite, IBV_WR_RDMA_READ, 57, false},
+                                Attempt{kReadWrite, IBV_WR_RDMA_WRITE, 57, false},
+                                Attempt{ZAP_ACCESS_READ, IBV_WR_RDMA_WRITE, 0, false},
+                                Attempt{ZAP_ACCESS_WRITE, IBV_WR_RDMA_READ, 0, false},
+                                Attempt{ZAP_ACCESS_NONE, IBV_WR_RDMA_READ, 0, false},
+                                Attempt{kReadWrite, IBV_WR_RDMA_READ, 0, true},
+                                Attempt{kReadWrite, IBV_WR_RDMA_WRITE, 0, true}}) {
+    Memory memory(noise(64), attempt.access);
+    ScriptedRdmaPair pair(listener());
+    const std::uint32_t key = pair.share(memory);
+    if (attempt.unmapped) {
+      memory.unmap();
+    }
+    expect_refusal(pair, attempt.opcode, key, memory.data() + attempt.offset);
+    EXPECT_EQ(memory.view(), noise(64));
+    EXPECT_EQ(memory.data()[64], 0);
+  }
+}
+
+TEST_P(RdmaKeys, AKeyIsUselessOnAnotherConnection) {
+  const Memory memory(noise(8));
+  ScriptedRdmaPair owner_of_key(listener());
+  const std::uint32_t key = owner_of_key.share(memory);
+  for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_READ, IBV_WR_RDMA_WRITE}) {
+    ScriptedRdmaPair other(listener());
+    if (opcode == IBV_WR_RDMA_READ) {
+      EXPECT_NE(other.share(memory), key);
+    }
+    expect_refusal(other, opcode, key, memory.data());
+  }
+  std::string bytes(8, 0);
+  EXPECT_EQ(owner_of_key.script.transfer(IBV_WR_RDMA_READ, key, memory.data(), bytes),
+            IBV_WC_SUCCESS);
+  EXPECT_EQ(bytes, noise(8));
+}
+
+using RdmaBadPeer = RdmaTest;
+
+TEST_F(RdmaBadPeer, ABadMessageEndsOnlyItsConnection) {
+  const Pair bystander(listener());
+  for (const std::string& message :
+       {std::string(), from_hex("0000 00"), from_hex("0000 0004"), from_hex("0001 0001 00"),
+        from_hex("0000 0003") + std::string(19, 0), from_hex("0000 4000") + std::string(20, 0),
+        from_hex("0000 0002") + std::string(2045, 0)}) {
+    ScriptedRdmaPair pair(listener());
+    pair.script.send(message);
+    EXPECT_NE(pair.peer->next(ZAP_EVENT_DISCONNECTED).status, ZAP_ERR_OK) << message.size();
+  }
+  must(bystander.active->send("fine"));
+  EXPECT_EQ(bystander.passive->next(ZAP_EVENT_RECV_COMPLETE).data, "fine");
+}
+
+TEST_F(RdmaBadPeer, ABadRequestIsRejectedWithoutAnEvent) {
+  for (const char* request : {"", "01040100 00", "01030100 ff"}) {
+    RdmaScript script;
+    script.connect(listener().port(), from_hex(request));
+    EXPECT_EQ(script.answer().type, RDMA_CM_EVENT_REJECTED);
+  }
+  Peer active("rdma");
+  must(active.connect(listener().address(), "the first that is heard of"));
+  EXPECT_EQ(listener().next().data, "the first that is heard of");
+}
+
+}  // namespace
+}  // namespace libzap::test

@@ -1,0 +1,118 @@
+// Properties of the two wire formats, over seeded random input.
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+#include <rapidcheck/gtest.h>
+
+#include "support/failure.hpp"
+#include "transports/rdma/wire.hpp"
+#include "transports/stream/frame.hpp"
+
+namespace libzap::test {
+namespace {
+
+using Octets = std::vector<unsigned char>;
+
+template <typename T>
+T any() {
+  return *rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<T>());
+}
+
+stream::Frame any_frame() {
+  using enum stream::FrameType;
+  stream::Frame frame{.type = *rc::gen::element(
+                          kConnect, kSend, kRendezvous, kReadRequest, kReadResponse, kWriteRequest,
+                          kWriteResponse, kAccepted, kRejected, kAcknowledged, kWideRendezvous),
+                      .xid = any<std::uint32_t>(),
+                      .context = any<std::uint64_t>()};
+  const bool share = frame.type == kRendezvous || frame.type == kWideRendezvous;
+  if (share || frame.type == kReadRequest || frame.type == kWriteRequest) {
+    frame.key = any<std::uint32_t>();
+    frame.address = any<std::uint64_t>();
+  }
+  if (share || frame.type == kReadRequest) {
+    frame.length = frame.type == kWideRendezvous ? any<std::uint64_t>() : any<std::uint32_t>();
+  }
+  if (frame.type == kReadResponse || frame.type == kWriteResponse) {
+    frame.status = any<std::uint16_t>();
+  }
+  if (frame.type != kReadRequest && frame.type != kWriteResponse) {
+    frame.payload = any<std::uint16_t>();
+  }
+  (share ? frame.access : frame.trailer) = any<std::uint8_t>();
+  return frame;
+}
+
+RC_GTEST_PROP(StreamCodec, AFrameDecodesToItselfAndNoPartOfItDecodes, ()) {
+  const stream::Frame frame = any_frame();
+  Octets bytes(stream::head_size(frame.type));
+  encode(frame, bytes);
+  RC_ASSERT(stream::decode(bytes).value_or(stream::Frame{}) == frame);
+  const Octets part(bytes.begin(), bytes.begin() + *rc::gen::inRange<long>(0, std::ssize(bytes)));
+  RC_ASSERT(!stream::decode(part).has_value());
+}
+
+RC_GTEST_PROP(StreamCodec, ADamagedFrameIsRefusedOrAddsUpToItsLength, ()) {
+  const stream::Frame frame = any_frame();
+  Octets bytes(stream::kLongestHead);
+  encode(frame, bytes);
+  bytes[any<std::uint8_t>() % bytes.size()] = any<unsigned char>();
+  std::optional<stream::Frame> decoded;
+  try {
+    decoded = stream::decode(bytes);
+  } catch (const Failure&) {
+    RC_SUCCEED("refused");
+  }
+  const stream::Frame seen = decoded.value_or(stream::Frame{});
+  RC_ASSERT(stream::head_size(seen.type) + seen.payload + seen.trailer ==
+            load_be<std::uint32_t>(bytes, 4));
+}
+
+TEST(StreamCodec, AnOfferIsLeftOutOfAFrameThatItWouldMakeTooLong) {
+  const Octets data(stream::kLongestMessage);
+  EXPECT_EQ(encode_greeting(stream::FrameType::kConnect, data, 1).size(), 36 + data.size());
+  EXPECT_EQ(encode_greeting(stream::FrameType::kAccepted, data, 1).size(), stream::kLongestFrame);
+}
+
+RC_GTEST_PROP(VerbsCodec, AShareDecodesToItself, (const Octets& payload, bool wide)) {
+  const rdma::Message message{
+      wide ? rdma::MessageType::kWideRendezvous : rdma::MessageType::kRendezvous,
+      any<std::uint16_t>(),
+      any<std::uint8_t>(),
+      any<std::uint32_t>(),
+      any<std::uint64_t>(),
+      any<std::uint64_t>() >> (wide ? 8 : 32),
+      payload};
+  Octets room(rdma::kMessageSize);
+  const rdma::Message seen = rdma::decode_message(encode(message, room));
+  RC_ASSERT(seen.type == message.type && seen.credits == message.credits &&
+            seen.access == message.access && seen.key == message.key &&
+            seen.address == message.address && seen.length == message.length);
+  RC_ASSERT(Octets(seen.payload.begin(), seen.payload.end()) == payload);
+}
+
+RC_GTEST_PROP(VerbsCodec, AHandshakeSurvivesPaddingButNotTruncation, (const Octets& data)) {
+  using enum rdma::Greeting;
+  const rdma::Handshake sent{*rc::gen::element(kConnect, kAccept, kReject),
+                             static_cast<std::uint8_t>(any<std::uint8_t>() & rdma::kKnownFeatures),
+                             data};
+  const auto decode = sent.kind == kConnect ? rdma::decode_request : rdma::decode_answer;
+  Octets bytes = encode(sent);
+  RC_ASSERT(!decode(Octets(bytes.begin(), bytes.end() - 1)).has_value());
+  bytes.resize(bytes.size() + any<std::uint8_t>());
+  const rdma::Handshake seen = decode(bytes).value_or(rdma::Handshake{.features = 0xff});
+  RC_ASSERT(seen.kind == sent.kind && seen.features == sent.features);
+  RC_ASSERT(Octets(seen.data.begin(), seen.data.end()) == data);
+}
+
+RC_GTEST_PROP(Ranges, ContainmentAgreesWithArithmeticThatCannotOverflow, ()) {
+  const auto edgy = [] { return any<std::uint8_t>() % 8 - (any<bool>() ? 0 : std::uint64_t{8}); };
+  const std::uint64_t address = edgy();
+  const std::uint64_t length = edgy();
+  const std::uint64_t base = edgy();
+  const std::uint64_t size = edgy();
+  RC_ASSERT(range_within(address, length, base, size) ==
+            (address >= base && __uint128_t{address} + length <= __uint128_t{base} + size));
+}
+
+}  // namespace
+}  // namespace libzap::test
