@@ -54,6 +54,7 @@ void Endpoint::drain_from_outside() {
       time_out(Watchdog::Wait::kClose);
     }
     if (link_->ended()) {
+      link_->stop();
       break;
     }
     pause = link_->signs_of_life() != signs_of_life ? 0us : std::min(2 * pause + 20us, 1000us);

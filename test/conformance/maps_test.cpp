@@ -193,19 +193,26 @@ TEST_P(Conformance, HundredsOfMapsSharedAtOnceEachLeadToTheirOwnBytes) {
   }
 }
 
-TEST_P(Conformance, ReadOnlyMemoryCanBeSharedAndWrittenFrom) {
+TEST_P(Conformance, ReadOnlyMemoryCanBeWrittenFrom) {
   const Memory constant(noise(4096), ZAP_ACCESS_READ);
+  const Memory theirs(4096);
   const Memory copy(4096);
-  const Memory second_copy(4096);
   ASSERT_EQ(mprotect(constant.data(), constant.size(), PROT_READ), 0);
   const Pair pair(listener());
-  must(share(pair, constant).read(copy));
-  EXPECT_EQ(pair.active->next().status, ZAP_ERR_OK);
-  const Remote remote = share(pair, second_copy);
+  const Remote remote = share(pair, theirs);
   must(remote.write(constant));
   must(remote.read(copy));
   EXPECT_EQ(pair.active->skip_to(ZAP_EVENT_READ_COMPLETE).status, ZAP_ERR_OK);
   EXPECT_EQ(copy.view(), constant.view());
+
+  // The kernel binds a memory window only to writable memory.
+  if (transport() == "rdma" && GetParam().device.windows) {
+    EXPECT_EQ(zap_share(pair.passive->ep(), constant.map(), nullptr, 0), ZAP_ERR_MAPPING);
+    EXPECT_THAT(zap_last_error(), HasSubstr("read-only"));
+  } else {
+    must(share(pair, constant).read(theirs));
+    EXPECT_EQ(pair.active->next().status, ZAP_ERR_OK);
+  }
 }
 
 TEST_P(Conformance, BothSidesCanMoveBulkAtOnce) {

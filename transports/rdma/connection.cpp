@@ -31,6 +31,14 @@ void set_retry_time(rdma_cm_id* id, unsigned peer_timeout_ms) {
   rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &exponent, sizeof exponent);
 }
 
+// The connection manager forgets a request when its peer gives up, and tells of that only later.
+bool request_stands(rdma_cm_id* id) {
+  ibv_qp_attr attributes{};
+  attributes.qp_state = IBV_QPS_INIT;
+  int mask = 0;
+  return rdma_init_qp_attr(id, &attributes, &mask) == 0;
+}
+
 std::uint8_t at_most(std::uint8_t wanted, int limit) {
   return static_cast<std::uint8_t>(std::clamp<int>(limit, 0, std::min(wanted, kMostReads)));
 }
@@ -104,15 +112,21 @@ void Connection::answer(bool accept, Bytes data) {
     stage_ = Stage::kOver;
     return;
   }
-  open_data_path();
-  path_->set_features(features_);
+  try {
+    open_data_path();
+    path_->set_features(features_);
+    rdma_conn_param acceptance = parameters(bytes);
+    if (rdma_accept(id_.get(), &acceptance) != 0) {
+      throw system_failure("cannot send the acceptance");
+    }
+  } catch (const Failure&) {
+    if (request_stands(id_.get())) {
+      throw;
+    }
+    zap_tp_end(link(), ZAP_ERR_CONNECT, "the peer gave up before it was accepted");
+  }
   // On iWARP the active side must send first. Ours does; LDMS's might never.
   waits_to_hear_ = iwarp && features_ != 0;
-  rdma_conn_param acceptance = parameters(bytes);
-  if (rdma_accept(id_.get(), &acceptance) != 0) {
-    zap_tp_end(link(), ZAP_ERR_CONNECT,
-               system_failure("the peer gave up before it was accepted").what());
-  }
   stage_ = Stage::kAccepted;
 }
 

@@ -44,42 +44,62 @@ Domain::Domain(ibv_context* device) : pd_(ibv_alloc_pd(device)) {
                  limits_.max_mw > 0 && !is_iwarp(device->device);
 }
 
-ibv_mr* Domain::registration(zap_map_t map, Use use) {
-  if (has_windows_ || (use == Use::kReadTarget && !is_iwarp(device()->device))) {
-    use = Use::kSource;
+// One registration serves as many uses as it can without opening the map to more than it must.
+Domain::Use Domain::widen(Use use) const {
+  if (has_windows_) {
+    return Use::kShare;
   }
-  const void* owner = &owners_[static_cast<std::size_t>(use)];
-  if (const zap_hook* known = zap_tp_find_hook(map, owner)) {
-    return static_cast<const Registration*>(known)->get();
+  return use == Use::kReadTarget && !is_iwarp(device()->device) ? Use::kSource : use;
+}
+
+const Domain::Registration* Domain::find(zap_map_t map, Use use) const {
+  const zap_hook* hook = zap_tp_find_hook(map, owner(widen(use)));
+  return static_cast<const Registration*>(hook != nullptr ? hook
+                                                          : zap_tp_find_hook(map, owner(use)));
+}
+
+ibv_mr* Domain::registration(zap_map_t map, Use use) {
+  if (const Registration* known = find(map, use)) {
+    return known->get();
   }
   const std::lock_guard lock(mutex_);
-  if (const zap_hook* rival = zap_tp_find_hook(map, owner)) {
-    return static_cast<const Registration*>(rival)->get();
+  if (const Registration* rival = find(map, use)) {
+    return rival->get();
   }
   sweeps_.sweep_if_due(registrations_, [](const auto& each) { return each->unmapped(); });
-  auto added = Registration::make(map, register_map(map, use), owner);
+  auto added = register_map(map, use);
   return added ? registrations_.emplace_back(std::move(added))->get() : nullptr;
 }
 
-MemoryRegion Domain::register_map(zap_map_t map, Use use) {
+std::unique_ptr<Domain::Registration> Domain::register_map(zap_map_t map, Use use) {
   const std::size_t length = zap_map_len(map);
   const std::string what = fmt::format("cannot register {}", format_size(length));
+  const char* name = ibv_get_device_name(device()->device);
   if (length > limits_.max_mr_size) {
     throw Failure(ZAP_ERR_RESOURCE, "{} on {}: it takes at most {} at once; use several maps", what,
-                  ibv_get_device_name(device()->device), format_size(limits_.max_mr_size));
+                  name, format_size(limits_.max_mr_size));
   }
-  unsigned flags = has_windows_ ? unsigned{IBV_ACCESS_MW_BIND} : 0U;
-  flags |= use == Use::kShare ? remote_access(map) : 0U;
-  flags |= use == Use::kReadTarget ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0U;
-
-  MemoryRegion region(ibv_reg_mr(pd(), zap_map_addr(map), length, flags | IBV_ACCESS_LOCAL_WRITE));
-  if (!region && errno == EFAULT && (remote_access(map) & IBV_ACCESS_REMOTE_WRITE) == 0) {
-    region.reset(ibv_reg_mr(pd(), zap_map_addr(map), length, flags));  // read-only memory
+  const auto needs = [&](Use each) -> unsigned {
+    if (each == Use::kShare) {
+      return has_windows_ ? unsigned{IBV_ACCESS_MW_BIND} : remote_access(map);
+    }
+    const unsigned on_iwarp = is_iwarp(device()->device) ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0U;
+    return each == Use::kReadTarget ? on_iwarp | IBV_ACCESS_LOCAL_WRITE : 0U;
+  };
+  MemoryRegion region(
+      ibv_reg_mr(pd(), zap_map_addr(map), length, needs(widen(use)) | IBV_ACCESS_LOCAL_WRITE));
+  if (region) {
+    return Registration::make(map, std::move(region), owner(widen(use)));
   }
-  if (!region) {
+  if (errno != EFAULT) {
     throw device_failure(what, device());
   }
-  return region;
+  region.reset(ibv_reg_mr(pd(), zap_map_addr(map), length, needs(use)));
+  if (!region) {
+    throw Failure(ZAP_ERR_MAPPING, "{} on {}: the memory is read-only, or is not there", what,
+                  name);
+  }
+  return Registration::make(map, std::move(region), owner(use));
 }
 
 MemoryRegion Domain::register_buffers(MutableBytes memory) {

@@ -36,7 +36,10 @@ class Domain : Immovable {
  private:
   using Registration = Attachment<MemoryRegion>;
 
-  MemoryRegion register_map(zap_map_t map, Use use);
+  [[nodiscard]] Use widen(Use use) const;
+  [[nodiscard]] const void* owner(Use use) const { return &owners_[static_cast<std::size_t>(use)]; }
+  [[nodiscard]] const Registration* find(zap_map_t map, Use use) const;
+  std::unique_ptr<Registration> register_map(zap_map_t map, Use use);
 
   Owned<ibv_pd, ibv_dealloc_pd> pd_;
   ibv_device_attr limits_{};
