@@ -7,7 +7,7 @@ AM_LDFLAGS = -pthread
 
 bin_PROGRAMS =
 noinst_LTLIBRARIES =
-EXTRA_DIST = README.md autogen.sh docs scripts
+EXTRA_DIST = README.md autogen.sh $(srcdir)/docs/*.md scripts
 
 include support/Makefile.inc
 include libzap/Makefile.inc

@@ -1,15 +1,23 @@
-EXTRA_DIST += test/lab
+EXTRA_DIST += test/lab test/ldms
 
 if TESTS_BUILT
-check_PROGRAMS = zap-test test/c/send-and-exit
+check_PROGRAMS = zap-test test/c/send-and-exit docs/examples/read_region
 TESTS = zap-test
 
+C_PROGRAM_FLAGS = -std=c99 -D_DEFAULT_SOURCE -Wall -Wextra -pedantic-errors -pthread
+
+docs_examples_read_region_SOURCES = docs/examples/read_region.c
+docs_examples_read_region_CFLAGS = $(C_PROGRAM_FLAGS)
+docs_examples_read_region_LDFLAGS = -no-install
+docs_examples_read_region_LDADD = libzap.la
+
 test_c_send_and_exit_SOURCES = test/c/send_and_exit.c
-test_c_send_and_exit_CFLAGS = -std=c99 -D_DEFAULT_SOURCE -Wall -Wextra -pedantic-errors
+test_c_send_and_exit_CFLAGS = $(C_PROGRAM_FLAGS)
 test_c_send_and_exit_LDFLAGS = -no-install
 test_c_send_and_exit_LDADD = libzap.la
 
-zap_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DZAP_BUILD_DIR='"$(abs_builddir)"'
+zap_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DZAP_BUILD_DIR='"$(abs_builddir)"' \
+  -DZAP_BUILD_FLAGS='"$(CFLAGS)"'
 zap_test_CXXFLAGS = -Wall -pthread
 zap_test_LDFLAGS = $(AM_LDFLAGS) -no-install -export-dynamic
 zap_test_LDADD = libsupport.la libzap.la $(GTEST_LIBS) -lrapidcheck
@@ -29,6 +37,9 @@ zap_test_SOURCES = \
   test/harness/process.hpp \
   test/unit/codec_test.cpp \
   test/unit/text_test.cpp \
+  test/core/interface_test.cpp \
+  test/core/thread_stats_test.cpp \
+  test/core/threads_test.cpp \
   test/conformance/closing_test.cpp \
   test/conformance/connecting_test.cpp \
   test/conformance/maps_test.cpp \
@@ -40,6 +51,7 @@ zap_test_SOURCES = \
   test/sock/script.hpp \
   test/sock/wire_test.cpp \
   test/programs/bench_test.cpp \
+  test/programs/install_test.cpp \
   test/programs/programs.hpp \
   test/programs/zapd_test.cpp
 
@@ -48,6 +60,7 @@ zap_test_CPPFLAGS += -DZAP_HAVE_RDMA=1
 zap_test_LDADD += $(RDMA_LIBS)
 zap_test_SOURCES += \
   test/rdma/bad_peer_test.cpp \
+  test/rdma/huge_map_test.cpp \
   test/rdma/script.cpp \
   test/rdma/script.hpp \
   test/rdma/wire_test.cpp

@@ -220,4 +220,10 @@ Pair::Pair(Listener& listener, const std::string& address)
   passive->next(ZAP_EVENT_CONNECTED);
 }
 
+Pair::Pair(std::unique_ptr<Peer> connecting, std::unique_ptr<Peer> accepted)
+    : active(std::move(connecting)), passive(std::move(accepted)) {
+  active->next(ZAP_EVENT_CONNECTED);
+  passive->next(ZAP_EVENT_CONNECTED);
+}
+
 }  // namespace libzap::test

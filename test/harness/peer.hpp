@@ -103,6 +103,7 @@ class Listener : Immovable {
 // Two peers that have had their CONNECTED events.
 struct Pair {
   Pair(Listener& listener, const std::string& address);
+  Pair(std::unique_ptr<Peer> connecting, std::unique_ptr<Peer> accepted);
   explicit Pair(Listener& listener) : Pair(listener, listener.address()) {}
 
   std::unique_ptr<Peer> active;

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <filesystem>
 #include <fstream>
 
 #include "test/harness/peer.hpp"
@@ -28,7 +29,7 @@ std::string content_of(const Fd& file) {
 }  // namespace
 
 Process::Process(std::vector<std::string> command) : out_(capture()), err_(capture()) {
-  command.front() = ZAP_BUILD_DIR "/" + command.front();
+  command.front() = std::filesystem::path(ZAP_BUILD_DIR) / command.front();
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (std::string& word : command) {

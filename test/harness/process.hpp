@@ -10,7 +10,8 @@
 
 namespace libzap::test {
 
-// A program from the build folder, with its output captured. It is killed if it outlives this.
+// A program, by its path from the build folder, with its output captured. It is killed if it
+// outlives this.
 class Process : Immovable {
  public:
   explicit Process(std::vector<std::string> command);

@@ -32,6 +32,7 @@ obey_host2() {
 
 # on_host1 COMMAND...: runs it there, and has its output and status.
 on_host1() {
+  [[ -v LAB_HOST ]] || { "$@" && return || return; }
   : >"$LAB_DIR/outcome"
   echo "${*@Q}" >"$LAB_DIR/order"
   eventually test -s "$LAB_DIR/outcome"

@@ -17,6 +17,8 @@ TEST_P(Programs, AReaderVerifiesOnlyAfterAWriter) {
   expect_failure({"zapd", "-m", "reader", "-x", address}, 1, "offset 0");
   expect_success({"zapd", "-m", "writer", "-x", address});
   EXPECT_EQ(expect_success({"zapd", "-m", "reader", "-x", address}), "Info: data verified\n");
+  EXPECT_EQ(expect_success({"docs/examples/read_region", address}),
+            "THE QUICK BROWN FOX JUMPS OVER THE LAZY DOG.\n");
 
   const Memory stray("!");
   Peer client(GetParam());

@@ -34,6 +34,21 @@ TEST_F(RdmaWire, APlainRequestGetsAPlainAnswerAndAnOfferWhatWeKnowOfIt) {
   }
 }
 
+TEST_F(RdmaWire, TheLinkTypeMakesLdmsSendConnectDataThatFits) {
+  sockaddr_storage local{};
+  sockaddr_storage remote{};
+  socklen_t size = sizeof local;
+  auto* destination = reinterpret_cast<sockaddr*>(&local);
+  must(zap_get_name(listener().ep(), destination, reinterpret_cast<sockaddr*>(&remote), &size));
+  Peer active("rdma");
+  const zap_link_type type = zap_ep_link_type(active.ep(), destination, size);
+  ASSERT_THAT(type, testing::AnyOf(ZAP_LINK_RDMA_IB, ZAP_LINK_RDMA_IW));
+  const std::string data = noise(type == ZAP_LINK_RDMA_IB ? 51 : 64);
+  must(active.connect(listener().address(), data));
+  EXPECT_EQ(listener().next().data, data);
+  EXPECT_EQ(zap_max_msg(zap_get("rdma", nullptr)), 2024U);
+}
+
 TEST_F(RdmaWire, MessagesAndSharesHaveLdmssLayout) {
   const Memory memory("abc", ZAP_ACCESS_READ);
   ScriptedRdmaPair pair(listener());

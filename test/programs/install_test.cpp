@@ -1,0 +1,59 @@
+// What `make install` leaves, after the whole prefix has been moved.
+#include <filesystem>
+#include <fstream>
+
+#include "test/programs/programs.hpp"
+
+namespace libzap::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+class Folder : Immovable {
+ public:
+  Folder() : path_(fs::temp_directory_path() / "zap-test-XXXXXX") {
+    EXPECT_NE(mkdtemp(path_.data()), nullptr);
+  }
+  ~Folder() { fs::remove_all(path_); }
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+TEST(Install, PkgConfigBuildsCAndCppProgramsThatRunAgainstAMovedInstall) {
+  const Folder folder;
+  const std::string script = R"(
+    set -e
+    unset MAKEFLAGS MAKELEVEL
+    make -s -C "$1" install DESTDIR="$0/stage" >/dev/null
+    mv "$(dirname "$(dirname "$(find "$0/stage" -name zapd)")")" "$0/moved"
+    pc=$(find "$0/moved" -name zap.pc)
+    flags=$(pkg-config --define-variable=prefix="$0/moved" --cflags --libs "$pc")
+    source='#include "zap.h"
+#include <zap/zap.h>
+      zap_t zap;
+  int main(void) { return !(zap = zap_get("sock", 0)); }'
+    for compiler in "cc -x c" "c++ -x c++";
+  do
+      echo "$source" | $compiler $2 -Wall -Werror - $flags -o "$0/program"
+      LD_LIBRARY_PATH=$(dirname "$pc")/.. "$0/program"
+    done)";
+  expect_success({"/bin/sh", "-c", script, folder.path(), ZAP_BUILD_DIR, ZAP_BUILD_FLAGS});
+  Process server({folder.path() + "/moved/bin/zap_test_shared_map", "-x", "sock:127.0.0.1:0"});
+  expect_success({"zapd", "-m", "writer", "-x", server.await("listening on ")});
+}
+
+TEST(Install, APathToLdmssPluginsIsPassedOverAndABrokenPluginIsNamed) {
+  const Folder folder;
+  for (const char* name : {"libzap_sock.so", "libzap_sock.so.0", "zap_broken.so"}) {
+    std::ofstream(folder.path() + "/" + name) << "not a library";
+  }
+  const Setting path("ZAP_LIBPATH", "/nowhere::" + folder.path());
+  Process server({"zapd", "-x", "sock:127.0.0.1:0"});
+  expect_success({"zapd", "-m", "writer", "-x", server.await("listening on ")});
+  expect_failure({"zapd", "-x", "broken:127.0.0.1:0"}, 1, folder.path() + "/zap_broken.so");
+}
+
+}  // namespace
+}  // namespace libzap::test
