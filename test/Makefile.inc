@@ -1,4 +1,4 @@
-EXTRA_DIST += test/lab test/ldms
+EXTRA_DIST += test/lab test/ldms test/programs/install.sh
 
 if TESTS_BUILT
 check_PROGRAMS = zap-test test/c/send-and-exit docs/examples/read_region
@@ -17,7 +17,7 @@ test_c_send_and_exit_LDFLAGS = -no-install
 test_c_send_and_exit_LDADD = libzap.la
 
 zap_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DZAP_BUILD_DIR='"$(abs_builddir)"' \
-  -DZAP_BUILD_FLAGS='"$(CFLAGS)"'
+  -DZAP_SOURCE_DIR='"$(abs_srcdir)"' -DZAP_BUILD_FLAGS='"$(CFLAGS)"'
 zap_test_CXXFLAGS = -Wall -pthread
 zap_test_LDFLAGS = $(AM_LDFLAGS) -no-install -export-dynamic
 zap_test_LDADD = libsupport.la libzap.la $(GTEST_LIBS) -lrapidcheck

@@ -26,7 +26,10 @@ listening() {
 }
 
 # shellcheck disable=SC2154 # start_in_background sets it
-await_server() { timeout 60 tail --pid="$server" -s 0.1 -f /dev/null && wait "$server"; }
+await_server() {
+  local pid=$server
+  timeout 60 tail --pid="$pid" -s 0.1 -f /dev/null && unset server && wait "$pid"
+}
 
 # start_server SIDE TRANSPORT PORT PROGRAM ARGUMENT...
 start_server() {
@@ -69,6 +72,7 @@ many_read() {
   eventually grep -q '(round: 3) 1024 read completions' "$log"
   kill "$client"
   expect 1 '' grep -Ev 'Received 1024 rendezvous|1024 read completions' "$log"
+  on_host1 signal_server 0 # it is still there
   on_host1 stop_server || true
 }
 
@@ -80,6 +84,7 @@ shared_map() {
   expect 0 'write completed, status: 0' "${command[@]}" -m writer -x "$1:$2:$port"
   expect 0 'data verified' "${command[@]}" -m reader -x "$1:$2:$port"
   verify_at "$1:$2:$port"
+  on_host1 signal_server 0 # it is still there
   on_host1 stop_server || true
 }
 

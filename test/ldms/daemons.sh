@@ -47,7 +47,7 @@ has_new_values() {
   local times
   command_on "${1#*-}" ldms_ls
   mapfile -t times < <(timeout 20 "${command[@]}" -l -x sock -h 127.0.0.1 -p "${port[$1-aggregator]}" |
-    sed -n 's/.*consistent, last update: \(.*\) \[.*/\1/p' | date -f - +%s | sort -n)
+    sed -n 's/.*consistent, last update: \(.*\) [+-][0-9]* \[.*/\1/p' | date -f - +%s | sort -n)
   ((${#times[@]} == sets && times[0] > ${last_update[$1]:-0})) && last_update[$1]=${times[-1]}
 }
 

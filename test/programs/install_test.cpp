@@ -1,4 +1,3 @@
-// What `make install` leaves, after the whole prefix has been moved.
 #include <filesystem>
 #include <fstream>
 
@@ -23,23 +22,8 @@ class Folder : Immovable {
 
 TEST(Install, PkgConfigBuildsCAndCppProgramsThatRunAgainstAMovedInstall) {
   const Folder folder;
-  const std::string script = R"(
-    set -e
-    unset MAKEFLAGS MAKELEVEL
-    make -s -C "$1" install DESTDIR="$0/stage" >/dev/null
-    mv "$(dirname "$(dirname "$(find "$0/stage" -name zapd)")")" "$0/moved"
-    pc=$(find "$0/moved" -name zap.pc)
-    flags=$(pkg-config --define-variable=prefix="$0/moved" --cflags --libs "$pc")
-    source='#include "zap.h"
-#include <zap/zap.h>
-      zap_t zap;
-  int main(void) { return !(zap = zap_get("sock", 0)); }'
-    for compiler in "cc -x c" "c++ -x c++";
-  do
-      echo "$source" | $compiler $2 -Wall -Werror - $flags -o "$0/program"
-      LD_LIBRARY_PATH=$(dirname "$pc")/.. "$0/program"
-    done)";
-  expect_success({"/bin/sh", "-c", script, folder.path(), ZAP_BUILD_DIR, ZAP_BUILD_FLAGS});
+  expect_success(
+      {ZAP_SOURCE_DIR "/test/programs/install.sh", folder.path(), ZAP_BUILD_DIR, ZAP_BUILD_FLAGS});
   Process server({folder.path() + "/moved/bin/zap_test_shared_map", "-x", "sock:127.0.0.1:0"});
   expect_success({"zapd", "-m", "writer", "-x", server.await("listening on ")});
 }
