@@ -41,7 +41,7 @@ inline void add_waiting(CLI::App& app, Waiting& waiting) {
       ->type_name("DURATION");
 }
 
-inline CLI::Option* add_size(CLI::App& app, const std::string& name, std::uint64_t& size,
+inline CLI::Option* add_size(CLI::App& app, const char* name, std::uint64_t& size,
                              const std::string& description) {
   const auto store = [name, &size](const std::string& text) {
     try {
@@ -53,11 +53,11 @@ inline CLI::Option* add_size(CLI::App& app, const std::string& name, std::uint64
       throw Fatal(Exit::kUsage, "{} must be at least 1 byte", name);
     }
   };
-  return app.add_option_function<std::string>(name, store, description)->type_name("SIZE");
+  return app.add_option(name)->description(description)->each(store)->type_name("SIZE");
 }
 
 // A whole number from 1 to `most`, in decimal.
-inline CLI::Option* add_count(CLI::App& app, const std::string& name, std::uint64_t& count,
+inline CLI::Option* add_count(CLI::App& app, const char* name, std::uint64_t& count,
                               std::uint64_t most, const std::string& description) {
   const auto store = [name, &count, most](const std::string& text) {
     count = parse_number(text).value_or(0);
@@ -65,7 +65,7 @@ inline CLI::Option* add_count(CLI::App& app, const std::string& name, std::uint6
       throw Fatal(Exit::kUsage, "{}: '{}' is not a number from 1 to {}", name, text, most);
     }
   };
-  return app.add_option_function<std::string>(name, store, description)->type_name("N");
+  return app.add_option(name)->description(description)->each(store)->type_name("N");
 }
 
 }  // namespace libzap::cli

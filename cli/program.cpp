@@ -49,20 +49,17 @@ void print_result(std::string_view text) {
 
 // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread so far.
 std::chrono::milliseconds Waiting::apply() const {
-  const auto is_set = [](const char* name) {
+  const auto variable = [](const char* name, const char* fallback) {
     const char* value = std::getenv(name);
-    return value != nullptr && *value != '\0';
+    return std::string(value != nullptr && *value != '\0' ? value : fallback);
   };
-  if (!poll.empty() || !is_set("ZAP_POLL")) {
-    setenv("ZAP_POLL", poll.empty() ? "adaptive" : poll.c_str(), 1);
-  }
+  setenv("ZAP_POLL", (poll.empty() ? variable("ZAP_POLL", "adaptive") : poll).c_str(), 1);
   if (!timeout.empty()) {
     setenv("ZAP_HANDSHAKE_TIMEOUT", timeout.c_str(), 1);
     setenv("ZAP_PEER_TIMEOUT", timeout.c_str(), 1);
   }
   try {
-    return parse_duration(is_set("ZAP_HANDSHAKE_TIMEOUT") ? std::getenv("ZAP_HANDSHAKE_TIMEOUT")
-                                                          : "10s");
+    return parse_duration(variable("ZAP_HANDSHAKE_TIMEOUT", "10s"));
   } catch (const Failure& failure) {
     throw Fatal(Exit::kUsage, "{}: {}", timeout.empty() ? "ZAP_HANDSHAKE_TIMEOUT" : "--timeout",
                 failure.what());

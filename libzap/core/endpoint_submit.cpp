@@ -115,7 +115,8 @@ void Endpoint::submit(ItemPtr op, Map* local) {
     check_connected();
   }
   // The caller never meets back-pressure: this operation is taken, and flushed with the rest.
-  if (op->queued_bytes != 0 && (queued_bytes_ += op->queued_bytes) > settings_.queue_max) {
+  if (op->queued_bytes != 0 &&
+      queued_bytes_.fetch_add(op->queued_bytes) + op->queued_bytes > settings_.queue_max) {
     closing_ = Closing::kOverflow;
     state_ = ZAP_EP_ERROR;
   }

@@ -17,7 +17,9 @@ std::atomic<std::uint64_t> next_serial = 1;
 
 zap_hook* next_of(zap_hook* hook) { return static_cast<zap_hook*>(hook->reserved[0]); }
 
-void set_target(void* pointer, zap_hook* hook) { std::memcpy(pointer, &hook, sizeof(void*)); }
+void set_target(void* pointer, zap_hook* hook) {
+  std::memcpy(pointer, static_cast<void*>(&hook), sizeof(void*));
+}
 
 void push(zap_hook*& list, zap_hook* hook) {
   hook->reserved[0] = list;

@@ -102,9 +102,9 @@ TEST_P(Conformance, EachAcceptedOperationCompletesOnceAndInOrderBeforeTheEnd) {
         zap_abort((peer_leaves ? pair.passive : pair.active)->ep());
       }
       void* context = numbered(accepted);
-      const zap_err_t status = index % 3 == 0   ? remote.read(ours, 0, context)
-                               : index % 3 == 1 ? remote.write(ours, 0, context)
-                                                : pair.active->send("message", context);
+      const auto transfer = index % 3 == 0 ? &Remote::read : &Remote::write;
+      const zap_err_t status = index % 3 == 2 ? pair.active->send("message", context)
+                                              : (remote.*transfer)(ours, 0, context);
       ASSERT_THAT(status, testing::AnyOf(ZAP_ERR_OK, ZAP_ERR_NOT_CONNECTED));
       accepted += status == ZAP_ERR_OK ? 1 : 0;
     }
