@@ -1,4 +1,26 @@
 dist_man_MANS = \
   man/zap.7 \
+  man/zap_addr_parse.3 \
+  man/zap_close.3 \
+  man/zap_connect.3 \
+  man/zap_ep_state.3 \
+  man/zap_err_str.3 \
+  man/zap_get.3 \
+  man/zap_listen.3 \
+  man/zap_map.3 \
+  man/zap_new.3 \
+  man/zap_read.3 \
+  man/zap_send.3 \
+  man/zap_thrstat.3 \
   man/zapctl.1 \
   man/zapd.8
+
+# Each function that a page's NAME section lists becomes a link to it.
+EACH_MAN_ALIAS = for page in $(srcdir)/man/*.3; do \
+  for name in $$(sed -n '/^.SH NAME/,/^.- /p' $$page | grep -o 'zap_[a-z0-9_]*' | sed 1d); do
+
+install-data-hook:
+	$(EACH_MAN_ALIAS) ln -sf $${page##*/} '$(DESTDIR)$(man3dir)'/$$name.3; done; done
+
+uninstall-local:
+	$(EACH_MAN_ALIAS) rm -f '$(DESTDIR)$(man3dir)'/$$name.3; done; done

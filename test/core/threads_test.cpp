@@ -99,6 +99,9 @@ TEST_F(Threads, TermTimesOutOnACallbackThatDoesNotReturn) {
 }
 
 TEST_F(Threads, AChildMakesItsOwnConnectionsAndLeavesItsParentsAlone) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer cannot start threads after a fork";
+#endif
   const Memory memory(noise(64));
   const Pair& inherited = pair_in(0);
   const std::string port = std::to_string(listener.port());
