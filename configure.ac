@@ -31,7 +31,7 @@ AC_ARG_WITH([rdma],
   [AS_HELP_STRING([--with-rdma], [build the rdma plugin (default: if rdma-core is found)])],
   [], [with_rdma=check])
 AS_IF([test "$with_rdma" != no],
-  [PKG_CHECK_MODULES([RDMA], [libibverbs librdmacm], [with_rdma=yes],
+  [PKG_CHECK_MODULES([RDMA], [libibverbs >= 1.11 librdmacm >= 1.3], [with_rdma=yes],
     [AS_IF([test "$with_rdma" = yes], [AC_MSG_ERROR([$RDMA_PKG_ERRORS])], [with_rdma=no])])])
 AM_CONDITIONAL([RDMA], [test "$with_rdma" = yes])
 

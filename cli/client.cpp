@@ -119,18 +119,28 @@ bool Client::on_event(zap_event& event) {
                   std::string(event.data, event.data + event.data_len).c_str());
     case ZAP_EVENT_CONNECT_ERROR:
     case ZAP_EVENT_DISCONNECTED:
+      if (refusal_) {
+        throw Failure(*refusal_);
+      }
       throw Fatal(event.status == ZAP_ERR_RESOURCE || event.status == ZAP_ERR_PARAMETER
                       ? exit_for(event.status)
                       : Exit::kUnreachable,
                   "{}", zap_last_error());
     default:
-      if (event.status == ZAP_ERR_FLUSH) {
-        handling_ = false;  // the terminal event follows, with the cause
-        return false;
+      if (event.status != ZAP_ERR_OK) {
+        on_failed_operation(event.status);
       }
-      check(event.status);
       return handling_ && handler_(event);
   }
+}
+
+// Unless the peer has refused the operation, the terminal event tells more of the cause.
+void Client::on_failed_operation(zap_err_t status) {
+  if (!refusal_ && status >= ZAP_ERR_REMOTE_MAP && status <= ZAP_ERR_REMOTE_OPERATION) {
+    refusal_ = Failure(status, "{}: {}", address_.text, zap_last_error());
+  }
+  handling_ = false;
+  zap_abort(ep());
 }
 
 void Client::finish(std::exception_ptr failure, bool ended) {

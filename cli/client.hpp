@@ -6,6 +6,7 @@
 #include <exception>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <span>
 
 #include "cli/handles.hpp"
@@ -25,6 +26,10 @@ class Client : Immovable {
   explicit Client(const Address& address);
   ~Client();
 
+  // Connects, and waits up to `timeout` more for the server's map.
+  void open(Bytes request, std::chrono::milliseconds timeout);
+  [[nodiscard]] bool has_connected() const { return connected_; }
+
   [[nodiscard]] const Address& address() const { return address_; }
   [[nodiscard]] zap_ep_t ep() const { return ep_.get(); }
   [[nodiscard]] std::size_t remote_size() const { return zap_map_len(remote_.get()); }
@@ -42,19 +47,20 @@ class Client : Immovable {
 
  private:
   static void callback(zap_ep_t ep, zap_event_t event);
-  void open(Bytes request, std::chrono::milliseconds timeout);
   bool on_event(zap_event& event);
+  void on_failed_operation(zap_err_t status);
   void finish(std::exception_ptr failure, bool ended);
 
   const Address& address_;
   EndpointHandle ep_;
   MapHandle remote_;
   Handler handler_;
+  std::optional<Failure> refusal_;
   std::atomic<bool> handling_ = false;
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  bool connected_ = false;
+  std::atomic<bool> connected_ = false;
   bool done_ = false;
   bool succeeded_ = false;  // whatever has happened to the connection since
   bool ended_ = true;

@@ -1,6 +1,6 @@
 #include "cli/serve.hpp"
 
-#include <optional>
+#include <cstdlib>
 #include <vector>
 
 #include "cli/main_loop.hpp"
@@ -44,6 +44,8 @@ bool try_again(Server& server, Down& down) {
 }  // namespace
 
 void serve(std::span<const Address> addresses, bool strict, Server::Admit admit) {
+  // The library then says why a client's connection failed, and when a listener loses its device.
+  setenv("ZAP_LOG", "warn", 0);  // NOLINT(concurrency-mt-unsafe): there is one thread so far.
   MainLoop loop;
   Server server(std::move(admit));
   std::vector<Down> down;

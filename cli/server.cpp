@@ -55,9 +55,6 @@ void Server::State::on_request(zap_ep_t ep, zap_event_t event) {
 void Server::State::on_client_event(zap_ep_t ep, zap_event_t event) {
   Client& client = *static_cast<Client*>(zap_get_ucontext(ep));
   if (event->type == ZAP_EVENT_DISCONNECTED || event->type == ZAP_EVENT_CONNECT_ERROR) {
-    if (event->status != ZAP_ERR_OK) {
-      say("Warning", zap_last_error());
-    }
     State& state = client.state;
     const std::lock_guard lock(state.mutex);
     state.clients.erase(ep);

@@ -21,6 +21,7 @@ libzap_la_SOURCES = \
   libzap/core/api_connection.cpp \
   libzap/core/api_data.cpp \
   libzap/core/api_endpoint.cpp \
+  libzap/core/api_inspect.cpp \
   libzap/core/api_stats.cpp \
   libzap/core/api_transport.cpp \
   libzap/core/arguments.hpp \

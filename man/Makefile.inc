@@ -6,6 +6,7 @@ dist_man_MANS = \
   man/zap_ep_state.3 \
   man/zap_err_str.3 \
   man/zap_get.3 \
+  man/zap_inspect.3 \
   man/zap_listen.3 \
   man/zap_map.3 \
   man/zap_new.3 \

@@ -2,6 +2,7 @@
 
 #include <netdb.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -37,6 +38,48 @@ SocketAddress SocketAddress::of(const sockaddr* address) {
     std::memcpy(&result.v6_, address, size_of(address->sa_family));
   }
   return result;
+}
+
+SocketAddress SocketAddress::of(const in6_addr& host, unsigned zone) {
+  SocketAddress result;
+  result.v6_ = {AF_INET6, 0, 0, host, IN6_IS_ADDR_LINKLOCAL(&host) ? zone : 0};
+  return result;
+}
+
+bool SocketAddress::operator==(const SocketAddress& other) const {
+  return family() == other.family() && port() == other.port() && zone() == other.zone() &&
+         shares_prefix(other, 128);
+}
+
+bool SocketAddress::is_loopback() const {
+  return family() == AF_INET ? ntohl(v4_.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET
+                             : IN6_IS_ADDR_LOOPBACK(&v6_.sin6_addr);
+}
+
+bool SocketAddress::is_link_local() const {
+  return family() == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&v6_.sin6_addr);
+}
+
+in6_addr SocketAddress::as_ipv6() const {
+  if (family() != AF_INET) {
+    return v6_.sin6_addr;
+  }
+  in6_addr mapped{};
+  mapped.s6_addr32[2] = htonl(0xffff);
+  mapped.s6_addr32[3] = v4_.sin_addr.s_addr;
+  return mapped;
+}
+
+bool SocketAddress::shares_prefix(const SocketAddress& other, unsigned bits) const {
+  const in6_addr ours = as_ipv6();
+  const in6_addr theirs = other.as_ipv6();
+  for (unsigned byte = 0; byte < sizeof ours && byte * 8 < bits; ++byte) {
+    const unsigned ignored = 8 - std::min(bits - byte * 8, 8U);
+    if ((ours.s6_addr[byte] ^ theirs.s6_addr[byte]) >> ignored != 0) {
+      return false;
+    }
+  }
+  return true;
 }
 
 socklen_t SocketAddress::size() const { return size_of(family()); }

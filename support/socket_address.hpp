@@ -19,6 +19,11 @@ class SocketAddress {
   // For an address that the kernel has filled in. Null or another family gives none.
   static SocketAddress of(const sockaddr* address);
 
+  // With port 0. The zone is kept only for a link-local address.
+  static SocketAddress of(const in6_addr& host, unsigned zone);
+
+  bool operator==(const SocketAddress& other) const;
+
   [[nodiscard]] bool empty() const { return family() == AF_UNSPEC; }
   [[nodiscard]] sa_family_t family() const { return any_.sa_family; }
   [[nodiscard]] const sockaddr* get() const { return &any_; }
@@ -26,6 +31,13 @@ class SocketAddress {
   [[nodiscard]] socklen_t size() const;
   [[nodiscard]] std::uint16_t port() const;
   [[nodiscard]] bool is_wildcard() const;
+  [[nodiscard]] bool is_loopback() const;
+  [[nodiscard]] bool is_link_local() const;  // in IPv6
+  [[nodiscard]] unsigned zone() const { return is_link_local() ? v6_.sin6_scope_id : 0; }
+
+  // IPv4 comes in its mapped form, and its prefixes count from the start of that.
+  [[nodiscard]] in6_addr as_ipv6() const;
+  [[nodiscard]] bool shares_prefix(const SocketAddress& other, unsigned bits) const;
 
   [[nodiscard]] SocketAddress with_port(std::uint16_t port) const;
 

@@ -23,12 +23,16 @@ zap_test_LDFLAGS = $(AM_LDFLAGS) -no-install -export-dynamic
 zap_test_LDADD = libsupport.la libzap.la $(GTEST_LIBS) -lrapidcheck
 zap_test_SOURCES = \
   tools/bench/latencies.cpp \
+  transports/rdma/inventory.cpp \
+  transports/rdma/selection.cpp \
+  transports/rdma/selector.cpp \
   transports/rdma/wire.cpp \
   transports/stream/frame.cpp \
   test/main.cpp \
   test/harness/device_mask.cpp \
   test/harness/device_mask.hpp \
   test/harness/environment.hpp \
+  test/harness/folder.hpp \
   test/harness/hex.hpp \
   test/harness/memory.hpp \
   test/harness/peer.cpp \
@@ -36,6 +40,7 @@ zap_test_SOURCES = \
   test/harness/process.cpp \
   test/harness/process.hpp \
   test/unit/codec_test.cpp \
+  test/unit/selection_test.cpp \
   test/unit/text_test.cpp \
   test/core/interface_test.cpp \
   test/core/thread_stats_test.cpp \
@@ -47,10 +52,12 @@ zap_test_SOURCES = \
   test/conformance/suite.cpp \
   test/conformance/suite.hpp \
   test/sock/bad_peer_test.cpp \
+  test/sock/closing_test.cpp \
   test/sock/script.cpp \
   test/sock/script.hpp \
   test/sock/wire_test.cpp \
   test/programs/bench_test.cpp \
+  test/programs/inspection_test.cpp \
   test/programs/install_test.cpp \
   test/programs/programs.hpp \
   test/programs/zapd_test.cpp
@@ -61,6 +68,7 @@ zap_test_LDADD += $(RDMA_LIBS)
 zap_test_SOURCES += \
   test/rdma/bad_peer_test.cpp \
   test/rdma/huge_map_test.cpp \
+  test/rdma/other_devices_test.cpp \
   test/rdma/script.cpp \
   test/rdma/script.hpp \
   test/rdma/wire_test.cpp
@@ -68,12 +76,12 @@ else
 zap_test_CPPFLAGS += -DZAP_HAVE_RDMA=0
 endif
 
+tests: all $(check_PROGRAMS)
 else
-check-local:
+check-local tests:
 	@echo "The tests need GoogleTest, GoogleMock and RapidCheck; install them and configure again."
 	@false
 endif
 
-# Builds the tests without running them.
+# "make tests" builds them without running them.
 .PHONY: tests
-tests: all $(check_PROGRAMS)

@@ -4,6 +4,12 @@ zapctl_LDADD = $(CLI_LINK_LIBS)
 zapctl_SOURCES = \
   tools/bench.cpp \
   tools/bench.hpp \
+  tools/doctor.cpp \
+  tools/doctor.hpp \
+  tools/findings.cpp \
+  tools/findings.hpp \
+  tools/info.cpp \
+  tools/info.hpp \
   tools/main.cpp \
   tools/bench/driver.cpp \
   tools/bench/driver.hpp \

@@ -1,10 +1,11 @@
 #include "tools/bench.hpp"
 
 #include <list>
-#include <nlohmann/json.hpp>
+#include <map>
 
 #include "support/units.hpp"
 #include "tools/bench/driver.hpp"
+#include "tools/findings.hpp"
 
 namespace libzap::bench {
 namespace {
@@ -41,19 +42,18 @@ void report(const Options& options, const Run& run, std::list<Driver>& drivers, 
   const double tail = run.latencies.percentile(0.99);
   const std::string& address = drivers.front().client().address().text;
   if (options.json) {
-    const nlohmann::ordered_json result{{"address", address},
-                                        {"op", options.op},
-                                        {"size", run.work.size},
-                                        {"window", run.work.window},
-                                        {"connections", options.connections},
-                                        {"ops", ops},
-                                        {"seconds", seconds},
-                                        {"ops_per_s", rate},
-                                        {"mb_per_s", megabytes},
-                                        {"p50_us", median},
-                                        {"p99_us", tail},
-                                        {"max_us", run.latencies.percentile(1)}};
-    cli::print_result(result.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+    tools::print_json({{"address", address},
+                       {"op", options.op},
+                       {"size", run.work.size},
+                       {"window", run.work.window},
+                       {"connections", options.connections},
+                       {"ops", ops},
+                       {"seconds", seconds},
+                       {"ops_per_s", rate},
+                       {"mb_per_s", megabytes},
+                       {"p50_us", median},
+                       {"p99_us", tail},
+                       {"max_us", run.latencies.percentile(1)}});
   } else {
     cli::print_result(fmt::format(
         "{} {} on {}, window {} x {}: {:.0f} ops/s, {:.1f} MB/s, p50 {:.1f} us, p99 {:.1f} us",
@@ -66,9 +66,9 @@ void report(const Options& options, const Run& run, std::list<Driver>& drivers, 
 
 void measure(std::span<const cli::Address> addresses, Options options,
              std::chrono::milliseconds timeout) {
-  options.work.op = options.op == "read"    ? Op::kRead
-                    : options.op == "write" ? Op::kWrite
-                                            : Op::kSend;
+  const std::map<std::string, Op> ops{
+      {"read", Op::kRead}, {"write", Op::kWrite}, {"send", Op::kSend}};
+  options.work.op = ops.at(options.op);
   options.work.check();
   const auto run = std::make_unique<Run>(options.work);
 

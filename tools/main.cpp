@@ -1,6 +1,8 @@
 // zapctl's command line. Each command is carried out by the file of its name.
 #include "cli/command_line.hpp"
 #include "tools/bench.hpp"
+#include "tools/doctor.hpp"
+#include "tools/info.hpp"
 
 namespace libzap {
 namespace {
@@ -9,10 +11,12 @@ namespace {
 struct Common {
   std::vector<std::string> written_addresses;
   cli::Waiting waiting;
+  bool json = false;
 
   void add_to(CLI::App& command) {
     cli::add_addresses(command, written_addresses)->envname("ZAP_ADDR");
     cli::add_waiting(command, waiting);
+    command.add_flag("--json", json, "Print the result as JSON");
   }
 
   [[nodiscard]] std::vector<cli::Address> addresses() const {
@@ -46,7 +50,6 @@ void add_bench(CLI::App& app, Common& common) {
            cli::add_count(command, "--count", options->count, UINT64_MAX,
                           "Stop after this many operations on each connection")
                ->excludes(seconds),
-           command.add_flag("--json", options->json, "Print the result as JSON"),
        }) {
     option->excludes(listen);
   }
@@ -56,6 +59,7 @@ void add_bench(CLI::App& app, Common& common) {
                        kMostSeconds);
     }
     const auto timeout = common.waiting.apply();
+    options->json = common.json;
     if (listen->count() > 0) {
       bench::listen(common.addresses());
     } else {
@@ -64,11 +68,30 @@ void add_bench(CLI::App& app, Common& common) {
   });
 }
 
+void add_info(CLI::App& app, Common& common) {
+  auto& command =
+      *app.add_subcommand("info", "List the plugins, and the RDMA ports and their GIDs");
+  command.add_flag("--json", common.json, "Print the result as JSON");
+  command.callback([&common] { tools::info(common.json); });
+}
+
+void add_doctor(CLI::App& app, Common& common) {
+  auto& command = *app.add_subcommand(
+      "doctor", "Say what is wrong on this host, or on the way to a server, and how to mend it");
+  common.add_to(command);
+  command.callback([&common] {
+    const auto timeout = common.waiting.apply();
+    tools::doctor(cli::parse_addresses(common.written_addresses), timeout, common.json);
+  });
+}
+
 void run(int argc, char** argv) {
   Common common;
   CLI::App app("The command line of zap.", "zapctl");
   app.require_subcommand(0, 1);
   add_bench(app, common);
+  add_doctor(app, common);
+  add_info(app, common);
   if (cli::parse(app, argc, argv) && app.get_subcommands().empty()) {
     throw cli::Fatal(cli::Exit::kUsage, "give a command; see zapctl --help");
   }

@@ -42,19 +42,32 @@ zap_rdma_la_SOURCES = \
   transports/rdma/cm_channel.hpp \
   transports/rdma/connection.cpp \
   transports/rdma/connection.hpp \
+  transports/rdma/connection_setup.cpp \
   transports/rdma/data_path.cpp \
   transports/rdma/data_path.hpp \
-  transports/rdma/devices.cpp \
-  transports/rdma/devices.hpp \
+  transports/rdma/device.cpp \
+  transports/rdma/device.hpp \
   transports/rdma/domain.cpp \
   transports/rdma/domain.hpp \
+  transports/rdma/inspection.cpp \
+  transports/rdma/inspection.hpp \
+  transports/rdma/inventory.cpp \
+  transports/rdma/inventory.hpp \
   transports/rdma/listener.cpp \
   transports/rdma/listener.hpp \
+  transports/rdma/options.cpp \
+  transports/rdma/options.hpp \
   transports/rdma/plugin.cpp \
   transports/rdma/queue_pair.cpp \
   transports/rdma/queue_pair.hpp \
+  transports/rdma/selection.cpp \
+  transports/rdma/selection.hpp \
+  transports/rdma/selector.cpp \
+  transports/rdma/selector.hpp \
   transports/rdma/send_queue.cpp \
   transports/rdma/send_queue.hpp \
+  transports/rdma/survey.cpp \
+  transports/rdma/survey.hpp \
   transports/rdma/verbs.cpp \
   transports/rdma/verbs.hpp \
   transports/rdma/windows.cpp \

@@ -22,6 +22,13 @@ void Endpoint::release() {
   }
 }
 
+// A callback may take a reference after the application has dropped its last.
+void Endpoint::add_user() {
+  if (users_.fetch_add(1, std::memory_order_relaxed) == 0) {
+    hold();
+  }
+}
+
 void Endpoint::drop_user() {
   if (users_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
     // A connection carries on, and its callback can still close it. These two never could.

@@ -43,7 +43,7 @@ class Endpoint : public zap_ep, Immovable {
   Endpoint(Transport& transport, zap_cb_fn_t callback, const Settings& settings);
 
   // endpoint.cpp. *Users* are the application's references; *holds* only keep this object.
-  void add_user() { users_.fetch_add(1, std::memory_order_relaxed); }
+  void add_user();
   void drop_user();
   void hold() { holds_.fetch_add(1, std::memory_order_relaxed); }
   void release();

@@ -41,23 +41,27 @@ void Endpoint::close(Closing how) {
 // callback is waiting for, so it drives the link itself rather than wait for the link's thread.
 void Endpoint::drain_from_outside() {
   using namespace std::chrono_literals;
-  std::uint64_t completed = 0;
-  Time deadline = Clock::now() + settings_.peer_timeout;
+  // Once all is in the kernel, a peer that has stalled is left to the link's thread.
+  constexpr auto kLongestLinger = 500ms;
+  std::uint64_t advances = 0;
+  Time last_advance = Clock::now();
   for (auto pause = 0us;; std::this_thread::sleep_for(pause)) {
     const std::lock_guard lock(*link_);
-    const auto signs_of_life = link_->signs_of_life();
     apply_requests(false);
     link_->progress(-1, ZAP_TP_READABLE | ZAP_TP_WRITABLE);
-    if (std::exchange(completed, link_->completed()) != link_->completed()) {
-      deadline = Clock::now() + settings_.peer_timeout;
-    } else if (Clock::now() >= deadline) {
+    const bool advanced = std::exchange(advances, link_->advances()) != link_->advances();
+    last_advance = advanced ? Clock::now() : last_advance;
+    const auto waited = Clock::now() - last_advance;
+    if (waited >= settings_.peer_timeout) {
       time_out(Watchdog::Wait::kClose);
     }
     if (link_->ended()) {
       link_->stop();
+    }
+    if (link_->ended() || (link_->lingering() && waited >= kLongestLinger)) {
       break;
     }
-    pause = link_->signs_of_life() != signs_of_life ? 0us : std::min(2 * pause + 20us, 1000us);
+    pause = advanced ? 0us : std::min(2 * pause + 20us, 1000us);
   }
   schedule(Lock(mutex_));
 }

@@ -92,13 +92,13 @@ void Endpoint::listen(const Address* address, const std::vector<SocketAddress>& 
 
 void Endpoint::connect(const Address* address, Dial dial) {
   const bool blocking = dial.blocking;
+  // A callback that blocks here cannot complete this connection, nor another that blocks.
+  const IoThread::Blocked blocked(blocking ? IoThread::current() : nullptr);
   claim(address, ZAP_EP_CONNECTING);
   try {
     dial_ = std::make_unique<Dial>(std::move(dial));
     dial_next();
-    // A callback that blocks here cannot be the one to complete the connection.
-    thread_ = &transport_.pool_thread(dial_->pool, settings_.threads_per_pool,
-                                      blocking ? IoThread::current() : nullptr);
+    thread_ = &transport_.pool_thread(dial_->pool, settings_.threads_per_pool);
   } catch (...) {
     unclaim();
     throw;
@@ -176,8 +176,8 @@ bool Endpoint::raise_request(IoThread& thread) {
   ItemPtr request;
   {
     const std::lock_guard lock(*link_);
-    if (listener_->state() != ZAP_EP_LISTENING) {
-      link_->end(ZAP_ERR_NOT_CONNECTED, "the listener has closed");
+    if (listener_->state() != ZAP_EP_LISTENING || callback_ == nullptr) {
+      link_->end(ZAP_ERR_NOT_CONNECTED, "the listener has closed, or has no callback");
     }
     request.reset(link_->ended() ? nullptr : link_->take_events().pop());
     if (!request) {
@@ -213,7 +213,7 @@ void Endpoint::accept(zap_cb_fn_t callback, Bytes data, int pool) {
   begin_answer();
   IoThread* thread = nullptr;
   try {
-    thread = &transport_.pool_thread(pool, settings_.threads_per_pool, nullptr);
+    thread = &transport_.pool_thread(pool, settings_.threads_per_pool);
     const std::lock_guard lock(*link_);
     link_->answer(true, data);
   } catch (...) {

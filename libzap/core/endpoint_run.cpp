@@ -61,7 +61,7 @@ void Endpoint::on_alarm(Time now) {
 Watchdog::Status Endpoint::waiting_for() const {
   using enum Watchdog::Wait;
   if (link_->closing()) {
-    return {kClose, link_->completed()};
+    return {kClose, link_->advances()};
   }
   if (phase_ == Phase::kArriving || phase_ == Phase::kHandshake) {
     return {kHandshake, phase_ == Phase::kArriving ? 0U : 1U};

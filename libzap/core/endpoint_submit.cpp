@@ -49,7 +49,7 @@ void Endpoint::send(Bytes message, void* user_context) {
   check_connected();
   ItemPtr op = new_op(ZAP_OP_SEND, ZAP_EVENT_SEND_COMPLETE, user_context);
   op->copy_in(message);
-  op->queued_bytes = message.size();
+  op->queued_bytes = op->footprint();
   submit(std::move(op), nullptr);
 }
 
@@ -70,7 +70,7 @@ void Endpoint::share(Map& map, Bytes message) {
   check_message(message, ZAP_ERR_NO_SPACE);
   ItemPtr op = new_op(ZAP_OP_SHARE, ZAP_EVENT_LAST, nullptr);
   op->copy_in(message);
-  op->queued_bytes = message.size();
+  op->queued_bytes = op->footprint();
   submit(std::move(op), &map);
 }
 

@@ -49,6 +49,22 @@ struct Seat {
 // system call or the interrupt that a wait costs. When it cools, it is armed and polled once more.
 class IoThread : Immovable {
  public:
+  // While one lives, its thread is given no new endpoints. With null it does nothing.
+  class Blocked : Immovable {
+   public:
+    explicit Blocked(IoThread* thread) : thread_(thread) { mark(true); }
+    ~Blocked() { mark(false); }
+
+   private:
+    void mark(bool blocked) const {
+      if (thread_ != nullptr) {
+        thread_->blocked_ = blocked;
+      }
+    }
+
+    IoThread* thread_;
+  };
+
   // Null on an application's thread.
   static IoThread* current();
 
@@ -56,6 +72,7 @@ class IoThread : Immovable {
   void start(const std::string& name, int pool);
   [[nodiscard]] bool serves(int pool) const;
   [[nodiscard]] bool reusable() const;
+  [[nodiscard]] bool blocked() const { return blocked_; }
   bool request_stop();  // true if the caller must now join()
 
   // Returns 0 or an errno value. With no deadline it waits for as long as it takes.
@@ -86,6 +103,7 @@ class IoThread : Immovable {
 
   Generation generation_;
   std::atomic<State> state_ = State::kStopped;
+  std::atomic<bool> blocked_ = false;
   int pool_ = 0;
   pthread_t handle_ = 0;
   Fd epoll_;

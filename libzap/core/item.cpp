@@ -84,6 +84,8 @@ void Item::copy_in(Bytes bytes) {
   copy_to(data, bytes);
 }
 
+std::size_t Item::footprint() const { return sizeof(Item) + std::max(length, kSmallestBuffer); }
+
 ItemPtr new_item() {
   Pool& mine = pool;
   if (mine.size == 0) {

@@ -21,6 +21,9 @@ struct Item : zap_op {
   Buffer buffer;
 
   void copy_in(Bytes bytes);
+
+  // The memory that it needs for a copy, so that even empty messages add up.
+  [[nodiscard]] std::size_t footprint() const;
 };
 
 struct Recycle {

@@ -87,6 +87,8 @@ bool Link::progress(int fd, unsigned events) {
 
 void Link::note(unsigned outcome) {
   signs_of_life_ += (outcome & ZAP_TP_MOVED) != 0 ? 1 : 0;
+  advances_ += (outcome & ZAP_TP_ADVANCED) != 0 ? 1 : 0;
+  lingering_ = lingering_ || (outcome & ZAP_TP_LINGERING) != 0;
   buffered_input_ = buffered_input_ || (outcome & ZAP_TP_MORE) != 0;
 }
 

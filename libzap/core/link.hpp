@@ -80,7 +80,8 @@ class Link : public zap_link, Immovable {
   [[nodiscard]] bool closing() const { return closing_; }
   [[nodiscard]] bool has_buffered_input() const { return buffered_input_ && !ended_; }
   [[nodiscard]] Time timer() const { return timer_; }
-  [[nodiscard]] std::uint64_t completed() const { return completed_; }
+  [[nodiscard]] bool lingering() const { return lingering_; }
+  [[nodiscard]] std::uint64_t advances() const { return completed_ + advances_; }
   [[nodiscard]] std::uint64_t outstanding() const { return submitted_ - completed_; }
   [[nodiscard]] std::uint64_t signs_of_life() const { return signs_of_life_; }
 
@@ -104,6 +105,8 @@ class Link : public zap_link, Immovable {
   std::uint64_t submitted_ = 0;
   std::uint64_t completed_ = 0;
   std::uint64_t signs_of_life_ = 0;
+  std::uint64_t advances_ = 0;
+  bool lingering_ = false;
   bool buffered_input_ = false;
   bool closing_ = false;
   bool ended_ = false;

@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <memory>
 #include <ranges>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -49,16 +48,7 @@ std::vector<std::string> plugin_folders() {
 }
 
 Failure unknown_transport(std::string_view name, const std::vector<std::string>& folders) {
-  std::set<std::string> known;
-  for (const std::string& folder : folders) {
-    std::error_code unreadable;
-    for (const auto& entry : fs::directory_iterator(folder, unreadable)) {
-      const std::string stem = entry.path().stem();
-      if (stem.starts_with(kPrefix) && entry.path().extension() == ".so") {
-        known.insert(stem.substr(kPrefix.size()));
-      }
-    }
-  }
+  const std::set<std::string> known = plugin_names();
   if (known.empty()) {
     return {ZAP_ERR_PARAMETER, "unknown transport '{}': there is no plugin in {}; set ZAP_LIBPATH",
             printable(name), fmt::join(folders, ":")};
@@ -104,6 +94,21 @@ const zap_transport& open_plugin(std::string_view name, const fs::path& file) {
 }
 
 }  // namespace
+
+std::set<std::string> plugin_names() {
+  std::set<std::string> names;
+  for (const std::string& folder : plugin_folders()) {
+    std::error_code unreadable;
+    for (const auto& entry : fs::directory_iterator(folder, unreadable)) {
+      const std::string stem = entry.path().stem();
+      if (stem.starts_with(kPrefix) && entry.path().extension() == ".so" &&
+          is_transport_name(stem.substr(kPrefix.size()))) {
+        names.insert(stem.substr(kPrefix.size()));
+      }
+    }
+  }
+  return names;
+}
 
 const zap_transport& load_plugin(std::string_view name) {
   const auto folders = plugin_folders();

@@ -48,13 +48,13 @@ IoThread& Transport::listener_thread() {
   return thread;
 }
 
-IoThread& Transport::pool_thread(int pool, std::size_t limit, const IoThread* avoid) {
+IoThread& Transport::pool_thread(int pool, std::size_t limit) {
   pool = static_cast<int>(static_cast<std::size_t>(std::max(pool, 0)) % pool_count_);
   const std::lock_guard lock(process_mutex());
   IoThread* best = nullptr;
   std::size_t count = 0;
   for (IoThread& thread : threads_) {
-    if (thread.serves(pool) && &thread != avoid) {
+    if (thread.serves(pool) && !thread.blocked()) {
       ++count;
       if (best == nullptr || thread.stats().endpoints < best->stats().endpoints) {
         best = &thread;

@@ -22,7 +22,7 @@ class Transport : public zap, Immovable {
 
   // Each starts a thread if it must, and counts one more endpoint on the one that it returns.
   IoThread& listener_thread();
-  IoThread& pool_thread(int pool, std::size_t limit, const IoThread* avoid);
+  IoThread& pool_thread(int pool, std::size_t limit);
 
   // Stops the pools' threads. Returns 0 or an errno value.
   int terminate(int timeout_seconds);

@@ -124,6 +124,8 @@ TEST_P(Conformance, FreeingAnEndpointNeitherDisconnectsItNorStopsItsEvents) {
   auto passive = listener().next().peer;
   const auto echo_and_close = [](zap_ep_t ep, zap_event_t event) {
     if (event->type == ZAP_EVENT_RECV_COMPLETE) {
+      zap_get_ep(ep, "", "", 0);
+      zap_put_ep(ep, "", "", 0);
       zap_send(ep, event->data, event->data_len);
       zap_close(ep);
     }

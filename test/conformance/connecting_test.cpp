@@ -26,6 +26,30 @@ TEST_P(Conformance, TheHandshakeCarriesDataBothWays) {
   EXPECT_EQ(request.peer->next(ZAP_EVENT_CONNECTED).data, "");
 }
 
+void expect_intact_or_refused(Listener& listener, const std::string& transport, std::size_t size,
+                              bool welcome) {
+  const std::string data = noise(size, size);
+  Peer active(transport);
+  const bool fits = active.connect(listener.address(), data) == ZAP_ERR_OK;
+  EXPECT_TRUE(fits || size > 51) << size;
+  must(fits ? ZAP_ERR_OK : active.connect(listener.address()));
+  const auto request = listener.next();
+  EXPECT_EQ(request.data, fits ? data : "");
+  if ((welcome ? request.peer->accept(data) : request.peer->reject(data)) == ZAP_ERR_OK) {
+    EXPECT_EQ(active.next(welcome ? ZAP_EVENT_CONNECTED : ZAP_EVENT_REJECTED).data, data);
+  } else {
+    EXPECT_GT(size, welcome ? 188U : 140U);
+  }
+}
+
+TEST_P(Conformance, HandshakeDataOfEverySizeArrivesIntactOrIsRefusedAtTheCall) {
+  const bool exhaustive = GetParam().name.ends_with("_sleep");  // once for each transport
+  for (std::size_t size = 0; size <= 256; size += exhaustive ? 1 : 32) {
+    expect_intact_or_refused(listener(), transport(), size, true);
+    expect_intact_or_refused(listener(), transport(), size, false);
+  }
+}
+
 TEST_P(Conformance, ARequestComesOnANewEndpointWithTheListenersContextAndItsAddresses) {
   Listener& server = listener();
   std::atomic<unsigned> remote_port = 0;
@@ -130,6 +154,16 @@ TEST_P(Conformance, FreeingAnUndecidedRequestTurnsThePeerAway) {
   must(active.connect(listener().address()));
   listener().next().peer.reset();
   EXPECT_EQ(active.next(ZAP_EVENT_CONNECT_ERROR).status, ZAP_ERR_CONNECT);
+}
+
+TEST_P(Conformance, AListenerWithoutACallbackTurnsPeersAway) {
+  zap_ep_t deaf = zap_new(zap_get(transport().c_str(), nullptr), nullptr);
+  SocketAddress local = names_of(listener().ep()).first.with_port(0);
+  must(zap_listen(deaf, local.get(), local.size()));
+  Peer active(transport());
+  must(active.connect(zap_ep_local_addr(deaf)));
+  EXPECT_EQ(active.next(ZAP_EVENT_CONNECT_ERROR).status, ZAP_ERR_CONNECT);
+  zap_free(deaf);
 }
 
 TEST_P(Conformance, APeerThatLeavesDuringTheHandshakeGivesBothSidesAConnectError) {

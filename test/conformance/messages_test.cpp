@@ -109,24 +109,29 @@ TEST_P(Conformance, FourThreadsSendingBothWaysLoseAndReorderNothing) {
 
 TEST_P(Conformance, PastTheQueueCapTheConnectionEndsWithFlushAndTheCause) {
   const Setting cap("ZAP_QUEUE_MAX", "10000");
-  const Pair pair(listener());
-  for (int count = 0; count < 20; ++count) {  // what has completed does not count
-    must(pair.active->send(noise(1000)));
-    pair.active->next(ZAP_EVENT_SEND_COMPLETE);
-  }
-  pair.active->on_event([](zap_ep_t ep, const zap_event& event) {
-    for (int count = 0; event.type == ZAP_EVENT_RECV_COMPLETE && count < 11; ++count) {
-      EXPECT_EQ(zap_send(ep, noise(1000).data(), 1000), ZAP_ERR_OK);
+  for (const std::size_t size : {1000, 0}) {
+    std::atomic<int> accepted = 0;
+    const Pair pair(listener());
+    for (int count = 0; count < 100; ++count) {  // what has completed does not count
+      must(pair.active->send(noise(size)));
+      pair.active->next(ZAP_EVENT_SEND_COMPLETE);
     }
-  });
-  must(pair.passive->send("flood me"));
-  pair.active->next(ZAP_EVENT_RECV_COMPLETE);
-  for (int count = 0; count < 11; ++count) {
-    EXPECT_EQ(pair.active->next(ZAP_EVENT_SEND_COMPLETE).status, ZAP_ERR_FLUSH);
+    pair.active->on_event([&](zap_ep_t ep, const zap_event& event) {
+      while (event.type == ZAP_EVENT_RECV_COMPLETE && accepted < 1000 &&
+             zap_send(ep, noise(size).data(), size) == ZAP_ERR_OK) {
+        ++accepted;
+      }
+    });
+    must(pair.passive->send("flood me"));
+    pair.active->next(ZAP_EVENT_RECV_COMPLETE);
+    EXPECT_THAT(accepted.load(), testing::AllOf(testing::Ge(8), testing::Le(100)));
+    for (int count = 0; count < accepted; ++count) {
+      EXPECT_EQ(pair.active->next(ZAP_EVENT_SEND_COMPLETE).status, ZAP_ERR_FLUSH);
+    }
+    const Event end = pair.active->next(ZAP_EVENT_DISCONNECTED);
+    EXPECT_EQ(end.status, ZAP_ERR_FLUSH);
+    EXPECT_THAT(end.error, HasSubstr("ZAP_QUEUE_MAX"));
   }
-  const Event end = pair.active->next(ZAP_EVENT_DISCONNECTED);
-  EXPECT_EQ(end.status, ZAP_ERR_FLUSH);
-  EXPECT_THAT(end.error, HasSubstr("ZAP_QUEUE_MAX"));
 }
 
 TEST_P(Conformance, AThreadSleepsWhenIdleUnlessItIsBusyPolling) {

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <latch>
 #include <set>
 
 #include "test/harness/environment.hpp"
@@ -96,6 +97,26 @@ TEST_F(Threads, TermTimesOutOnACallbackThatDoesNotReturn) {
   EXPECT_EQ(zap_term(zap_get("sock", nullptr), 1), ETIMEDOUT);
   stage = 2;
   EXPECT_EQ(zap_term(zap_get("sock", nullptr), 0), 0);
+}
+
+TEST_F(Threads, TwoCallbacksCanBlockInConnectsAtOnce) {
+  const std::string closed = std::to_string(Listener("sock:127.0.0.1:0").port());
+  std::latch both(2);
+  const Pair& pair = pair_in(0);
+  for (Peer* peer : {pair.active.get(), pair.passive.get()}) {
+    peer->on_event([&](zap_ep_t, const zap_event& event) {
+      if (event.type == ZAP_EVENT_DISCONNECTED) {
+        zap_ep_t ep = zap_new(zap_get("sock", nullptr), nullptr);
+        both.arrive_and_wait();
+        EXPECT_EQ(zap_connect_by_name(ep, "127.0.0.1", closed.c_str(), nullptr, 0),
+                  ZAP_ERR_CONNECT);
+        zap_free(ep);
+      }
+    });
+  }
+  zap_abort(pair.active->ep());
+  pair.active->next(ZAP_EVENT_DISCONNECTED);
+  pair.passive->next(ZAP_EVENT_DISCONNECTED);
 }
 
 TEST_F(Threads, AChildMakesItsOwnConnectionsAndLeavesItsParentsAlone) {

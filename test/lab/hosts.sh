@@ -8,9 +8,9 @@ pause() {
   read -r -t "$1" -u "$never" || true
 }
 
-# eventually COMMAND...: tries it for up to a minute.
+# eventually COMMAND...: tries it for up to 30 s.
 eventually() {
-  local deadline=$((SECONDS + 60))
+  local deadline=$((SECONDS + 30))
   until "$@"; do
     ((SECONDS < deadline)) || { echo "gave up waiting for: $*" && return 1; }
     pause 0.05
@@ -77,4 +77,53 @@ expect() {
 write_to() { expect 0 'Info: data written' zapd -m writer -x "$1"; }
 verify_at() { expect 0 'Info: data verified' zapd -m reader -x "$1"; }
 
-tidy_up() { on_host1 stop_server >/dev/null || true; }
+on_both() {
+  "$@"
+  on_host1 "$@"
+}
+
+# afterwards COMMAND...: undoes something when the test ends, newest first.
+afterwards() { undo=("${*@Q}" "${undo[@]}"); }
+
+tidy_up() {
+  local step
+  set +e
+  trap - ERR
+  on_host1 stop_server >/dev/null
+  for step in "${undo[@]}"; do eval "$step"; done
+}
+
+packets_sent() { echo "$(<"/sys/class/infiniband/$1/ports/1/hw_counters/sent_pkts")"; }
+
+# through DEVICE COMMAND...: that device, and not this host's other one, carries its traffic.
+through() {
+  local other=rxe$((1 - ${1#rxe})) before idle
+  before=$(packets_sent "$1") idle=$(packets_sent "$other")
+  "${@:2}"
+  (($(packets_sent "$1") > before && $(packets_sent "$other") == idle))
+}
+
+# A link that goes down loses its IPv6 addresses.
+restore_rail1() {
+  ip link set eth1 mtu 9000 up
+  ip address replace "10.77.1.$LAB_HOST/24" dev eth1
+  ip address replace "fd77:1::$LAB_HOST/64" dev eth1 nodad
+  ip address replace "fe80::$LAB_HOST/64" dev eth1 nodad
+  scripts/soft-roce add eth1 >/dev/null
+}
+
+quietly() { "$@" &>/dev/null; }
+
+# as_user_with_locked_kib N: sets `user` to the words that run a program so. The programs are
+# copied, as an ordinary user may not reach the build folder.
+# shellcheck disable=SC2034
+as_user_with_locked_kib() {
+  local copy=$TMPDIR/programs
+  if [[ ! -d $copy ]]; then
+    mkdir -m 755 "$copy"
+    cp -P "$LD_LIBRARY_PATH"/{zapctl,libzap.so*,zap_*.so,zap} "$copy"
+    chmod -R a+rX "$copy"
+  fi
+  user=(prlimit --memlock=$(($1 * 1024)) setpriv --reuid=65534 --regid=65534 --clear-groups
+    env "PATH=$copy" "LD_LIBRARY_PATH=$copy")
+}

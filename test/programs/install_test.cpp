@@ -1,24 +1,10 @@
-#include <filesystem>
 #include <fstream>
 
+#include "test/harness/folder.hpp"
 #include "test/programs/programs.hpp"
 
 namespace libzap::test {
 namespace {
-
-namespace fs = std::filesystem;
-
-class Folder : Immovable {
- public:
-  Folder() : path_(fs::temp_directory_path() / "zap-test-XXXXXX") {
-    EXPECT_NE(mkdtemp(path_.data()), nullptr);
-  }
-  ~Folder() { fs::remove_all(path_); }
-  [[nodiscard]] const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
 
 TEST(Install, PkgConfigBuildsCAndCppProgramsThatRunAgainstAMovedInstall) {
   const Folder folder;

@@ -1,6 +1,8 @@
 #include "test/sock/script.hpp"
 
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 
 #include "support/bytes.hpp"
 #include "support/socket_address.hpp"
@@ -57,6 +59,18 @@ std::string SockScript::receive(std::size_t size) const {
 std::string SockScript::receive_frame() const {
   const std::string start = receive(8);
   return start.size() < 8 ? start : start + receive(from_be(start.substr(4)) - 8);
+}
+
+void SockScript::reset() {
+  wait_for(
+      [&] {
+        int unacknowledged = 0;
+        return ioctl(socket_.get(), SIOCOUTQ, &unacknowledged) == 0 && unacknowledged == 0;
+      },
+      "the peer's host");
+  const linger at_once{1, 0};
+  setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  close();
 }
 
 SockScriptListener::SockScriptListener() : socket_(patient_socket()) {

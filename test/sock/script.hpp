@@ -25,6 +25,7 @@ class SockScript {
   [[nodiscard]] std::string receive_frame() const;
   [[nodiscard]] bool was_dropped() const { return receive(1).empty(); }
   void close() { socket_.reset(); }
+  void reset();  // the connection, once the peer's host has all that was sent
 
  private:
   Fd socket_;

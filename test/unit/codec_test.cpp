@@ -94,13 +94,15 @@ RC_GTEST_PROP(VerbsCodec, AHandshakeSurvivesPaddingButNotTruncation, (const Octe
   using enum rdma::Greeting;
   const rdma::Handshake sent{*rc::gen::element(kConnect, kAccept, kReject),
                              static_cast<std::uint8_t>(any<std::uint8_t>() & rdma::kKnownFeatures),
-                             data};
+                             data, any<std::uint8_t>()};
   const auto decode = sent.kind == kConnect ? rdma::decode_request : rdma::decode_answer;
   Octets bytes = encode(sent);
   RC_ASSERT(!decode(Octets(bytes.begin(), bytes.end() - 1)).has_value());
   bytes.resize(bytes.size() + any<std::uint8_t>());
   const rdma::Handshake seen = decode(bytes).value_or(rdma::Handshake{.features = 0xff});
   RC_ASSERT(seen.kind == sent.kind && seen.features == sent.features);
+  RC_ASSERT(sent.kind == kConnect || (sent.features & rdma::kTrafficClass) == 0 ||
+            seen.tos == sent.tos);
   RC_ASSERT(Octets(seen.data.begin(), seen.data.end()) == data);
 }
 

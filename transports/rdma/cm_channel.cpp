@@ -44,9 +44,24 @@ std::optional<CmEvent> CmChannel::next_event() {
   return CmEvent{event->event,
                  event->status,
                  event->id,
+                 event->listen_id,
                  {data.begin(), data.end()},
                  peer.responder_resources,
                  peer.initiator_depth};
+}
+
+std::string device_of(const rdma_cm_id* id) {
+  return id->verbs == nullptr ? "" : ibv_get_device_name(id->verbs->device);
+}
+
+void release_removed_devices() {
+  const Owned<ibv_context*, rdma_free_devices> list(rdma_get_devices(nullptr));
+}
+
+void set_tos(rdma_cm_id* id, std::optional<std::uint8_t> tos) {
+  if (tos && rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &*tos, sizeof *tos) != 0) {
+    throw system_failure("cannot set the traffic class");
+  }
 }
 
 }  // namespace libzap::rdma

@@ -12,6 +12,7 @@ struct CmEvent {
   rdma_cm_event_type type;
   int status;
   rdma_cm_id* id;  // new, and the taker's, for a request
+  const rdma_cm_id* listener;
   std::vector<unsigned char> data;
   std::uint8_t responder_resources;
   std::uint8_t initiator_depth;
@@ -32,5 +33,15 @@ class CmChannel {
  private:
   Owned<rdma_event_channel, rdma_destroy_event_channel> channel_;
 };
+
+// The name of the device that it is bound to, or "".
+std::string device_of(const rdma_cm_id* id);
+
+// librdmacm keeps each device open until it is made to list them again, and Soft-RoCE's cannot be
+// deleted while it is open.
+void release_removed_devices();
+
+// Before it resolves a route or listens. Throws Failure.
+void set_tos(rdma_cm_id* id, std::optional<std::uint8_t> tos);
 
 }  // namespace libzap::rdma

@@ -1,232 +1,60 @@
+// An established connection, and its end.
 #include "transports/rdma/connection.hpp"
-
-#include <algorithm>
-#include <bit>
-
-#include "transports/rdma/devices.hpp"
 
 namespace libzap::rdma {
 namespace {
 
-constexpr int kResolveMs = 2000;
-constexpr std::uint8_t kMostRetries = 7;  // for a peer that is not ready, it means without end
-constexpr std::uint8_t kMostReads = 16;
-
-// A silent peer is probed after one period, and given up on after this many.
+// A peer is probed after one whole period without a sign of it, and given up on after this many.
 constexpr unsigned kPeriodsPerTimeout = 4;
 
-void check_data(Greeting kind, Bytes data, bool iwarp) {
-  if (data.size() > longest_data(kind, iwarp)) {
-    throw Failure(ZAP_ERR_PARAMETER, "{} bytes of handshake data are over the {} that {} carries",
-                  data.size(), longest_data(kind, iwarp), iwarp ? "iWARP" : "InfiniBand or RoCE");
-  }
-}
-
-// Has the adapter's retries last up to half of the peer's time. A try lasts 4.096 us * 2^n.
-void set_retry_time(rdma_cm_id* id, unsigned peer_timeout_ms) {
-  const std::uint64_t try_ns = std::uint64_t{peer_timeout_ms} * 1'000'000 / 2 / (kMostRetries + 1);
-  const auto bits = static_cast<int>(std::bit_width(try_ns / 4096));
-  auto exponent = static_cast<std::uint8_t>(std::clamp(bits - 1, 12, 20));
-  // iWARP and old kernels refuse this, and keep their own.
-  rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &exponent, sizeof exponent);
-}
-
-// The connection manager forgets a request when its peer gives up, and tells of that only later.
-bool request_stands(rdma_cm_id* id) {
-  ibv_qp_attr attributes{};
-  attributes.qp_state = IBV_QPS_INIT;
-  int mask = 0;
-  return rdma_init_qp_attr(id, &attributes, &mask) == 0;
-}
-
-std::uint8_t at_most(std::uint8_t wanted, int limit) {
-  return static_cast<std::uint8_t>(std::clamp<int>(limit, 0, std::min(wanted, kMostReads)));
+void start_period(zap_link_t link) {
+  zap_tp_timer(link, std::max(zap_tp_peer_timeout(link) / kPeriodsPerTimeout, 1U));
 }
 
 }  // namespace
 
-Connection::Connection(zap_link_t link, const SocketAddress& destination, Bytes data)
-    : LinkHandler(link), stage_(Stage::kResolving) {
-  require_active_device();
-  if (data.size() > longest_data(Greeting::kConnect, false)) {
-    check_data(Greeting::kConnect, data, reached_by_iwarp(destination));
-  }
-  request_ = encode(Handshake{Greeting::kConnect, kKnownFeatures, data});
-  id_ = channel_.emplace().new_id();
-  SocketAddress target = destination.unmapped();
-  if (rdma_resolve_addr(id_.get(), nullptr, target.get(), kResolveMs) != 0) {
-    throw system_failure("no RDMA device leads there");
-  }
-  watch(link, channel_->fd(), ZAP_TP_READABLE);
-}
-
-// It takes `id` only if it does not throw.
-Connection::Connection(zap_link_t link, CmId& id, const CmEvent& event, const Handshake& request)
-    : LinkHandler(link),
-      stage_(Stage::kUndecided),
-      features_(request.features & kKnownFeatures),
-      reads_served_(event.responder_resources),
-      reads_issued_(event.initiator_depth) {
-  watch(link, channel_.emplace().fd(), ZAP_TP_READABLE);
-  channel_->adopt(id.get());
-  id_ = std::move(id);
-  zap_tp_names(link, rdma_get_local_addr(id_.get()), rdma_get_peer_addr(id_.get()));
-  notify(link, ZAP_EVENT_CONNECT_REQUEST, request.data);
-}
-
-void Connection::open_data_path() {
-  set_retry_time(id_.get(), zap_tp_peer_timeout(link()));
-  if (!path_) {
-    path_ = std::make_unique<DataPath>(link(), id_.get());
-  }
-  watch(link(), path_->pair().fd(), ZAP_TP_READABLE);
-}
-
-rdma_conn_param Connection::parameters(Bytes handshake) {
-  rdma_conn_param parameters{};
-  parameters.private_data = handshake.data();
-  parameters.private_data_len = static_cast<std::uint8_t>(handshake.size());
-  parameters.responder_resources = at_most(reads_served_, path_->limits().max_qp_rd_atom);
-  parameters.initiator_depth = at_most(reads_issued_, path_->limits().max_qp_init_rd_atom);
-  parameters.retry_count = parameters.rnr_retry_count = kMostRetries;
-  return parameters;
-}
-
-void Connection::send_request() {
-  open_data_path();
-  rdma_conn_param request = parameters(request_);
-  if (rdma_connect(id_.get(), &request) != 0) {
-    throw system_failure("cannot send the request");
-  }
-  stage_ = Stage::kConnecting;
-}
-
-void Connection::answer(bool accept, Bytes data) {
-  const Greeting kind = accept ? Greeting::kAccept : Greeting::kReject;
-  const bool iwarp = is_iwarp(id_->verbs->device);
-  check_data(kind, data, iwarp);
-  const auto bytes = encode(Handshake{kind, accept ? features_ : std::uint8_t{0}, data});
-  if (!accept) {
-    // It fails only if the peer has gone, which leaves nobody to tell.
-    rdma_reject(id_.get(), bytes.data(), static_cast<std::uint8_t>(bytes.size()));
-    stage_ = Stage::kOver;
-    return;
-  }
-  try {
-    open_data_path();
-    path_->set_features(features_);
-    rdma_conn_param acceptance = parameters(bytes);
-    if (rdma_accept(id_.get(), &acceptance) != 0) {
-      throw system_failure("cannot send the acceptance");
-    }
-  } catch (const Failure&) {
-    if (request_stands(id_.get())) {
-      throw;
-    }
-    zap_tp_end(link(), ZAP_ERR_CONNECT, "the peer gave up before it was accepted");
-  }
-  // On iWARP the active side must send first. Ours does; LDMS's might never.
-  waits_to_hear_ = iwarp && features_ != 0;
-  stage_ = Stage::kAccepted;
-}
-
 void Connection::on_established(Bytes data) {
-  if (stage_ == Stage::kOpen) {
-    return;
-  }
-  std::optional<Handshake> acceptance;
-  if (stage_ == Stage::kConnecting) {
-    acceptance = decode_answer(data);
-    if (acceptance && acceptance->kind != Greeting::kAccept) {
-      acceptance.reset();
-    }
-    path_->set_features(acceptance ? acceptance->features : 0);
-    if (acceptance && acceptance->features != 0) {
-      path_->send_first();
-    }
-  }
-  stage_ = Stage::kOpen;
-  zap_tp_timer(link(), zap_tp_peer_timeout(link()) / kPeriodsPerTimeout + 1);
-  notify(link(), ZAP_EVENT_CONNECTED, acceptance ? acceptance->data : Bytes());
-}
-
-void Connection::on_rejected(const CmEvent& event) {
-  constexpr int kInvalidService = 8;  // InfiniBand's reason when nothing listens
-  const auto rejection = decode_answer(event.data);
-  if (stage_ != Stage::kConnecting) {
-    throw Failure(ZAP_ERR_CONNECT, "the peer gave up during the handshake");
-  }
-  if (rejection && rejection->kind == Greeting::kReject) {
-    notify(link(), ZAP_EVENT_REJECTED, rejection->data);
-  } else if (event.status == kInvalidService || event.status == -ECONNREFUSED) {
-    throw system_failure("", ECONNREFUSED);
-  } else {
-    throw Failure(ZAP_ERR_CONNECT, "the peer refused it (reason {}); is it a zap server?",
-                  event.status);
+  if (std::exchange(stage_, Stage::kOpen) != Stage::kOpen) {
+    request_ = {};
+    start_period(link());
+    notify(link(), ZAP_EVENT_CONNECTED, data);
   }
 }
 
+// What arrived before the peer left is still delivered.
 void Connection::on_disconnected() {
-  // What arrived before the peer left is still delivered. Flushed requests come after that.
-  attempt(
-      [&] {
-        while (poll()) {
-        }
-      },
-      [&](zap_err_t status, const char* cause) {
-        if (status != ZAP_ERR_FLUSH) {
-          zap_tp_end(link(), status, cause);
-        }
-        return status;
-      });
+  while (poll()) {
+  }
   if (stage_ != Stage::kOpen) {
     throw Failure(ZAP_ERR_CONNECT, "the peer hung up during the handshake");
   }
   zap_tp_end(link(), ZAP_ERR_OK, closing_ ? "this side closed it" : "the peer closed it");
 }
 
-void Connection::on_cm_event(const CmEvent& event) {
-  const auto cause = [&] { return describe_errno(std::abs(event.status)); };
-  switch (event.type) {
-    case RDMA_CM_EVENT_ADDR_RESOLVED:
-      zap_tp_names(link(), rdma_get_local_addr(id_.get()), nullptr);
-      if (rdma_resolve_route(id_.get(), kResolveMs) != 0) {
-        throw Failure(ZAP_ERR_ROUTE, "no RDMA route leads there: {}", describe_errno(errno));
-      }
-      break;
-    case RDMA_CM_EVENT_ROUTE_RESOLVED:
-      send_request();
-      break;
-    case RDMA_CM_EVENT_ESTABLISHED:
-      on_established(event.data);
-      break;
-    case RDMA_CM_EVENT_REJECTED:
-      on_rejected(event);
-      break;
+Failure Connection::on_removal() {
+  device_removed_ = true;
+  if (path_) {
+    path_->device().mark_gone();
+  }
+  return {ZAP_ERR_TRANSPORT, "the device {} was removed", device_of(id_.get())};
+}
+
+// One at a time, as any may end the link.
+void Connection::take_cm_event() {
+  const auto event = channel_->next_event();
+  if (!event) {
+    return;
+  }
+  switch (event->type) {
     case RDMA_CM_EVENT_DISCONNECTED:
       on_disconnected();
       break;
-    case RDMA_CM_EVENT_ADDR_ERROR:
-      throw Failure(ZAP_ERR_ADDRESS, "no RDMA device finds a host with that address: {}", cause());
-    case RDMA_CM_EVENT_ROUTE_ERROR:
-      throw Failure(ZAP_ERR_ROUTE, "no RDMA route leads there: {}", cause());
-    case RDMA_CM_EVENT_UNREACHABLE:
-      throw Failure(ZAP_ERR_HOST_UNREACHABLE, "the peer's adapter does not answer: {}", cause());
-    case RDMA_CM_EVENT_CONNECT_ERROR:
-      throw Failure(ZAP_ERR_CONNECT, "the handshake failed: {}", cause());
     case RDMA_CM_EVENT_DEVICE_REMOVAL:
-      throw Failure(ZAP_ERR_TRANSPORT, "the device {} was removed",
-                    ibv_get_device_name(id_->verbs->device));
+      throw on_removal();
     case RDMA_CM_EVENT_ADDR_CHANGE:
-      throw Failure(ZAP_ERR_ADDRESS, "its local address moved to another port");
+      throw Failure(ZAP_ERR_ADDRESS, "its local address has moved to another port");
     default:
-      break;
-  }
-}
-
-void Connection::take_cm_events() {
-  if (const auto event = channel_->next_event()) {  // one at a time, as any may end the link
-    on_cm_event(*event);
+      on_setup_event(*event);
   }
 }
 
@@ -251,37 +79,53 @@ void Connection::post() {
 }
 
 void Connection::check_on_peer() {
-  if (++quiet_periods_ >= kPeriodsPerTimeout) {
+  if (const auto fault = path_->pair().take_fault()) {
+    throw Failure(*fault);
+  }
+  if (reads_issued_ > 0 && ++quiet_periods_ >= kPeriodsPerTimeout) {
     throw Failure(ZAP_ERR_TIMEOUT, "the peer went silent (ZAP_PEER_TIMEOUT)");
   }
-  if (quiet_periods_ == 2 && reads_issued_ > 0) {  // the first whole period without a sign
+  if (quiet_periods_ == 2) {
     path_->request_probe();
   }
-  zap_tp_timer(link(), zap_tp_peer_timeout(link()) / kPeriodsPerTimeout + 1);
+  start_period(link());
+}
+
+// A failed completion is often only the symptom, of something that the device can name.
+Failure Connection::explain(const Failure& failure) {
+  if (const auto event = channel_->next_event()) {
+    if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+      return on_removal();
+    }
+    if (event->type == RDMA_CM_EVENT_DISCONNECTED && failure.status() == ZAP_ERR_FLUSH) {
+      return {ZAP_ERR_OK, "the peer closed it"};  // on iWARP, that flushes the queue pair
+    }
+  }
+  if (auto fault = path_->pair().take_fault()) {
+    return *fault;
+  }
+  if (const auto state = name_of(path_->device().port(id_->port_num).state); state != "ACTIVE") {
+    return {ZAP_ERR_ROUTE, "port {} of {} is {}", id_->port_num, path_->device().name(), state};
+  }
+  return failure;
 }
 
 unsigned Connection::progress(int fd, unsigned events) {
-  if (path_ && fd == path_->pair().fd()) {
-    path_->pair().take_signal();
-  } else if (fd == channel_->fd() || (closing_ && fd < 0)) {
-    take_cm_events();
-  }
-  bool moved = false;
   try {
-    moved = poll();
-  } catch (const Failure& failure) {
-    if (failure.status() == ZAP_ERR_FLUSH) {
-      take_cm_events();  // a disconnect may be the reason
+    if (path_ && fd == path_->pair().fd()) {
+      path_->pair().take_signal();
+    } else if (fd == channel_->fd() || (closing_ && fd < 0)) {
+      take_cm_event();
     }
-    throw;
+    const bool moved = poll();
+    quiet_periods_ = moved ? 0 : quiet_periods_;
+    if ((events & ZAP_TP_TIMER) != 0) {
+      check_on_peer();
+    }
+    return moved ? ZAP_TP_MOVED | (path_->has_advanced() ? unsigned{ZAP_TP_ADVANCED} : 0U) : 0U;
+  } catch (const Failure& failure) {
+    throw stage_ == Stage::kOpen ? explain(failure) : failure;
   }
-  if (moved) {
-    quiet_periods_ = 0;
-  }
-  if ((events & ZAP_TP_TIMER) != 0) {
-    check_on_peer();
-  }
-  return moved ? ZAP_TP_MOVED : 0;
 }
 
 unsigned Connection::transmit(zap_op* ops) {
@@ -315,11 +159,15 @@ void Connection::stop() {
     rdma_reject(id_.get(), nullptr, 0);
   } else if (stage_ == Stage::kOpen || stage_ == Stage::kAccepted) {
     rdma_disconnect(id_.get());
+    path_->pair().halt();
   }
   const std::lock_guard lock(admit_mutex_);
   path_.reset();
   id_.reset();
   channel_.reset();
+  if (device_removed_) {
+    release_removed_devices();
+  }
 }
 
 }  // namespace libzap::rdma

@@ -4,18 +4,24 @@
 #include <optional>
 #include <vector>
 
-#include "support/socket_address.hpp"
 #include "transports/plugin.hpp"
 #include "transports/rdma/cm_channel.hpp"
 #include "transports/rdma/data_path.hpp"
+#include "transports/rdma/options.hpp"
 
 namespace libzap::rdma {
 
 // A reliable connection's life, as the connection manager tells it.
+//
+// The queue pair is not handed to librdmacm. This takes it through its states, with the attributes
+// that the connection manager gives, so that it can check their GID and set their traffic class.
 class Connection : public LinkHandler {
  public:
   Connection(zap_link_t link, const SocketAddress& destination, Bytes data);
-  Connection(zap_link_t link, CmId& id, const CmEvent& event, const Handshake& request);
+
+  // It takes `id` only if it does not throw.
+  Connection(zap_link_t link, CmId& id, const CmEvent& event, const Handshake& request,
+             Terms terms);
 
   void answer(bool accept, Bytes data) override;
   void admit(zap_op& op) override;
@@ -28,26 +34,44 @@ class Connection : public LinkHandler {
  private:
   enum class Stage : std::uint8_t { kResolving, kConnecting, kUndecided, kAccepted, kOpen, kOver };
 
-  void take_cm_events();
-  void on_cm_event(const CmEvent& event);
-  void on_rejected(const CmEvent& event);
-  void on_disconnected();
-  void send_request();
+  // connection_setup.cpp
+  bool choose_source(const Options& options);
+  void on_setup_event(const CmEvent& event);
+  void on_resolved();
   void open_data_path();
   rdma_conn_param parameters(Bytes handshake);
+  void send_request();
+  void send_acceptance(Bytes data);
+  void move_to(ibv_qp_state state);
+  void check_route(ibv_ah_attr& route) const;
+  void on_acceptance(const CmEvent& event);
+  void on_rejection(const CmEvent& event);
+
+  // connection.cpp
+  void take_cm_event();
   void on_established(Bytes data);
+  void on_disconnected();
+  Failure on_removal();
   bool poll();
   void post();
   void check_on_peer();
+  [[nodiscard]] Failure explain(const Failure& failure);
 
   Stage stage_;
   bool closing_ = false;
+  bool device_removed_ = false;
   bool waits_to_hear_ = false;
   unsigned quiet_periods_ = 0;
   std::uint8_t features_ = 0;
   std::uint8_t reads_served_ = UINT8_MAX;  // at once: as the peer asks, if the device can
   std::uint8_t reads_issued_ = UINT8_MAX;
+  Terms terms_;
+
+  // The active side's.
   std::vector<unsigned char> request_;
+  SocketAddress destination_;
+  SocketAddress source_;  // none, to let the routing table choose
+  std::string chosen_device_;
 
   std::optional<CmChannel> channel_;
   CmId id_;

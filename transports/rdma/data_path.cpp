@@ -12,10 +12,10 @@ std::uint64_t& local_key(zap_op& op) { return op.scratch[0]; }
 }  // namespace
 
 // The peer starts with LDMS's four credits, so the rest of the window is owed to it from the start.
-DataPath::DataPath(zap_link_t link, rdma_cm_id* id)
+DataPath::DataPath(zap_link_t link, const std::shared_ptr<Device>& device, std::uint8_t port)
     : link_(link),
-      domain_(Domain::for_connection(id->verbs)),
-      pair_(id, *domain_),
+      domain_(Domain::for_connection(device)),
+      pair_(*domain_, port),
       windows_(*domain_),
       sends_(link, pair_),
       owed_(static_cast<std::uint16_t>(pair_.window() - kImpliedCredits)) {}
@@ -27,14 +27,12 @@ void DataPath::admit(zap_op& op) const {
     }
     return;
   }
-  const bool needs_key = op.kind == ZAP_OP_SHARE
-                             ? Windows::reachable(op.map)
-                             : op.length > (op.kind == ZAP_OP_READ ? 0 : pair_.longest_inline());
+  const std::size_t longest_without_key = op.kind == ZAP_OP_READ ? 0 : pair_.longest_inline();
+  const bool needs_key =
+      op.kind == ZAP_OP_SHARE ? Windows::reachable(op.map) : op.length > longest_without_key;
   if (const Pin pin(op.map); pin && needs_key) {
-    using enum Domain::Use;
-    const auto use = op.kind == ZAP_OP_SHARE  ? kShare
-                     : op.kind == ZAP_OP_READ ? kReadTarget
-                                              : kSource;
+    const auto local_use = op.kind == ZAP_OP_READ ? Domain::Use::kReadTarget : Domain::Use::kSource;
+    const auto use = op.kind == ZAP_OP_SHARE ? Domain::Use::kShare : local_use;
     if (const ibv_mr* region = domain_->registration(op.map, use)) {
       local_key(op) = region->lkey;
     }

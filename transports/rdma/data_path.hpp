@@ -10,10 +10,10 @@ namespace libzap::rdma {
 // Moves one connection's operations and messages over its queue pair, under the peer's credits.
 class DataPath : Immovable {
  public:
-  DataPath(zap_link_t link, rdma_cm_id* id);
+  DataPath(zap_link_t link, const std::shared_ptr<Device>& device, std::uint8_t port);
 
   [[nodiscard]] QueuePair& pair() { return pair_; }
-  [[nodiscard]] const ibv_device_attr& limits() const { return domain_->limits(); }
+  [[nodiscard]] Device& device() const { return domain_->device(); }
 
   // Before the first operation.
   void set_features(std::uint8_t features) { features_ = features; }
@@ -30,6 +30,7 @@ class DataPath : Immovable {
   // is reported.
   bool poll(const std::function<void()>& on_first = {});
 
+  bool has_advanced() { return sends_.has_advanced(); }
   [[nodiscard]] bool has_heard() const { return heard_; }
   [[nodiscard]] bool drained() const { return queued_.empty() && sends_.idle(); }
 

@@ -1,7 +1,5 @@
 #include "transports/rdma/domain.hpp"
 
-#include <unistd.h>
-
 #include <map>
 
 #include "support/units.hpp"
@@ -14,15 +12,16 @@ unsigned remote_access(zap_map_t map) {
          ((access & ZAP_ACCESS_WRITE) != 0 ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0U);
 }
 
-std::shared_ptr<Domain> Domain::for_connection(ibv_context* device) {
+std::shared_ptr<Domain> Domain::for_connection(const std::shared_ptr<Device>& device) {
   struct Shared {
     std::mutex mutex;
-    std::map<std::pair<pid_t, ibv_context*>, std::weak_ptr<Domain>> domains;  // not a parent's
+    std::map<const Device*, std::weak_ptr<Domain>> domains;
   };
   static auto* const shared = new Shared();  // I/O threads outlive exit handlers
 
   const std::lock_guard lock(shared->mutex);
-  std::weak_ptr<Domain>& known = shared->domains[{getpid(), device}];
+  std::erase_if(shared->domains, [](const auto& each) { return each.second.expired(); });
+  std::weak_ptr<Domain>& known = shared->domains[device.get()];
   std::shared_ptr<Domain> domain = known.lock();
   if (!domain) {
     domain = std::make_shared<Domain>(device);
@@ -31,17 +30,15 @@ std::shared_ptr<Domain> Domain::for_connection(ibv_context* device) {
   return domain;
 }
 
-Domain::Domain(ibv_context* device) : pd_(ibv_alloc_pd(device)) {
+Domain::Domain(std::shared_ptr<Device> device)
+    : device_(std::move(device)), pd_(ibv_alloc_pd(device_->context())) {
   if (!pd_) {
-    throw device_failure("cannot allocate a protection domain", device);
-  }
-  if (const int error = ibv_query_device(device, &limits_); error != 0) {
-    throw device_failure("cannot read the limits", device, error);
+    throw device_->failure("cannot allocate a protection domain");
   }
   // Type 2A will not do: a queue pair cannot be destroyed until its windows are invalidated. On
   // iWARP a read's target has a remote key, which must not work for other peers.
-  has_windows_ = (limits_.device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B) != 0 &&
-                 limits_.max_mw > 0 && !is_iwarp(device->device);
+  has_windows_ = (device_->limits().device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B) != 0 &&
+                 device_->limits().max_mw > 0 && !device_->is_iwarp();
 }
 
 // One registration serves as many uses as it can without opening the map to more than it must.
@@ -49,7 +46,7 @@ Domain::Use Domain::widen(Use use) const {
   if (has_windows_) {
     return Use::kShare;
   }
-  return use == Use::kReadTarget && !is_iwarp(device()->device) ? Use::kSource : use;
+  return use == Use::kReadTarget && !device_->is_iwarp() ? Use::kSource : use;
 }
 
 const Domain::Registration* Domain::find(zap_map_t map, Use use) const {
@@ -74,16 +71,16 @@ ibv_mr* Domain::registration(zap_map_t map, Use use) {
 std::unique_ptr<Domain::Registration> Domain::register_map(zap_map_t map, Use use) {
   const std::size_t length = zap_map_len(map);
   const std::string what = fmt::format("cannot register {}", format_size(length));
-  const char* name = ibv_get_device_name(device()->device);
-  if (length > limits_.max_mr_size) {
+  const std::string& name = device_->name();
+  if (length > device_->limits().max_mr_size) {
     throw Failure(ZAP_ERR_RESOURCE, "{} on {}: it takes at most {} at once; use several maps", what,
-                  name, format_size(limits_.max_mr_size));
+                  name, format_size(device_->limits().max_mr_size));
   }
   const auto needs = [&](Use each) -> unsigned {
     if (each == Use::kShare) {
       return has_windows_ ? unsigned{IBV_ACCESS_MW_BIND} : remote_access(map);
     }
-    const unsigned on_iwarp = is_iwarp(device()->device) ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0U;
+    const unsigned on_iwarp = device_->is_iwarp() ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0U;
     return each == Use::kReadTarget ? on_iwarp | IBV_ACCESS_LOCAL_WRITE : 0U;
   };
   MemoryRegion region(
@@ -92,7 +89,7 @@ std::unique_ptr<Domain::Registration> Domain::register_map(zap_map_t map, Use us
     return Registration::make(map, std::move(region), owner(widen(use)));
   }
   if (errno != EFAULT) {
-    throw device_failure(what, device());
+    throw device_->failure(what);
   }
   region.reset(ibv_reg_mr(pd(), zap_map_addr(map), length, needs(use)));
   if (!region) {
@@ -106,8 +103,8 @@ MemoryRegion Domain::register_buffers(MutableBytes memory) {
   MemoryRegion region(ibv_reg_mr(pd(), memory.data(), memory.size(), IBV_ACCESS_LOCAL_WRITE));
   if (!region) {
     const int error = errno;
-    throw device_failure(fmt::format("cannot register {} of buffers", format_size(memory.size())),
-                         device(), error);
+    throw device_->failure(fmt::format("cannot register {} of buffers", format_size(memory.size())),
+                           error);
   }
   return region;
 }

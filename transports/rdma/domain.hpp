@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "transports/rdma/attachment.hpp"
-#include "transports/rdma/verbs.hpp"
+#include "transports/rdma/device.hpp"
 
 namespace libzap::rdma {
 
@@ -19,13 +19,11 @@ class Domain : Immovable {
  public:
   enum class Use : std::uint8_t { kSource, kReadTarget, kShare };
 
-  // The caller keeps an identifier on `device` for as long as it keeps the domain.
-  static std::shared_ptr<Domain> for_connection(ibv_context* device);
-  explicit Domain(ibv_context* device);
+  static std::shared_ptr<Domain> for_connection(const std::shared_ptr<Device>& device);
+  explicit Domain(std::shared_ptr<Device> device);
 
-  [[nodiscard]] ibv_context* device() const { return pd_->context; }
+  [[nodiscard]] Device& device() const { return *device_; }
   [[nodiscard]] ibv_pd* pd() const { return pd_.get(); }
-  [[nodiscard]] const ibv_device_attr& limits() const { return limits_; }
   [[nodiscard]] bool has_windows() const { return has_windows_; }
 
   // Registers a pinned map when it is first needed. Null if it is being unmapped. From any thread.
@@ -41,8 +39,8 @@ class Domain : Immovable {
   [[nodiscard]] const Registration* find(zap_map_t map, Use use) const;
   std::unique_ptr<Registration> register_map(zap_map_t map, Use use);
 
+  std::shared_ptr<Device> device_;
   Owned<ibv_pd, ibv_dealloc_pd> pd_;
-  ibv_device_attr limits_{};
   bool has_windows_ = false;
   std::array<char, 3> owners_{};  // an address for each use, by which its hooks are found
 

@@ -1,39 +1,130 @@
 #include "transports/rdma/listener.hpp"
 
+#include <algorithm>
+
 #include "transports/rdma/connection.hpp"
-#include "transports/rdma/devices.hpp"
+#include "transports/rdma/selection.hpp"
+#include "transports/rdma/survey.hpp"
 
 namespace libzap::rdma {
+namespace {
 
-Listener::Listener(zap_link_t link, SocketAddress address) : LinkHandler(link) {
-  constexpr int kBacklog = 1024;
-  require_active_device();
-  id_ = channel_.emplace().new_id();
-  if (int only = 0; address.family() == AF_INET6) {
-    rdma_set_option(id_.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &only, sizeof only);
+constexpr int kBacklog = 1024;
+constexpr unsigned kSurveyPeriodMs = 2000;
+
+}  // namespace
+
+Listener::Listener(zap_link_t link, const SocketAddress& address)
+    : LinkHandler(link), options_(Options::of(link)), address_(address.unmapped()) {
+  const Inventory inventory = survey();
+  channel_.emplace();
+  if (on_every_device()) {
+    require_active_port(inventory);
+    bind(address_, "", {options_.tos});
+  } else {
+    for (const Source& source : listening_sources(inventory, options_.selectors, address_)) {
+      bind(source);
+    }
   }
-  if (rdma_bind_addr(id_.get(), address.get()) != 0 || rdma_listen(id_.get(), kBacklog) != 0) {
-    throw system_failure("");
-  }
-  zap_tp_names(link, rdma_get_local_addr(id_.get()), nullptr);
+  release_removed_devices();
+  zap_tp_timer(link, kSurveyPeriodMs);
+  zap_tp_names(link, address_.get(), nullptr);
   watch(link, channel_->fd(), ZAP_TP_READABLE);
 }
 
-unsigned Listener::progress(int /*fd*/, unsigned /*events*/) {
-  const auto event = channel_->next_event();
-  if (event && event->type == RDMA_CM_EVENT_CONNECT_REQUEST) {
-    on_request(*event);
-  } else if (event && event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
-    throw Failure(ZAP_ERR_TRANSPORT, "its device was removed");
+void Listener::bind(const SocketAddress& address, const std::string& device, Terms terms) {
+  CmId id = channel_->new_id();
+  if (int only = 0; address.family() == AF_INET6 && address.is_wildcard()) {
+    rdma_set_option(id.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &only, sizeof only);
+  }
+  set_tos(id.get(), terms.tos);
+  if (rdma_bind_addr(id.get(), address.with_port(address_.port()).get()) != 0 ||
+      rdma_listen(id.get(), kBacklog) != 0) {
+    throw system_failure("");
+  }
+  if (!device.empty() && device != device_of(id.get())) {
+    throw Failure(ZAP_ERR_PARAMETER, "{} is on several devices, and the kernel takes {}, not {}",
+                  address.host(), device_of(id.get()), device);
+  }
+  address_ = address_.with_port(ntohs(rdma_get_src_port(id.get())));
+  bindings_.push_back({std::move(id), address, device, std::move(terms)});
+}
+
+void Listener::bind(const Source& source) {
+  bind(source.assigned.address, source.port->device, {options_.tos, source.pin, source.gid->index});
+  log(ZAP_LOG_INFO, "listening on {} port {}, GID {} ({}), at {}", source.port->device,
+      source.port->number, source.gid->index, text_of(source.gid->value),
+      source.assigned.address.with_port(address_.port()).text());
+}
+
+// Each selector is taken alone, so that one whose device has gone does not take the rest with it.
+void Listener::follow_changes() {
+  std::string trouble;
+  const auto tolerate = [&](const auto& body) {
+    attempt(body, [&](zap_err_t status, const char* cause) {
+      trouble = cause;
+      return status;
+    });
+  };
+  Inventory inventory;
+  if (tolerate([&] { inventory = survey(); }); !trouble.empty()) {
+    return report(trouble);  // that may be for want of descriptors, so keep what is bound
+  }
+  std::vector<Source> wanted;
+  const std::span<const Selector> selectors = options_.selectors;
+  for (std::size_t index = 0; index < std::max<std::size_t>(selectors.size(), 1); ++index) {
+    tolerate([&] {
+      const auto one = selectors.empty() ? selectors : selectors.subspan(index, 1);
+      std::ranges::copy(listening_sources(inventory, one, address_), std::back_inserter(wanted));
+    });
+  }
+  const auto same = [](const Binding& binding, const Source& source) {
+    return binding.address == source.assigned.address && binding.device == source.port->device;
+  };
+  bindings_.remove_if([&](const Binding& binding) {
+    return std::ranges::none_of(wanted, [&](const Source& each) { return same(binding, each); });
+  });
+  for (const Source& source : wanted) {
+    if (std::ranges::none_of(bindings_, [&](const Binding& each) { return same(each, source); })) {
+      tolerate([&] { bind(source); });
+    }
+  }
+  report(bindings_.empty() ? trouble : "");
+}
+
+void Listener::report(const std::string& trouble) {
+  if (std::exchange(trouble_, trouble) != trouble) {
+    log(ZAP_LOG_WARN, "the listener on rdma:{} is {}{}", address_.text(),
+        trouble.empty() ? "up again" : "down: ", trouble);
+  }
+}
+
+unsigned Listener::progress(int /*fd*/, unsigned events) {
+  if ((events & ZAP_TP_TIMER) != 0) {
+    if (!on_every_device()) {
+      follow_changes();
+    }
+    release_removed_devices();
+    zap_tp_timer(link(), kSurveyPeriodMs);
+  } else if (const auto event = channel_->next_event()) {
+    if (event->type == RDMA_CM_EVENT_CONNECT_REQUEST) {
+      on_request(*event);
+    } else if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL ||
+               event->type == RDMA_CM_EVENT_ADDR_CHANGE) {
+      bindings_.remove_if([&](const Binding& each) { return each.id.get() == event->id; });
+      zap_tp_timer(link(), 0);
+    }
   }
   return 0;
 }
 
 void Listener::on_request(const CmEvent& event) {
   CmId id(event.id);
-  if (const auto request = decode_request(event.data)) {
+  const auto binding = std::ranges::find(bindings_, event.listener,
+                                         [](const Binding& each) { return each.id.get(); });
+  if (const auto request = decode_request(event.data); request && binding != bindings_.end()) {
     admit_peer(link(), [&](zap_link_t peer) {
-      return std::make_unique<Connection>(peer, id, event, *request);
+      return std::make_unique<Connection>(peer, id, event, *request, binding->terms);
     });
   } else {
     log(ZAP_LOG_WARN, "refused {}, which does not speak zap 1.3",
@@ -45,7 +136,7 @@ void Listener::on_request(const CmEvent& event) {
 }
 
 void Listener::stop() {
-  id_.reset();
+  bindings_.clear();
   channel_.reset();
 }
 

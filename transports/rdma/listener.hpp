@@ -1,25 +1,46 @@
 #pragma once
 
+#include <list>
 #include <optional>
 
-#include "support/socket_address.hpp"
 #include "transports/plugin.hpp"
 #include "transports/rdma/cm_channel.hpp"
+#include "transports/rdma/inventory.hpp"
+#include "transports/rdma/options.hpp"
 
 namespace libzap::rdma {
 
+// For every device, it has one wildcard identifier, which the kernel keeps on whatever devices
+// there are. Otherwise it has one for each address chosen, and follows those as they come and go.
 class Listener : public LinkHandler {
  public:
-  Listener(zap_link_t link, SocketAddress address);
+  Listener(zap_link_t link, const SocketAddress& address);
 
   unsigned progress(int fd, unsigned events) override;
   void stop() override;
 
  private:
+  struct Binding {
+    CmId id;
+    SocketAddress address;  // without the port
+    std::string device;
+    Terms terms;
+  };
+
+  [[nodiscard]] bool on_every_device() const {
+    return address_.is_wildcard() && options_.selectors.empty();
+  }
+  void bind(const SocketAddress& address, const std::string& device, Terms terms);
+  void bind(const Source& source);
+  void follow_changes();
+  void report(const std::string& trouble);
   void on_request(const CmEvent& event);
 
+  Options options_;
+  SocketAddress address_;  // with the port that it got
   std::optional<CmChannel> channel_;
-  CmId id_;
+  std::list<Binding> bindings_;
+  std::string trouble_;  // what was last logged
 };
 
 }  // namespace libzap::rdma

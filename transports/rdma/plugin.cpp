@@ -2,8 +2,9 @@
 #include "transports/plugin.hpp"
 
 #include "transports/rdma/connection.hpp"
-#include "transports/rdma/devices.hpp"
+#include "transports/rdma/inspection.hpp"
 #include "transports/rdma/listener.hpp"
+#include "transports/rdma/survey.hpp"
 
 namespace libzap::rdma {
 namespace {
@@ -34,7 +35,11 @@ zap_transport make_table() {
                                           bytes_at(data, data_len));
     });
   };
+  table.options = Options::kNames.data();
   table.link_type = link_type;
+  table.inspect = [](zap_finding_fn_t report, void* context) {
+    return attempt([&] { inspect(report, context); }, zap_tp_error);
+  };
   return table;
 }
 

@@ -17,41 +17,41 @@ unsigned deepest_queue(const ibv_device_attr& limits) {
   return static_cast<unsigned>(std::max(std::min(limits.max_qp_wr, limits.max_cqe / 2), 0));
 }
 
+// The manual promises an errno value, but some providers return -1 and set errno.
+int error_of_post(int result) { return result == -1 ? errno : std::abs(result); }
+
 }  // namespace
 
-QueuePair::QueuePair(rdma_cm_id* id, Domain& domain)
-    : send_depth_(std::min(kDeepestSendQueue, deepest_queue(domain.limits()))),
-      window_(std::clamp(send_depth_, kSpareReceives, kMostReceives) - kSpareReceives) {
+QueuePair::QueuePair(Domain& domain, std::uint8_t port)
+    : device_(domain.device()),
+      send_depth_(std::min(kDeepestSendQueue, deepest_queue(device_.limits()))),
+      window_(std::clamp(send_depth_, kSpareReceives, kMostReceives) - kSpareReceives),
+      longest_transfer_(
+          std::clamp<std::size_t>(device_.port(port).max_msg_sz, kMessageSize, kLongestPiece)) {
   if (window_ < kImpliedCredits) {
     throw Failure(ZAP_ERR_RESOURCE, "the queues of {} hold {} requests, and zap needs {}",
-                  ibv_get_device_name(id->verbs->device), send_depth_,
-                  kImpliedCredits + kSpareReceives);
+                  device_.name(), send_depth_, kImpliedCredits + kSpareReceives);
   }
-  ibv_port_attr port{};
-  if (const int error = ibv_query_port(id->verbs, id->port_num, &port); error != 0) {
-    throw device_failure("cannot read the port's limits", id->verbs, error);
-  }
-  longest_transfer_ = std::clamp<std::size_t>(port.max_msg_sz, kMessageSize, kLongestPiece);
-
   region_ = domain.register_buffers(memory_.reserve((2 * window_ + kSpareReceives) * kMessageSize));
-  create(id, domain);
-
-  std::array<std::uint64_t, kMostReceives> ids{};
-  std::iota(ids.begin(), ids.end(), kReceiveBit);
-  post_receives(std::span(ids).first(window_ + kSpareReceives));
+  create(domain);
 }
 
-void QueuePair::create(rdma_cm_id* id, Domain& domain) {
-  channel_.reset(ibv_create_comp_channel(id->verbs));
+// A fault that is left on record would be taken for that of the next queue at the same address.
+QueuePair::~QueuePair() {
+  attempt([&] { take_fault(); }, zap_tp_error);
+}
+
+void QueuePair::create(Domain& domain) {
+  channel_.reset(ibv_create_comp_channel(device_.context()));
   if (!channel_) {
-    throw device_failure("cannot create a completion channel", id->verbs);
+    throw device_.failure("cannot create a completion channel");
   }
   make_nonblocking(fd());
   const unsigned receives = window_ + kSpareReceives;
-  cq_.reset(ibv_create_cq(id->verbs, static_cast<int>(send_depth_ + receives), nullptr,
+  cq_.reset(ibv_create_cq(device_.context(), static_cast<int>(send_depth_ + receives), nullptr,
                           channel_.get(), 0));
   if (!cq_) {
-    throw device_failure("cannot create a completion queue", id->verbs);
+    throw device_.failure("cannot create a completion queue");
   }
   // No query tells how much a device takes inline, so this asks for less until it agrees.
   for (unsigned inline_size = kWantedInline; !qp_; inline_size /= 2) {
@@ -59,13 +59,24 @@ void QueuePair::create(rdma_cm_id* id, Domain& domain) {
     wanted.send_cq = wanted.recv_cq = cq_.get();
     wanted.cap = {send_depth_, receives, 1, 1, inline_size};
     wanted.qp_type = IBV_QPT_RC;
-    if (rdma_create_qp(id, domain.pd(), &wanted) == 0) {
-      qp_.reset(id);
-      longest_inline_ = std::min(wanted.cap.max_inline_data, kWantedInline);
-    } else if (inline_size == 0) {
-      throw device_failure("cannot create a queue pair", id->verbs);
+    qp_.reset(ibv_create_qp(domain.pd(), &wanted));
+    if (!qp_ && inline_size == 0) {
+      throw device_.failure("cannot create a queue pair");
     }
+    longest_inline_ = std::min(wanted.cap.max_inline_data, kWantedInline);
   }
+}
+
+void QueuePair::halt() {
+  ibv_qp_attr attributes{};
+  attributes.qp_state = IBV_QPS_ERR;
+  ibv_modify_qp(get(), &attributes, IBV_QP_STATE);
+}
+
+void QueuePair::post_all_receives() {
+  std::array<std::uint64_t, kMostReceives> ids{};
+  std::iota(ids.begin(), ids.end(), kReceiveBit);
+  post_receives(std::span(ids).first(window_ + kSpareReceives));
 }
 
 MutableBytes QueuePair::buffer(std::size_t index) const {
@@ -93,24 +104,22 @@ void QueuePair::post_receives(std::span<const std::uint64_t> ids) {
   }
   ibv_recv_wr* refused = nullptr;
   if (const int error = chain == nullptr ? 0 : ibv_post_recv(get(), chain, &refused); error != 0) {
-    throw device_failure("cannot post a receive", qp_->verbs, std::abs(error));
+    throw device_.failure("cannot post a receive", error_of_post(error));
   }
 }
 
 void QueuePair::post_sends(ibv_send_wr* chain) {
   ibv_send_wr* refused = nullptr;
   if (const int error = ibv_post_send(get(), chain, &refused); error != 0) {
-    throw Failure(ZAP_ERR_LOCAL_OPERATION, "{} refused a work request: {}",
-                  ibv_get_device_name(qp_->verbs->device),
-                  describe_errno(error == -1 ? errno : std::abs(error)));
+    throw Failure(ZAP_ERR_LOCAL_OPERATION, "{} refused a work request: {}", device_.name(),
+                  describe_errno(error_of_post(error)));
   }
 }
 
 std::span<ibv_wc> QueuePair::poll(std::span<ibv_wc> room) {
   const int count = ibv_poll_cq(cq_.get(), static_cast<int>(room.size()), room.data());
   if (count < 0) {
-    throw Failure(ZAP_ERR_TRANSPORT, "the completion queue on {} has failed",
-                  ibv_get_device_name(qp_->verbs->device));
+    throw Failure(ZAP_ERR_TRANSPORT, "the completion queue on {} has failed", device_.name());
   }
   return room.first(static_cast<std::size_t>(count));
 }
@@ -118,7 +127,7 @@ std::span<ibv_wc> QueuePair::poll(std::span<ibv_wc> room) {
 void QueuePair::arm() {
   if (!std::exchange(armed_, true)) {
     if (const int error = ibv_req_notify_cq(cq_.get(), 0); error != 0) {
-      throw device_failure("cannot arm the completion queue", qp_->verbs, error);
+      throw device_.failure("cannot arm the completion queue", error);
     }
   }
 }
@@ -130,8 +139,7 @@ void QueuePair::take_signal() {
     ibv_ack_cq_events(cq, 1);
     armed_ = false;
   } else if (errno != EAGAIN && errno != EINTR) {
-    throw Failure(ZAP_ERR_TRANSPORT, "the device {} was removed",
-                  ibv_get_device_name(qp_->verbs->device));
+    throw Failure(ZAP_ERR_TRANSPORT, "the device {} was removed", device_.name());
   }
 }
 

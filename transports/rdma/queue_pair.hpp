@@ -9,7 +9,7 @@
 namespace libzap::rdma {
 
 // A connection's queue pair, its one completion queue and its message buffers, sized to fit the
-// device. Its receives are posted from the start.
+// device.
 class QueuePair : Immovable {
  public:
   // Beyond those that credits cover, for credit updates.
@@ -18,9 +18,10 @@ class QueuePair : Immovable {
   // A receive's identifier is its buffer's index with this bit.
   static constexpr std::uint64_t kReceiveBit = std::uint64_t{1} << 63;
 
-  QueuePair(rdma_cm_id* id, Domain& domain);
+  QueuePair(Domain& domain, std::uint8_t port);
+  ~QueuePair();
 
-  [[nodiscard]] ibv_qp* get() const { return qp_->qp; }
+  [[nodiscard]] ibv_qp* get() const { return qp_.get(); }
   [[nodiscard]] int fd() const { return channel_->fd; }
   [[nodiscard]] unsigned send_depth() const { return send_depth_; }
   [[nodiscard]] unsigned window() const { return window_; }  // in messages, each way
@@ -31,6 +32,7 @@ class QueuePair : Immovable {
   [[nodiscard]] MutableBytes send_buffer(std::uint64_t serial) const;
   [[nodiscard]] std::uint32_t buffer_key() const { return region_->lkey; }
 
+  void post_all_receives();
   void post_receives(std::span<const std::uint64_t> ids);
   void post_sends(ibv_send_wr* chain);
   std::span<ibv_wc> poll(std::span<ibv_wc> room);
@@ -39,10 +41,17 @@ class QueuePair : Immovable {
   void arm();
   void take_signal();
 
+  // What the device has reported about it, or about itself.
+  std::optional<Failure> take_fault() { return device_.take_fault(get(), cq_.get()); }
+
+  // From now on it answers nothing.
+  void halt();
+
  private:
   [[nodiscard]] MutableBytes buffer(std::size_t index) const;
-  void create(rdma_cm_id* id, Domain& domain);
+  void create(Domain& domain);
 
+  Device& device_;
   unsigned send_depth_;
   unsigned window_;
   std::size_t longest_inline_ = 0;
@@ -53,7 +62,7 @@ class QueuePair : Immovable {
   MemoryRegion region_;
   Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
   Owned<ibv_cq, ibv_destroy_cq> cq_;
-  Owned<rdma_cm_id, rdma_destroy_qp> qp_;
+  Owned<ibv_qp, ibv_destroy_qp> qp_;
 };
 
 constexpr unsigned kLargestWindow = 16;

@@ -79,6 +79,7 @@ void SendQueue::on_completion(const ibv_wc& completion) {
   while (retired_ < completion.wr_id + (failed ? 0 : 1)) {
     const Entry& done = entry(retired_++);
     messages_retired_ += done.message ? 1 : 0;
+    advanced_ = advanced_ || done.op != nullptr;
     if (done.op != nullptr && done.last) {
       zap_tp_complete(link_, done.op, ZAP_ERR_OK);
     }

@@ -46,6 +46,9 @@ class SendQueue {
 
   [[nodiscard]] bool idle() const { return added_ == retired_; }
 
+  // Whether a part of an operation has completed since the last call.
+  bool has_advanced() { return std::exchange(advanced_, false); }
+
   // Completes the operations that it stands for. Throws Failure if it is an error.
   void on_completion(const ibv_wc& completion);
 
@@ -65,6 +68,7 @@ class SendQueue {
   std::uint64_t retired_ = 0;
   std::uint64_t messages_added_ = 0;
   std::uint64_t messages_retired_ = 0;
+  bool advanced_ = false;
 };
 
 }  // namespace libzap::rdma

@@ -1,9 +1,6 @@
 #include "transports/rdma/verbs.hpp"
 
 #include <fcntl.h>
-#include <sys/resource.h>
-
-#include "support/units.hpp"
 
 namespace libzap::rdma {
 namespace {
@@ -58,24 +55,13 @@ const char* meaning_of(ibv_wc_status status) {
     case IBV_WC_LOC_LEN_ERR:
       return "the peer sent a message that is too long";
     case IBV_WC_WR_FLUSH_ERR:
-      return "the adapter ended it, as it does when it refuses the peer an access";
+      return "the adapter ended it";
     default:
       return "the adapter failed an operation";
   }
 }
 
 }  // namespace
-
-Failure device_failure(std::string_view what, ibv_context* device, int error) {
-  const char* name = ibv_get_device_name(device->device);
-  rlimit locked{};
-  getrlimit(RLIMIT_MEMLOCK, &locked);
-  if ((error == ENOMEM || error == EPERM) && locked.rlim_cur != RLIM_INFINITY) {
-    return {ZAP_ERR_RESOURCE, "{} on {}: the locked-memory limit is {}; raise it with ulimit -l",
-            what, name, format_size(locked.rlim_cur)};
-  }
-  return {ZAP_ERR_RESOURCE, "{} on {}: {}", what, name, describe_errno(error)};
-}
 
 Failure completion_failure(ibv_wc_status status) {
   return {status_of(status), "{} ({})", meaning_of(status), ibv_wc_status_str(status)};

@@ -26,9 +26,6 @@ inline bool is_iwarp(const ibv_device* device) {
   return device->transport_type == IBV_TRANSPORT_IWARP;
 }
 
-// Why `what` failed on a device. Most shortages there are of locked memory, which it then names.
-Failure device_failure(std::string_view what, ibv_context* device, int error = errno);
-
 // What a failed work request means for the application.
 Failure completion_failure(ibv_wc_status status);
 

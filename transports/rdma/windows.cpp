@@ -11,7 +11,7 @@ void Windows::bind(zap_map_t map, SendQueue::Batch& batch) {
   ibv_mr* region = domain_.registration(map, Domain::Use::kShare);
   Handle handle(ibv_alloc_mw(domain_.pd(), IBV_MW_TYPE_2));
   if (!handle) {
-    throw device_failure("cannot allocate a memory window", domain_.device());
+    throw domain_.device().failure("cannot allocate a memory window");
   }
   const std::uint32_t key = ibv_inc_rkey(handle->rkey);
   auto attachment = Attachment<Handle>::make(map, std::move(handle), nullptr);

@@ -59,7 +59,12 @@ std::vector<unsigned char> encode(const Handshake& handshake) {
     bytes[0] = extended ? kMarker : 0;
     bytes[1] = handshake.features;
     store_be(bytes, 2, static_cast<uint16_t>(handshake.kind));
-    store(bytes, 4, static_cast<uint32_t>(handshake.data.size()));
+    if ((handshake.features & kTrafficClass) != 0) {
+      bytes[4] = static_cast<unsigned char>(handshake.data.size());
+      bytes[5] = handshake.tos;
+    } else {
+      store(bytes, 4, static_cast<uint32_t>(handshake.data.size()));
+    }
   }
   bytes.insert(bytes.end(), handshake.data.begin(), handshake.data.end());
   return bytes;
@@ -79,14 +84,16 @@ std::optional<Handshake> decode_answer(Bytes bytes) {
     return std::nullopt;
   }
   const auto kind = load_be<uint16_t>(bytes, 2);
-  const auto length = load<uint32_t>(bytes, 4);
+  const bool agreed = bytes[0] == kMarker && (bytes[1] & ~kKnownFeatures) == 0;
+  const std::uint8_t features = agreed ? bytes[1] : 0;
+  const bool has_tos = (features & kTrafficClass) != 0;
+  const uint32_t length = has_tos ? bytes[4] : load<uint32_t>(bytes, 4);
   if ((kind != uint16_t(Greeting::kAccept) && kind != uint16_t(Greeting::kReject)) ||
       length > bytes.size() - kAnswerHead) {
     return std::nullopt;
   }
-  const bool agreed = bytes[0] == kMarker && (bytes[1] & ~kKnownFeatures) == 0;
-  return Handshake{static_cast<Greeting>(kind), agreed ? bytes[1] : std::uint8_t{0},
-                   bytes.subspan(kAnswerHead, length)};
+  return Handshake{static_cast<Greeting>(kind), features, bytes.subspan(kAnswerHead, length),
+                   has_tos ? bytes[5] : std::uint8_t{0}};
 }
 
 MutableBytes encode(const Message& message, MutableBytes out) {

@@ -12,7 +12,8 @@ namespace libzap::rdma {
 // Extensions, as bits of the handshake.
 constexpr std::uint8_t kWideLengths = 1;
 constexpr std::uint8_t kEmptyMessages = 2;
-constexpr std::uint8_t kKnownFeatures = kWideLengths | kEmptyMessages;
+constexpr std::uint8_t kTrafficClass = 4;  // in an acceptance: it names one, for both directions
+constexpr std::uint8_t kKnownFeatures = kWideLengths | kEmptyMessages | kTrafficClass;
 
 constexpr std::size_t kMessageSize = 2048;
 constexpr std::size_t kLongestPayload = kMessageSize - 24;
@@ -26,6 +27,7 @@ struct Handshake {
   Greeting kind{};
   std::uint8_t features = 0;
   Bytes data{};
+  std::uint8_t tos = 0;
 };
 
 // How much of the application's data a connection manager carries.

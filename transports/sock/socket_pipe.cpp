@@ -54,13 +54,14 @@ void SocketPipe::want(bool read, bool write) {
   }
 }
 
-bool SocketPipe::finish_output() {
+std::size_t SocketPipe::finish_output() {
   if (!std::exchange(finished_, true)) {
     shutdown(socket_.get(), SHUT_WR);
   }
   int unacknowledged = 0;
   ioctl(socket_.get(), SIOCOUTQ, &unacknowledged);
-  return unacknowledged <= 1;  // the end of the stream counts as one, and may be acknowledged late
+  // The end of the stream counts as one, and may be acknowledged late.
+  return unacknowledged <= 1 ? 0 : static_cast<std::size_t>(unacknowledged - 1);
 }
 
 }  // namespace libzap::sock

@@ -15,7 +15,7 @@ class SocketPipe : public stream::Pipe {
   std::optional<std::size_t> read(std::span<iovec> parts) override;
   std::size_t write(std::span<iovec> parts) override;
   void want(bool read, bool write) override;
-  bool finish_output() override;
+  std::size_t finish_output() override;
 
  private:
   zap_link_t link_;

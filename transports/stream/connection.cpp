@@ -96,7 +96,7 @@ unsigned Connection::progress(int /*fd*/, unsigned events) {
 unsigned Connection::conclude() {
   const bool backlogged = stall_ == Stall::kForReplies && replies_waiting() >= kReplyBacklog;
   pipe_->want(!backlogged, blocked_);
-  return (std::exchange(moved_, false) ? unsigned{ZAP_TP_MOVED} : 0U) |
+  return std::exchange(outcome_, 0) |
          (stall_ != Stall::kNone && !backlogged ? unsigned{ZAP_TP_MORE} : 0U);
 }
 
@@ -109,13 +109,16 @@ void Connection::close() {
 // host has it all. No descriptor signals that.
 void Connection::finish_closing() {
   constexpr unsigned kLongestPollMs = 64;
-  const bool all_written = queued_.empty() && split_ == nullptr && output_.empty();
-  if (all_written && !peer_gone_ && pipe_->finish_output()) {
-    zap_tp_end(link(), ZAP_ERR_OK, "this side closed it");
-  } else {
-    close_poll_ms_ = std::clamp(2 * close_poll_ms_, 1U, kLongestPollMs);
-    zap_tp_timer(link(), close_poll_ms_);
+  if (queued_.empty() && split_ == nullptr && output_.empty() && !peer_gone_) {
+    const std::size_t before = std::exchange(undelivered_, pipe_->finish_output());
+    if (undelivered_ == 0) {
+      LinkHandler::close();
+      return;
+    }
+    outcome_ |= ZAP_TP_LINGERING | (undelivered_ < before ? unsigned{ZAP_TP_ADVANCED} : 0U);
   }
+  close_poll_ms_ = std::clamp(2 * close_poll_ms_, 1U, kLongestPollMs);
+  zap_tp_timer(link(), close_poll_ms_);
 }
 
 void Connection::on_end_of_stream() {

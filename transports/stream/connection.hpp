@@ -71,9 +71,10 @@ class Connection : public LinkHandler {
   Stage stage_ = Stage::kAwaitRequest;
   std::uint32_t features_ = 0;
   std::vector<unsigned char> greeting_;  // until it has been written
-  bool moved_ = false;
+  unsigned outcome_ = 0;                 // of the current call
   bool closing_ = false;
   unsigned close_poll_ms_ = 0;
+  std::size_t undelivered_ = SIZE_MAX;  // as last seen, once all has been written
 
   Output output_;
   bool blocked_ = false;    // the last write was cut short
@@ -84,6 +85,7 @@ class Connection : public LinkHandler {
   OpChain unanswered_;       // reads and writes
   zap_op* split_ = nullptr;  // the last of those, if it has more pieces to ask for
   std::size_t split_at_ = 0;
+  std::uint64_t own_end_ = 0;  // where the last frame of an operation ends in the output
   std::size_t open_requests_ = 0;
   std::uint32_t last_xid_ = 0;
   std::vector<Frame> replies_;  // requests whose responses wait for room

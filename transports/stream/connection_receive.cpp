@@ -42,7 +42,7 @@ void Connection::receive() {
     on_end_of_stream();
     return;
   }
-  moved_ = moved_ || received->total > 0;
+  outcome_ |= received->total > 0 ? unsigned{ZAP_TP_MOVED} : 0U;
   got_ += received->direct;
   parse();
 }
@@ -142,9 +142,10 @@ unsigned char* Connection::destination(Pin& pin) {
   zap_err_t status = ZAP_ERR_OK;
   unsigned char* to = nullptr;
   if (frame_.type == kWriteRequest) {
-    status = !serving() ? ZAP_ERR_REMOTE_MAP
-                        : pin.look_up(link(), frame_.key, frame_.address + got_, wanted_ - got_,
-                                      ZAP_ACCESS_WRITE);
+    // Even if no reply can reach the peer: a later message of its own would imply this write.
+    status = closing_ && !serving() ? ZAP_ERR_REMOTE_MAP
+                                    : pin.look_up(link(), frame_.key, frame_.address + got_,
+                                                  wanted_ - got_, ZAP_ACCESS_WRITE);
     to = pointer_to(frame_.address + got_);
   } else if (frame_.type == kReadResponse) {
     const zap_op& op = *unanswered_.front();
@@ -188,6 +189,7 @@ void Connection::end_response() {
   zap_op* op = unanswered_.front();
   last_answered_xid_ = frame_.xid;
   --open_requests_;
+  outcome_ |= ZAP_TP_ADVANCED;
   if (answer_status_ == ZAP_ERR_OK) {  // LDMS aborts on a status that it does not know
     answer_status_ = frame_.status <= ZAP_ERR_FLUSH ? static_cast<zap_err_t>(frame_.status)
                                                     : ZAP_ERR_REMOTE_OPERATION;

@@ -39,8 +39,11 @@ bool Connection::fill() {
 
 void Connection::write_once() {
   try {
-    const bool wrote = output_.write_to(*pipe_) > 0;
-    moved_ = moved_ || (wrote && blocked_);  // only the peer can have made that room
+    const bool has_own = output_.written() < own_end_;
+    if (output_.write_to(*pipe_) > 0) {
+      outcome_ |= blocked_ ? unsigned{ZAP_TP_MOVED} : 0U;  // only the peer can have made that room
+      outcome_ |= has_own ? unsigned{ZAP_TP_ADVANCED} : 0U;
+    }
   } catch (const Failure& failure) {
     if (failure.status() != ZAP_ERR_NOT_CONNECTED) {
       throw;
@@ -99,7 +102,7 @@ void Connection::add_message(zap_op& op) {
     zap_tp_complete(link(), &op, ZAP_ERR_MAPPING);
     return;
   }
-  end_position(op) = output_.added();
+  end_position(op) = own_end_ = output_.added();
   unwritten_.push(&op);
 }
 
@@ -130,7 +133,7 @@ void Connection::add_request(zap_op& op) {
     unanswered_.push(&op);
   }
   const bool last = offset + piece == op.length;
-  end_position(op) = output_.added();
+  end_position(op) = own_end_ = output_.added();
   split_ = last ? nullptr : &op;
   split_at_ = last ? 0 : offset + piece;
 }

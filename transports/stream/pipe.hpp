@@ -23,8 +23,8 @@ class Pipe : Immovable {
   // Asks for progress() when a read or a write would get somewhere.
   virtual void want(bool read, bool write) = 0;
 
-  // Ends the output, and says whether all of it has reached the peer's host. Repeatable.
-  virtual bool finish_output() = 0;
+  // Ends the output, and says how many bytes have not yet reached the peer's host. Repeatable.
+  virtual std::size_t finish_output() = 0;
 };
 
 }  // namespace libzap::stream

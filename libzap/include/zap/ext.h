@@ -1,4 +1,4 @@
-/* What libzap adds to the interface of LDMS: errors in words, and addresses as text. */
+/* What libzap adds to the interface of LDMS: errors in words, addresses as text, and inspection. */
 #ifndef ZAP_EXT_H
 #define ZAP_EXT_H
 
@@ -36,6 +36,14 @@ zap_err_t zap_connect_addr(zap_ep_t ep, zap_addr_t address, const void* data, si
  * calls the same function again. */
 const char* zap_ep_local_addr(zap_ep_t ep);
 const char* zap_ep_peer_addr(zap_ep_t ep);
+
+/* What this host has, and what is wrong with it: zap_inspect(3) */
+
+/* `fields` holds names and values in turn, and ends in NULL. It lasts until the function returns.
+ */
+typedef void (*zap_finding_fn_t)(const char* kind, const char* const* fields, void* context);
+
+zap_err_t zap_inspect(const char* transport, zap_finding_fn_t report, void* context);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -8,7 +8,7 @@
 #define ZAP_TRANSPORT_H
 
 #include <stdbool.h>
-#include <zap/zap.h>
+#include <zap/ext.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -39,7 +39,9 @@ enum { ZAP_TP_READABLE = 1, ZAP_TP_WRITABLE = 2, ZAP_TP_TIMER = 4 };
 /* Bits of what progress() and transmit() return. */
 enum {
   ZAP_TP_MOVED = 1, /* the peer showed a sign of life */
-  ZAP_TP_MORE = 2   /* input is buffered: deliver the events so far, then call progress() again */
+  ZAP_TP_MORE = 2,  /* input is buffered: deliver the events so far, then call progress() again */
+  ZAP_TP_ADVANCED = 4, /* an operation got further, even if it did not complete */
+  ZAP_TP_LINGERING = 8 /* after close(): all has left this process, but not yet reached the peer */
 };
 
 /* A function that fails returns what zap_tp_error() returned. */
@@ -82,6 +84,9 @@ struct zap_transport {
   void (*destroy)(void* self);
 
   enum zap_link_type (*link_type)(const struct sockaddr* destination, size_t len);
+
+  /* Optional: reports this host's devices and faults, as zap_inspect(3) describes. */
+  zap_err_t (*inspect)(zap_finding_fn_t report, void* context);
 };
 
 /* The one symbol that zap_<name>.so exports. */

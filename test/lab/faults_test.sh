@@ -1,0 +1,145 @@
+# shellcheck shell=bash disable=SC2154
+# Each fault ends in a named error within its deadline, and leaves nothing behind.
+
+server_at=rdma:10.77.1.1:20001
+deadline=4 # seconds
+
+resources() { rdma resource show | tr -s ' \n' ' '; }
+resources_are() { [[ $(resources) == "$1" ]]; }
+has_sent() { (($(packets_sent rxe1) > $1)); }
+has_connections() { (($(rdma resource show qp | grep -c 'RC .*state RTS') == $1)); }
+
+serve_bench() {
+  serve zapctl bench --listen -x "${1:-rdma:*:20001}" --timeout ${deadline}s
+  at_rest=$(on_host1 resources) here_at_rest=$(resources)
+}
+
+serves_again_with_nothing_left() {
+  eventually expect 0 'ops/s' zapctl bench -x $server_at --count 10 >/dev/null
+  eventually on_host1 resources_are "$at_rest"
+  eventually resources_are "$here_at_rest"
+}
+
+# start_load OPTION...: returns once data is moving.
+start_load() {
+  local before
+  before=$(packets_sent rxe1)
+  zapctl bench -x $server_at --seconds 100 --timeout ${deadline}s "$@" &>"$TMPDIR/load" &
+  load=$!
+  afterwards quietly wait $load
+  afterwards quietly kill -KILL $load
+  eventually has_sent $((before + 200))
+}
+
+# The slack is for emulation, and is far below the default deadline.
+load_ends_with() {
+  local status=0 started=$SECONDS
+  wait "$load" || status=$?
+  expect 0 "Error: *$1" cat "$TMPDIR/load"
+  ((status == 3 && SECONDS - started <= deadline + 3))
+}
+
+test_a_closed_port_and_an_unused_address_are_named() {
+  serve_bench
+  expect 3 'Connection refused' zapctl bench -x rdma:10.77.1.1:20009
+  expect 3 'no neighbour entry for 10.77.1.9 on eth1' zapctl bench -x rdma:10.77.1.9:20001
+  serves_again_with_nothing_left
+}
+
+test_a_peer_that_is_killed_mid_transfer_is_noticed_by_either_side() {
+  serve_bench
+  start_load --op write --size 64K --window 4
+  quietly eval "kill -KILL $load; wait $load" || true
+  serves_again_with_nothing_left
+  start_load --op write --size 64K --window 4
+  on_host1 signal_server KILL
+  load_ends_with "the connection with $server_at ended"
+  eventually resources_are "$here_at_rest"
+}
+
+test_a_stopped_peer_fails_only_what_needs_its_cpu() {
+  local reader
+  serve_bench
+  start_load --op read
+  reader=$load
+  start_load --op send --size 2000 --window 64
+  eventually on_host1 has_connections 2
+  on_host1 signal_server STOP
+  load_ends_with 'did not answer within 4 s'
+  expect 3 'did not complete the handshake within 4 s' zapctl bench -x $server_at --timeout 4s
+  eventually has_sent $(($(packets_sent rxe1) + 200))
+  kill "$reader" # it has outlasted the deadline
+  on_host1 signal_server CONT
+  serves_again_with_nothing_left
+}
+
+test_a_link_that_goes_down_is_named_and_its_listener_comes_back() {
+  afterwards on_both restore_rail1
+  serve_bench 'rdma:[fd77:1::1]:20001'
+  local server_at='rdma:[fd77:1::1]:20001'
+  start_load
+  ip link set eth1 down
+  load_ends_with 'port 1 of rxe1 is DOWN'
+  eventually server_said 'stopped answering' # the server had nothing under way
+  restore_rail1
+
+  start_load
+  on_host1 ip link set eth1 down
+  load_ends_with 'stopped answering'
+  eventually server_said 'is down'
+  on_host1 restore_rail1
+  eventually server_said 'is up again'
+  serves_again_with_nothing_left
+}
+
+test_a_deleted_device_is_named_and_is_served_again_when_it_is_back() {
+  local listener
+  afterwards on_both restore_rail1
+  for listener in 'rdma:*:20001' 'rdma:*:20001,dev=rxe1'; do
+    serve_bench "$listener"
+    start_load
+    on_host1 timeout 20 scripts/soft-roce remove eth1 &>/dev/null
+    load_ends_with "the connection with $server_at ended"
+    server_said 'rxe1*removed'
+    on_host1 restore_rail1
+    eventually expect 0 'ops/s' zapctl bench -x $server_at --count 10 >/dev/null
+  done
+  start_load
+  timeout 20 scripts/soft-roce remove eth1 &>/dev/null
+  load_ends_with 'rxe1*removed'
+}
+
+test_a_listener_starts_when_the_first_device_appears() {
+  afterwards on_host1 restore_rail1
+  afterwards quietly on_host1 scripts/soft-roce add eth0
+  quietly on_host1 scripts/soft-roce remove eth0
+  quietly on_host1 scripts/soft-roce remove eth1
+  on_host1 start_in_background zapd -x 'rdma:*:20001' -x 'sock:*:20000'
+  eventually server_said 'has no RDMA device'
+  write_to sock:10.77.0.1:20000
+  quietly on_host1 scripts/soft-roce add eth0
+  eventually server_said 'listening on rdma'
+  verify_at rdma:10.77.0.1:20001
+}
+
+test_a_low_locked_memory_limit_is_named() {
+  serve_bench
+  as_user_with_locked_kib 64
+  expect 1 'locked-memory limit is 64 KiB; raise it with ulimit -l' "${user[@]}" zapctl bench -x $server_at
+  as_user_with_locked_kib 1024
+  expect 1 'cannot register 4 MiB on rxe1: the locked-memory limit is 1 MiB' \
+    "${user[@]}" zapctl bench -x $server_at --size 4M
+  serves_again_with_nothing_left
+}
+
+test_data_verifies_over_a_link_that_loses_one_packet_in_a_hundred() {
+  local op
+  serve env ZAP_HANDSHAKE_TIMEOUT=1m ZAP_PEER_TIMEOUT=5s zapctl bench --listen -x 'rdma:*:20001'
+  afterwards on_both tc qdisc delete dev eth1 root
+  on_both tc qdisc add dev eth1 root netem loss 1%
+  for op in read write send; do
+    ZAP_HANDSHAKE_TIMEOUT=1m ZAP_PEER_TIMEOUT=5s expect 0 '"ops":400,' \
+      zapctl bench -x $server_at --op $op --size 2000 --window 8 --count 400 --json
+  done
+  tc -s qdisc show dev eth1 | grep -q 'dropped [1-9]'
+}

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "support/immovable.hpp"
+#include "transports/rdma/verbs.hpp"
+
+namespace libzap::rdma {
+
+class DeviceList {
+ public:
+  [[nodiscard]] std::span<ibv_device*> all() const {
+    return {list_.get(), list_ ? static_cast<std::size_t>(count_) : 0};
+  }
+
+ private:
+  int count_ = 0;
+  Owned<ibv_device*, ibv_free_device_list> list_{ibv_get_device_list(&count_)};
+};
+
+// An open device, for any thread. It is ours rather than librdmacm's, so that its asynchronous
+// events are ours alone, and so that it closes when its last connection does.
+class Device : Immovable {
+ public:
+  // The one that is open already, if there is one. Throws Failure.
+  static std::shared_ptr<Device> open(const std::string& name);
+  explicit Device(std::string name);
+
+  [[nodiscard]] ibv_context* context() const { return context_.get(); }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const ibv_device_attr& limits() const { return limits_; }
+  [[nodiscard]] bool is_iwarp() const { return rdma::is_iwarp(context_->device); }
+
+  [[nodiscard]] ibv_port_attr port(std::uint8_t number) const;
+  [[nodiscard]] std::vector<ibv_gid_entry> gids() const;
+
+  // Why `what` failed here. Most shortages are of locked memory, which it then names.
+  [[nodiscard]] Failure failure(std::string_view what, int error = errno) const;
+
+  // Takes the device's asynchronous events, and then returns the fault of the device, or that of
+  // one of these queues, which it forgets. It must be called once they have been destroyed, too.
+  std::optional<Failure> take_fault(const void* queue_pair, const void* completion_queue);
+
+  // A failed device stays so, and a new one may take its name.
+  void mark_gone();
+
+ private:
+  void take_events();
+
+  std::string name_;
+  Owned<ibv_context, ibv_close_device> context_;
+  ibv_device_attr limits_{};
+
+  std::mutex mutex_;
+  bool gone_ = false;
+  std::map<const void*, ibv_event_type> faults_;
+};
+
+// As "ACTIVE" or "DOWN".
+std::string name_of(ibv_port_state state);
+
+}  // namespace libzap::rdma
