@@ -77,7 +77,7 @@ void Endpoint::apply_requests(bool running) {
   lock.unlock();
 
   if (closing == Closing::kAbort) {
-    link_->end(phase_ == Phase::kOpen ? ZAP_ERR_OK : ZAP_ERR_CONNECT, "this side closed it");
+    link_->end(phase_ == Phase::kHandshake ? ZAP_ERR_CONNECT : ZAP_ERR_OK, "this side closed it");
   } else if (closing == Closing::kOverflow) {
     link_->end_with(ZAP_ERR_FLUSH, [&] {
       return fmt::format("more than {} was queued for the peer; slow down, or raise ZAP_QUEUE_MAX",

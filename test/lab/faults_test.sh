@@ -4,7 +4,7 @@
 server_at=rdma:10.77.1.1:20001
 deadline=4 # seconds
 
-resources() { rdma resource show | tr -s ' \n' ' '; }
+resources() { rdma resource show | cut -d: -f2- | sort | tr -s ' \n' ' '; }
 resources_are() { [[ $(resources) == "$1" ]]; }
 has_sent() { (($(packets_sent rxe1) > $1)); }
 has_connections() { (($(rdma resource show qp | grep -c 'RC .*state RTS') == $1)); }
@@ -73,23 +73,40 @@ test_a_stopped_peer_fails_only_what_needs_its_cpu() {
   serves_again_with_nothing_left
 }
 
-test_a_link_that_goes_down_is_named_and_its_listener_comes_back() {
-  afterwards on_both restore_rail1
-  serve_bench 'rdma:[fd77:1::1]:20001'
-  local server_at='rdma:[fd77:1::1]:20001'
+# Soft-RoCE's connection manager stays deaf once it has tried to send on a link that is down, as
+# rping shows too. Only a new device mends that.
+renew_rail1() {
+  quietly scripts/soft-roce remove eth1
+  restore_rail1
+}
+
+test_a_link_that_goes_down_is_named_on_both_sides() {
+  afterwards on_both renew_rail1
+  serve_bench
   start_load
   ip link set eth1 down
   load_ends_with 'port 1 of rxe1 is DOWN'
-  eventually server_said 'stopped answering' # the server had nothing under way
-  restore_rail1
+  eventually server_said 'ended: the peer' # though it had nothing under way
+  renew_rail1
+  serves_again_with_nothing_left
 
   start_load
   on_host1 ip link set eth1 down
-  load_ends_with 'stopped answering'
+  load_ends_with 'ended: the peer'
+  eventually server_said 'port 1 of rxe1 is DOWN'
+  on_host1 renew_rail1
+  serves_again_with_nothing_left
+}
+
+test_a_listener_comes_back_after_its_link_has_lost_its_address() {
+  afterwards on_host1 restore_rail1
+  serve zapd -x 'rdma:[fd77:1::1]:20001'
+  write_to 'rdma:[fd77:1::1]:20001'
+  on_host1 ip link set eth1 down
   eventually server_said 'is down'
   on_host1 restore_rail1
   eventually server_said 'is up again'
-  serves_again_with_nothing_left
+  verify_at 'rdma:[fd77:1::1]:20001'
 }
 
 test_a_deleted_device_is_named_and_is_served_again_when_it_is_back() {

@@ -23,10 +23,11 @@ void Connection::on_established(Bytes data) {
 
 // What arrived before the peer left is still delivered.
 void Connection::on_disconnected() {
-  while (poll()) {
-  }
-  if (stage_ != Stage::kOpen) {
+  if (stage_ != Stage::kOpen && stage_ != Stage::kAccepted) {
     throw Failure(ZAP_ERR_CONNECT, "the peer hung up during the handshake");
+  }
+  on_established({});  // only a peer that was connected disconnects
+  while (poll()) {
   }
   zap_tp_end(link(), ZAP_ERR_OK, closing_ ? "this side closed it" : "the peer closed it");
 }
@@ -58,15 +59,17 @@ void Connection::take_cm_event() {
   }
 }
 
-bool Connection::poll() {
-  if (stage_ == Stage::kOpen) {
-    return path_->poll();
+bool Connection::poll() { return stage_ == Stage::kOpen && path_->poll(); }
+
+// A message has overtaken the last step of the handshake. If that step is lost, the message can
+// stand in for it; but not at once, as a disconnect just after rdma_notify() can make the kernel's
+// rdma_destroy_id() take a minute.
+void Connection::on_signal() {
+  constexpr unsigned kPatienceMs = 200;
+  path_->pair().take_signal();
+  if (stage_ == Stage::kAccepted) {
+    zap_tp_timer(link(), kPatienceMs);
   }
-  // A message can overtake the last step of the handshake, and stands in for it if that is lost.
-  return stage_ == Stage::kAccepted && path_->poll([&] {
-    rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
-    on_established({});
-  });
 }
 
 void Connection::post() {
@@ -113,13 +116,15 @@ Failure Connection::explain(const Failure& failure) {
 unsigned Connection::progress(int fd, unsigned events) {
   try {
     if (path_ && fd == path_->pair().fd()) {
-      path_->pair().take_signal();
+      on_signal();
     } else if (fd == channel_->fd() || (closing_ && fd < 0)) {
       take_cm_event();
     }
     const bool moved = poll();
     quiet_periods_ = moved ? 0 : quiet_periods_;
-    if ((events & ZAP_TP_TIMER) != 0) {
+    if ((events & ZAP_TP_TIMER) != 0 && stage_ == Stage::kAccepted) {
+      rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
+    } else if ((events & ZAP_TP_TIMER) != 0) {
       check_on_peer();
     }
     return moved ? ZAP_TP_MOVED | (path_->has_advanced() ? unsigned{ZAP_TP_ADVANCED} : 0U) : 0U;

@@ -52,6 +52,7 @@ class Connection : public LinkHandler {
   void on_established(Bytes data);
   void on_disconnected();
   Failure on_removal();
+  void on_signal();
   bool poll();
   void post();
   void check_on_peer();

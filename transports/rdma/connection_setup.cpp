@@ -251,6 +251,7 @@ void Connection::send_acceptance(Bytes data) {
   path_->set_features(features_);
   move_to(IBV_QPS_RTR);
   move_to(IBV_QPS_RTS);
+  path_->pair().arm();
   rdma_conn_param acceptance = parameters(bytes);
   if (rdma_accept(id_.get(), &acceptance) != 0) {
     throw system_failure("cannot send the acceptance");

@@ -157,12 +157,9 @@ void DataPath::bind_windows() {
   }
 }
 
-bool DataPath::poll(const std::function<void()>& on_first) {
+bool DataPath::poll() {
   std::array<ibv_wc, 32> room;
   const std::span<ibv_wc> completions = pair_.poll(room);
-  if (!completions.empty() && completions.front().status == IBV_WC_SUCCESS && on_first) {
-    on_first();
-  }
   std::array<std::uint64_t, room.size()> spent;
   std::size_t spent_count = 0;
   for (const ibv_wc& completion : completions) {

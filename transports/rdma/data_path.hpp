@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "transports/rdma/send_queue.hpp"
 #include "transports/rdma/windows.hpp"
 
@@ -26,9 +24,8 @@ class DataPath : Immovable {
   void send_first() { must_speak_ = true; }
   void post();
 
-  // Takes in some completions, and says whether there were any. `on_first` runs before any message
-  // is reported.
-  bool poll(const std::function<void()>& on_first = {});
+  // Takes in some completions, and says whether there were any.
+  bool poll();
 
   bool has_advanced() { return sends_.has_advanced(); }
   [[nodiscard]] bool has_heard() const { return heard_; }

@@ -57,6 +57,14 @@ void Listener::bind(const Source& source) {
       source.assigned.address.with_port(address_.port()).text());
 }
 
+// A GID lags its address, and a new IPv6 address cannot be bound at once, so a change counts twice.
+bool Listener::may_have_changed() {
+  std::string now;
+  attempt([&] { now = fingerprint(); }, zap_tp_error);
+  const bool changed = std::exchange(seen_, now) != now;
+  return std::exchange(just_changed_, changed) || changed || !trouble_.empty();
+}
+
 // Each selector is taken alone, so that one whose device has gone does not take the rest with it.
 void Listener::follow_changes() {
   std::string trouble;
@@ -101,7 +109,7 @@ void Listener::report(const std::string& trouble) {
 
 unsigned Listener::progress(int /*fd*/, unsigned events) {
   if ((events & ZAP_TP_TIMER) != 0) {
-    if (!on_every_device()) {
+    if (!on_every_device() && may_have_changed()) {
       follow_changes();
     }
     release_removed_devices();
@@ -112,6 +120,7 @@ unsigned Listener::progress(int /*fd*/, unsigned events) {
     } else if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL ||
                event->type == RDMA_CM_EVENT_ADDR_CHANGE) {
       bindings_.remove_if([&](const Binding& each) { return each.id.get() == event->id; });
+      seen_.clear();
       zap_tp_timer(link(), 0);
     }
   }

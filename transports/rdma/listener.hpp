@@ -32,6 +32,7 @@ class Listener : public LinkHandler {
   }
   void bind(const SocketAddress& address, const std::string& device, Terms terms);
   void bind(const Source& source);
+  bool may_have_changed();
   void follow_changes();
   void report(const std::string& trouble);
   void on_request(const CmEvent& event);
@@ -40,6 +41,8 @@ class Listener : public LinkHandler {
   SocketAddress address_;  // with the port that it got
   std::optional<CmChannel> channel_;
   std::list<Binding> bindings_;
+  std::string seen_;  // the host's fingerprint
+  bool just_changed_ = false;
   std::string trouble_;  // what was last logged
 };
 

@@ -30,14 +30,18 @@ unsigned prefix_bits(const SocketAddress& mask) {
   return static_cast<unsigned>(count);
 }
 
-std::vector<Interface> survey_interfaces() {
+Owned<ifaddrs, freeifaddrs> interface_list() {
   ifaddrs* list = nullptr;
   if (getifaddrs(&list) != 0) {
     throw system_failure("cannot list the network interfaces");
   }
-  const Owned<ifaddrs, freeifaddrs> owner(list);
+  return Owned<ifaddrs, freeifaddrs>(list);
+}
+
+std::vector<Interface> survey_interfaces() {
+  const auto list = interface_list();
   std::vector<Interface> interfaces;
-  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
+  for (const ifaddrs* entry = list.get(); entry != nullptr; entry = entry->ifa_next) {
     const std::string_view label = entry->ifa_name;
     const std::string name(label.substr(0, label.find(':')));  // an alias is no interface
     auto interface = std::ranges::find(interfaces, name, &Interface::name);
@@ -130,6 +134,20 @@ Inventory survey() {
     throw Failure(ZAP_ERR_NOT_SUPPORTED, "{}", failure);
   }
   return inventory;
+}
+
+std::string fingerprint() {
+  std::string text;
+  const DeviceList devices;
+  for (ibv_device* device : devices.all()) {
+    text += fmt::format("{} {} ", ibv_get_device_name(device), ibv_get_device_index(device));
+  }
+  const auto list = interface_list();
+  for (const ifaddrs* entry = list.get(); entry != nullptr; entry = entry->ifa_next) {
+    text += fmt::format("{} {} {} ", entry->ifa_name, entry->ifa_flags,
+                        SocketAddress::of(entry->ifa_addr).host());
+  }
+  return text;
 }
 
 // Connecting a datagram socket sends nothing.

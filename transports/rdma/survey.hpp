@@ -9,6 +9,10 @@ namespace libzap::rdma {
 void require_device();
 Inventory survey();
 
+// Text that changes with the devices, or with the interfaces' states and addresses. It is much
+// cheaper than a survey, which opens every device.
+std::string fingerprint();
+
 // The local address that the routing table picks for `destination`, or none.
 SocketAddress routed_source(const SocketAddress& destination);
 
