@@ -86,6 +86,8 @@ zap_err_t zap_tp_lookup(zap_link_t link, uint32_t key, uint64_t address, uint64_
 
 unsigned zap_tp_map_access(zap_map_t map) { return map_of(map).access(); }
 
+uint64_t zap_tp_longest_map() { return libzap::Map::longest_shareable(); }
+
 bool zap_tp_pin(zap_map_t map) { return map_of(map).pin(); }
 
 void zap_tp_unpin(zap_map_t map) { map_of(map).unpin(); }

@@ -1,5 +1,8 @@
 #include "libzap/core/map.hpp"
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <memory>
 #include <thread>
 
@@ -12,6 +15,16 @@ namespace {
 constexpr unsigned kAllAccess = unsigned{ZAP_ACCESS_READ} | unsigned{ZAP_ACCESS_WRITE};
 
 std::atomic<std::uint64_t> next_serial = 1;
+
+// How many local maps with rights there are, by the power of two that their length rounds up to.
+std::array<std::atomic<std::int64_t>, 64> shareable;
+
+void count(const Map& map, int change) {
+  if (map.endpoint() == nullptr && map.access() != 0 && map.length() > 0) {
+    shareable[std::min<std::size_t>(std::bit_width(map.length() - 1), shareable.size() - 1)] +=
+        change;
+  }
+}
 
 // A hook's reserved words hold the next hook, and the pointer that leads to this one.
 
@@ -42,7 +55,17 @@ void remove_and_run(zap_hook* hook) {
 }  // namespace
 
 Map::Map(std::uint64_t address, std::uint64_t length, unsigned access)
-    : address_(address), length_(length), key_(next_serial++), access_(access & kAllAccess) {}
+    : address_(address), length_(length), key_(next_serial++), access_(access & kAllAccess) {
+  count(*this, 1);
+}
+
+std::uint64_t Map::longest_shareable() {
+  std::uint64_t longest = 0;
+  for (std::size_t bits = 0; bits < shareable.size(); ++bits) {
+    longest = shareable[bits] > 0 ? std::uint64_t{1} << bits : longest;
+  }
+  return longest;
+}
 
 Map::Map(const zap_notice& rendezvous, Endpoint& endpoint)
     : address_(rendezvous.map_address),
@@ -69,6 +92,7 @@ void Map::drop_user() {
   if (users_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
     leave_parent();
     revoke();
+    count(*this, -1);
     release();
   }
 }

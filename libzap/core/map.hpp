@@ -25,6 +25,8 @@ class Map : public zap_map, Immovable {
   Map(std::uint64_t address, std::uint64_t length, unsigned access);
   Map(const zap_notice& rendezvous, Endpoint& endpoint);
 
+  static std::uint64_t longest_shareable();  // as zap_tp_longest_map()
+
   [[nodiscard]] std::uint64_t address() const { return address_; }
   [[nodiscard]] std::uint64_t length() const { return length_; }
   [[nodiscard]] unsigned access() const { return access_; }

@@ -117,7 +117,7 @@ TEST_P(Conformance, APortIsBusyUntilItsListenerIsFreed) {
   {
     const Listener first(address());
     taken = first.address();
-    EXPECT_THAT([&] { Listener second(taken); },
+    EXPECT_THAT([&] { const Listener second(taken); },
                 testing::ThrowsMessage<std::runtime_error>(
                     HasSubstr("ZAP_ERR_BUSY: cannot listen on " + taken)));
   }

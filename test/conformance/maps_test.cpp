@@ -17,8 +17,7 @@ TEST_P(Conformance, WritesAndReadsOfEverySizeMoveExactlyTheirBytes) {
     must(remote.read(target, 2));
     ASSERT_EQ(pair.active->next(ZAP_EVENT_WRITE_COMPLETE).status, ZAP_ERR_OK);
     ASSERT_EQ(pair.active->next(ZAP_EVENT_READ_COMPLETE).status, ZAP_ERR_OK);
-    const std::string edge(3, 0);
-    EXPECT_TRUE(theirs.view() == edge + noise(size, size) + edge) << size;
+    EXPECT_TRUE(theirs.view() == noise(size, size).insert(0, 3, '\0').append(3, '\0')) << size;
     EXPECT_TRUE(target.view() == theirs.view().substr(2, size + 2)) << size;
     EXPECT_EQ(pair.passive->waiting(), 0U);
   }

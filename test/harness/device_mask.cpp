@@ -5,11 +5,13 @@
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 
+#include <map>
 #include <mutex>
 #include <span>
 
 #if ZAP_HAVE_RDMA
 #include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
 #endif
 
 namespace libzap::test {
@@ -45,6 +47,28 @@ namespace {
 std::atomic<decltype(ibv_context_ops::post_send)> real_post_send;
 std::atomic<decltype(verbs_context::query_port)> real_query_port;
 std::atomic<ibv_qp*> newest_queue_pair;
+
+// The plugin makes a queue pair and then connects or accepts with it, on one thread.
+thread_local ibv_qp* this_threads_queue_pair;
+std::map<const rdma_cm_id*, ibv_qp*> queue_pairs;
+
+void remember_queue_pair(const rdma_cm_id* id) {
+  const std::lock_guard lock(mutex);
+  queue_pairs[id] = id->qp == nullptr && current.iwarp ? this_threads_queue_pair : nullptr;
+}
+
+ibv_qp* iwarp_queue_pair(const rdma_cm_id* id) {
+  const std::lock_guard lock(mutex);
+  return current.iwarp ? queue_pairs[id] : nullptr;
+}
+
+void move_as_the_kernel_would(rdma_cm_id* id, ibv_qp* qp, ibv_qp_state state) {
+  ibv_qp_attr attributes{};
+  attributes.qp_state = state;
+  int mask = IBV_QP_STATE;
+  EXPECT_TRUE(state == IBV_QPS_ERR || rdma_init_qp_attr(id, &attributes, &mask) == 0);
+  EXPECT_EQ(ibv_modify_qp(qp, &attributes, mask), 0);
+}
 
 void set_limits(const DeviceMask::Limits& limits) {
   const std::lock_guard lock(mutex);
@@ -83,6 +107,9 @@ int post_send(ibv_qp* qp, ibv_send_wr* chain, ibv_send_wr** refused) {
       real_post_send.load()(qp, chain, refused);
       *refused = rest;
       return ENOMEM;
+    }
+    if (request.opcode == IBV_WR_BIND_MW && request.bind_mw.bind_info.length > 1UL << 31) {
+      return EOPNOTSUPP;  // as mlx5 does
     }
     DeviceMask::signalled += (request.send_flags & IBV_SEND_SIGNALED) != 0 ? 1 : 0;
     EXPECT_TRUE(limits.inline_data || (request.send_flags & IBV_SEND_INLINE) == 0);
@@ -132,7 +159,7 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
     errno = EINVAL;
     return nullptr;
   }
-  ibv_qp* qp = newest_queue_pair = REAL(ibv_create_qp)(pd, qp_init_attr);
+  ibv_qp* qp = newest_queue_pair = this_threads_queue_pair = REAL(ibv_create_qp)(pd, qp_init_attr);
   qp_init_attr->cap = wanted;  // the real device rounds up
   return qp;
 }
@@ -180,6 +207,32 @@ void ibv_ack_async_event(ibv_async_event* event) {
   if (event->event_type != IBV_EVENT_QP_FATAL) {
     REAL(ibv_ack_async_event)(event);
   }
+}
+
+int rdma_connect(rdma_cm_id* id, rdma_conn_param* conn_param) {
+  remember_queue_pair(id);
+  return REAL(rdma_connect)(id, conn_param);
+}
+
+int rdma_accept(rdma_cm_id* id, rdma_conn_param* conn_param) {
+  remember_queue_pair(id);
+  return REAL(rdma_accept)(id, conn_param);
+}
+
+// On iWARP the kernel readies the active side's queue pair itself, and flushes it at a disconnect.
+int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
+  const int result = REAL(rdma_get_cm_event)(channel, event);
+  ibv_qp* qp = result == 0 ? iwarp_queue_pair((*event)->id) : nullptr;
+  if (qp != nullptr && (*event)->event == RDMA_CM_EVENT_CONNECT_RESPONSE) {
+    for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
+      move_as_the_kernel_would((*event)->id, qp, state);
+    }
+    rdma_establish((*event)->id);
+    (*event)->event = RDMA_CM_EVENT_ESTABLISHED;
+  } else if (qp != nullptr && (*event)->event == RDMA_CM_EVENT_DISCONNECTED) {
+    move_as_the_kernel_would((*event)->id, qp, IBV_QPS_ERR);
+  }
+  return result;
 }
 
 }  // extern "C"

@@ -43,6 +43,10 @@ test_the_doctor_names_a_low_locked_memory_limit() {
   diagnoses 'locked-memory limit is 64 KiB' 'ulimit -l' "${user[@]}" zapctl doctor
 }
 
+test_the_doctor_names_a_selector_that_matches_nothing() {
+  ZAP_RDMA_DEVICE=nosuch0 diagnoses "'nosuch0'" ZAP_RDMA_DEVICE zapctl doctor
+}
+
 set_ipv6_disabled() { echo "$1" >/proc/sys/net/ipv6/conf/eth1/disable_ipv6; }
 
 test_the_doctor_names_a_link_local_gid_without_ipv6() {

@@ -34,6 +34,7 @@ start_load() {
 # The slack is for emulation, and is far below the default deadline.
 load_ends_with() {
   local status=0 started=$SECONDS
+  timeout 30 tail --pid="$load" -s 0.1 -f /dev/null
   wait "$load" || status=$?
   expect 0 "Error: *$1" cat "$TMPDIR/load"
   ((status == 3 && SECONDS - started <= deadline + 3))
@@ -98,6 +99,16 @@ test_a_link_that_goes_down_is_named_on_both_sides() {
   serves_again_with_nothing_left
 }
 
+test_a_connection_survives_a_second_in_which_nothing_gets_through() {
+  local deadline=10
+  serve_bench
+  start_load
+  tc qdisc add dev eth1 root netem loss 100%
+  pause 1
+  tc qdisc delete dev eth1 root
+  eventually has_sent $(($(packets_sent rxe1) + 200))
+}
+
 test_a_listener_comes_back_after_its_link_has_lost_its_address() {
   afterwards on_host1 restore_rail1
   serve zapd -x 'rdma:[fd77:1::1]:20001'
@@ -119,7 +130,7 @@ test_a_deleted_device_is_named_and_is_served_again_when_it_is_back() {
     load_ends_with "the connection with $server_at ended"
     server_said 'rxe1*removed'
     on_host1 restore_rail1
-    eventually expect 0 'ops/s' zapctl bench -x $server_at --count 10 >/dev/null
+    serves_again_with_nothing_left
   done
   start_load
   timeout 20 scripts/soft-roce remove eth1 &>/dev/null

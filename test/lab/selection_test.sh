@@ -31,11 +31,10 @@ test_a_link_with_only_ipv6_works() {
 }
 
 test_each_kind_of_selector_carries_the_traffic_as_asked() {
-  local gid
+  local gid selector
   serve zapd -x 'rdma:*:20001'
   write_to rdma:10.77.0.1:20001
-  through rxe1 verify_at rdma:10.77.1.1:20001,dev=rxe1
-  through rxe1 verify_at rdma:10.77.1.1:20001,dev=10.77.1.2
+  through rxe1 verify_at 'rdma:[fe80::1]:20001,dev=rxe1'
   through rxe1 verify_at 'rdma:[fe80::1]:20001,dev=fe80::2%eth1'
   ZAP_RDMA_DEVICE=rxe1 through rxe1 verify_at 'rdma:[fe80::1]:20001,dev='
   ZAP_RDMA_DEVICE=rxe1 through rxe0 verify_at 'rdma:[fe80::1]:20001,dev=rxe0'
@@ -43,8 +42,23 @@ test_each_kind_of_selector_carries_the_traffic_as_asked() {
   afterwards ip address delete 10.77.1.22/24 dev eth1
   ip address add 10.77.1.22/24 dev eth1
   gid=$(gid_index rxe1 ::ffff:10.77.1.22)
-  ZAP_LOG=info through rxe1 expect 0 "through rxe1 port 1, GID $gid (::ffff:10.77.1.22)*verified" \
-    zapd -m reader -x "rdma:10.77.1.1:20001,dev=rxe1:1:$gid"
+  for selector in 10.77.1.22 "rxe1:1:$gid"; do # the routing table would pick 10.77.1.2
+    ZAP_LOG=info through rxe1 expect 0 "through rxe1 port 1, GID $gid (::ffff:10.77.1.22)*verified" \
+      zapd -m reader -x "rdma:10.77.1.1:20001,dev=$selector"
+  done
+}
+
+set_probes() { echo "$1" >/proc/sys/net/ipv6/conf/eth1/dad_transmits; }
+
+test_a_listener_takes_an_ipv6_address_once_it_is_no_longer_tentative() {
+  afterwards on_host1 set_probes 1
+  afterwards on_host1 ip address delete fd77:1::99/64 dev eth1
+  on_host1 set_probes 5
+  on_host1 ip address add fd77:1::99/64 dev eth1
+  serve zapd -x 'rdma:*:20001,dev=rxe1'
+  write_to 'rdma:[fd77:1::1]:20001'
+  eventually server_said 'down in part: fd77:1::99*up again'
+  verify_at 'rdma:[fd77:1::99]:20001'
 }
 
 test_listeners_keep_to_their_devices_and_can_share_a_port() {

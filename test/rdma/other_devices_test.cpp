@@ -122,6 +122,22 @@ TEST_F(RdmaOtherDevices, OnIwarpAReadsTargetIsWritableButNotThroughASharedKey) {
       ZAP_LINK_RDMA_IW);
 }
 
+TEST_F(RdmaOtherDevices, OnIwarpAnOrderlyCloseIsNoError) {
+  const DeviceMask mask({.iwarp = true});
+  const Pair pair(listener());
+  must(pair.passive->send("last words"));
+  must(zap_close(pair.passive->ep()));
+  EXPECT_EQ(pair.active->next(ZAP_EVENT_RECV_COMPLETE).data, "last words");
+  EXPECT_EQ(pair.active->next(ZAP_EVENT_DISCONNECTED).status, ZAP_ERR_OK);
+}
+
+TEST_F(RdmaOtherDevices, AMapTooLongForAWindowIsRefusedOnAnEarlierConnection) {
+  const Pair pair(listener());
+  const Memory huge((std::size_t{1} << 31) + 1);
+  EXPECT_EQ(zap_share(pair.active->ep(), huge.map(), nullptr, 0), ZAP_ERR_NOT_SUPPORTED);
+  EXPECT_THAT(zap_last_error(), HasSubstr("map it first"));
+}
+
 TEST_F(RdmaOtherDevices, OnIwarpTheActiveSideSendsFirst) {
   const DeviceMask mask({.iwarp = true, .queue_depth = 6});  // so that no credits are owed
   RdmaScript caller;

@@ -140,6 +140,10 @@ TEST(Selection, ASelectorThatIsMalformedOrMatchesNothingIsQuoted) {
 
 TEST(Selection, APortThatIsNotActiveIsSomethingToWaitFor) {
   EXPECT_THAT([] { listen({"idle0"}, ip("::")); }, fails(ZAP_ERR_NOT_SUPPORTED, "idle0 is INIT"));
+  Inventory down = host();
+  down.ports.front().state = "DOWN";
+  EXPECT_THAT([&] { listening_sources(down, parse({"10.0.0.1"}), ip("::")); },
+              fails(ZAP_ERR_NOT_SUPPORTED, "port 1 of mlx5_0 is DOWN"));
 }
 
 }  // namespace

@@ -83,10 +83,11 @@ void run(std::chrono::milliseconds length) {
 }  // namespace libzap
 
 int main(int argc, char** argv) {
-  const auto run = [&] { libzap::run(libzap::parse_duration(argc == 2 ? argv[1] : "1s")); };
-  const auto report = [](zap_err_t status, const char* cause) {
-    std::fprintf(stderr, "Error: %s\n", cause);
-    return status;
-  };
-  return libzap::attempt(run, report) == ZAP_ERR_OK ? 0 : 1;
+  try {
+    libzap::run(libzap::parse_duration(argc == 2 ? argv[1] : "1s"));
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "Error: %s\n", error.what());
+    return 1;
+  }
 }

@@ -17,7 +17,7 @@ class Budget {
   class Share : Immovable {
    public:
     Share(Budget& budget, std::uint64_t size) : budget_(budget), size_(size) {
-      if ((budget_.used_ += size_) > budget_.limit_) {
+      if (budget_.used_.fetch_add(size_) + size_ > budget_.limit_) {
         budget_.used_ -= size_;
         throw Failure(ZAP_ERR_RESOURCE, "its clients would take over {} of the server's memory",
                       format_size(budget_.limit_));

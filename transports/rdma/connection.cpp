@@ -1,6 +1,10 @@
 // An established connection, and its end.
 #include "transports/rdma/connection.hpp"
 
+#include <bit>
+
+#include "transports/rdma/inventory.hpp"
+
 namespace libzap::rdma {
 namespace {
 
@@ -16,6 +20,10 @@ void start_period(zap_link_t link) {
 void Connection::on_established(Bytes data) {
   if (std::exchange(stage_, Stage::kOpen) != Stage::kOpen) {
     request_ = {};
+    log(ZAP_LOG_INFO, "{} is reached through {} port {}, GID {} ({})",
+        SocketAddress::of(rdma_get_peer_addr(id_.get())).text(), path_->device().name(),
+        id_->port_num, terms_.gid,
+        text_of(std::bit_cast<in6_addr>(id_->route.addr.addr.ibaddr.sgid)));
     start_period(link());
     notify(link(), ZAP_EVENT_CONNECTED, data);
   }
@@ -26,6 +34,7 @@ void Connection::on_disconnected() {
   if (stage_ != Stage::kOpen && stage_ != Stage::kAccepted) {
     throw Failure(ZAP_ERR_CONNECT, "the peer hung up during the handshake");
   }
+  peer_left_ = true;
   on_established({});  // only a peer that was connected disconnects
   while (poll()) {
   }
@@ -96,16 +105,16 @@ void Connection::check_on_peer() {
 
 // A failed completion is often only the symptom, of something that the device can name.
 Failure Connection::explain(const Failure& failure) {
-  if (const auto event = channel_->next_event()) {
-    if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
-      return on_removal();
-    }
-    if (event->type == RDMA_CM_EVENT_DISCONNECTED && failure.status() == ZAP_ERR_FLUSH) {
-      return {ZAP_ERR_OK, "the peer closed it"};  // on iWARP, that flushes the queue pair
-    }
+  const auto event = channel_->next_event();
+  if (event && event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+    return on_removal();
   }
   if (auto fault = path_->pair().take_fault()) {
     return *fault;
+  }
+  // On iWARP a peer's close flushes the queue pair, before or after the event that tells of it.
+  if (failure.status() == ZAP_ERR_FLUSH && (peer_left_ || path_->device().is_iwarp())) {
+    return {ZAP_ERR_OK, "the peer closed it"};
   }
   if (const auto state = name_of(path_->device().port(id_->port_num).state); state != "ACTIVE") {
     return {ZAP_ERR_ROUTE, "port {} of {} is {}", id_->port_num, path_->device().name(), state};
@@ -120,14 +129,20 @@ unsigned Connection::progress(int fd, unsigned events) {
     } else if (fd == channel_->fd() || (closing_ && fd < 0)) {
       take_cm_event();
     }
-    const bool moved = poll();
-    quiet_periods_ = moved ? 0 : quiet_periods_;
+    unsigned outcome = 0;
+    if (poll()) {
+      quiet_periods_ = 0;
+      outcome = path_->take_outcome();
+      if (outcome == 0) {  // the core will not call transmit() for that
+        post();
+      }
+    }
     if ((events & ZAP_TP_TIMER) != 0 && stage_ == Stage::kAccepted) {
       rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
     } else if ((events & ZAP_TP_TIMER) != 0) {
       check_on_peer();
     }
-    return moved ? ZAP_TP_MOVED | (path_->has_advanced() ? unsigned{ZAP_TP_ADVANCED} : 0U) : 0U;
+    return outcome;
   } catch (const Failure& failure) {
     throw stage_ == Stage::kOpen ? explain(failure) : failure;
   }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <memory>
 #include <mutex>
-#include <optional>
 #include <vector>
 
 #include "transports/plugin.hpp"
@@ -60,6 +60,7 @@ class Connection : public LinkHandler {
 
   Stage stage_;
   bool closing_ = false;
+  bool peer_left_ = false;
   bool device_removed_ = false;
   bool waits_to_hear_ = false;
   unsigned quiet_periods_ = 0;
@@ -74,7 +75,7 @@ class Connection : public LinkHandler {
   SocketAddress source_;  // none, to let the routing table choose
   std::string chosen_device_;
 
-  std::optional<CmChannel> channel_;
+  std::unique_ptr<CmChannel> channel_;
   CmId id_;
   std::mutex admit_mutex_;  // keeps path_ for admit(), which may run beside stop()
   std::unique_ptr<DataPath> path_;

@@ -51,7 +51,8 @@ Connection::Connection(zap_link_t link, const SocketAddress& destination, Bytes 
              chosen ? choose_source(options) : reached_by_iwarp(destination_));
   request_ = encode(Handshake{Greeting::kConnect, kKnownFeatures, data});
 
-  id_ = channel_.emplace().new_id();
+  channel_ = std::make_unique<CmChannel>();
+  id_ = channel_->new_id();
   set_tos(id_.get(), terms_.tos);
   if (rdma_resolve_addr(id_.get(), chosen ? source_.get() : nullptr, destination_.get(),
                         kResolveMs) != 0) {
@@ -86,7 +87,8 @@ Connection::Connection(zap_link_t link, CmId& id, const CmEvent& event, const Ha
       reads_served_(event.responder_resources),
       reads_issued_(event.initiator_depth),
       terms_(std::move(terms)) {
-  watch(link, channel_.emplace().fd(), ZAP_TP_READABLE);
+  channel_ = std::make_unique<CmChannel>();
+  watch(link, channel_->fd(), ZAP_TP_READABLE);
   channel_->adopt(id.get());
   id_ = std::move(id);
   zap_tp_names(link, rdma_get_local_addr(id_.get()), rdma_get_peer_addr(id_.get()));
@@ -159,7 +161,6 @@ rdma_conn_param Connection::parameters(Bytes handshake) {
 }
 
 void Connection::check_route(ibv_ah_attr& route) const {
-  const std::string& device = path_->device().name();
   if (!terms_.pin.empty() && route.grh.sgid_index != terms_.gid) {
     throw Failure(ZAP_ERR_PARAMETER,
                   "cannot keep to '{}': GID {} was taken, as default_roce_mode in "
@@ -167,9 +168,6 @@ void Connection::check_route(ibv_ah_attr& route) const {
                   terms_.pin, route.grh.sgid_index);
   }
   route.grh.traffic_class = terms_.tos.value_or(route.grh.traffic_class);
-  log(ZAP_LOG_INFO, "{} is reached through {} port {}, GID {} ({})",
-      SocketAddress::of(rdma_get_peer_addr(id_.get())).text(), device, id_->port_num,
-      route.grh.sgid_index, text_of(std::bit_cast<in6_addr>(id_->route.addr.addr.ibaddr.sgid)));
 }
 
 void Connection::move_to(ibv_qp_state state) {
@@ -181,6 +179,7 @@ void Connection::move_to(ibv_qp_state state) {
   }
   if ((mask & IBV_QP_AV) != 0) {
     check_route(attributes.ah_attr);
+    terms_.gid = attributes.ah_attr.grh.sgid_index;
   }
   // Each counts only where the mask has it.
   attributes.max_dest_rd_atomic = reads_served_;
@@ -237,8 +236,10 @@ void Connection::on_rejection(const CmEvent& event) {
   } else if (event.status == kInvalidService || event.status == -ECONNREFUSED) {
     throw system_failure("", ECONNREFUSED);
   } else {
-    throw Failure(ZAP_ERR_CONNECT, "the peer refused it (reason {}); is it a zap server?",
-                  event.status);
+    throw Failure(
+        ZAP_ERR_CONNECT,
+        "the peer refused it (reason {}); is a zap server listening on that very address?",
+        event.status);
   }
 }
 

@@ -176,12 +176,20 @@ bool DataPath::poll() {
   return !completions.empty();
 }
 
+unsigned DataPath::take_outcome() {
+  const bool heard = std::exchange(just_heard_, false);
+  if (sends_.has_advanced()) {
+    return ZAP_TP_MOVED | ZAP_TP_ADVANCED;
+  }
+  return heard ? ZAP_TP_MOVED : 0;
+}
+
 void DataPath::on_message(Bytes bytes) {
   const Message message = decode_message(bytes);
   if (message.type == MessageType::kWideRendezvous && (features_ & kWideLengths) == 0) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer used an extension that was not agreed");
   }
-  heard_ = true;
+  heard_ = just_heard_ = true;
   credits_ += message.credits;
   if (message.type == MessageType::kCreditUpdate) {
     return;

@@ -27,7 +27,10 @@ class DataPath : Immovable {
   // Takes in some completions, and says whether there were any.
   bool poll();
 
-  bool has_advanced() { return sends_.has_advanced(); }
+  // What those came to, for progress() to return. An answered probe is nothing: it shows that the
+  // peer's adapter lives, but a message that waits for a credit needs the peer itself.
+  unsigned take_outcome();
+
   [[nodiscard]] bool has_heard() const { return heard_; }
   [[nodiscard]] bool drained() const { return queued_.empty() && sends_.idle(); }
 
@@ -54,6 +57,7 @@ class DataPath : Immovable {
   bool probe_wanted_ = false;
   bool must_speak_ = false;  // a credit update will do
   bool heard_ = false;
+  bool just_heard_ = false;
 };
 
 }  // namespace libzap::rdma

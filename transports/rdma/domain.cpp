@@ -13,6 +13,12 @@ unsigned remote_access(zap_map_t map) {
 }
 
 std::shared_ptr<Domain> Domain::for_connection(const std::shared_ptr<Device>& device) {
+  // Type 2A will not do: a queue pair cannot be destroyed until its windows are invalidated. On
+  // iWARP a read's target has a remote key, which must not work for other peers.
+  if ((device->limits().device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B) == 0 ||
+      device->limits().max_mw <= 0 || device->is_iwarp() || zap_tp_longest_map() > kLongestWindow) {
+    return std::make_shared<Domain>(device, false);
+  }
   struct Shared {
     std::mutex mutex;
     std::map<const Device*, std::weak_ptr<Domain>> domains;
@@ -24,21 +30,16 @@ std::shared_ptr<Domain> Domain::for_connection(const std::shared_ptr<Device>& de
   std::weak_ptr<Domain>& known = shared->domains[device.get()];
   std::shared_ptr<Domain> domain = known.lock();
   if (!domain) {
-    domain = std::make_shared<Domain>(device);
-    known = domain->has_windows() ? domain : nullptr;
+    known = domain = std::make_shared<Domain>(device, true);
   }
   return domain;
 }
 
-Domain::Domain(std::shared_ptr<Device> device)
-    : device_(std::move(device)), pd_(ibv_alloc_pd(device_->context())) {
+Domain::Domain(std::shared_ptr<Device> device, bool has_windows)
+    : device_(std::move(device)), pd_(ibv_alloc_pd(device_->context())), has_windows_(has_windows) {
   if (!pd_) {
     throw device_->failure("cannot allocate a protection domain");
   }
-  // Type 2A will not do: a queue pair cannot be destroyed until its windows are invalidated. On
-  // iWARP a read's target has a remote key, which must not work for other peers.
-  has_windows_ = (device_->limits().device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B) != 0 &&
-                 device_->limits().max_mw > 0 && !device_->is_iwarp();
 }
 
 // One registration serves as many uses as it can without opening the map to more than it must.
@@ -56,6 +57,12 @@ const Domain::Registration* Domain::find(zap_map_t map, Use use) const {
 }
 
 ibv_mr* Domain::registration(zap_map_t map, Use use) {
+  if (use == Use::kShare && has_windows_ && zap_map_len(map) > kLongestWindow) {
+    throw Failure(ZAP_ERR_NOT_SUPPORTED,
+                  "a map of over {} can be shared on rdma only over a connection that was made "
+                  "after it; map it first, or connect again",
+                  format_size(kLongestWindow));
+  }
   if (const Registration* known = find(map, use)) {
     return known->get();
   }

@@ -14,13 +14,17 @@ namespace libzap::rdma {
 //
 // A registration's remote key would work on every connection in its domain. So where the device
 // has type 2 memory windows, its connections share a domain, no registration allows remote access,
-// and each peer gets a window that is tied to its queue pair. Elsewhere each has its own domain.
+// and each peer gets a window that is tied to its queue pair. Elsewhere each has its own domain,
+// and so does one that is made while a map is too long for a window.
 class Domain : Immovable {
  public:
   enum class Use : std::uint8_t { kSource, kReadTarget, kShare };
 
+  // mlx5 binds no longer one, and no query tells, so every device is held to this.
+  static constexpr std::uint64_t kLongestWindow = std::uint64_t{1} << 31;
+
   static std::shared_ptr<Domain> for_connection(const std::shared_ptr<Device>& device);
-  explicit Domain(std::shared_ptr<Device> device);
+  Domain(std::shared_ptr<Device> device, bool has_windows);
 
   [[nodiscard]] Device& device() const { return *device_; }
   [[nodiscard]] ibv_pd* pd() const { return pd_.get(); }
@@ -41,7 +45,7 @@ class Domain : Immovable {
 
   std::shared_ptr<Device> device_;
   Owned<ibv_pd, ibv_dealloc_pd> pd_;
-  bool has_windows_ = false;
+  bool has_windows_;
   std::array<char, 3> owners_{};  // an address for each use, by which its hooks are found
 
   std::mutex mutex_;  // taken only to register

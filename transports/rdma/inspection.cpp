@@ -11,6 +11,8 @@
 #include "support/bytes.hpp"
 #include "support/units.hpp"
 #include "transports/rdma/cm_channel.hpp"
+#include "transports/rdma/options.hpp"
+#include "transports/rdma/selection.hpp"
 #include "transports/rdma/survey.hpp"
 
 namespace libzap::rdma {
@@ -83,6 +85,16 @@ void check_port(const Inventory& inventory, const Port& port, const Reporter& re
   }
 }
 
+void check_selectors(const Inventory& inventory, const Reporter& report) {
+  try {
+    listening_sources(inventory, selectors_from_environment(), SocketAddress::of(in6addr_any, 0));
+  } catch (const Failure& failure) {
+    if (failure.status() == ZAP_ERR_PARAMETER) {  // the ports' own faults have been reported
+      report.fault(failure.what(), "correct ZAP_RDMA_DEVICE, or unset it");
+    }
+  }
+}
+
 void describe_port(const Inventory& inventory, const Port& port, const Reporter& report) {
   const std::string number = std::to_string(port.number);
   report("port", {{"device", port.device},
@@ -112,6 +124,7 @@ void inspect(zap_finding_fn_t report, void* context) {
       describe_port(inventory, port, reporter);
       check_port(inventory, port, reporter);
     }
+    check_selectors(inventory, reporter);
     check_locked_memory(reporter);
     const CmChannel can_be_opened;
   } catch (const Failure& failure) {

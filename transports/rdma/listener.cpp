@@ -17,17 +17,15 @@ constexpr unsigned kSurveyPeriodMs = 2000;
 Listener::Listener(zap_link_t link, const SocketAddress& address)
     : LinkHandler(link), options_(Options::of(link)), address_(address.unmapped()) {
   const Inventory inventory = survey();
-  channel_.emplace();
+  channel_ = std::make_unique<CmChannel>();
   if (on_every_device()) {
     require_active_port(inventory);
     bind(address_, "", {options_.tos});
   } else {
-    for (const Source& source : listening_sources(inventory, options_.selectors, address_)) {
-      bind(source);
-    }
+    bind_at_start(listening_sources(inventory, options_.selectors, address_));
   }
   release_removed_devices();
-  zap_tp_timer(link, kSurveyPeriodMs);
+  zap_tp_timer(link, 0);  // the first look warns of whatever could not be bound
   zap_tp_names(link, address_.get(), nullptr);
   watch(link, channel_->fd(), ZAP_TP_READABLE);
 }
@@ -40,7 +38,8 @@ void Listener::bind(const SocketAddress& address, const std::string& device, Ter
   set_tos(id.get(), terms.tos);
   if (rdma_bind_addr(id.get(), address.with_port(address_.port()).get()) != 0 ||
       rdma_listen(id.get(), kBacklog) != 0) {
-    throw system_failure("");
+    const int error = errno;
+    throw system_failure(address_.is_wildcard() && !device.empty() ? address.host() : "", error);
   }
   if (!device.empty() && device != device_of(id.get())) {
     throw Failure(ZAP_ERR_PARAMETER, "{} is on several devices, and the kernel takes {}, not {}",
@@ -57,7 +56,23 @@ void Listener::bind(const Source& source) {
       source.assigned.address.with_port(address_.port()).text());
 }
 
-// A GID lags its address, and a new IPv6 address cannot be bound at once, so a change counts twice.
+// A new IPv6 address cannot be bound for a moment, which must not cost a wildcard the rest.
+void Listener::bind_at_start(std::span<const Source> sources) {
+  for (const Source& source : sources) {
+    try {
+      bind(source);
+    } catch (const Failure& failure) {
+      if (failure.status() != ZAP_ERR_ADDRESS || !address_.is_wildcard()) {
+        throw;
+      }
+    }
+  }
+  if (bindings_.empty()) {
+    throw Failure(ZAP_ERR_NOT_SUPPORTED, "none of the addresses selected can be bound yet");
+  }
+}
+
+// A GID lags its address, so a change counts twice.
 bool Listener::may_have_changed() {
   std::string now;
   attempt([&] { now = fingerprint(); }, zap_tp_error);
@@ -76,7 +91,8 @@ void Listener::follow_changes() {
   };
   Inventory inventory;
   if (tolerate([&] { inventory = survey(); }); !trouble.empty()) {
-    return report(trouble);  // that may be for want of descriptors, so keep what is bound
+    report(trouble);  // that may be for want of descriptors, so keep what is bound
+    return;
   }
   std::vector<Source> wanted;
   const std::span<const Selector> selectors = options_.selectors;
@@ -97,13 +113,14 @@ void Listener::follow_changes() {
       tolerate([&] { bind(source); });
     }
   }
-  report(bindings_.empty() ? trouble : "");
+  report(trouble);
 }
 
 void Listener::report(const std::string& trouble) {
   if (std::exchange(trouble_, trouble) != trouble) {
+    const char* down = bindings_.empty() ? "down: " : "down in part: ";
     log(ZAP_LOG_WARN, "the listener on rdma:{} is {}{}", address_.text(),
-        trouble.empty() ? "up again" : "down: ", trouble);
+        trouble.empty() ? "up again" : down, trouble);
   }
 }
 

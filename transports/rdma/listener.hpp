@@ -1,7 +1,8 @@
 #pragma once
 
 #include <list>
-#include <optional>
+#include <memory>
+#include <span>
 
 #include "transports/plugin.hpp"
 #include "transports/rdma/cm_channel.hpp"
@@ -32,6 +33,7 @@ class Listener : public LinkHandler {
   }
   void bind(const SocketAddress& address, const std::string& device, Terms terms);
   void bind(const Source& source);
+  void bind_at_start(std::span<const Source> sources);
   bool may_have_changed();
   void follow_changes();
   void report(const std::string& trouble);
@@ -39,7 +41,7 @@ class Listener : public LinkHandler {
 
   Options options_;
   SocketAddress address_;  // with the port that it got
-  std::optional<CmChannel> channel_;
+  std::unique_ptr<CmChannel> channel_;
   std::list<Binding> bindings_;
   std::string seen_;  // the host's fingerprint
   bool just_changed_ = false;

@@ -9,27 +9,36 @@
 
 namespace libzap::rdma {
 
+namespace {
+
+std::vector<Selector> parse_all(const std::vector<std::string>& texts) {
+  std::vector<Selector> selectors;
+  std::ranges::transform(texts, std::back_inserter(selectors), Selector::parse);
+  const bool all = std::ranges::all_of(
+      selectors, [](const Selector& each) { return each.device.empty() && each.address.empty(); });
+  return all ? std::vector<Selector>() : selectors;
+}
+
+}  // namespace
+
+std::vector<Selector> selectors_from_environment() {
+  const char* value = secure_getenv("ZAP_RDMA_DEVICE");
+  std::vector<std::string> texts;
+  for (const auto text : std::views::split(std::string_view(value == nullptr ? "" : value), ',')) {
+    texts.emplace_back(text.begin(), text.end());
+  }
+  std::erase(texts, "");
+  return parse_all(texts);
+}
+
 Options Options::of(zap_link_t link) {
   Options options;
-  const auto add = [&](const std::string& text) {
-    if (!text.empty()) {
-      options.selectors.push_back(Selector::parse(text));
-    }
-  };
-  for (std::size_t index = 0; const char* text = zap_tp_option(link, "dev", index); ++index) {
-    add(text);
+  std::vector<std::string> texts;
+  while (const char* text = zap_tp_option(link, "dev", texts.size())) {
+    texts.emplace_back(text);
   }
-  const char* fallback = secure_getenv("ZAP_RDMA_DEVICE");
-  if (options.selectors.empty() && fallback != nullptr) {
-    for (const auto text : std::views::split(std::string_view(fallback), ',')) {
-      add({text.begin(), text.end()});
-    }
-  }
-  if (std::ranges::all_of(options.selectors, [](const Selector& each) {
-        return each.device.empty() && each.address.empty();
-      })) {
-    options.selectors.clear();
-  }
+  std::erase(texts, "");
+  options.selectors = texts.empty() ? selectors_from_environment() : parse_all(texts);
 
   if (const char* text = zap_tp_option(link, "tos", 0)) {
     const auto tos = parse_number(text);

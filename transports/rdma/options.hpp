@@ -22,6 +22,9 @@ struct Options {
   static Options of(zap_link_t link);
 };
 
+// Those of ZAP_RDMA_DEVICE.
+std::vector<Selector> selectors_from_environment();
+
 // What one connection must honour.
 struct Terms {
   std::optional<std::uint8_t> tos;

@@ -1,5 +1,7 @@
 #include "transports/rdma/queue_pair.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -38,7 +40,18 @@ QueuePair::QueuePair(Domain& domain, std::uint8_t port)
 
 // A fault that is left on record would be taken for that of the next queue at the same address.
 QueuePair::~QueuePair() {
-  attempt([&] { take_fault(); }, zap_tp_error);
+  const void* pair = qp_.get();
+  const void* completions = cq_.get();
+  qp_.reset();
+  cq_.reset();
+  attempt([&] { device_.take_fault(pair, completions); }, zap_tp_error);
+}
+
+// A removed adapter's completion queue cannot be destroyed, and then neither can its channel.
+void QueuePair::close_channel(ibv_comp_channel* channel) {
+  if (ibv_destroy_comp_channel(channel) == EBUSY) {
+    ::close(channel->fd);
+  }
 }
 
 void QueuePair::create(Domain& domain) {
@@ -67,7 +80,7 @@ void QueuePair::create(Domain& domain) {
   }
 }
 
-void QueuePair::halt() {
+void QueuePair::halt() const {
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_ERR;
   ibv_modify_qp(get(), &attributes, IBV_QP_STATE);

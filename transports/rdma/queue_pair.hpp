@@ -45,10 +45,11 @@ class QueuePair : Immovable {
   std::optional<Failure> take_fault() { return device_.take_fault(get(), cq_.get()); }
 
   // From now on it answers nothing.
-  void halt();
+  void halt() const;
 
  private:
   [[nodiscard]] MutableBytes buffer(std::size_t index) const;
+  static void close_channel(ibv_comp_channel* channel);
   void create(Domain& domain);
 
   Device& device_;
@@ -60,7 +61,7 @@ class QueuePair : Immovable {
 
   Buffer memory_;  // the receive buffers, and then the send buffers
   MemoryRegion region_;
-  Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
+  Owned<ibv_comp_channel, close_channel> channel_;
   Owned<ibv_cq, ibv_destroy_cq> cq_;
   Owned<ibv_qp, ibv_destroy_qp> qp_;
 };

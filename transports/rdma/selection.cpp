@@ -33,10 +33,16 @@ bool names_source(const Selector& selector, const Source& source) {
 
 // Throws if waiting would not help. Otherwise it says what `selector` is waiting for.
 std::string why_no_source(const Inventory& inventory, const Selector& selector) {
+  for (const Source& source : inventory.sources()) {
+    if (names_source(selector, source)) {
+      return fmt::format("port {} of {} is {}", source.port->number, source.port->device,
+                         source.port->state);
+    }
+  }
   if (!selector.address.empty()) {
     unmatched(selector,
               selector.zone.empty()
-                  ? "no ACTIVE RDMA port has that address"
+                  ? "no RDMA port has that address"
                   : fmt::format("{} does not carry that address for RDMA", selector.zone));
   }
   std::set<std::string> devices;

@@ -31,6 +31,8 @@ std::size_t head_size(MessageType type) {
     case kRendezvous:
     case kWideRendezvous:
       return kRendezvousHead;
+    case kNone:
+      break;
   }
   return 0;
 }

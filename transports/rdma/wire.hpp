@@ -20,7 +20,7 @@ constexpr std::size_t kLongestPayload = kMessageSize - 24;
 constexpr std::uint64_t kLongestNarrowMap = 0xffffffff;
 constexpr unsigned kImpliedCredits = 4;
 
-enum class Greeting : std::uint8_t { kConnect, kAccept = 4, kReject = 5 };
+enum class Greeting : std::uint8_t { kConnect = 0, kAccept = 4, kReject = 5 };
 
 // The connection manager's private data. `features` is 0 from and for an LDMS peer.
 struct Handshake {
@@ -40,6 +40,7 @@ std::optional<Handshake> decode_request(Bytes bytes);
 std::optional<Handshake> decode_answer(Bytes bytes);
 
 enum class MessageType : std::uint16_t {
+  kNone = 0,
   kCreditUpdate = 1,
   kSend = 2,
   kRendezvous = 3,

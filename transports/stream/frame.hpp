@@ -11,15 +11,15 @@ namespace libzap::stream {
 
 enum class FrameType : std::uint16_t {
   kConnect = 1,
-  kSend,
-  kRendezvous,
-  kReadRequest,
-  kReadResponse,
-  kWriteRequest,
-  kWriteResponse,
-  kAccepted,
-  kRejected,
-  kAcknowledged,
+  kSend = 2,
+  kRendezvous = 3,
+  kReadRequest = 4,
+  kReadResponse = 5,
+  kWriteRequest = 6,
+  kWriteResponse = 7,
+  kAccepted = 8,
+  kRejected = 9,
+  kAcknowledged = 10,
   kWideRendezvous = 0x4000,  // with kWideLengths
 };
 

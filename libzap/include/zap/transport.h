@@ -156,6 +156,9 @@ zap_err_t zap_tp_lookup(zap_link_t link, uint32_t key, uint64_t address, uint64_
 
 unsigned zap_tp_map_access(zap_map_t map);
 
+/* The length of the longest that gives peers any right, rounded up to a power of two. */
+uint64_t zap_tp_longest_map(void);
+
 /* The last zap_unmap() waits for pins, so hold one only across a copy or a call that does not
  * block. Pinning fails once the map is unmapped. */
 bool zap_tp_pin(zap_map_t map);
