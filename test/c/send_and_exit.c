@@ -15,6 +15,9 @@ static void check(int failed) {
 
 int main(int argc, char** argv) {
   check(argc != 5);
+  struct zap_thrstat_result* threads = zap_thrstat_get_result(3); /* LDMS never checks for NULL */
+  check(threads == NULL || threads->count != 0);
+  zap_thrstat_free_result(threads);
   zap_t zap = zap_get(argv[1], NULL);
   check(zap == NULL);
   zap_ep_t ep = zap_new(zap, NULL);

@@ -99,7 +99,7 @@ test_a_link_that_goes_down_is_named_on_both_sides() {
   serves_again_with_nothing_left
 }
 
-test_a_connection_survives_a_second_in_which_nothing_gets_through() {
+test_a_connection_survives_a_brief_outage_and_names_a_long_one() {
   local deadline=10
   serve_bench
   start_load
@@ -107,6 +107,9 @@ test_a_connection_survives_a_second_in_which_nothing_gets_through() {
   pause 1
   tc qdisc delete dev eth1 root
   eventually has_sent $(($(packets_sent rxe1) + 200))
+  afterwards tc qdisc delete dev eth1 root
+  tc qdisc add dev eth1 root netem loss 100%
+  load_ends_with "the peer's adapter stopped answering"
 }
 
 test_a_listener_comes_back_after_its_link_has_lost_its_address() {

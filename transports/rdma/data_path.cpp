@@ -165,12 +165,18 @@ bool DataPath::poll() {
   for (const ibv_wc& completion : completions) {
     if ((completion.wr_id & QueuePair::kReceiveBit) == 0) {
       sends_.on_completion(completion);
+    } else if (completion.status == IBV_WC_WR_FLUSH_ERR) {
+      flushed_ = true;
     } else if (completion.status != IBV_WC_SUCCESS) {
       throw completion_failure(completion.status);
     } else {
       on_message(pair_.received(completion));
       spent[spent_count++] = completion.wr_id;
     }
+  }
+  // Flushed receives can come before the failed request that has the cause.
+  if (flushed_ && sends_.idle()) {
+    throw completion_failure(IBV_WC_WR_FLUSH_ERR);
   }
   pair_.post_receives(std::span(spent).first(spent_count));
   return !completions.empty();

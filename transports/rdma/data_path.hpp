@@ -56,6 +56,7 @@ class DataPath : Immovable {
   std::uint16_t owed_;
   bool probe_wanted_ = false;
   bool must_speak_ = false;  // a credit update will do
+  bool flushed_ = false;
   bool heard_ = false;
   bool just_heard_ = false;
 };

@@ -55,7 +55,8 @@ const char* meaning_of(ibv_wc_status status) {
     case IBV_WC_LOC_LEN_ERR:
       return "the peer sent a message that is too long";
     case IBV_WC_WR_FLUSH_ERR:
-      return "the adapter ended it";
+      // Soft-RoCE reports both of these as nothing but a flush.
+      return "the peer's adapter stopped answering, or was refused an access";
     default:
       return "the adapter failed an operation";
   }
