@@ -10,7 +10,7 @@ has_sent() { (($(packets_sent rxe1) > $1)); }
 has_connections() { (($(rdma resource show qp | grep -c 'RC .*state RTS') == $1)); }
 
 serve_bench() {
-  serve zapctl bench --listen -x "${1:-rdma:*:20001}" --timeout ${deadline}s
+  serve zapctl bench --listen -x "${1:-rdma:*:20001}" --timeout "${deadline}s"
   at_rest=$(on_host1 resources) here_at_rest=$(resources)
 }
 
@@ -24,7 +24,7 @@ serves_again_with_nothing_left() {
 start_load() {
   local before
   before=$(packets_sent rxe1)
-  zapctl bench -x $server_at --seconds 100 --timeout ${deadline}s "$@" &>"$TMPDIR/load" &
+  zapctl bench -x $server_at --seconds 100 --timeout "${deadline}s" "$@" &>"$TMPDIR/load" &
   load=$!
   afterwards quietly wait $load
   afterwards quietly kill -KILL $load
