@@ -23,6 +23,7 @@ AC_SEARCH_LIBS([dlopen], [dl])
 
 PKG_CHECK_MODULES([FMT], [fmt >= 8])
 PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1])
+PKG_CHECK_MODULES([OPENSSL], [openssl >= 3.0])
 PKG_CHECK_MODULES([JSON], [nlohmann_json >= 3.9])
 AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include <CLI/Version.hpp>]])], [],
   [AC_MSG_ERROR([CLI11 is missing; on Debian it is libcli11-dev])])
@@ -34,6 +35,14 @@ AS_IF([test "$with_rdma" != no],
   [PKG_CHECK_MODULES([RDMA], [libibverbs >= 1.11 librdmacm >= 1.3], [with_rdma=yes],
     [AS_IF([test "$with_rdma" = yes], [AC_MSG_ERROR([$RDMA_PKG_ERRORS])], [with_rdma=no])])])
 AM_CONDITIONAL([RDMA], [test "$with_rdma" = yes])
+
+AC_ARG_WITH([fabric],
+  [AS_HELP_STRING([--with-fabric], [build the fabric plugin (default: if libfabric is found)])],
+  [], [with_fabric=check])
+AS_IF([test "$with_fabric" != no],
+  [PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.11], [with_fabric=yes],
+    [AS_IF([test "$with_fabric" = yes], [AC_MSG_ERROR([$FABRIC_PKG_ERRORS])], [with_fabric=no])])])
+AM_CONDITIONAL([FABRIC], [test "$with_fabric" = yes])
 
 PKG_CHECK_MODULES([GTEST], [gmock >= 1.11], [have_tests=yes], [have_tests=no])
 AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include <rapidcheck/Seq.h>]])], [], [have_tests=no])
@@ -47,4 +56,4 @@ AC_SUBST([WARNINGS])
 AC_CONFIG_FILES([Makefile libzap/zap.pc])
 AC_OUTPUT
 
-AC_MSG_NOTICE([rdma plugin: $with_rdma; tests: $have_tests])
+AC_MSG_NOTICE([rdma plugin: $with_rdma; fabric plugin: $with_fabric; tests: $have_tests])

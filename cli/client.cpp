@@ -122,7 +122,8 @@ bool Client::on_event(zap_event& event) {
       if (refusal_) {
         throw Failure(*refusal_);
       }
-      throw Fatal(event.status == ZAP_ERR_RESOURCE || event.status == ZAP_ERR_PARAMETER
+      throw Fatal(event.status == ZAP_ERR_RESOURCE || event.status == ZAP_ERR_PARAMETER ||
+                          event.status == ZAP_ERR_REMOTE_PERMISSION
                       ? exit_for(event.status)
                       : Exit::kUnreachable,
                   "{}", zap_last_error());

@@ -26,12 +26,23 @@ EndpointHandle Address::new_endpoint(zap_cb_fn_t callback, void* context) const 
   return ep;
 }
 
+bool Address::can(zap_capability capability) const {
+  zap_t transport = zap_get(zap_addr_transport(handle.get()), nullptr);
+  return transport != nullptr &&
+         (zap_capabilities(transport) & static_cast<unsigned>(capability)) != 0;
+}
+
 std::vector<Address> parse_addresses(const std::vector<std::string>& texts) {
   return {texts.begin(), texts.end()};
 }
 
-Memory::Memory(std::size_t size, unsigned access) : pages_(nullptr, Unmap{size}) {
-  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+Memory::Memory(std::size_t size, unsigned access, Kind kind) : pages_(nullptr, Unmap{size, kind}) {
+  void* pages = nullptr;
+  if (kind == Kind::kShared) {
+    check(zap_alloc(&pages, size));
+  } else {
+    pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  }
   if (pages == MAP_FAILED) {
     const int error = errno;
     throw Failure(ZAP_ERR_RESOURCE, "cannot allocate {}: {}", format_size(size),
@@ -43,6 +54,12 @@ Memory::Memory(std::size_t size, unsigned access) : pages_(nullptr, Unmap{size})
   map_.reset(map);
 }
 
-void Memory::Unmap::operator()(unsigned char* pages) const { munmap(pages, size); }
+void Memory::Unmap::operator()(unsigned char* pages) const {
+  if (kind == Kind::kShared) {
+    zap_dealloc(pages);
+  } else {
+    munmap(pages, size);
+  }
+}
 
 }  // namespace libzap::cli

@@ -27,6 +27,9 @@ struct Address {
   // An endpoint of this address's transport.
   [[nodiscard]] EndpointHandle new_endpoint(zap_cb_fn_t callback, void* context) const;
 
+  // Whether its transport is there, and has a ZAP_CAP_ bit.
+  [[nodiscard]] bool can(zap_capability capability) const;
+
   std::string text;
   std::unique_ptr<zap_addr, Release> handle;
 };
@@ -37,7 +40,10 @@ std::vector<Address> parse_addresses(const std::vector<std::string>& texts);
 // Zero-filled pages, and a map of them.
 class Memory : Immovable {
  public:
-  Memory(std::size_t size, unsigned access);
+  // Shared memory is from zap_alloc(), and takes a descriptor.
+  enum class Kind : std::uint8_t { kPrivate, kShared };
+
+  Memory(std::size_t size, unsigned access, Kind kind = Kind::kPrivate);
 
   [[nodiscard]] MutableBytes bytes() const { return {pages_.get(), pages_.get_deleter().size}; }
   [[nodiscard]] zap_map_t map() const { return map_.get(); }
@@ -45,6 +51,7 @@ class Memory : Immovable {
  private:
   struct Unmap {
     std::size_t size;
+    Kind kind;
     void operator()(unsigned char* pages) const;
   };
 

@@ -22,7 +22,7 @@ class PlainPeer : public cli::Service {
 }  // namespace
 
 void run_server(std::span<const cli::Address> addresses, std::uint64_t size, bool strict) {
-  const cli::Memory region(size, cli::kReadWrite);
+  const cli::Memory region(size, cli::kReadWrite, cli::Memory::Kind::kShared);
   cli::serve(addresses, strict, [&](Bytes request) {
     if (!request.empty()) {
       throw Failure(ZAP_ERR_CONNECT, "this is zapd, which takes no connect data");

@@ -18,6 +18,7 @@ libzap_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete -Wl,-Bsymb
 libzap_la_SOURCES = \
   libzap/core/address.cpp \
   libzap/core/address.hpp \
+  libzap/core/api_alloc.cpp \
   libzap/core/api_connection.cpp \
   libzap/core/api_data.cpp \
   libzap/core/api_endpoint.cpp \

@@ -8,6 +8,9 @@ libsupport_la_SOURCES = \
   support/failure.hpp \
   support/fd.hpp \
   support/immovable.hpp \
+  support/owned.hpp \
+  support/shared_memory.cpp \
+  support/shared_memory.hpp \
   support/socket_address.cpp \
   support/socket_address.hpp \
   support/units.cpp \

@@ -1,4 +1,4 @@
-EXTRA_DIST += test/lab test/ldms test/programs/install.sh
+EXTRA_DIST += test/lab test/ldms test/programs/install.sh docs/examples/zap_unix.c
 
 if TESTS_BUILT
 check_PROGRAMS = zap-test test/c/send-and-exit docs/examples/read_region
@@ -27,12 +27,17 @@ zap_test_SOURCES = \
   transports/rdma/selection.cpp \
   transports/rdma/selector.cpp \
   transports/rdma/wire.cpp \
+  transports/shm/channel.cpp \
+  transports/shm/rings.cpp \
   transports/stream/frame.cpp \
   test/main.cpp \
+  test/harness/certificates.hpp \
   test/harness/device_mask.cpp \
   test/harness/device_mask.hpp \
   test/harness/environment.hpp \
   test/harness/folder.hpp \
+  test/harness/forger.cpp \
+  test/harness/forger.hpp \
   test/harness/hex.hpp \
   test/harness/memory.hpp \
   test/harness/peer.cpp \
@@ -47,6 +52,7 @@ zap_test_SOURCES = \
   test/core/threads_test.cpp \
   test/conformance/closing_test.cpp \
   test/conformance/connecting_test.cpp \
+  test/conformance/isolation_test.cpp \
   test/conformance/maps_test.cpp \
   test/conformance/messages_test.cpp \
   test/conformance/suite.cpp \
@@ -56,6 +62,11 @@ zap_test_SOURCES = \
   test/sock/script.cpp \
   test/sock/script.hpp \
   test/sock/wire_test.cpp \
+  test/shm/bad_peer_test.cpp \
+  test/shm/direct_test.cpp \
+  test/shm/naming_test.cpp \
+  test/shm/script.hpp \
+  test/tls/certificates_test.cpp \
   test/programs/bench_test.cpp \
   test/programs/inspection_test.cpp \
   test/programs/install_test.cpp \
@@ -76,7 +87,20 @@ else
 zap_test_CPPFLAGS += -DZAP_HAVE_RDMA=0
 endif
 
-tests: all $(check_PROGRAMS)
+if FABRIC
+zap_test_CPPFLAGS += -DZAP_HAVE_FABRIC=1
+zap_test_SOURCES += test/fabric/provider_test.cpp
+else
+zap_test_CPPFLAGS += -DZAP_HAVE_FABRIC=0
+endif
+
+# Without -rpath, libtool makes no shared object of what is not installed.
+check_LTLIBRARIES = test/plugins/zap_choppy.la
+test_plugins_zap_choppy_la_SOURCES = test/plugins/choppy.cpp
+test_plugins_zap_choppy_la_LDFLAGS = $(PLUGIN_LINK_FLAGS) -rpath /nowhere
+test_plugins_zap_choppy_la_LIBADD = libtcp.la $(STREAM_LIBS)
+
+tests: all $(check_PROGRAMS) $(check_LTLIBRARIES)
 else
 check-local tests:
 	@echo "The tests need GoogleTest, GoogleMock and RapidCheck; install them and configure again."

@@ -40,25 +40,34 @@ void report(const Options& options, const Run& run, std::list<Driver>& drivers, 
   const double megabytes = rate * static_cast<double>(run.work.size) / 1e6;
   const double median = run.latencies.percentile(0.5);
   const double tail = run.latencies.percentile(0.99);
-  const std::string& address = drivers.front().client().address().text;
+  const cli::Address& server = drivers.front().client().address();
+  const std::string& address = server.text;
+  // Where an operation is one copy, that is its limit.
+  const double limit = server.can(ZAP_CAP_DIRECT) && run.work.op != Op::kSend && run.work.size > 0
+                           ? run.memcpy_bytes_per_second(std::chrono::milliseconds(300)) / 1e6
+                           : 0;
   if (options.json) {
-    tools::print_json({{"address", address},
-                       {"op", options.op},
-                       {"size", run.work.size},
-                       {"window", run.work.window},
-                       {"connections", options.connections},
-                       {"ops", ops},
-                       {"seconds", seconds},
-                       {"ops_per_s", rate},
-                       {"mb_per_s", megabytes},
-                       {"p50_us", median},
-                       {"p99_us", tail},
-                       {"max_us", run.latencies.percentile(1)}});
+    tools::Json result({{"address", address},
+                        {"op", options.op},
+                        {"size", run.work.size},
+                        {"window", run.work.window},
+                        {"connections", options.connections},
+                        {"ops", ops},
+                        {"seconds", seconds},
+                        {"ops_per_s", rate},
+                        {"mb_per_s", megabytes},
+                        {"p50_us", median},
+                        {"p99_us", tail},
+                        {"max_us", run.latencies.percentile(1)}});
+    if (limit > 0) {
+      result["memcpy_mb_per_s"] = limit;
+    }
+    tools::print_json(result);
   } else {
     cli::print_result(fmt::format(
-        "{} {} on {}, window {} x {}: {:.0f} ops/s, {:.1f} MB/s, p50 {:.1f} us, p99 {:.1f} us",
+        "{} {} on {}, window {} x {}: {:.0f} ops/s, {:.1f} MB/s, p50 {:.1f} us, p99 {:.1f} us{}",
         format_size(run.work.size), options.op, address, run.work.window, options.connections, rate,
-        megabytes, median, tail));
+        megabytes, median, tail, limit > 0 ? fmt::format("; memcpy {:.1f} MB/s", limit) : ""));
   }
 }
 
@@ -70,7 +79,7 @@ void measure(std::span<const cli::Address> addresses, Options options,
       {"read", Op::kRead}, {"write", Op::kWrite}, {"send", Op::kSend}};
   options.work.op = ops.at(options.op);
   options.work.check();
-  const auto run = std::make_unique<Run>(options.work);
+  const auto run = std::make_unique<Run>(options.work, options.check_all);
 
   std::list<Driver> drivers;
   while (drivers.size() < options.connections) {

@@ -16,6 +16,7 @@ struct Options {
   std::uint64_t connections = 1;
   double seconds = 3;
   std::uint64_t count = 0;  // for each connection, in place of `seconds`
+  bool check_all = false;
   bool json = false;
 };
 

@@ -47,6 +47,8 @@ void add_bench(CLI::App& app, Common& common) {
            cli::add_count(command, "--connections", options->connections, kMostConnections,
                           "How many to open (default: 1)"),
            seconds->type_name("S"),
+           command.add_flag("--check-all", options->check_all,
+                            "Check every byte of every operation"),
            cli::add_count(command, "--count", options->count, UINT64_MAX,
                           "Stop after this many operations on each connection")
                ->excludes(seconds),
@@ -69,8 +71,8 @@ void add_bench(CLI::App& app, Common& common) {
 }
 
 void add_info(CLI::App& app, Common& common) {
-  auto& command =
-      *app.add_subcommand("info", "List the plugins, and the RDMA ports and their GIDs");
+  auto& command = *app.add_subcommand(
+      "info", "List the plugins, libfabric's providers, and the RDMA ports and GIDs");
   command.add_flag("--json", common.json, "Print the result as JSON");
   command.callback([&common] { tools::info(common.json); });
 }

@@ -3,11 +3,14 @@ PLUGIN_LINK_FLAGS = $(AM_LDFLAGS) -module -avoid-version \
   -Wl,--version-script=$(srcdir)/transports/plugin.map
 EXTRA_DIST += transports/plugin.map
 
-noinst_LTLIBRARIES += libplugin.la libstream.la
-libplugin_la_SOURCES = transports/plugin.cpp transports/plugin.hpp
+noinst_LTLIBRARIES += libplugin.la libstream.la libtcp.la
+libplugin_la_SOURCES = transports/attachment.hpp transports/plugin.cpp transports/plugin.hpp
 libstream_la_SOURCES = \
+  transports/stream/acceptor.cpp \
+  transports/stream/acceptor.hpp \
   transports/stream/block.cpp \
   transports/stream/block.hpp \
+  transports/stream/bypass.hpp \
   transports/stream/connection.cpp \
   transports/stream/connection.hpp \
   transports/stream/connection_receive.cpp \
@@ -20,24 +23,81 @@ libstream_la_SOURCES = \
   transports/stream/loan.hpp \
   transports/stream/output.cpp \
   transports/stream/output.hpp \
-  transports/stream/pipe.hpp
+  transports/stream/pipe.hpp \
+  transports/stream/table.hpp
 
-plugin_LTLIBRARIES = zap_sock.la
-zap_sock_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-zap_sock_la_LIBADD = libstream.la libplugin.la libsupport.la libzap.la
-zap_sock_la_SOURCES = \
-  transports/sock/plugin.cpp \
+libtcp_la_SOURCES = \
   transports/sock/socket.cpp \
   transports/sock/socket.hpp \
   transports/sock/socket_pipe.cpp \
   transports/sock/socket_pipe.hpp
+STREAM_LIBS = libstream.la libplugin.la libsupport.la libzap.la
+
+plugin_LTLIBRARIES = zap_sock.la
+zap_sock_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+zap_sock_la_LIBADD = libtcp.la $(STREAM_LIBS)
+zap_sock_la_SOURCES = transports/sock/plugin.cpp
+
+plugin_LTLIBRARIES += zap_shm.la
+zap_shm_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+zap_shm_la_LIBADD = $(STREAM_LIBS)
+zap_shm_la_SOURCES = \
+  transports/shm/channel.cpp \
+  transports/shm/channel.hpp \
+  transports/shm/offers.cpp \
+  transports/shm/offers.hpp \
+  transports/shm/plugin.cpp \
+  transports/shm/ring_pipe.cpp \
+  transports/shm/ring_pipe.hpp \
+  transports/shm/rings.cpp \
+  transports/shm/rings.hpp \
+  transports/shm/segment.hpp \
+  transports/shm/socket_name.cpp \
+  transports/shm/socket_name.hpp \
+  transports/shm/views.cpp \
+  transports/shm/views.hpp
+
+plugin_LTLIBRARIES += zap_tls.la
+zap_tls_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+zap_tls_la_LIBADD = libtcp.la $(STREAM_LIBS) $(OPENSSL_LIBS)
+zap_tls_la_SOURCES = \
+  transports/tls/context.cpp \
+  transports/tls/context.hpp \
+  transports/tls/errors.cpp \
+  transports/tls/errors.hpp \
+  transports/tls/plugin.cpp \
+  transports/tls/record_io.cpp \
+  transports/tls/record_io.hpp \
+  transports/tls/tls_pipe.cpp \
+  transports/tls/tls_pipe.hpp
+
+if FABRIC
+plugin_LTLIBRARIES += zap_fabric.la
+zap_fabric_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+zap_fabric_la_LIBADD = $(STREAM_LIBS) $(FABRIC_LIBS)
+zap_fabric_la_SOURCES = \
+  transports/fabric/endpoint.cpp \
+  transports/fabric/endpoint.hpp \
+  transports/fabric/fabric_pipe.cpp \
+  transports/fabric/fabric_pipe.hpp \
+  transports/fabric/listener.cpp \
+  transports/fabric/listener.hpp \
+  transports/fabric/messages.cpp \
+  transports/fabric/messages.hpp \
+  transports/fabric/one_sided.cpp \
+  transports/fabric/one_sided.hpp \
+  transports/fabric/plugin.cpp \
+  transports/fabric/provider.cpp \
+  transports/fabric/provider.hpp \
+  transports/fabric/queues.cpp \
+  transports/fabric/queues.hpp
+endif
 
 if RDMA
 plugin_LTLIBRARIES += zap_rdma.la
 zap_rdma_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 zap_rdma_la_LIBADD = libplugin.la libsupport.la libzap.la $(RDMA_LIBS)
 zap_rdma_la_SOURCES = \
-  transports/rdma/attachment.hpp \
   transports/rdma/cm_channel.cpp \
   transports/rdma/cm_channel.hpp \
   transports/rdma/connection.cpp \

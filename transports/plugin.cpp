@@ -1,5 +1,7 @@
 #include "transports/plugin.hpp"
 
+#include <cstdlib>
+
 namespace libzap {
 namespace {
 
@@ -13,12 +15,29 @@ void or_end(void* self, const Body& body) noexcept {
   });
 }
 
-}  // namespace
-
-void watch(zap_link_t link, int fd, unsigned events) {
-  if (const zap_err_t status = zap_tp_watch(link, fd, events); status != ZAP_ERR_OK) {
+void check(zap_err_t status) {
+  if (status != ZAP_ERR_OK) {
     throw Failure(status, "{}", zap_last_error());
   }
+}
+
+}  // namespace
+
+void watch(zap_link_t link, int fd, unsigned events) { check(zap_tp_watch(link, fd, events)); }
+
+void identify(zap_link_t link, const std::string& identity) {
+  check(zap_tp_identify(link, identity.c_str()));
+}
+
+std::string option(zap_link_t link, const char* name, const char* variable) {
+  const char* value = zap_tp_option(link, name, 0);
+  if (value != nullptr && (*value == 0 || zap_tp_option(link, name, 1) != nullptr)) {
+    throw Failure(ZAP_ERR_PARAMETER, "'{}=' must be given once, with a value", name);
+  }
+  if (value == nullptr && variable != nullptr) {
+    value = secure_getenv(variable);
+  }
+  return value == nullptr ? "" : value;
 }
 
 void notify(zap_link_t link, zap_event_type_t type, Bytes data) {
@@ -26,10 +45,11 @@ void notify(zap_link_t link, zap_event_type_t type, Bytes data) {
   zap_tp_notify(link, &notice);
 }
 
-zap_transport handler_table(const char* name, std::size_t max_message) {
+zap_transport handler_table(const char* name, std::size_t max_message, unsigned capabilities) {
   zap_transport table{};
   table.size = sizeof table;
   table.version = ZAP_TRANSPORT_VERSION;
+  table.capabilities = capabilities;
   table.name = name;
   table.max_message = max_message;
   table.answer = [](void* self, bool accept, const void* data, std::size_t length) {

@@ -5,6 +5,7 @@
 #include <zap/transport.h>
 
 #include <memory>
+#include <string>
 
 #include "support/bytes.hpp"
 #include "support/chain.hpp"
@@ -73,6 +74,11 @@ class Pin : Immovable {
 
 void watch(zap_link_t link, int fd, unsigned events);
 
+void identify(zap_link_t link, const std::string& identity);
+
+// An option that may be given once: from the link's address, else from `variable`, else "".
+std::string option(zap_link_t link, const char* name, const char* variable = nullptr);
+
 void notify(zap_link_t link, zap_event_type_t type, Bytes data);
 
 template <typename... Args>
@@ -99,6 +105,6 @@ void admit_peer(zap_link_t listener, Make make) {
 
 // A table in which every call on a link goes to its LinkHandler. The plugin adds the rest, and
 // clears `admit` and `arm` if it has no use for them.
-zap_transport handler_table(const char* name, std::size_t max_message);
+zap_transport handler_table(const char* name, std::size_t max_message, unsigned capabilities);
 
 }  // namespace libzap

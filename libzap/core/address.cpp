@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <net/if.h>
 #include <netdb.h>
+#include <sys/un.h>
 #include <zap/ext.h>
 
 #include <algorithm>
@@ -64,6 +65,14 @@ std::uint16_t parse_port(std::string_view text) {
   return static_cast<std::uint16_t>(*port);
 }
 
+std::string_view parse_path(std::string_view path) {
+  if (path.size() >= sizeof sockaddr_un::sun_path) {
+    malformed(
+        fmt::format("a socket's path has at most {} bytes", sizeof sockaddr_un::sun_path - 1));
+  }
+  return path;
+}
+
 Address parse_parts(std::string_view text) {
   if (printable(text) != text) {
     malformed("it holds a control character");
@@ -74,11 +83,17 @@ Address parse_parts(std::string_view text) {
   std::string_view place = take_until(options, ',');
   address.transport = take_until(place, ':');
   const auto colon = place.rfind(':');
-  if (!is_transport_name(address.transport) || colon == npos || place.ends_with(']')) {
-    malformed("write it as TRANSPORT:HOST:PORT, like sock:node8:20000");
+  const bool is_path = place.starts_with('/');
+  if (!is_transport_name(address.transport) ||
+      (!is_path && (colon == npos || place.ends_with(']')))) {
+    malformed("write it as TRANSPORT:HOST:PORT, like sock:node8:20000, or as shm:/PATH");
   }
-  address.host = parse_host(place.substr(0, colon));
-  address.port = parse_port(place.substr(colon + 1));
+  if (is_path) {
+    address.path = parse_path(place);
+  } else {
+    address.host = parse_host(place.substr(0, colon));
+    address.port = parse_port(place.substr(colon + 1));
+  }
   for (auto left = std::ranges::count(text, ','); left > 0; --left) {
     std::string_view value = take_until(options, ',');
     const auto name = take_until(value, '=');
@@ -107,6 +122,9 @@ Address Address::parse(std::string_view text) {
 bool Address::is_wildcard() const { return host == "*" || host == "0.0.0.0" || host == "::"; }
 
 std::vector<SocketAddress> Address::resolve() const {
+  if (!path.empty()) {
+    return {SocketAddress()};
+  }
   const std::string service = std::to_string(port);
   if (host == "*") {
     return {libzap::resolve("::", service.c_str()).front(),

@@ -11,7 +11,7 @@ struct zap_addr {};
 
 namespace libzap {
 
-// TRANSPORT:HOST:PORT[,option[=value]...]
+// TRANSPORT:HOST:PORT or TRANSPORT:/PATH, and then [,option[=value]...]
 struct Address : zap_addr {
   struct Option {
     std::string name;
@@ -22,6 +22,7 @@ struct Address : zap_addr {
   std::string transport;
   std::string host;  // without brackets
   std::uint16_t port = 0;
+  std::string path;  // in place of those two
   std::vector<Option> options;
 
   // Throws Failure, quoting `text`.
@@ -29,7 +30,7 @@ struct Address : zap_addr {
 
   [[nodiscard]] bool is_wildcard() const;
 
-  // What to try, in order: never none. It blocks while it looks up a name.
+  // What to try, in order: never none, but an empty one for a path. It blocks to look up a name.
   [[nodiscard]] std::vector<SocketAddress> resolve() const;
 };
 

@@ -21,8 +21,9 @@ void trying_to(std::string_view verb, std::string_view target, const Body& body)
   }
 }
 
-Endpoint::Dial dial(std::vector<SocketAddress> candidates, Bytes data, int pool, bool blocking) {
-  return {std::move(candidates), {data.begin(), data.end()}, pool, blocking};
+Endpoint::Dial dial(std::vector<SocketAddress> candidates, std::string host, Bytes data, int pool,
+                    bool blocking) {
+  return {std::move(candidates), std::move(host), {data.begin(), data.end()}, pool, blocking};
 }
 
 zap_err_t connect_to(zap_ep_t ep, const sockaddr* address, socklen_t len, const char* data,
@@ -30,7 +31,7 @@ zap_err_t connect_to(zap_ep_t ep, const sockaddr* address, socklen_t len, const 
   return guarded([&] {
     const SocketAddress place(address, len);
     trying_to("connect to", checked(ep).text_of(place), [&] {
-      checked(ep).connect(nullptr, dial({place}, checked(data, data_len), pool, blocking));
+      checked(ep).connect(nullptr, dial({place}, "", checked(data, data_len), pool, blocking));
     });
   });
 }
@@ -85,7 +86,8 @@ zap_err_t zap_connect_by_name(zap_ep_t ep, const char* host, const char* port, c
     return ZAP_ERR_RESOURCE;  // as in LDMS
   }
   return guarded([&] {
-    checked(ep).connect(nullptr, dial(std::move(candidates), checked(data, data_len), -1, true));
+    checked(ep).connect(nullptr,
+                        dial(std::move(candidates), host, checked(data, data_len), -1, true));
   });
 }
 
@@ -93,10 +95,11 @@ zap_err_t zap_connect_addr(zap_ep_t ep, zap_addr_t address, const void* data, si
   return guarded([&] {
     const Address& place = checked(address);
     trying_to("connect to", place.text, [&] {
-      if (place.host == "*" || place.port == 0) {
+      if (place.host == "*" || (place.port == 0 && place.path.empty())) {
         throw Failure(ZAP_ERR_PARAMETER, "* and port 0 are for listeners; name the server's");
       }
-      checked(ep).connect(&place, dial(place.resolve(), checked(data, data_len), -1, false));
+      checked(ep).connect(&place,
+                          dial(place.resolve(), place.host, checked(data, data_len), -1, false));
     });
   });
 }

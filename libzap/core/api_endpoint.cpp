@@ -21,7 +21,7 @@ const char* name_as_text(zap_ep_t ep, SocketAddress Endpoint::Names::* end, Addr
   text = {};
   guarded([&] {
     const Endpoint& endpoint = endpoint_of(required(ep, "the endpoint"));
-    endpoint.text_of(endpoint.names().*end).copy(text.data(), text.size() - 1);
+    endpoint.text_of(end).copy(text.data(), text.size() - 1);
   });
   return text.data();
 }
@@ -73,7 +73,7 @@ zap_err_t zap_get_name(zap_ep_t ep, sockaddr* local, sockaddr* remote, socklen_t
   return guarded([&] {
     const Endpoint::Names names = endpoint_of(required(ep, "the endpoint")).names();
     if (names.local.empty()) {
-      throw Failure(ZAP_ERR_ENDPOINT, "the endpoint has no address yet");
+      throw Failure(ZAP_ERR_ENDPOINT, "the endpoint has no IP address");
     }
     const socklen_t room = std::min(*required(len, "the length"), names.local.size());
     std::memcpy(required(local, "the place for the local address"), names.local.get(), room);
@@ -92,9 +92,16 @@ const char* zap_ep_peer_addr(zap_ep_t ep) {
   return name_as_text(ep, &Endpoint::Names::remote, text);
 }
 
+const char* zap_ep_peer_identity(zap_ep_t ep) {
+  const char* identity = "";
+  guarded([&] { identity = endpoint_of(required(ep, "the endpoint")).identity(); });
+  return identity;
+}
+
 zap_link_type zap_ep_link_type(zap_ep_t ep, sockaddr* destination, size_t len) {
   const libzap::NoCancellation no_cancellation;
-  return endpoint_of(ep).plugin().link_type(destination, len);
+  const auto link_type = endpoint_of(ep).plugin().link_type;
+  return link_type == nullptr ? ZAP_LINK_SOCK : link_type(destination, len);
 }
 
 pthread_t zap_ep_thread(zap_ep_t ep) {

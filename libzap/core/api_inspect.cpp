@@ -10,6 +10,17 @@
 namespace libzap {
 namespace {
 
+std::string capabilities_in_words(const zap_transport& plugin) {
+  constexpr std::array kByBit{"isolation", "encryption", "identity", "direct", "paths"};
+  std::string words;
+  for (std::size_t bit = 0; bit < kByBit.size(); ++bit) {
+    if ((plugin.capabilities >> bit & 1) != 0) {
+      words += fmt::format("{}{}", words.empty() ? "" : ",", kByBit[bit]);
+    }
+  }
+  return words;
+}
+
 void inspect(const std::string& name, zap_finding_fn_t report, void* context) {
   const zap_transport* plugin = nullptr;
   const zap_err_t status = guarded([&] { plugin = &Transport::named(name).plugin(); });
@@ -21,9 +32,10 @@ void inspect(const std::string& name, zap_finding_fn_t report, void* context) {
     dladdr(plugin, &file);
   }
   const std::string longest = plugin == nullptr ? "" : std::to_string(plugin->max_message);
-  const std::array<const char*, 9> fields{"name",          name.c_str(),  "max_message",
-                                          longest.c_str(), "file",        file.dli_fname,
-                                          "error",         error.c_str(), nullptr};
+  const std::string declared = plugin == nullptr ? "" : capabilities_in_words(*plugin);
+  const std::array<const char*, 11> fields{
+      "name", name.c_str(),   "max_message", longest.c_str(), "capabilities", declared.c_str(),
+      "file", file.dli_fname, "error",       error.c_str(),   nullptr};
   report("plugin", fields.data(), context);
   if (plugin == nullptr) {
     const std::array<const char*, 5> fault{"cause", error.c_str(), "remedy",

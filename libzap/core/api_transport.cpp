@@ -45,6 +45,12 @@ void zap_tp_names(zap_link_t link, const sockaddr* local, const sockaddr* remote
                                      libzap::SocketAddress::of(remote));
 }
 
+const char* zap_tp_host(zap_link_t link) { return link_of(link).endpoint().host(); }
+
+zap_err_t zap_tp_identify(zap_link_t link, const char* identity) {
+  return attempt([&] { link_of(link).endpoint().set_identity(identity); }, set_error);
+}
+
 zap_err_t zap_tp_incoming(zap_link_t listener, zap_err_t (*start)(zap_link_t, void*, void**),
                           void* argument) {
   const auto begin = [&](zap_link_t link, void** self) { return start(link, argument, self); };

@@ -69,8 +69,35 @@ std::string Endpoint::text_of(const SocketAddress& address) const {
   return address.empty() ? "" : fmt::format("{}:{}", plugin().name, address.text());
 }
 
+// Both ends of a connection by path go by that path.
+std::string Endpoint::text_of(SocketAddress Names::* end) const {
+  check_own_process();
+  const std::lock_guard lock(mutex_);
+  if (!address_ || address_->path.empty() ||
+      (end == &Names::remote && phase_ == Phase::kListening)) {
+    return text_of(names_.*end);
+  }
+  return fmt::format("{}:{}", plugin().name, address_->path);
+}
+
 std::string Endpoint::peer_text() const {
-  return active_ && address_ ? address_->text : text_of(names().remote);
+  return active_ && address_ ? address_->text : text_of(&Names::remote);
+}
+
+const char* Endpoint::host() const {
+  return dial_ && !dial_->host.empty() ? dial_->host.c_str() : nullptr;
+}
+
+// Until the handshake is over, the active side may yet turn to another address and identity.
+const char* Endpoint::identity() const {
+  check_own_process();
+  const std::lock_guard lock(mutex_);
+  return active_ && phase_ != Phase::kOpen ? "" : identity_.c_str();
+}
+
+void Endpoint::set_identity(const char* identity) {
+  const std::lock_guard lock(mutex_);
+  identity_ = identity;
 }
 
 }  // namespace libzap

@@ -34,6 +34,7 @@ class Endpoint : public zap_ep, Immovable {
   // Where and how to connect.
   struct Dial {
     std::vector<SocketAddress> candidates;  // still to try, in order
+    std::string host;                       // what they were looked up from, if anything
     std::vector<unsigned char> data;
     int pool = -1;
     bool blocking = false;
@@ -57,6 +58,10 @@ class Endpoint : public zap_ep, Immovable {
   [[nodiscard]] Names names() const;
   void set_names(const SocketAddress& local, const SocketAddress& remote);
   [[nodiscard]] std::string text_of(const SocketAddress& address) const;
+  [[nodiscard]] std::string text_of(SocketAddress Names::* end) const;
+  [[nodiscard]] const char* host() const;
+  [[nodiscard]] const char* identity() const;
+  void set_identity(const char* identity);
 
   std::atomic<void*> context = nullptr;
 
@@ -130,6 +135,7 @@ class Endpoint : public zap_ep, Immovable {
 
   [[nodiscard]] Watchdog::Status waiting_for() const;
   void time_out(Watchdog::Wait wait);
+  bool await_request();
   void deliver_arrivals();
   void deliver(ItemChain events);
   bool prepare(const Item& item);
@@ -161,6 +167,7 @@ class Endpoint : public zap_ep, Immovable {
   bool scheduled_ = false;
   ItemChain inbox_;
   Names names_;
+  std::string identity_;
   std::string epitaph_;  // why it ended
 
   // Its thread's own.

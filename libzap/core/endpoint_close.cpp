@@ -92,7 +92,7 @@ void Endpoint::apply_requests(bool running) {
 
 std::string Endpoint::explain(const Link::Ending& ending) const {
   if (phase_ == Phase::kListening) {
-    return fmt::format("the listener on {} ended: {}", text_of(names().local),
+    return fmt::format("the listener on {} ended: {}", text_of(&Names::local),
                        ending.cause.empty() ? "this side closed it" : ending.cause);
   }
   if (phase_ == Phase::kOpen) {

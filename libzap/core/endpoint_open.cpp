@@ -1,5 +1,6 @@
 // Listening, connecting, and answering a request.
 #include <fmt/ranges.h>
+#include <sys/un.h>
 
 #include <algorithm>
 
@@ -11,6 +12,9 @@ namespace {
 void check_fit(const Address& address, const zap_transport& plugin) {
   if (address.transport != plugin.name) {
     throw Failure(ZAP_ERR_PARAMETER, "the endpoint's transport is {}", plugin.name);
+  }
+  if (!address.path.empty() && (plugin.capabilities & ZAP_CAP_PATHS) == 0) {
+    throw Failure(ZAP_ERR_PARAMETER, "{} takes a host and a port, not a path", plugin.name);
   }
   std::vector<std::string_view> known;
   for (const char* const* name = plugin.options; name != nullptr && *name != nullptr; ++name) {
@@ -24,11 +28,37 @@ void check_fit(const Address& address, const zap_transport& plugin) {
   }
 }
 
-// Of several addresses' failures, one that only says "not this family, from here" tells least.
+// Of several addresses' failures, "not this family, from here" tells least, and then "nobody
+// there".
+int how_telling(zap_err_t status) {
+  switch (status) {
+    case ZAP_ERR_ADDRESS:
+    case ZAP_ERR_ROUTE:
+      return 0;
+    case ZAP_ERR_CONNECT:
+    case ZAP_ERR_HOST_UNREACHABLE:
+    case ZAP_ERR_TIMEOUT:
+      return 1;
+    default:
+      return 2;
+  }
+}
+
 void keep_most_telling(std::optional<Failure>& kept, const Failure& failure) {
-  if (!kept || kept->status() == ZAP_ERR_ADDRESS || kept->status() == ZAP_ERR_ROUTE) {
+  if (!kept || how_telling(kept->status()) < std::max(how_telling(failure.status()), 1)) {
     kept = failure;
   }
+}
+
+// Calls `use(sockaddr, length)` for `place`, or for the address's path if it has one.
+template <typename Use>
+zap_err_t at(const Address* address, const SocketAddress& place, const Use& use) {
+  if (address == nullptr || address->path.empty()) {
+    return use(place.get(), place.size());
+  }
+  sockaddr_un path{AF_UNIX, {}};
+  address->path.copy(path.sun_path, sizeof path.sun_path - 1);
+  return use(reinterpret_cast<const sockaddr*>(&path), socklen_t{sizeof path});
 }
 
 }  // namespace
@@ -44,6 +74,7 @@ void Endpoint::claim(const Address* address, zap_ep_state_t state) {
   if (zap_ep_state_t expected = ZAP_EP_INIT; !state_.compare_exchange_strong(expected, state)) {
     throw Failure(ZAP_ERR_BUSY, "an endpoint listens or connects only once; make a new one");
   }
+  const std::lock_guard lock(mutex_);
   address_ = std::move(copy);
   active_ = state == ZAP_EP_CONNECTING;
 }
@@ -52,6 +83,7 @@ void Endpoint::unclaim() {
   link_.reset();
   dial_.reset();
   const std::lock_guard lock(mutex_);
+  address_.reset();
   names_ = {};
   closing_ = Closing::kNone;
   state_ = ZAP_EP_INIT;
@@ -72,7 +104,9 @@ void Endpoint::listen(const Address* address, const std::vector<SocketAddress>& 
       try {
         link_ = std::make_unique<Link>(*this, plugin());
         link_->start([&](zap_link_t link, void** self) {
-          return plugin().listen(link, place.get(), place.size(), self);
+          return at(address, place, [&](const sockaddr* where, socklen_t len) {
+            return plugin().listen(link, where, len, self);
+          });
         });
         break;
       } catch (const Failure& failure) {
@@ -119,8 +153,9 @@ void Endpoint::dial_next() {
       auto link = std::make_unique<Link>(*this, plugin());
       set_names({}, place);
       link->start([&](zap_link_t handle, void** self) {
-        return plugin().connect(handle, place.get(), place.size(), dial_->data.data(),
-                                dial_->data.size(), self);
+        return at(address_.get(), place, [&](const sockaddr* where, socklen_t len) {
+          return plugin().connect(handle, where, len, dial_->data.data(), dial_->data.size(), self);
+        });
       });
       link_ = std::move(link);
       return;

@@ -97,11 +97,12 @@ void Endpoint::run(IoThread& thread) noexcept {
     link_->end(status, cause);
     return status;
   });
+  const bool stirred = phase_ == Phase::kArriving && await_request();
   report_outstanding(thread, link_->outstanding());
   const bool ended = link_->ended();
   // An arriving peer's request stays in the link, for the next run to raise.
   ItemChain events = phase_ == Phase::kArriving ? ItemChain() : link_->take_events();
-  const bool again = link_->needs_run();
+  const bool again = stirred || link_->needs_run() || link_->wants_turn();
   lock.unlock();
 
   deliver(std::move(events));
@@ -115,6 +116,23 @@ void Endpoint::run(IoThread& thread) noexcept {
   if (phase_ == Phase::kOpen || phase_ == Phase::kHandshake) {
     thread.heat(seat_, settings_.poll, link_->must_arm());
   }
+}
+
+// An arriving peer is about to change threads, so it is never hot, and is armed here instead. This
+// needs the link's lock, and says whether it found anything.
+bool Endpoint::await_request() {
+  if (link_->has_events()) {
+    return true;
+  }
+  if (link_->has_buffered_input()) {
+    link_->progress(-1, 0);
+    return true;
+  }
+  if (!link_->must_arm()) {
+    return false;
+  }
+  link_->arm();
+  return link_->progress(-1, ZAP_TP_READABLE);
 }
 
 void Endpoint::deliver_arrivals() {

@@ -71,6 +71,7 @@ void Link::transmit(ItemChain ops) {
   }
   Item* first = ops.front();
   pending_.append(ops);
+  wants_turn_ = false;
   if (!ended_) {
     note(plugin_.transmit(self_, first));
   }
@@ -82,13 +83,14 @@ bool Link::progress(int fd, unsigned events) {
     buffered_input_ = false;
     note(plugin_.progress(self_, fd, events));
   }
-  return signs_of_life_ != before || needs_run();
+  return signs_of_life_ != before || needs_run() || wants_turn_;
 }
 
 void Link::note(unsigned outcome) {
   signs_of_life_ += (outcome & ZAP_TP_MOVED) != 0 ? 1 : 0;
   advances_ += (outcome & ZAP_TP_ADVANCED) != 0 ? 1 : 0;
   lingering_ = lingering_ || (outcome & ZAP_TP_LINGERING) != 0;
+  wants_turn_ = wants_turn_ || (outcome & ZAP_TP_AGAIN) != 0;
   buffered_input_ = buffered_input_ || (outcome & ZAP_TP_MORE) != 0;
 }
 

@@ -75,6 +75,8 @@ class Link : public zap_link, Immovable {
   ItemChain take_events() { return std::move(events_); }
 
   [[nodiscard]] bool needs_run() const { return !events_.empty() || buffered_input_ || ended_; }
+  [[nodiscard]] bool wants_turn() const { return wants_turn_; }
+  [[nodiscard]] bool has_events() const { return !events_.empty(); }
   [[nodiscard]] bool ended() const { return ended_; }
   Ending& ending() { return ending_; }
   [[nodiscard]] bool closing() const { return closing_; }
@@ -108,6 +110,7 @@ class Link : public zap_link, Immovable {
   std::uint64_t advances_ = 0;
   bool lingering_ = false;
   bool buffered_input_ = false;
+  bool wants_turn_ = false;
   bool closing_ = false;
   bool ended_ = false;
   bool stopped_ = false;

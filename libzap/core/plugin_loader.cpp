@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <fmt/ranges.h>
 
+#include <array>
+#include <csignal>
 #include <filesystem>
 #include <memory>
 #include <ranges>
@@ -60,8 +62,24 @@ Failure unknown_transport(std::string_view name, const std::vector<std::string>&
 bool is_whole(const zap_transport& table) {
   return table.name != nullptr && table.listen != nullptr && table.connect != nullptr &&
          table.answer != nullptr && table.transmit != nullptr && table.progress != nullptr &&
-         table.close != nullptr && table.stop != nullptr && table.destroy != nullptr &&
-         table.link_type != nullptr;
+         table.close != nullptr && table.stop != nullptr && table.destroy != nullptr;
+}
+
+// Some libraries take over signals as they load, as the PSM library under libfabric does.
+void* load_keeping_signals(const fs::path& file) {
+  static constexpr std::array kSignals{SIGABRT, SIGBUS, SIGILL, SIGINT, SIGSEGV, SIGTERM};
+  std::array<struct sigaction, kSignals.size()> before{};
+  for (std::size_t index = 0; index < kSignals.size(); ++index) {
+    sigaction(kSignals[index], nullptr, &before[index]);
+  }
+  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  for (std::size_t index = 0; index < kSignals.size(); ++index) {
+    if (struct sigaction now{}; sigaction(kSignals[index], nullptr, &now) == 0 &&
+                                now.sa_handler != before[index].sa_handler) {
+      sigaction(kSignals[index], &before[index], nullptr);
+    }
+  }
+  return library;
 }
 
 const zap_transport& open_plugin(std::string_view name, const fs::path& file) {
@@ -69,8 +87,7 @@ const zap_transport& open_plugin(std::string_view name, const fs::path& file) {
     return Failure(ZAP_ERR_TRANSPORT, "cannot load transport '{}' from {}: {}", name, file.string(),
                    why);
   };
-  std::unique_ptr<void, int (*)(void*)> library(dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL),
-                                                dlclose);
+  std::unique_ptr<void, int (*)(void*)> library(load_keeping_signals(file), dlclose);
   if (!library) {
     throw refusal(dlerror());  // NOLINT(concurrency-mt-unsafe): glibc keeps it per thread.
   }

@@ -6,8 +6,9 @@
 
 namespace libzap {
 
-// Guards the loaded transports, their threads, the statistics records and the item depot. It is
-// held across fork(), so a child finds all of those whole. No single operation takes it.
+// Guards the loaded transports, their threads, the statistics records, the item depot and the
+// allocations. It is held across fork(), so a child finds all of those whole. No single operation
+// takes it.
 std::recursive_mutex& process_mutex();
 
 inline std::atomic<unsigned> forks_so_far;

@@ -108,6 +108,10 @@ size_t zap_max_msg(zap_t transport) {
   return static_cast<Transport*>(transport)->plugin().max_message;
 }
 
+unsigned zap_capabilities(zap_t transport) {
+  return static_cast<Transport*>(transport)->plugin().capabilities;
+}
+
 int zap_term(zap_t transport, int timeout_sec) {
   int result = 0;
   const zap_err_t status = libzap::guarded([&] {

@@ -74,8 +74,8 @@ TEST_P(Conformance, ACloseSendsWhatIsQueuedWhileTheCallbackWaitsForTheClosersLoc
 
 // The receiver answers each message, so the sender exits with input that it has not read.
 TEST_P(Conformance, TenThousandSendsArriveThoughTheSenderClosesAndExitsAtOnce) {
-  Process sender({"test/c/send-and-exit", transport(), host_for(transport()),
-                  std::to_string(listener().port()), "10000"});
+  Process sender(
+      {"test/c/send-and-exit", transport(), host(), std::to_string(listener().port()), "10000"});
   const auto passive = listener().next().peer;
   passive->on_event([](zap_ep_t ep, const zap_event& event) {
     if (event.type == ZAP_EVENT_RECV_COMPLETE) {

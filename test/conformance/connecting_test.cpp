@@ -208,11 +208,10 @@ TEST_P(Conformance, ABlockingConnectByNameWorksFromACallbackAndWithOne) {
   const Pair pair(listener());
   Peer named(transport());
   const std::string port = std::to_string(listener().port());
-  const std::string host = host_for(transport());
   pair.active->on_event([&](zap_ep_t, const zap_event& event) {
     if (event.type == ZAP_EVENT_SEND_COMPLETE) {
       named.expect_terminal_event();
-      EXPECT_EQ(zap_connect_by_name(named.ep(), host.c_str(), port.c_str(), nullptr, 0),
+      EXPECT_EQ(zap_connect_by_name(named.ep(), host().c_str(), port.c_str(), nullptr, 0),
                 ZAP_ERR_OK);
     }
   });

@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "test/harness/certificates.hpp"
 #include "test/harness/device_mask.hpp"
 #include "test/harness/environment.hpp"
 #include "test/harness/memory.hpp"
@@ -19,6 +20,8 @@ struct Subject {
   std::string transport;
   std::string poll;
   DeviceMask::Limits device{};
+  std::string provider = "tcp";  // libfabric's
+  bool allocates = false;        // its maps are of memory from zap_alloc()
 };
 
 inline std::ostream& operator<<(std::ostream& out, const Subject& subject) {
@@ -28,16 +31,24 @@ inline std::ostream& operator<<(std::ostream& out, const Subject& subject) {
 class Conformance : public testing::TestWithParam<Subject> {
  protected:
   void SetUp() override {
-    if (host_for(transport()).empty()) {
+    if (host().empty()) {
       GTEST_SKIP() << kNoRdma;
     }
+    Memory::allocates = GetParam().allocates;
   }
+  void TearDown() override { Memory::allocates = false; }
 
+  static std::string host() {
+    return host_for(GetParam().provider == "verbs" ? "rdma" : transport());
+  }
+  static bool can(zap_capability capability) {
+    return (zap_capabilities(zap_get(transport().c_str(), nullptr)) & capability) != 0;
+  }
   static const std::string& transport() { return GetParam().transport; }
   static std::size_t max_message() { return zap_max_msg(zap_get(transport().c_str(), nullptr)); }
 
   static std::string address(unsigned port = 0) {
-    return transport() + ":" + host_for(transport()) + ":" + std::to_string(port);
+    return transport() + ":" + host() + ":" + std::to_string(port);
   }
 
   // Started when first used, so that a test can change settings before that.
@@ -45,6 +56,9 @@ class Conformance : public testing::TestWithParam<Subject> {
 
  private:
   Setting poll_{"ZAP_POLL", GetParam().poll};
+  Setting provider_{"ZAP_FABRIC_PROVIDER", GetParam().provider};
+  Setting plugins_{"ZAP_LIBPATH", kTestPlugins};
+  Credentials credentials_{transport() == "tls"};
   DeviceMask mask_{GetParam().device};
   std::optional<Listener> listener_;
 };

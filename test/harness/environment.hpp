@@ -35,6 +35,9 @@ inline std::string host_for(const std::string& transport) {
   return transport == "rdma" ? variable("ZAP_TEST_RDMA_HOST") : "127.0.0.1";
 }
 
+constexpr bool kHaveFabric = ZAP_HAVE_FABRIC != 0;
+constexpr const char* kTestPlugins = ZAP_BUILD_DIR "/test/plugins/.libs";
+
 constexpr const char* kNoRdma =
     "ZAP_TEST_RDMA_HOST names no RDMA device's address; see scripts/test";
 

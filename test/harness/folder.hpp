@@ -15,11 +15,16 @@ class Folder : Immovable {
   Folder() : path_(std::filesystem::temp_directory_path() / "zap-test-XXXXXX") {
     EXPECT_NE(mkdtemp(path_.data()), nullptr);
   }
-  ~Folder() { std::filesystem::remove_all(path_); }
+  ~Folder() {
+    if (getpid() == owner_) {
+      std::filesystem::remove_all(path_);
+    }
+  }
   [[nodiscard]] const std::string& path() const { return path_; }
 
  private:
   std::string path_;
+  pid_t owner_ = getpid();  // a forked child leaves it alone
 };
 
 }  // namespace libzap::test

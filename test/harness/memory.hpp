@@ -26,10 +26,18 @@ inline std::string noise(std::size_t size, unsigned seed = 1) {
 // Pages of their own, so that any touch after their end is a crash, and a map of them.
 class Memory : Immovable {
  public:
+  static inline bool allocates = false;  // whether new ones come from zap_alloc()
+
   explicit Memory(std::size_t size, zap_access_t access = kReadWrite)
-      : size_(size),
-        data_(static_cast<char*>(mmap(nullptr, size + 1, PROT_READ | PROT_WRITE,
-                                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
+      : size_(size), allocated_(allocates && size > 0) {
+    void* pages = nullptr;
+    if (allocated_) {
+      must(zap_alloc(&pages, size));
+    } else {
+      pages = mmap(nullptr, size + 1, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    }
+    data_ = static_cast<char*>(pages);
     must(zap_map(&map_, data_, size, access));
   }
   explicit Memory(std::string_view content, zap_access_t access = kReadWrite)
@@ -38,7 +46,11 @@ class Memory : Immovable {
   }
   ~Memory() {
     unmap();
-    munmap(data_, size_ + 1);
+    if (allocated_) {
+      zap_dealloc(data_);
+    } else {
+      munmap(data_, size_ + 1);
+    }
   }
 
   void unmap() {
@@ -54,9 +66,19 @@ class Memory : Immovable {
 
  private:
   std::size_t size_;
+  bool allocated_;
   char* data_;
   zap_map_t map_ = nullptr;
 };
+
+// The same from zap_alloc().
+inline std::unique_ptr<Memory> allocated(std::string_view content,
+                                         zap_access_t access = kReadWrite) {
+  const bool before = std::exchange(Memory::allocates, true);
+  auto memory = std::make_unique<Memory>(content, access);
+  Memory::allocates = before;
+  return memory;
+}
 
 // A peer's map, as its user sees it. Offsets are into the remote map.
 struct Remote {

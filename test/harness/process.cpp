@@ -74,7 +74,19 @@ std::size_t Process::resident_bytes() const {
   return pages * getpagesize();
 }
 
+std::size_t Process::shared_bytes() const {
+  std::size_t pages = 0;
+  std::ifstream("/proc/" + std::to_string(pid_) + "/statm") >> pages >> pages >> pages;
+  return pages * getpagesize();
+}
+
 void Process::signal(int number) const { kill(pid_, number); }
+
+void Process::pause() const {
+  signal(SIGSTOP);
+  siginfo_t stopped{};
+  waitid(P_PID, pid_, &stopped, WSTOPPED);
+}
 
 bool Process::exited() {
   if (int status = 0; status_ < 0 && waitpid(pid_, &status, WNOHANG) == pid_) {

@@ -24,7 +24,9 @@ class Process : Immovable {
   std::string await(const std::string& text);
 
   [[nodiscard]] std::size_t resident_bytes() const;
+  [[nodiscard]] std::size_t shared_bytes() const;  // of those, with other processes or files
   void signal(int number) const;
+  void pause() const;  // returns once it has stopped
 
   // The exit status, or 128 plus the signal.
   int wait();

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# One region, over both transports, between two hosts.
+# One region, over every transport, between two hosts.
 
 serve_both() { serve zapd -m server -x 'sock:*:20000' -x 'rdma:*:20001'; }
 
@@ -26,4 +26,22 @@ test_serial_reads_and_echoes_in_sleep_mode_never_stall() {
   expect 0 '"ops":100000,' zapctl bench -x rdma:10.77.0.1:20001 "${patient[@]}" --count 100000 --json
   expect 0 '"ops":5000,' zapctl bench -x rdma:10.77.0.1:20001 "${patient[@]}" --count 5000 --json \
     --op send
+}
+
+# shm reaches only the server's own host, so its clients run there.
+test_a_writer_on_each_of_five_transports_verifies_on_each_other() {
+  local certs=$LAB_DIR/certs writer reader
+  scripts/make-certs "$certs" --host 10.77.0.1 >/dev/null
+  local all=(sock:10.77.0.1:20000 shm:localhost:20002
+    "tls:10.77.0.1:20003,ca=$certs/ca.pem,cert=$certs/server.pem,key=$certs/server.key"
+    'fabric:10.77.0.1:20004,provider=verbs' rdma:10.77.0.1:20001)
+  local listeners=("${all[@]/10.77.0.1/*}")
+  near() { if [[ $2 == shm:* ]]; then on_host1 "$@"; else "$@"; fi; }
+  for writer in "${all[@]}"; do
+    serve zapd "${listeners[@]/#/-x}"
+    near write_to "$writer"
+    for reader in "${all[@]}"; do
+      [[ $reader == "$writer" ]] || near verify_at "$reader"
+    done
+  done
 }

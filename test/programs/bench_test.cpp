@@ -19,8 +19,11 @@ TEST_P(Programs, TheBenchmarkReportsEachOperation) {
     EXPECT_DOUBLE_EQ(result["ops_per_s"], 400 / result["seconds"].get<double>());
     EXPECT_DOUBLE_EQ(result["mb_per_s"], result["ops_per_s"].get<double>() * 1024 / 1e6);
     EXPECT_GT(result["p50_us"], 0);
+    EXPECT_EQ(result.value("memcpy_mb_per_s", 0.0) > 0,
+              GetParam() == "shm" && result["op"] != "send");
     EXPECT_GE(result["p99_us"], result["p50_us"]);
   }
+  expect_success({"zapctl", "bench", "--size", "300K", "--count", "20", "--check-all"});
   EXPECT_THAT(expect_success({"zapctl", "bench", "--seconds", "0.1"}), HasSubstr("ops/s"));
   expect_failure({"zapctl", "bench", "--op", "send", "--size", "2M"}, 2, "lower --size");
   server.signal(SIGTERM);
@@ -30,10 +33,16 @@ TEST_P(Programs, TheBenchmarkReportsEachOperation) {
 TEST_P(Programs, AServerThatIsKilledUnderLoadGetsOneLine) {
   Process server({"zapctl", "bench", "--listen", "-x", any_port()});
   const std::string address = server.await("listening on ");
-  const std::size_t before = server.resident_bytes();
+  const std::size_t before = GetParam() == "shm" ? 0 : server.resident_bytes();
   Process client({"zapctl", "bench", "-x", address, "--op", "write", "--size", "1M", "--window",
                   "32", "--seconds", "600"});
-  wait_for([&] { return server.resident_bytes() > before + (30 << 20); }, "the server's memory");
+  // Over shm it is the client that touches the server's memory.
+  wait_for(
+      [&] {
+        return (GetParam() == "shm" ? client.shared_bytes() : server.resident_bytes()) >
+               before + (30 << 20);
+      },
+      "the writes");
   server.signal(SIGKILL);
   expect_failure(client, 3, address);
 }

@@ -16,9 +16,11 @@ TEST(Info, ItListsEachPluginAndWhyOneDidNotLoad) {
       nlohmann::json::parse(expect_success({"zapctl", "info", "--json"}))["plugins"];
   EXPECT_THAT(plugins.front()["error"].get<std::string>(),
               HasSubstr("zap_broken.so: file too short"));
-  EXPECT_EQ(plugins.back()["name"], "sock");
+  EXPECT_EQ(plugins.back()["name"], "tls");
+  EXPECT_EQ(plugins.back()["capabilities"], "isolation,encryption,identity");
   EXPECT_EQ(plugins.back()["max_message"], 1048536);
-  EXPECT_THAT(expect_success({"zapctl", "info"}), testing::ContainsRegex("sock +1048536 +/"));
+  EXPECT_THAT(expect_success({"zapctl", "info"}),
+              testing::ContainsRegex("sock +1048536 +isolation +/"));
 
   Process doctor({"zapctl", "doctor"});
   EXPECT_EQ(doctor.wait(), 1);

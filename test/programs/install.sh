@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # install.sh FOLDER BUILD_FOLDER CFLAGS
 # Installs, moves the whole prefix to FOLDER/moved, and builds and runs C and C++ against it there.
+# It leaves the examples in FOLDER, built from copies with nothing but pkg-config's flags.
 set -euo pipefail
 unset MAKEFLAGS MAKELEVEL
 make -s -C "$2" install DESTDIR="$1/stage" >/dev/null
@@ -24,3 +25,18 @@ int main(void) {
 SOURCE
   LD_LIBRARY_PATH=${pc%/pkgconfig/*} "$1/program"
 done
+
+cp "$(dirname "$0")"/../../docs/examples/{zap_unix,read_region}.c "$1"
+cd "$1"
+mkdir plugins faulty
+cc -Wall -Wextra -Werror read_region.c "${flags[@]}" -Wl,-rpath,"${pc%/pkgconfig/*}" -o read_region
+cc -Wall -Wextra -Werror -shared -fPIC zap_unix.c "${flags[@]}" -o plugins/zap_unix.so
+
+# faulty NAME SED_SCRIPT
+faulty() {
+  sed "$2" zap_unix.c | cc -shared -fPIC -x c - "${flags[@]}" -o "faulty/zap_$1.so"
+}
+faulty newer 's/= ZAP_TRANSPORT_VERSION/= 2/'
+faulty library 's/zap_plugin(void)/something_else(void)/'
+faulty partial '/\.transmit =/d'
+faulty renamed ''

@@ -6,12 +6,34 @@
 namespace libzap::test {
 namespace {
 
-TEST(Install, PkgConfigBuildsCAndCppProgramsThatRunAgainstAMovedInstall) {
+void expect_example_plugin_to_serve(const std::string& folder) {
+  const Setting path("ZAP_LIBPATH", folder + "/plugins:" + folder + "/faulty");
+  const std::string zapd = folder + "/moved/bin/zapd";
+  Process server({zapd, "-x", "unix:" + folder + "/socket"});
+  const std::string address = server.await("listening on ");
+  expect_success({zapd, "-m", "writer", "-x", address});
+  EXPECT_THAT(expect_success({folder + "/read_region", address}), HasSubstr("QUICK BROWN FOX"));
+
+  Process bench({"zapctl", "bench", "--listen", "-x", address + "2"});
+  bench.await("listening on ");
+  for (const std::string op : {"read", "write", "send"}) {
+    expect_success({"zapctl", "bench", "-x", address + "2", "--op", op, "--window", "4", "--count",
+                    "50", "--size", op == "send" ? "16K" : "100000", "--check-all"});
+  }
+
+  expect_failure({zapd, "-x", "newer:/x"}, 1, "it has plugin interface 2, and this library has 1");
+  expect_failure({zapd, "-x", "library:/x"}, 1, "it is not a zap plugin");
+  expect_failure({zapd, "-x", "partial:/x"}, 1, "lacks a required member");
+  expect_failure({zapd, "-x", "renamed:/x"}, 1, "it calls itself 'unix'");
+}
+
+TEST(Install, PkgConfigBuildsProgramsAndPluginsThatRunAgainstAMovedInstall) {
   const Folder folder;
   expect_success(
       {ZAP_SOURCE_DIR "/test/programs/install.sh", folder.path(), ZAP_BUILD_DIR, ZAP_BUILD_FLAGS});
   Process server({folder.path() + "/moved/bin/zap_test_shared_map", "-x", "sock:127.0.0.1:0"});
   expect_success({"zapd", "-m", "writer", "-x", server.await("listening on ")});
+  expect_example_plugin_to_serve(folder.path());
 }
 
 TEST(Install, APathToLdmssPluginsIsPassedOverAndABrokenPluginIsNamed) {

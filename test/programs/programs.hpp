@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "test/harness/certificates.hpp"
 #include "test/harness/environment.hpp"
 #include "test/harness/process.hpp"
 
@@ -31,6 +32,12 @@ inline std::string expect_success(std::vector<std::string> command) {
   return process.out();
 }
 
+inline std::vector<std::string> built_transports() {
+  std::vector<std::string> all{"sock", "rdma", "shm", "tls", "fabric"};
+  all.resize(all.size() - (kHaveFabric ? 0 : 1));
+  return all;
+}
+
 // The programs, over each transport.
 class Programs : public testing::TestWithParam<std::string> {
  protected:
@@ -41,6 +48,9 @@ class Programs : public testing::TestWithParam<std::string> {
   }
 
   static std::string any_port() { return GetParam() + ":" + host_for(GetParam()) + ":0"; }
+
+ private:
+  Credentials credentials_{GetParam() == "tls"};
 };
 
 }  // namespace libzap::test

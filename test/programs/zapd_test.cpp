@@ -6,7 +6,7 @@
 
 namespace libzap::test {
 
-INSTANTIATE_TEST_SUITE_P(Every, Programs, testing::Values("sock", "rdma"),
+INSTANTIATE_TEST_SUITE_P(Every, Programs, testing::ValuesIn(built_transports()),
                          [](const auto& each) { return each.param; });
 
 namespace {
@@ -53,6 +53,28 @@ TEST_P(Programs, APortInUseAndARefusedConnectionEachGetOneLine) {
   expect_failure({"zapd", "-m", "writer", "-x", address}, 3, address + ": Connection refused");
 }
 
+// With rdma too, this is among the two-host tests.
+TEST(Zapd, AWriterOnEachTransportIsVerifiedOnEachOther) {
+  const Credentials credentials;
+  std::vector<std::string> transports = built_transports();
+  std::erase(transports, "rdma");
+  std::vector<std::string> command{"zapd"};
+  for (const std::string& transport : transports) {
+    command.insert(command.end(), {"-x", transport + ":127.0.0.1:0"});
+  }
+  for (const std::string& writer : transports) {
+    Process server(command);
+    const auto at = [&](const std::string& transport) {
+      return transport + ":" + server.await("listening on " + transport + ":");
+    };
+    expect_failure({"zapd", "-m", "reader", "-x", at(writer)}, 1, "all zeros");
+    expect_success({"zapd", "-m", "writer", "-x", at(writer)});
+    for (const std::string& reader : transports) {
+      expect_success({"zapd", "-m", "reader", "-x", at(reader)});
+    }
+  }
+}
+
 TEST(Zapd, BadUsageGetsOneLineAndStatus2) {
   for (const char* mode : {"server", "reader"}) {
     expect_failure({"zapd", "-m", mode, "-x", "pigeon:localhost:1"}, 2,
@@ -61,6 +83,7 @@ TEST(Zapd, BadUsageGetsOneLineAndStatus2) {
     expect_failure({"zapd", "-m", mode, "-x", "sock:a\nb:1"}, 2, "a\\x0ab");
     expect_failure({"zapd", "-m", mode}, 2, "give an address");
   }
+  expect_failure({"zapd", "-x", "shm:/" + std::string(107, 'x')}, 2, "at most 107 bytes");
   expect_failure({"zapd", "-m", "juggler"}, 2, "juggler");
   expect_failure({"zapd", "-x", "sock:127.0.0.1:0", "--size", "0"}, 2, "--size");
   expect_failure({"zapd", "-x", "sock:127.0.0.1:0", "--timeout", "3"}, 2, "--timeout");

@@ -14,9 +14,13 @@ using Clock = std::chrono::steady_clock;
 
 // What the connections of one run share.
 struct Run {
-  explicit Run(const Work& each);
+  Run(const Work& each, bool thorough);
+
+  // The same copies as one connection's reads, within this process, for about `length`.
+  [[nodiscard]] double memcpy_bytes_per_second(Clock::duration length) const;
 
   const Work work;
+  const bool checks_all;
   const cli::Memory pattern;
   Latencies latencies;
   std::atomic<bool> stopping = false;
@@ -41,7 +45,7 @@ class Driver : Immovable {
   };
 
   bool on_event(const zap_event& event);
-  void verify(const Slot& slot, Bytes arrived) const;
+  void verify(const Slot& slot, Bytes arrived, bool in_full) const;
   void issue(Slot& slot);
   [[nodiscard]] bool may_issue() const;
   [[nodiscard]] MutableBytes expected(const Slot& slot) const;

@@ -1,6 +1,7 @@
 // zapctl bench --listen
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 
 #include "cli/program.hpp"
@@ -39,8 +40,8 @@ class Budget {
 // Gives a client memory of its own, and echoes its messages.
 class Target : public cli::Service {
  public:
-  Target(const Work& work, Budget& budget)
-      : share_(budget, work.pattern_size()), memory_(work.pattern_size(), cli::kReadWrite) {
+  Target(const Work& work, Budget& budget, cli::Memory::Kind kind)
+      : share_(budget, work.pattern_size()), memory_(work.pattern_size(), cli::kReadWrite, kind) {
     if (work.op == Op::kRead) {
       fill_with_pattern(memory_.bytes());
     }
@@ -63,8 +64,11 @@ class Target : public cli::Service {
 
 void listen(std::span<const cli::Address> addresses) {
   Budget budget;
+  const bool direct =
+      std::ranges::any_of(addresses, [](auto& each) { return each.can(ZAP_CAP_DIRECT); });
+  const auto kind = direct ? cli::Memory::Kind::kShared : cli::Memory::Kind::kPrivate;
   cli::serve(addresses, true, [&](Bytes request) {
-    return std::make_unique<Target>(Work::decode(request), budget);
+    return std::make_unique<Target>(Work::decode(request), budget, kind);
   });
 }
 

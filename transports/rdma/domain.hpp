@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include "transports/rdma/attachment.hpp"
+#include "transports/attachment.hpp"
 #include "transports/rdma/device.hpp"
 
 namespace libzap::rdma {

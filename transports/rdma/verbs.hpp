@@ -4,20 +4,12 @@
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
 
-#include <memory>
 #include <string_view>
 
 #include "support/failure.hpp"
+#include "support/owned.hpp"
 
 namespace libzap::rdma {
-
-template <auto Destroy>
-struct Destroyer {
-  void operator()(auto* object) const { Destroy(object); }
-};
-
-template <typename T, auto Destroy>
-using Owned = std::unique_ptr<T, Destroyer<Destroy>>;
 
 using CmId = Owned<rdma_cm_id, rdma_destroy_id>;
 using MemoryRegion = Owned<ibv_mr, ibv_dereg_mr>;

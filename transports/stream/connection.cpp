@@ -73,17 +73,18 @@ unsigned Connection::transmit(zap_op* ops) {
   return conclude();
 }
 
-unsigned Connection::progress(int /*fd*/, unsigned events) {
+unsigned Connection::progress(int fd, unsigned events) {
+  const unsigned ready = pipe_->ready(fd, events);
   if ((events & ZAP_TP_TIMER) == 0) {
     notified_ = false;
     if (stall_ != Stall::kNone) {
       parse();
-    } else if ((events & ZAP_TP_READABLE) != 0) {
+    } else if ((ready & ZAP_TP_READABLE) != 0) {
       receive();
     }
   }
   // Replies wait for the rest of the buffered requests, so that they leave together.
-  if (stall_ != Stall::kForCallbacks && (!blocked_ || (events & ZAP_TP_WRITABLE) != 0)) {
+  if (stall_ != Stall::kForCallbacks && (!blocked_ || (ready & ZAP_TP_WRITABLE) != 0)) {
     pump();
   }
   if (closing_ && events != ZAP_TP_READABLE) {
@@ -96,8 +97,8 @@ unsigned Connection::progress(int /*fd*/, unsigned events) {
 unsigned Connection::conclude() {
   const bool backlogged = stall_ == Stall::kForReplies && replies_waiting() >= kReplyBacklog;
   pipe_->want(!backlogged, blocked_);
-  return std::exchange(outcome_, 0) |
-         (stall_ != Stall::kNone && !backlogged ? unsigned{ZAP_TP_MORE} : 0U);
+  const bool more = !backlogged && (stall_ != Stall::kNone || pipe_->buffered());
+  return std::exchange(outcome_, 0) | pipe_->take_outcome() | (more ? unsigned{ZAP_TP_MORE} : 0U);
 }
 
 void Connection::close() {
@@ -109,13 +110,15 @@ void Connection::close() {
 // host has it all. No descriptor signals that.
 void Connection::finish_closing() {
   constexpr unsigned kLongestPollMs = 64;
-  if (queued_.empty() && split_ == nullptr && output_.empty() && !peer_gone_) {
+  if (queued_.empty() && split_ == nullptr && output_.empty() && !peer_gone_ &&
+      (bypass_ == nullptr || bypass_->idle())) {
     const std::size_t before = std::exchange(undelivered_, pipe_->finish_output());
     if (undelivered_ == 0) {
       LinkHandler::close();
       return;
     }
-    outcome_ |= ZAP_TP_LINGERING | (undelivered_ < before ? unsigned{ZAP_TP_ADVANCED} : 0U);
+    outcome_ |= undelivered_ != Pipe::kStillHere ? unsigned{ZAP_TP_LINGERING} : 0U;
+    outcome_ |= undelivered_ < before ? unsigned{ZAP_TP_ADVANCED} : 0U;
   }
   close_poll_ms_ = std::clamp(2 * close_poll_ms_, 1U, kLongestPollMs);
   zap_tp_timer(link(), close_poll_ms_);

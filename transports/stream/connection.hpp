@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "transports/plugin.hpp"
+#include "transports/stream/bypass.hpp"
 #include "transports/stream/input.hpp"
 #include "transports/stream/output.hpp"
 
@@ -23,6 +24,7 @@ class Connection : public LinkHandler {
   void answer(bool accept, Bytes data) override;
   unsigned transmit(zap_op* ops) override;
   unsigned progress(int fd, unsigned events) override;
+  void arm() override { pipe_->arm(); }
   void close() override;
   void stop() override;
 
@@ -49,6 +51,7 @@ class Connection : public LinkHandler {
   void pump();
   bool fill();
   bool add_next_op();
+  bool bypass_next_ops();
   void add_message(zap_op& op);
   void add_request(zap_op& op);
   void reply(const Frame& request);
@@ -64,17 +67,19 @@ class Connection : public LinkHandler {
   void check_response();
   unsigned char* destination(Pin& pin);
   void end_frame();
+  void end_message();
   void end_response();
   [[nodiscard]] bool serving() const;
 
   std::unique_ptr<Pipe> pipe_;
+  Bypass* const bypass_ = pipe_->bypass();
   Stage stage_ = Stage::kAwaitRequest;
   std::uint32_t features_ = 0;
   std::vector<unsigned char> greeting_;  // until it has been written
   unsigned outcome_ = 0;                 // of the current call
   bool closing_ = false;
   unsigned close_poll_ms_ = 0;
-  std::size_t undelivered_ = SIZE_MAX;  // as last seen, once all has been written
+  std::size_t undelivered_ = Pipe::kStillHere;  // as last seen, once all has been written
 
   Output output_;
   bool blocked_ = false;    // the last write was cut short

@@ -173,16 +173,25 @@ void Connection::end_frame() {
   } else if (is_greeting(frame_.type)) {
     on_greeting({message_, wanted_});
   } else {
-    const zap_notice notice{frame_.type == kSend ? ZAP_EVENT_RECV_COMPLETE : ZAP_EVENT_RENDEZVOUS,
-                            message_,
-                            frame_.payload,
-                            frame_.key,
-                            frame_.address,
-                            frame_.length,
-                            frame_.access};
-    zap_tp_notify(link(), &notice);
-    notified_ = true;
+    end_message();
   }
+}
+
+void Connection::end_message() {
+  const bool share = frame_.type != kSend;
+  const std::uint64_t ticket = share && bypass_ != nullptr ? big_endian(frame_.context) << 32 : 0;
+  if (ticket != 0) {
+    bypass_->on_ticket();
+  }
+  const zap_notice notice{share ? ZAP_EVENT_RENDEZVOUS : ZAP_EVENT_RECV_COMPLETE,
+                          message_,
+                          frame_.payload,
+                          ticket | frame_.key,
+                          frame_.address,
+                          frame_.length,
+                          frame_.access};
+  zap_tp_notify(link(), &notice);
+  notified_ = true;
 }
 
 void Connection::end_response() {

@@ -11,7 +11,7 @@ void Connection::pump() {
   const std::uint64_t turn_ends = output_.written() + kBytesPerTurn;
   while (!peer_gone_ && fill()) {
     if (output_.written() >= turn_ends) {
-      blocked_ = true;
+      outcome_ |= ZAP_TP_AGAIN;
       return;
     }
     write_once();
@@ -70,12 +70,24 @@ bool Connection::add_next_op() {
   }
   if (next->kind == ZAP_OP_SEND || next->kind == ZAP_OP_SHARE) {
     add_message(*queued_.pop());
+  } else if (split_ == nullptr && ticket_of(*next) != 0 && bypass_->reaches(*next)) {
+    return bypass_next_ops();
   } else if (open_requests_ < kRequestWindow) {
     add_request(split_ != nullptr ? *split_ : *queued_.pop());
   } else {
     return false;
   }
   return true;
+}
+
+// They may not overtake a request, which could be a write to the same memory.
+bool Connection::bypass_next_ops() {
+  if (open_requests_ > 0 || (outcome_ & ZAP_TP_AGAIN) != 0) {
+    return false;
+  }
+  const zap_op* first = queued_.front();
+  outcome_ |= bypass_->take(queued_);
+  return queued_.front() != first || !bypass_->reaches(*first);
 }
 
 void Connection::add_message(zap_op& op) {
@@ -89,6 +101,9 @@ void Connection::add_message(zap_op& op) {
     frame.length = zap_map_len(op.map);
     if (frame.key == 0) {
       throw std::bad_alloc();
+    }
+    if (const Pin shared(op.map); shared && bypass_ != nullptr) {
+      frame.context = big_endian(std::uint64_t{bypass_->offer(op.map, frame.key)});
     }
     if (frame.length > kLongestNarrowMap && (features_ & kWideLengths) != 0) {
       frame.type = FrameType::kWideRendezvous;
@@ -109,9 +124,8 @@ void Connection::add_message(zap_op& op) {
 void Connection::add_request(zap_op& op) {
   const std::size_t offset = split_at_;
   const std::size_t piece = std::min(op.length - offset, kLongestPiece);
-  Frame frame{.xid = xid_after(last_xid_),
-              .key = static_cast<std::uint32_t>(op.remote_key),
-              .address = op.remote_address + offset};
+  Frame frame{
+      .xid = xid_after(last_xid_), .key = key_of(op), .address = op.remote_address + offset};
   if (op.kind == ZAP_OP_READ) {
     frame.type = FrameType::kReadRequest;
     frame.length = piece;

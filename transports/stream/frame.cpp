@@ -150,6 +150,9 @@ std::optional<Frame> decode(Bytes bytes) {
   const auto length = load_be<uint32_t>(bytes, 4);
   Frame frame{.type = FrameType{code}};
   const std::size_t head = head_size(frame.type);
+  if (constexpr uint16_t kTlsHandshake = 0x1603; code == kTlsHandshake) {
+    throw Failure(ZAP_ERR_TRANSPORT, "the peer speaks TLS, and this side does not");
+  }
   if (head == 0) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer does not speak zap: it sent frame type {:#x}", code);
   }

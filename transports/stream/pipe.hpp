@@ -3,12 +3,15 @@
 #include <sys/uio.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 
 #include "support/immovable.hpp"
 
 namespace libzap::stream {
+
+class Bypass;
 
 // Ordered bytes in both directions, which is all that the stream protocol needs from a transport.
 // Nothing blocks. An error is thrown as a Failure, with ZAP_ERR_NOT_CONNECTED if the peer has gone.
@@ -24,7 +27,26 @@ class Pipe : Immovable {
   virtual void want(bool read, bool write) = 0;
 
   // Ends the output, and says how many bytes have not yet reached the peer's host. Repeatable.
+  // While some have not even left this process, it says kStillHere.
+  static constexpr std::size_t kStillHere = SIZE_MAX;
   virtual std::size_t finish_output() = 0;
+
+  // The rest is for a pipe that is more than one descriptor.
+
+  // Begins each progress(), and says whether a read or a write is worth trying. With no `events`
+  // it takes in nothing new, and nor does the read that follows.
+  virtual unsigned ready(int /*fd*/, unsigned events) { return events; }
+
+  // Whether a read would get something, or the end, of which no descriptor will tell.
+  [[nodiscard]] virtual bool buffered() const { return false; }
+
+  // Bits as progress() returns them, for what has happened unseen by reads and writes.
+  virtual unsigned take_outcome() { return 0; }
+
+  // As in struct zap_transport.
+  virtual void arm() {}
+
+  virtual Bypass* bypass() { return nullptr; }
 };
 
 }  // namespace libzap::stream

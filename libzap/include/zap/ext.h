@@ -1,4 +1,5 @@
-/* What libzap adds to the interface of LDMS: errors in words, addresses as text, and inspection. */
+/* What libzap adds to the interface of LDMS: errors in words, addresses as text, identities,
+ * memory for local peers, and inspection. */
 #ifndef ZAP_EXT_H
 #define ZAP_EXT_H
 
@@ -18,6 +19,26 @@ const char* zap_last_error(void);
 
 /* Ends a connection without sending what is queued, and without waiting: zap_close(3). */
 void zap_abort(zap_ep_t ep);
+
+/* What a transport declares of itself: zap_get(3) */
+
+enum zap_capability {
+  ZAP_CAP_ISOLATION = 1,  /* a peer reaches only what was shared with it, with the rights given */
+  ZAP_CAP_ENCRYPTION = 2, /* nothing crosses a network in the clear */
+  ZAP_CAP_IDENTITY = 4,   /* zap_ep_peer_identity() can name a peer */
+  ZAP_CAP_DIRECT = 8,     /* peers map memory from zap_alloc() */
+  ZAP_CAP_PATHS = 16      /* an address may be TRANSPORT:/PATH */
+};
+
+unsigned zap_capabilities(zap_t transport);
+
+/* Who the transport has found the peer to be, or "". It lasts as long as the endpoint. */
+const char* zap_ep_peer_identity(zap_ep_t ep);
+
+/* Zero-filled memory that a peer on this host can map: zap_alloc(3) */
+
+zap_err_t zap_alloc(void** out, size_t len);
+zap_err_t zap_dealloc(void* memory);
 
 /* Addresses, written TRANSPORT:HOST:PORT[,option[=value]...]: zap_addr_parse(3) */
 

@@ -1,4 +1,4 @@
-/* The interface between libzap and a transport plugin.
+/* The interface between libzap and a transport plugin: zap-transport(7).
  *
  * The core owns endpoints, argument checks, threads, deadlines, completion order and callbacks.
  * A plugin moves operations over a *link*: one listener or one connection. The core makes one
@@ -40,19 +40,22 @@ enum { ZAP_TP_READABLE = 1, ZAP_TP_WRITABLE = 2, ZAP_TP_TIMER = 4 };
 enum {
   ZAP_TP_MOVED = 1, /* the peer showed a sign of life */
   ZAP_TP_MORE = 2,  /* input is buffered: deliver the events so far, then call progress() again */
-  ZAP_TP_ADVANCED = 4, /* an operation got further, even if it did not complete */
-  ZAP_TP_LINGERING = 8 /* after close(): all has left this process, but not yet reached the peer */
+  ZAP_TP_ADVANCED = 4,  /* an operation got further, even if it did not complete */
+  ZAP_TP_LINGERING = 8, /* after close(): all has left this process, but not reached the peer */
+  ZAP_TP_AGAIN = 16     /* it stopped only to give other links a turn: call transmit() again */
 };
 
 /* A function that fails returns what zap_tp_error() returned. */
 struct zap_transport {
-  size_t size;      /* sizeof(struct zap_transport) */
-  uint32_t version; /* ZAP_TRANSPORT_VERSION */
+  size_t size;           /* sizeof(struct zap_transport) */
+  uint32_t version;      /* ZAP_TRANSPORT_VERSION */
+  uint32_t capabilities; /* bits of enum zap_capability */
   const char* name;
   size_t max_message;
   const char* const* options; /* the address options that it takes, ending in NULL; or NULL */
 
-  /* Each starts a link, without blocking, and stores the plugin's object for it in `*self`. */
+  /* Each starts a link, without blocking, and stores the plugin's object for it in `*self`. The
+   * address is a sockaddr_in, a sockaddr_in6 or, with ZAP_CAP_PATHS, a sockaddr_un. */
   zap_err_t (*listen)(zap_link_t link, const struct sockaddr* address, socklen_t len, void** self);
   zap_err_t (*connect)(zap_link_t link, const struct sockaddr* address, socklen_t len,
                        const void* data, size_t data_len, void** self);
@@ -72,7 +75,7 @@ struct zap_transport {
    * only what is buffered. */
   unsigned (*progress)(void* self, int fd, unsigned events);
 
-  /* Optional, and called only after connect() or an accept: makes the next arrival signal a watched
+  /* Optional, and never called on a listener: makes the next arrival signal a watched
    * descriptor. The core polls once more before it sleeps. NULL if the descriptors always tell. */
   void (*arm)(void* self);
 
@@ -83,6 +86,7 @@ struct zap_transport {
   void (*stop)(void* self);
   void (*destroy)(void* self);
 
+  /* Optional: the default is ZAP_LINK_SOCK. */
   enum zap_link_type (*link_type)(const struct sockaddr* destination, size_t len);
 
   /* Optional: reports this host's devices and faults, as zap_inspect(3) describes. */
@@ -116,6 +120,12 @@ void zap_tp_timer(zap_link_t link, unsigned milliseconds);
 
 /* Records the two ends; either may be NULL. */
 void zap_tp_names(zap_link_t link, const struct sockaddr* local, const struct sockaddr* remote);
+
+/* During connect(): the name that the address was looked up from, or NULL. */
+const char* zap_tp_host(zap_link_t link);
+
+/* Records who the peer has been proved to be, before CONNECT_REQUEST or CONNECTED is notified. */
+zap_err_t zap_tp_identify(zap_link_t link, const char* identity);
 
 /* For a listener: makes the link of a peer that has arrived, and has `start` set it up. */
 zap_err_t zap_tp_incoming(zap_link_t listener,
@@ -155,6 +165,10 @@ zap_err_t zap_tp_lookup(zap_link_t link, uint32_t key, uint64_t address, uint64_
 /* Local maps, from any thread */
 
 unsigned zap_tp_map_access(zap_map_t map);
+
+/* If the map is the whole of a zap_alloc(): a new descriptor of its sealed memfd, which can write
+ * only if the map lets peers write. Otherwise, or if the map does not let them read, -1. */
+int zap_tp_open_memory(zap_map_t map);
 
 /* The length of the longest that gives peers any right, rounded up to a power of two. */
 uint64_t zap_tp_longest_map(void);

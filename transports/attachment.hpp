@@ -6,11 +6,10 @@
 #include <memory>
 
 #include "transports/plugin.hpp"
-#include "transports/rdma/verbs.hpp"
 
-namespace libzap::rdma {
+namespace libzap {
 
-// A verbs object that refers to a map's memory: a registration or a window. It is destroyed by the
+// An object that refers to a map's memory: a registration or a window. It is destroyed by the
 // map's last zap_unmap(), or with this, whichever comes first. Use it under a pin.
 template <typename Handle>
 class Attachment : public zap_hook, Immovable {
@@ -65,4 +64,4 @@ class SweepSchedule {
   std::size_t due_at_ = 0;
 };
 
-}  // namespace libzap::rdma
+}  // namespace libzap

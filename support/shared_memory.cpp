@@ -1,0 +1,48 @@
+#include "support/shared_memory.hpp"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "support/failure.hpp"
+
+namespace libzap {
+
+Fd create_sealed_memory(const char* name, std::size_t size) {
+  // Past this limit, ftruncate() raises a signal.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
+    throw Failure(ZAP_ERR_RESOURCE, "shared memory counts as a file; raise ulimit -f");
+  }
+  Fd memory(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  // The mode is all that stops a reader from reopening its descriptor, writable, through /proc.
+  if (!memory || fchmod(memory.get(), S_IRUSR | S_IWUSR) != 0 ||
+      ftruncate(memory.get(), static_cast<off_t>(size)) != 0 ||
+      fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+    throw system_failure("cannot create shared memory");
+  }
+  return memory;
+}
+
+Mapping::Mapping(const Fd& memory, std::size_t size, bool writable) {
+  const int seals = fcntl(memory.get(), F_GET_SEALS);
+  struct statfs file_system{};
+  struct stat file{};
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstatfs(memory.get(), &file_system) != 0 ||
+      file_system.f_type != TMPFS_MAGIC || fstat(memory.get(), &file) != 0 ||
+      std::cmp_less(file.st_size, size)) {
+    throw Failure(ZAP_ERR_TRANSPORT, "the peer's memory is not a sealed memfd of {} bytes", size);
+  }
+  void* pages = mmap(nullptr, size, writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_SHARED,
+                     memory.get(), 0);
+  if (pages == MAP_FAILED) {
+    throw system_failure("cannot map shared memory");
+  }
+  pages_ = {static_cast<unsigned char*>(pages), Unmap{size}};
+}
+
+void Mapping::Unmap::operator()(unsigned char* pages) const { munmap(pages, size); }
+
+}  // namespace libzap

@@ -1,0 +1,76 @@
+#include <csignal>
+#include <thread>
+
+#include "test/harness/memory.hpp"
+#include "test/programs/programs.hpp"
+
+namespace libzap::test {
+namespace {
+
+TEST(Fabric, AProviderThatIsNotThereIsNamedBesideThoseThatAre) {
+  Process server({"zapd", "-x", "fabric:127.0.0.1:0,provider=pigeon"});
+  expect_failure(server, 1, "no provider 'pigeon'");
+  EXPECT_THAT(server.err(), HasSubstr("tcp"));
+  EXPECT_THAT(expect_success({"zapctl", "info"}), testing::ContainsRegex("providers:.*\n  tcp "));
+}
+
+TEST(Fabric, ItTakesNoSignalAndLeavesNoVariable) {
+  const Listener listener("fabric:127.0.0.1:0");
+  struct sigaction action{};
+  sigaction(SIGTERM, nullptr, &action);
+  EXPECT_EQ(action.sa_handler, SIG_DFL);
+  EXPECT_EQ(variable("FI_MR_CACHE_MAX_COUNT"), "");
+}
+
+TEST(Fabric, AnIdlePeerIsKeptAndASilentOneIsNot) {
+  const Setting timeout("ZAP_PEER_TIMEOUT", "1s");
+  Process server({"zapd", "-x", "fabric:127.0.0.1:0"});
+  Peer client("fabric");
+  must(client.connect(server.await("listening on ")));
+  client.skip_to(ZAP_EVENT_RENDEZVOUS);
+  std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+  EXPECT_EQ(client.waiting(), 0U);
+  server.pause();
+  EXPECT_THAT(client.next(ZAP_EVENT_DISCONNECTED).error, HasSubstr("went silent"));
+}
+
+class FabricOnRdma : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (host_for("rdma").empty()) {
+      GTEST_SKIP() << kNoRdma;
+    }
+  }
+
+  Setting provider_{"ZAP_FABRIC_PROVIDER", "verbs"};
+  std::string any_port_ = "fabric:" + host_for("rdma") + ":0";
+};
+
+TEST_F(FabricOnRdma, TheAdapterServesAndAnswersForAStoppedOwner) {
+  const Memory ours(noise(100'000));
+  const Memory back(ours.size());
+  Process server({"zapd", "-x", any_port_});
+  const Setting timeout("ZAP_PEER_TIMEOUT", "2s");
+  Peer client("fabric");
+  must(client.connect(server.await("listening on ")));
+  const Remote region{client.ep(), client.skip_to(ZAP_EVENT_RENDEZVOUS).map};
+  server.pause();
+  std::this_thread::sleep_for(std::chrono::seconds(3));
+  must(region.write(ours));
+  must(region.read(back));
+  EXPECT_EQ(client.skip_to(ZAP_EVENT_READ_COMPLETE).status, ZAP_ERR_OK);
+  EXPECT_TRUE(back.view() == ours.view());
+}
+
+TEST_F(FabricOnRdma, WithTheRegistrationCacheOnItSaysSoAndServesInSoftware) {
+  std::optional<Setting> cache(std::in_place, "FI_MR_CACHE_MAX_COUNT", "100");
+  Process server({"zapd", "-x", any_port_});
+  cache.reset();
+  const std::string address = server.await("listening on ");
+  expect_success({"zapd", "-m", "writer", "-x", address});
+  expect_success({"zapd", "-m", "reader", "-x", address});
+  EXPECT_THAT(server.err(), HasSubstr("registration cache is on"));
+}
+
+}  // namespace
+}  // namespace libzap::test

@@ -1,0 +1,51 @@
+#include "transports/fabric/endpoint.hpp"
+
+#include <rdma/fi_cm.h>
+
+namespace libzap::fabric {
+
+Endpoint::Endpoint(zap_link_t link, Fabric fabric, fi_info& info)
+    : link_(link),
+      fabric_(std::move(fabric)),
+      domain_(make<fid_domain>(
+          "cannot open a domain",
+          [&](auto** out) { return fi_domain(fabric_.get(), &info, out, nullptr); })),
+      events_(link, fabric_),
+      completions_(link, fabric_, domain_.get()) {
+  for (std::size_t* depth : {&info.tx_attr->size, &info.rx_attr->size}) {
+    *depth = std::min(*depth, CompletionQueue::kDepth / 2);
+  }
+  constexpr std::string_view kWhat = "cannot make an endpoint";
+  endpoint_ = make<fid_ep>(
+      kWhat, [&](auto** out) { return fi_endpoint(domain_.get(), &info, out, nullptr); });
+  info.handle = nullptr;
+  check(fi_ep_bind(get(), &events_.get()->fid, 0), kWhat);
+  check(fi_ep_bind(get(), &completions_.get()->fid, FI_TRANSMIT | FI_RECV), kWhat);
+  check(fi_enable(get()), kWhat);
+}
+
+Fid<fid_mr> Endpoint::register_memory(Bytes memory, std::uint64_t access) {
+  fid_mr* region = nullptr;
+  errno = -fi_mr_reg(domain_.get(), memory.data(), memory.size(), access, 0, ++last_key_, 0,
+                     &region, nullptr);
+  return Fid<fid_mr>(errno == 0 ? region : nullptr);
+}
+
+void Endpoint::record_names() const {
+  SocketAddress local;
+  SocketAddress remote;
+  std::size_t size = sizeof local;
+  fi_getname(&get()->fid, local.get(), &size);
+  size = sizeof remote;
+  fi_getpeer(get(), remote.get(), &size);
+  zap_tp_names(link_, local.get(), remote.get());
+}
+
+void Endpoint::close() {
+  if (endpoint_) {
+    fi_shutdown(get(), 0);
+    endpoint_.reset();
+  }
+}
+
+}  // namespace libzap::fabric

@@ -1,0 +1,166 @@
+#include "transports/fabric/fabric_pipe.hpp"
+
+#include <rdma/fi_cm.h>
+
+namespace libzap::fabric {
+namespace {
+
+// A peer is probed after a whole period without a sign of it, and given up on after this many.
+constexpr unsigned kQuietPeriods = 3;
+
+void start_period(zap_link_t link) {
+  zap_tp_timer(link, std::max(zap_tp_peer_timeout(link) / (kQuietPeriods + 1), 1U));
+}
+
+}  // namespace
+
+FabricPipe::FabricPipe(zap_link_t link, Fabric fabric, fi_info& info)
+    : link_(link), endpoint_(link, std::move(fabric), info), messages_(endpoint_) {}
+
+void FabricPipe::start(const fi_info& info, bool active) {
+  if (OneSided::suits(info, endpoint_)) {
+    one_sided_ = std::make_unique<OneSided>(link_, info, endpoint_);
+  }
+  check(active ? fi_connect(endpoint_.get(), info.dest_addr, nullptr, 0)
+               : fi_accept(endpoint_.get(), nullptr, 0),
+        "");
+}
+
+void FabricPipe::take_events() {
+  while (const auto event = endpoint_.events().next()) {
+    if (event->error != 0 && !connected_) {
+      throw fabric_failure("", event->error == FI_ENOTCONN || event->error == FI_EIO
+                                   ? FI_ECONNREFUSED
+                                   : event->error);
+    }
+    if (event->type == FI_CONNECTED) {
+      connected_ = true;
+      outcome_ |= ZAP_TP_MOVED;
+      endpoint_.record_names();
+      start_period(link_);
+    } else {
+      shut_down_ = true;
+    }
+  }
+}
+
+// A bounded number, as a peer can send notices without end.
+void FabricPipe::take_completions() {
+  for (std::size_t count = 0; count < CompletionQueue::kDepth; ++count) {
+    const auto completion = endpoint_.completions().next();
+    if (!completion) {
+      return;
+    }
+    on_completion(*completion);
+  }
+  outcome_ |= ZAP_TP_AGAIN;
+}
+
+void FabricPipe::on_completion(const CompletionQueue::Completion& completion) {
+  if (completion.work != nullptr && completion.work->kind == Work::Kind::kTransfer) {
+    const zap_err_t status = completion.flushed ? ZAP_ERR_FLUSH : ZAP_ERR_OK;
+    one_sided_->on_completion(*completion.work,
+                              completion.failure ? completion.failure->status() : status);
+    outcome_ |= ZAP_TP_ADVANCED;
+  }
+  if (completion.failure) {
+    throw Failure(*completion.failure);
+  }
+  if (completion.flushed || completion.work == nullptr) {
+    flushed_ = flushed_ || completion.flushed;
+    return;
+  }
+  if (completion.work->kind == Work::Kind::kReceive) {
+    messages_.on_receive(*completion.work, completion.length);
+  } else if (completion.work->kind == Work::Kind::kSend) {
+    heard_ = messages_.on_sent(*completion.work) || heard_;
+    return;
+  }
+  heard_ = true;
+  outcome_ |= ZAP_TP_MOVED;
+}
+
+// Flushed receives can come before the failed transfer that has the cause. And while it connects,
+// only the event tells why it could not.
+bool FabricPipe::at_end() const {
+  return shut_down_ || messages_.peer_finished() ||
+         (flushed_ && connected_ && (!one_sided_ || one_sided_->idle()));
+}
+
+void FabricPipe::check_on_peer() {
+  quiet_periods_ = std::exchange(heard_, false) ? 0 : quiet_periods_ + 1;
+  if (quiet_periods_ >= kQuietPeriods) {
+    throw Failure(ZAP_ERR_TIMEOUT, "the peer went silent (ZAP_PEER_TIMEOUT)");
+  }
+  if (quiet_periods_ == 1) {
+    one_sided_ ? one_sided_->probe() : messages_.request_probe();
+  }
+  start_period(link_);
+}
+
+unsigned FabricPipe::ready(int fd, unsigned events) {
+  if (events == 0) {
+    return buffered() ? ZAP_TP_READABLE : 0;
+  }
+  // Events first: all that came before the end is then among the completions.
+  if (fd == endpoint_.events().fd() || !connected_ || events != ZAP_TP_READABLE) {
+    take_events();
+  }
+  take_completions();
+  if (fd >= 0) {
+    arm();  // nothing else makes the descriptor quiet
+  }
+  if (events == ZAP_TP_TIMER && connected_ && !closing_ && !at_end()) {
+    check_on_peer();
+  }
+  const bool writable = at_end() || (connected_ && messages_.has_room());
+  return (buffered() ? unsigned{ZAP_TP_READABLE} : 0U) |
+         (writable ? unsigned{ZAP_TP_WRITABLE} : 0U);
+}
+
+void FabricPipe::arm() {
+  if (!endpoint_.events().arm()) {
+    take_events();
+    outcome_ |= ZAP_TP_AGAIN;
+  }
+  if (!endpoint_.completions().arm()) {
+    take_completions();
+    outcome_ |= ZAP_TP_AGAIN;
+  }
+}
+
+std::optional<std::size_t> FabricPipe::read(std::span<iovec> parts) {
+  const std::size_t count = messages_.read(parts);
+  return count == 0 && at_end() ? std::nullopt : std::optional(count);
+}
+
+std::size_t FabricPipe::write(std::span<iovec> parts) {
+  if (at_end()) {
+    throw system_failure("", EPIPE);
+  }
+  return connected_ ? messages_.write(parts) : 0;
+}
+
+// This ends each call on the link, so credits that could ride on no message go now.
+void FabricPipe::want(bool /*read*/, bool /*write*/) {
+  send_notices();
+  outcome_ |= messages_.was_refused() ? unsigned{ZAP_TP_AGAIN} : 0U;
+}
+
+void FabricPipe::send_notices() {
+  if (connected_ && !flushed_ && !at_end()) {
+    messages_.send_notices();
+  }
+}
+
+std::size_t FabricPipe::finish_output() {
+  closing_ = true;
+  messages_.request_end();
+  send_notices();
+  if (at_end()) {
+    return 0;
+  }
+  return messages_.end_sent() ? messages_.sends_pending() : kStillHere;
+}
+
+}  // namespace libzap::fabric

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <sys/uio.h>
+
+#include <deque>
+#include <vector>
+
+#include "support/buffer.hpp"
+#include "transports/fabric/endpoint.hpp"
+
+namespace libzap::fabric {
+
+// Bytes in messages, through buffers of its own, and never more than the peer has buffers for.
+// docs/wire.md has the format.
+class Messages : Immovable {
+ public:
+  explicit Messages(Endpoint& endpoint);
+
+  void on_receive(Work& work, std::size_t length);
+  bool on_sent(Work& work);  // true if it was the probe
+
+  [[nodiscard]] bool has_input() const { return !arrived_.empty(); }
+  [[nodiscard]] bool peer_finished() const { return peer_finished_; }
+  std::size_t read(std::span<const iovec> parts);
+
+  [[nodiscard]] bool has_room() const { return credits_ > 0 && !idle_.empty() && !refused_; }
+  std::size_t write(std::span<const iovec> parts);
+
+  // Each of these is sent by a later send_notices(). The peer's provider acknowledges both.
+  void request_probe() { probe_wanted_ = probe_ == nullptr; }
+  void request_end() { end_wanted_ = true; }
+  [[nodiscard]] bool end_sent() const { return end_sent_; }
+  [[nodiscard]] std::size_t sends_pending() const { return kBuffers - idle_.size(); }
+
+  // Sends what carries no bytes: credits, a probe and the end.
+  void send_notices();
+
+  // Whether the provider has had no room for a message since the last call.
+  bool was_refused() { return std::exchange(refused_, false); }
+
+ private:
+  enum class Type : std::uint8_t { kData = 0xd1, kCredits, kProbe, kEnd };
+
+  static constexpr std::size_t kBufferSize = 16 * kKiB;
+  static constexpr std::size_t kHeadSize = 4;
+  static constexpr std::size_t kWindow = 8;
+  // An update returns half the window or more, so two can be unread; and a probe, and the end.
+  static constexpr std::size_t kBuffers = kWindow + 4;
+
+  struct Slot : Work {
+    unsigned char* data = nullptr;
+    Bytes unread;
+  };
+
+  void post_receive(Slot& slot);
+  bool send(Type type, std::size_t payload);
+
+  Endpoint& endpoint_;
+  Buffer memory_;
+  Fid<fid_mr> region_;
+  std::array<Slot, 2 * kBuffers> slots_{};
+  std::deque<Slot*> arrived_;
+  std::vector<Slot*> idle_;  // send buffers
+  const Slot* probe_ = nullptr;
+  std::size_t credits_ = kWindow;
+  std::size_t owed_ = 0;
+  bool refused_ = false;
+  bool probe_wanted_ = false;
+  bool end_wanted_ = false;
+  bool end_sent_ = false;
+  bool peer_finished_ = false;
+};
+
+}  // namespace libzap::fabric

@@ -1,0 +1,145 @@
+#include "transports/fabric/one_sided.hpp"
+
+#include <rdma/fi_rma.h>
+
+#include <algorithm>
+
+#include "support/units.hpp"
+
+namespace libzap::fabric {
+namespace {
+
+std::uint64_t& bytes_completed(zap_op& op) { return op.scratch[1]; }
+
+}  // namespace
+
+bool OneSided::suits(const fi_info& info, Endpoint& endpoint) {
+  constexpr int kAnAdapters = FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR;
+  if ((info.domain_attr->mr_mode & kAnAdapters) != kAnAdapters ||
+      info.domain_attr->mr_key_size > sizeof(std::uint32_t)) {
+    return false;
+  }
+  // With the cache on, the second is the first again.
+  static std::array<unsigned char, 64> sample;
+  const auto first = endpoint.register_memory(sample, FI_SEND);
+  const auto second = endpoint.register_memory(sample, FI_SEND);
+  if (first && second && fi_mr_key(first.get()) != fi_mr_key(second.get())) {
+    return true;
+  }
+  log(ZAP_LOG_WARN,
+      "reads and writes are not one-sided, as libfabric's registration cache is on, or memory "
+      "cannot be locked; set FI_MR_CACHE_MAX_COUNT=0, and check ulimit -l");
+  return false;
+}
+
+OneSided::OneSided(zap_link_t link, const fi_info& info, Endpoint& endpoint)
+    : link_(link),
+      endpoint_(endpoint),
+      longest_piece_(std::min({info.ep_attr->max_msg_size, info.ep_attr->max_order_raw_size,
+                               info.ep_attr->max_order_waw_size, 64 * kMiB})) {
+  for (Transfer& transfer : transfers_) {
+    transfer.kind = Work::Kind::kTransfer;
+    free_.push_back(&transfer);
+  }
+}
+
+// For a pinned map. Null if it cannot be registered, which is remembered.
+fid_mr* OneSided::registration(Registrations& known, zap_map_t map, std::uint64_t access) {
+  if (const auto found = known.by_map.find(map); found != known.by_map.end()) {
+    return found->second->get();
+  }
+  known.sweeps.sweep_if_due(known.by_map, [](const auto& each) { return each.second->unmapped(); });
+  auto region = endpoint_.register_memory(bytes_at(zap_map_addr(map), zap_map_len(map)), access);
+  if (const int error = errno; !region) {
+    log(ZAP_LOG_WARN,
+        "a map of {} is not one-sided, as it cannot be registered: {}; check ulimit -l",
+        format_size(zap_map_len(map)), fi_strerror(error));
+  }
+  auto attachment = Registration::make(map, std::move(region), nullptr);
+  return attachment ? known.by_map.emplace(map, std::move(attachment)).first->second->get()
+                    : nullptr;
+}
+
+std::uint32_t OneSided::offer(zap_map_t map, std::uint32_t /*key*/) {
+  const unsigned rights = zap_tp_map_access(map);
+  const std::uint64_t access = ((rights & ZAP_ACCESS_READ) != 0 ? FI_REMOTE_READ : 0) |
+                               ((rights & ZAP_ACCESS_WRITE) != 0 ? FI_REMOTE_WRITE : 0);
+  fid_mr* region =
+      access != 0 && zap_map_len(map) > 0 ? registration(shared_, map, access) : nullptr;
+  return region == nullptr ? 0 : static_cast<std::uint32_t>(fi_mr_key(region));
+}
+
+fid_mr* OneSided::local_registration(const zap_op& op) {
+  return op.kind == ZAP_OP_READ ? registration(targets_, op.map, FI_READ)
+                                : registration(sources_, op.map, FI_WRITE);
+}
+
+bool OneSided::reaches(const zap_op& op) {
+  if (stream::ticket_of(op) == 0 || op.length == 0 || longest_piece_ == 0) {
+    return false;
+  }
+  const Pin pin(op.map);
+  const bool registered = pin && local_registration(op) != nullptr;
+  if (!registered && posted_ > 0) {
+    throw Failure(ZAP_ERR_MAPPING, "a map was unmapped in the middle of a large transfer");
+  }
+  return registered;
+}
+
+unsigned OneSided::take(OpChain& ops) {
+  while (!ops.empty() && !free_.empty() && reaches(*ops.front())) {
+    zap_op& op = *ops.front();
+    if (const Pin pin(op.map); pin && !post(op, local_registration(op))) {
+      return idle() ? ZAP_TP_AGAIN : 0;
+    }
+    if (posted_ == op.length) {
+      posted_ = 0;
+      ops.pop();
+    }
+  }
+  return 0;
+}
+
+// The next piece. False if the provider has no room for it now.
+bool OneSided::post(zap_op& op, fid_mr* region) {
+  Transfer& transfer = *free_.back();
+  transfer.op = &op;
+  transfer.length = std::min(op.length - posted_, longest_piece_);
+  const auto start = [&](const auto& call) {
+    return call(endpoint_.get(), op.data + posted_, transfer.length, fi_mr_desc(region), 0,
+                op.remote_address + posted_, stream::ticket_of(op), static_cast<Work*>(&transfer));
+  };
+  const ssize_t result = op.kind == ZAP_OP_READ ? start(fi_read) : start(fi_write);
+  if (result == -FI_EAGAIN) {
+    return false;
+  }
+  check(result, "cannot start a transfer");
+  free_.pop_back();
+  posted_ += transfer.length;
+  return true;
+}
+
+void OneSided::probe() {
+  if (idle()) {  // otherwise those under way do as well
+    free_.back()->op = nullptr;
+    if (fi_read(endpoint_.get(), nullptr, 0, nullptr, 0, 0, 0, static_cast<Work*>(free_.back())) ==
+        0) {
+      free_.pop_back();
+    }
+  }
+}
+
+void OneSided::on_completion(Work& work, zap_err_t status) {
+  auto& transfer = static_cast<Transfer&>(work);
+  free_.push_back(&transfer);
+  // The core flushes the rest, once the endpoint is closed and nothing can touch their memory.
+  if (transfer.op == nullptr || status == ZAP_ERR_FLUSH) {
+    return;
+  }
+  bytes_completed(*transfer.op) += transfer.length;
+  if (status != ZAP_ERR_OK || bytes_completed(*transfer.op) == transfer.op->length) {
+    zap_tp_complete(link_, transfer.op, status);
+  }
+}
+
+}  // namespace libzap::fabric

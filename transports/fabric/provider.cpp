@@ -1,0 +1,141 @@
+#include "transports/fabric/provider.hpp"
+
+#include <fmt/ranges.h>
+#include <rdma/fi_errno.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <map>
+#include <set>
+#include <vector>
+
+namespace libzap::fabric {
+namespace {
+
+constexpr std::uint32_t kApiVersion = FI_VERSION(1, 11);
+
+// libfabric's cache of registrations gives each every right, and keeps it alive after it is closed.
+// Only a variable turns the cache off, and that is read once, by the first call.
+void start_without_cache() {
+  static constexpr const char* kName = "FI_MR_CACHE_MAX_COUNT";
+  // NOLINTBEGIN(concurrency-mt-unsafe): setenv() could free the array that another thread is
+  // reading. This leaves it be, and unsetenv() frees nothing.
+  if (std::getenv(kName) != nullptr) {
+    return;
+  }
+  static auto* const variables = new std::vector<char*>();
+  for (char** each = environ; each != nullptr && *each != nullptr; ++each) {
+    variables->push_back(*each);
+  }
+  variables->insert(variables->end(), {const_cast<char*>("FI_MR_CACHE_MAX_COUNT=0"), nullptr});
+  environ = variables->data();
+  fi_param* parameters = nullptr;
+  if (int count = 0; fi_getparams(&parameters, &count) == 0) {
+    fi_freeparams(parameters);
+  }
+  unsetenv(kName);
+  // NOLINTEND(concurrency-mt-unsafe)
+}
+
+template <typename T>
+T* or_bad_alloc(T* allocated) {
+  return allocated != nullptr ? allocated : throw std::bad_alloc();
+}
+
+Info hints_for(const std::string& provider) {
+  [[maybe_unused]] static const bool started = (start_without_cache(), true);
+  Info hints(or_bad_alloc(fi_allocinfo()));
+  hints->ep_attr->type = FI_EP_MSG;
+  hints->caps = FI_MSG | FI_RMA;
+  hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
+  hints->tx_attr->msg_order = FI_ORDER_SAS | FI_ORDER_SAW | FI_ORDER_RAW | FI_ORDER_WAW;
+  hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+  hints->domain_attr->threading = FI_THREAD_SAFE;  // zap_unmap() closes registrations
+  if (!provider.empty()) {
+    hints->fabric_attr->prov_name = or_bad_alloc(strdup(provider.c_str()));
+  }
+  return hints;
+}
+
+// Null if there is none.
+Info matches(const Info& hints) {
+  fi_info* found = nullptr;
+  if (const int result = fi_getinfo(kApiVersion, nullptr, nullptr, 0, hints.get(), &found);
+      result != -FI_ENODATA) {
+    check(result, "cannot look for a libfabric provider");
+  }
+  return Info(found);
+}
+
+// The domains of each provider that suits.
+std::map<std::string, std::set<std::string>> usable_providers() {
+  std::map<std::string, std::set<std::string>> providers;
+  const Info all = matches(hints_for(""));
+  for (const fi_info* each = all.get(); each != nullptr; each = each->next) {
+    providers[each->fabric_attr->prov_name].insert(each->domain_attr->name);
+  }
+  return providers;
+}
+
+Failure no_provider(const std::string& wanted, const SocketAddress& address) {
+  const auto usable = usable_providers();
+  if (wanted.empty() || usable.contains(wanted)) {
+    return {ZAP_ERR_ADDRESS, "libfabric{}{} has no device for {}; see zapctl info",
+            wanted.empty() ? "" : "'s provider ", wanted, address.host()};
+  }
+  std::vector<std::string> names;
+  names.reserve(usable.size());
+  for (const auto& [name, domains] : usable) {
+    names.push_back(name);
+  }
+  return {ZAP_ERR_NOT_SUPPORTED,
+          "libfabric has no provider '{}' that offers connections and RMA here; it has {}{}",
+          printable(wanted), fmt::join(names, ", "), names.empty() ? "none" : ""};
+}
+
+}  // namespace
+
+Failure fabric_failure(std::string_view what, int error) {
+  if (error >= FI_ERRNO_OFFSET) {
+    return {ZAP_ERR_TRANSPORT, "{}{}{}", what, what.empty() ? "" : ": ", fi_strerror(error)};
+  }
+  return system_failure(what, error);
+}
+
+void check(ssize_t result, std::string_view what) {
+  if (result < 0) {
+    throw fabric_failure(what, static_cast<int>(-result));
+  }
+}
+
+Info find_provider(zap_link_t link, const SocketAddress& address, bool listening) {
+  const std::string wanted = option(link, "provider", "ZAP_FABRIC_PROVIDER");
+  const Info hints = hints_for(wanted);
+  hints->addr_format = address.family() == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+  void* copy =
+      std::memcpy(or_bad_alloc(std::malloc(address.size())), address.get(), address.size());
+  (listening ? hints->src_addr : hints->dest_addr) = copy;
+  (listening ? hints->src_addrlen : hints->dest_addrlen) = address.size();
+  Info info = matches(hints);
+  if (!info) {
+    throw no_provider(wanted, address);
+  }
+  log(ZAP_LOG_INFO, "{} uses libfabric's provider {}, on {}", address.text(),
+      info->fabric_attr->prov_name, info->domain_attr->name);
+  return info;
+}
+
+Fabric open_fabric(const fi_info& info) {
+  return make<fid_fabric>("cannot open the fabric",
+                          [&](auto** out) { return fi_fabric(info.fabric_attr, out, nullptr); });
+}
+
+void inspect(zap_finding_fn_t report, void* context) {
+  for (const auto& [name, domains] : usable_providers()) {
+    const std::string list = fmt::format("{}", fmt::join(domains, ","));
+    const std::array<const char*, 5> fields{"name", name.c_str(), "domains", list.c_str(), nullptr};
+    report("provider", fields.data(), context);
+  }
+}
+
+}  // namespace libzap::fabric

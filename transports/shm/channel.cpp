@@ -1,0 +1,90 @@
+#include "transports/shm/channel.hpp"
+
+#include <pwd.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cstring>
+
+#include "support/bytes.hpp"
+#include "support/failure.hpp"
+
+namespace libzap::shm {
+namespace {
+
+// One packet, with room for one descriptor.
+struct Message : Immovable {
+  explicit Message(Packet& packet) : part{&packet, sizeof packet} {
+    header.msg_iov = &part;
+    header.msg_iovlen = 1;
+    header.msg_control = control.data();
+    header.msg_controllen = CMSG_LEN(sizeof(int));  // with its padding, a second would fit
+  }
+
+  iovec part;
+  msghdr header{};
+  alignas(cmsghdr) std::array<unsigned char, CMSG_SPACE(sizeof(int))> control{};
+};
+
+}  // namespace
+
+// A child process may hold a copy of the descriptor, so closing it is not enough.
+Channel::~Channel() { shutdown(socket_.get(), SHUT_RDWR); }
+
+bool Channel::send(const Packet& packet, const Fd& memory) const {
+  Packet copy = packet;
+  Message message(copy);
+  cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+  rights->cmsg_len = CMSG_LEN(sizeof(int));
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  const int descriptor = memory.get();
+  std::memcpy(CMSG_DATA(rights), &descriptor, sizeof descriptor);
+  if (!memory) {
+    message.header.msg_controllen = 0;
+  }
+  return sendmsg(socket_.get(), &message.header, MSG_NOSIGNAL) >= 0;
+}
+
+std::optional<Channel::Arrival> Channel::receive() {
+  Arrival arrival;
+  Message message(arrival.packet);
+  const ssize_t size = recvmsg(socket_.get(), &message.header, MSG_CMSG_CLOEXEC);
+  if (size < 0) {
+    // A reset only says that the peer left a packet unread. Its own, and the end, still follow.
+    if (errno != EAGAIN && errno != EINTR && errno != ECONNRESET) {
+      throw system_failure("");
+    }
+    return std::nullopt;
+  }
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
+      rights != nullptr && rights->cmsg_type == SCM_RIGHTS &&
+      rights->cmsg_len == CMSG_LEN(sizeof(int))) {
+    int descriptor = -1;
+    std::memcpy(&descriptor, CMSG_DATA(rights), sizeof descriptor);
+    arrival.memory = Fd(descriptor);
+  }
+  if (size == 0) {
+    hung_up_ = true;
+    return std::nullopt;
+  }
+  if (size != sizeof(Packet)) {
+    throw Failure(ZAP_ERR_TRANSPORT, "the peer does not speak zap's shm protocol");
+  }
+  return arrival;
+}
+
+std::string Channel::peer_identity() const {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
+    throw system_failure("cannot learn the peer's user");
+  }
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 16 * kKiB> strings;
+  getpwuid_r(peer.uid, &entry, strings.data(), strings.size(), &found);
+  return "user:" + (found != nullptr ? printable(found->pw_name) : std::to_string(peer.uid));
+}
+
+}  // namespace libzap::shm

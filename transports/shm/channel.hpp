@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "support/fd.hpp"
+#include "support/immovable.hpp"
+
+namespace libzap::shm {
+
+// Both ends are on one host, so it travels as it lies in memory.
+struct Packet {
+  enum class Kind : std::uint32_t { kHello = 0x7a617001, kDoorbell, kOffer };
+
+  Kind kind = Kind::kDoorbell;
+  std::uint32_t slot = 0;  // the rest describes an offer
+  std::uint32_t key = 0;
+  std::uint32_t access = 0;
+  std::uint64_t address = 0;
+  std::uint64_t length = 0;
+};
+
+// A connection's Unix socket: it carries descriptors and wake-ups, and its end is the peer's.
+class Channel : Immovable {
+ public:
+  struct Arrival {
+    Packet packet;
+    Fd memory;  // missing also if this process is out of descriptors
+  };
+
+  explicit Channel(Fd socket) : socket_(std::move(socket)) {}
+  ~Channel();
+
+  [[nodiscard]] const Fd& socket() const { return socket_; }
+
+  // False, with errno set, if it cannot go now.
+  [[nodiscard]] bool send(const Packet& packet, const Fd& memory = {}) const;
+
+  // Throws Failure for what is no packet.
+  std::optional<Arrival> receive();
+  [[nodiscard]] bool hung_up() const { return hung_up_; }
+
+  // "user:NAME", or "user:NUMBER" for a user that has no name here.
+  [[nodiscard]] std::string peer_identity() const;
+
+ private:
+  Fd socket_;
+  bool hung_up_ = false;
+};
+
+}  // namespace libzap::shm

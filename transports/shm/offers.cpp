@@ -1,0 +1,106 @@
+#include "transports/shm/offers.hpp"
+
+#include <algorithm>
+#include <mutex>
+#include <thread>
+
+namespace libzap::shm {
+
+Offers::Offer::Offer(Offers& all, std::uint32_t place, std::uint32_t granted)
+    : zap_hook{&Offer::withdraw, nullptr, {}}, offers(all), slot(place), key(granted) {}
+
+Offers::Offer::~Offer() {
+  if (map != nullptr) {
+    zap_tp_unhook(map, this);
+  }
+}
+
+void Offers::Offer::withdraw(zap_hook* hook) {
+  Offer& offer = *static_cast<Offer*>(hook);
+  offer.offers.segment_->ours().offered[offer.slot] = 0;
+  offer.offers.await_copy(offer.key);
+  offer.withdrawn = true;
+}
+
+void Offers::await_copy(std::uint32_t key) {
+  const auto deadline = Clock::now() + kPatience;
+  while (waits_ && segment_->theirs().copying == key) {
+    if (Clock::now() > deadline) {
+      gave_up_ = true;
+      waits_ = false;
+    }
+    std::this_thread::sleep_for(std::chrono::microseconds(20));
+  }
+}
+
+void Offers::check_peer() const {
+  if (gave_up_.load(std::memory_order_relaxed)) {
+    throw Failure(ZAP_ERR_TIMEOUT, "the peer stalled in a copy while its map was being unmapped");
+  }
+}
+
+std::uint32_t Offers::offer(zap_map_t map, std::uint32_t key, const Channel& channel) {
+  const Fd memory(zap_tp_open_memory(map));
+  if (!memory) {
+    return 0;
+  }
+  auto found = std::ranges::find(slots_, map, &Offer::map);
+  if (found != slots_.end()) {
+    return (*found)->slot + 1;
+  }
+  found = std::ranges::find_if(
+      slots_, [](const auto& each) { return each->map == nullptr || each->withdrawn; });
+  const auto slot = static_cast<std::uint32_t>(found - slots_.begin());
+  if (slot == kOfferSlots) {
+    return 0;
+  }
+  auto fresh = std::make_unique<Offer>(*this, slot, key);
+  Offer& offer = *fresh;
+  (found == slots_.end() ? slots_.emplace_back() : *found) = std::move(fresh);
+  if (!zap_tp_hook(map, &offer)) {
+    return 0;
+  }
+  offer.map = map;
+  segment_->ours().offered[slot] = key;  // the map is pinned, so the hook has not yet run
+  const Packet packet{
+      Packet::Kind::kOffer, slot, key, zap_tp_map_access(map), address_of(zap_map_addr(map)),
+      zap_map_len(map)};
+  if (!channel.send(packet, memory)) {
+    zap_tp_unhook(std::exchange(offer.map, nullptr), &offer);
+    return 0;
+  }
+  return slot + 1;
+}
+
+void Offers::retire(std::unique_ptr<Offers> offers) {
+  for (std::size_t slot = 0; slot < offers->slots_.size(); ++slot) {
+    offers->segment_->ours().offered[slot] = 0;
+  }
+  const auto now = offers->retired_at_ = Clock::now();
+  const auto is_over = [&](const std::unique_ptr<Offers>& each) {
+    if (each->slots_.empty() || each->segment_->theirs().copying == 0 ||
+        now - each->retired_at_ > kPatience) {
+      each->stop_waiting();
+    }
+    return !each->waits_;
+  };
+
+  // Those whose peer was in the middle of a copy stay on their maps, until a later call.
+  struct Lingering {
+    std::mutex mutex;
+    std::vector<std::unique_ptr<Offers>> list;
+  };
+  static auto* const lingering = new Lingering();  // I/O threads outlive exit handlers
+  const bool over = is_over(offers);
+  std::unique_lock lock(lingering->mutex, std::defer_lock);
+  if (over && !lock.try_lock()) {
+    return;
+  }
+  if (!over) {
+    lock.lock();
+    lingering->list.push_back(std::move(offers));
+  }
+  std::erase_if(lingering->list, is_over);
+}
+
+}  // namespace libzap::shm

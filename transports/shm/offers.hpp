@@ -1,0 +1,59 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <vector>
+
+#include "transports/plugin.hpp"
+#include "transports/shm/channel.hpp"
+#include "transports/shm/segment.hpp"
+
+namespace libzap::shm {
+
+// The local maps whose memory the peer has been given to map.
+//
+// A mapping cannot be taken back, so a withdrawal relies on the peer: it names the map that it is
+// copying and then checks the offer's slot, while this side clears the slot and then waits until
+// the map is not named.
+class Offers : Immovable {
+ public:
+  explicit Offers(std::shared_ptr<const Segment> segment) : segment_(std::move(segment)) {}
+
+  // The offer's slot plus one, or 0 if the map has to go through the rings.
+  std::uint32_t offer(zap_map_t map, std::uint32_t key, const Channel& channel);
+
+  // Throws Failure once a zap_unmap() has had to give up waiting for the peer.
+  void check_peer() const;
+
+  // A peer that has hung up copies nothing, whatever it last said.
+  void stop_waiting() { waits_ = false; }
+
+  // For the end of the connection. It does not wait, but a later zap_unmap() still may.
+  static void retire(std::unique_ptr<Offers> offers);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::seconds kPatience{1};
+
+  struct Offer : zap_hook, Immovable {
+    Offer(Offers& all, std::uint32_t place, std::uint32_t granted);
+    ~Offer();
+    static void withdraw(zap_hook* hook);
+
+    Offers& offers;
+    const std::uint32_t slot;
+    const std::uint32_t key;
+    zap_map_t map = nullptr;  // once it is hooked
+    std::atomic<bool> withdrawn = false;
+  };
+
+  void await_copy(std::uint32_t key);
+
+  std::shared_ptr<const Segment> segment_;
+  std::atomic<bool> waits_ = true;
+  std::atomic<bool> gave_up_ = false;
+  Clock::time_point retired_at_;
+  std::vector<std::unique_ptr<Offer>> slots_;  // last, as their hooks use the rest
+};
+
+}  // namespace libzap::shm

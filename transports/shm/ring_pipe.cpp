@@ -1,0 +1,151 @@
+#include "transports/shm/ring_pipe.hpp"
+
+namespace libzap::shm {
+
+RingPipe::Shared::Shared(zap_link_t link, const Fd& memory, bool active)
+    : segment(std::make_shared<Segment>(memory, active)),
+      rings(segment->ours(), segment->theirs()),
+      views(link, *segment),
+      offers(std::make_unique<Offers>(segment)) {}
+
+RingPipe::RingPipe(zap_link_t link, Fd accepted) : link_(link), channel_(std::move(accepted)) {
+  identify(link_, channel_.peer_identity());
+  watch(link_, channel_.socket().get(), ZAP_TP_READABLE);
+}
+
+// It connects from the link's thread, so that a refusal is an event, as on any other transport.
+RingPipe::RingPipe(zap_link_t link, const SocketName& server)
+    : link_(link), channel_(open_socket()), server_(std::make_unique<SocketName>(server)) {}
+
+RingPipe::~RingPipe() {
+  if (shared_) {
+    attempt([&] { Offers::retire(std::move(shared_->offers)); }, zap_tp_error);
+  }
+}
+
+void RingPipe::dial() {
+  constexpr unsigned kRetryMs = 5;
+  if (connect(channel_.socket().get(), server_->get(), server_->size()) != 0) {
+    if (errno == EAGAIN) {  // its backlog is full, and no event tells when it has room
+      zap_tp_timer(link_, kRetryMs);
+      return;
+    }
+    if (errno == EACCES) {
+      throw Failure(ZAP_ERR_REMOTE_PERMISSION,
+                    "Permission denied; this user needs to write the socket, which mode= allows");
+    }
+    throw errno == EPROTOTYPE ? Failure(ZAP_ERR_CONNECT, "that socket is not a zap server's")
+                              : system_failure("", errno == ENOENT ? ECONNREFUSED : errno);
+  }
+  server_.reset();
+  identify(link_, channel_.peer_identity());
+  watch(link_, channel_.socket().get(), ZAP_TP_READABLE);
+  const Fd memory = create_sealed_memory("zap-rings", Segment::kSize);
+  shared_ = std::make_unique<Shared>(link_, memory, true);
+  // If the server has already hung up, the next read says so.
+  if (!channel_.send({.kind = Packet::Kind::kHello}, memory) && errno != EPIPE &&
+      errno != ECONNRESET) {
+    throw system_failure("cannot pass the rings to the peer");
+  }
+}
+
+void RingPipe::take_packets() {
+  constexpr std::size_t kPacketsPerTurn = kOfferSlots;
+  for (std::size_t count = 0; count < kPacketsPerTurn && !channel_.hung_up(); ++count) {
+    const auto arrival = channel_.receive();
+    if (!arrival) {
+      break;
+    }
+    take_packet(*arrival);
+  }
+  if (channel_.hung_up()) {
+    watch(link_, channel_.socket().get(), 0);
+    if (shared_) {
+      shared_->offers->stop_waiting();
+      shared_->rings.look();  // all that it wrote is read before its end counts
+    }
+  }
+}
+
+void RingPipe::take_packet(const Channel::Arrival& arrival) {
+  using enum Packet::Kind;
+  if (arrival.packet.kind == kHello && !shared_) {
+    if (!arrival.memory) {
+      throw system_failure("the peer's rings did not arrive", EMFILE);
+    }
+    shared_ = std::make_unique<Shared>(link_, arrival.memory, false);
+  } else if (arrival.packet.kind == kOffer && shared_) {
+    shared_->views.add(arrival.packet, arrival.memory);
+  } else if (arrival.packet.kind != kDoorbell || !shared_) {
+    throw Failure(ZAP_ERR_TRANSPORT, "the peer does not speak this version of zap's shm protocol");
+  }
+}
+
+unsigned RingPipe::ready(int fd, unsigned events) {
+  if (server_) {
+    return (events & ZAP_TP_TIMER) != 0 ? ZAP_TP_WRITABLE : 0;
+  }
+  // A mere poll makes no system call.
+  if (fd >= 0 || (events & ~unsigned{ZAP_TP_READABLE}) != 0) {
+    take_packets();
+  }
+  if (shared_ && events != 0 && !channel_.hung_up()) {
+    shared_->offers->check_peer();
+    shared_->rings.look();
+  }
+  const bool writable =
+      wants_room_ && (channel_.hung_up() || (shared_ && shared_->rings.has_room()));
+  return (buffered() ? unsigned{ZAP_TP_READABLE} : 0U) |
+         (writable ? unsigned{ZAP_TP_WRITABLE} : 0U);
+}
+
+bool RingPipe::buffered() const {
+  return channel_.hung_up() || (shared_ && shared_->rings.has_input());
+}
+
+void RingPipe::arm() {
+  if (shared_) {
+    shared_->rings.fall_asleep(kWakeForData | (wants_room_ ? kWakeForRoom : 0));
+  }
+}
+
+// If the socket is full, the peer has packets to wake it already.
+void RingPipe::wake_peer(std::uint32_t reason) {
+  if (shared_->rings.must_wake_peer(reason) && !channel_.send({}) && errno != EAGAIN &&
+      errno != EPIPE && errno != ECONNRESET) {
+    throw system_failure("cannot wake the peer");
+  }
+}
+
+std::optional<std::size_t> RingPipe::read(std::span<iovec> parts) {
+  const std::size_t count = shared_ ? shared_->rings.read(parts) : 0;
+  if (count > 0) {
+    wake_peer(kWakeForRoom);
+  }
+  return count == 0 && channel_.hung_up() ? std::nullopt : std::optional(count);
+}
+
+std::size_t RingPipe::write(std::span<iovec> parts) {
+  if (server_) {
+    dial();
+  }
+  if (channel_.hung_up()) {
+    throw system_failure("", EPIPE);
+  }
+  const std::size_t count = shared_ ? shared_->rings.write(parts) : 0;
+  if (count > 0) {
+    wake_peer(kWakeForData);
+  }
+  return count;
+}
+
+std::uint32_t RingPipe::offer(zap_map_t map, std::uint32_t key) {
+  shared_->offers->check_peer();
+  return shared_->offers->offer(map, key, channel_);
+}
+
+bool RingPipe::reaches(const zap_op& op) {
+  return !channel_.hung_up() && shared_->views.reaches(op);
+}
+
+}  // namespace libzap::shm

@@ -1,0 +1,81 @@
+#include "transports/shm/rings.hpp"
+
+#include <algorithm>
+
+#include "support/failure.hpp"
+
+namespace libzap::shm {
+namespace {
+
+// An index only grows, and no further than `most`.
+std::uint64_t checked(std::uint64_t index, std::uint64_t least, std::uint64_t most) {
+  if (index < least || index > most) {
+    throw Failure(ZAP_ERR_TRANSPORT, "the peer has corrupted the shared ring");
+  }
+  return index;
+}
+
+// Calls `copy(in the parts, offset in the ring, length)` for up to `limit` bytes from `position`.
+template <typename Copy>
+std::size_t for_each_run(std::span<const iovec> parts, std::uint64_t position, std::size_t limit,
+                         const Copy& copy) {
+  std::size_t total = 0;
+  for (const iovec& part : parts) {
+    for (std::size_t done = 0; done < part.iov_len && total < limit;) {
+      const std::size_t offset = (position + total) % kRingSize;
+      const std::size_t run = std::min({part.iov_len - done, limit - total, kRingSize - offset});
+      copy(static_cast<unsigned char*>(part.iov_base) + done, offset, run);
+      done += run;
+      total += run;
+    }
+  }
+  return total;
+}
+
+}  // namespace
+
+void Rings::look() { arrived_ = checked(theirs_.written, arrived_, taken_ + kRingSize); }
+
+std::size_t Rings::read(std::span<const iovec> parts) {
+  const auto copy = [&](unsigned char* to, std::size_t offset, std::size_t length) {
+    std::memcpy(to, &theirs_.ring[offset], length);
+  };
+  const std::size_t count = for_each_run(parts, taken_, arrived_ - taken_, copy);
+  if (count > 0) {
+    ours_.taken = taken_ += count;
+  }
+  return count;
+}
+
+void Rings::look_for_room() { freed_ = checked(theirs_.taken, freed_, written_); }
+
+bool Rings::has_room() {
+  if (room() == 0) {
+    look_for_room();
+  }
+  return room() > 0;
+}
+
+std::size_t Rings::write(std::span<const iovec> parts) {
+  std::size_t wanted = 0;
+  for (const iovec& part : parts) {
+    wanted += part.iov_len;
+  }
+  if (room() < wanted) {  // only then, as it takes the cache line from the peer
+    look_for_room();
+  }
+  const auto copy = [&](const unsigned char* from, std::size_t offset, std::size_t length) {
+    std::memcpy(&ours_.ring[offset], from, length);
+  };
+  const std::size_t count = for_each_run(parts, written_, room(), copy);
+  if (count > 0) {
+    ours_.written = written_ += count;
+  }
+  return count;
+}
+
+bool Rings::must_wake_peer(std::uint32_t reason) {
+  return (theirs_.asleep & reason) != 0 && theirs_.asleep.exchange(0) != 0;
+}
+
+}  // namespace libzap::shm

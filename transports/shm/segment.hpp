@@ -1,0 +1,53 @@
+// The memory that the two ends of a connection share. docs/wire.md has the layout.
+//
+// The peer can change any of it at any time. So each side keeps its own indices to itself, checks
+// what it reads here, and copies bytes out before it looks at them.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "support/shared_memory.hpp"
+
+namespace libzap::shm {
+
+constexpr std::size_t kRingSize = 256 * kKiB;
+constexpr std::size_t kOfferSlots = 1024;
+
+// Bits of Half::asleep.
+constexpr std::uint32_t kWakeForData = 1;
+constexpr std::uint32_t kWakeForRoom = 2;
+
+// What one side publishes.
+struct Half {
+  static constexpr std::size_t kApart = 128;  // processors fetch cache lines in pairs
+
+  alignas(kApart) std::atomic<std::uint64_t> written;  // bytes put into `ring`, ever
+  alignas(kApart) std::atomic<std::uint64_t> taken;    // bytes taken from the other side's
+  alignas(kApart) std::atomic<std::uint32_t> asleep;   // the other side clears it, and rings
+  alignas(kApart) std::atomic<std::uint32_t> copying;  // the key of the other's map in use, or 0
+  alignas(4 * kKiB) std::array<std::atomic<std::uint32_t>, kOfferSlots> offered;  // live keys
+  std::array<unsigned char, kRingSize> ring;
+};
+
+static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
+static_assert(sizeof(Half) == 8 * kKiB + kRingSize);
+
+class Segment {
+ public:
+  static constexpr std::size_t kSize = 2 * sizeof(Half);
+
+  Segment(const Fd& memory, bool active) : mapping_(memory, kSize, true), active_(active) {}
+
+  [[nodiscard]] Half& ours() const { return halves()[active_ ? 0 : 1]; }
+  [[nodiscard]] Half& theirs() const { return halves()[active_ ? 1 : 0]; }
+
+ private:
+  [[nodiscard]] Half* halves() const { return reinterpret_cast<Half*>(mapping_.data()); }
+
+  Mapping mapping_;
+  bool active_;
+};
+
+}  // namespace libzap::shm

@@ -1,0 +1,116 @@
+#include "transports/shm/views.hpp"
+
+#include <algorithm>
+
+#include "transports/stream/bypass.hpp"
+
+namespace libzap::shm {
+namespace {
+
+// What all peers together can make this process map: well short of the kernel's usual limits.
+constexpr std::uint64_t kMostViews = 16384;
+constexpr std::uint64_t kMostBytesViewed = std::uint64_t{16} << 40;
+std::atomic<std::uint64_t> views_now;
+std::atomic<std::uint64_t> bytes_viewed;
+
+// A turn's work, after which the owner can withdraw a map and other connections are served.
+constexpr std::size_t kBytesPerTurn = 4 * kMiB;
+
+std::uint64_t& bytes_copied(zap_op& op) { return op.scratch[1]; }
+
+}  // namespace
+
+Views::View::View(const Packet& offered, const Fd& memory) : offer(offered) {
+  if (views_now >= kMostViews || offer.length > kMostBytesViewed ||
+      bytes_viewed + offer.length > kMostBytesViewed) {
+    throw Failure(ZAP_ERR_RESOURCE, "this process has mapped too much of its peers' memory");
+  }
+  mapping = Mapping(memory, offer.length, (offer.access & ZAP_ACCESS_WRITE) != 0);
+  ++views_now;
+  bytes_viewed += offer.length;
+}
+
+Views::View::~View() {
+  --views_now;
+  bytes_viewed -= offer.length;
+}
+
+bool Views::stands(const View& view) const {
+  return segment_.theirs().offered[view.offer.slot] == view.offer.key;
+}
+
+void Views::add(const Packet& offer, const Fd& memory) {
+  if (offer.slot >= kOfferSlots || offer.key == 0) {
+    throw Failure(ZAP_ERR_TRANSPORT, "the peer made a malformed offer of memory");
+  }
+  slots_.resize(std::max<std::size_t>(slots_.size(), offer.slot + 1));
+  for (auto& view : slots_) {
+    if (view && (view->offer.slot == offer.slot || !stands(*view))) {
+      view.reset();
+    }
+  }
+  try {
+    slots_[offer.slot] = std::make_unique<View>(offer, memory);
+  } catch (const Failure& failure) {
+    log(ZAP_LOG_INFO, "a peer's map is reached through the rings: {}",
+        memory ? failure.what() : describe_errno(EMFILE));
+  }
+}
+
+const Views::View* Views::view_for(const zap_op& op) const {
+  const std::uint32_t slot = stream::ticket_of(op) - 1;
+  const View* view = slot < slots_.size() ? slots_[slot].get() : nullptr;
+  const bool fits =
+      view != nullptr && view->offer.key == stream::key_of(op) &&
+      range_within(op.remote_address, op.length, view->offer.address, view->offer.length) &&
+      (op.kind == ZAP_OP_READ || (view->offer.access & ZAP_ACCESS_WRITE) != 0);
+  return fits ? view : nullptr;
+}
+
+unsigned Views::take(OpChain& ops) {
+  std::atomic<std::uint32_t>& copying = segment_.ours().copying;
+  const View* announced = nullptr;
+  Pin pin;
+  unsigned outcome = 0;
+  for (std::size_t budget = kBytesPerTurn; !ops.empty();) {
+    zap_op& op = *ops.front();
+    const View* view = view_for(op);
+    if (view == nullptr) {
+      break;
+    }
+    if (budget == 0) {
+      outcome |= ZAP_TP_AGAIN;
+      break;
+    }
+    if (view != std::exchange(announced, view)) {
+      copying = view->offer.key;
+      if (!stands(*view)) {  // the owner will answer for it
+        slots_[view->offer.slot].reset();
+        break;
+      }
+    }
+    outcome = ZAP_TP_MOVED | ZAP_TP_ADVANCED;
+    if (pin.map() != op.map && !pin.take(op.map)) {
+      zap_tp_complete(link_, ops.pop(), ZAP_ERR_MAPPING);
+      continue;
+    }
+    const std::size_t done = bytes_copied(op);
+    const std::size_t piece = std::min(op.length - done, budget);
+    unsigned char* theirs = view->mapping.data() + (op.remote_address - view->offer.address) + done;
+    if (op.kind == ZAP_OP_READ) {
+      copy_to(op.data + done, {theirs, piece});
+    } else {
+      copy_to(theirs, {op.data + done, piece});
+    }
+    std::atomic_thread_fence(std::memory_order_acq_rel);  // operations take effect in order
+    budget -= piece;
+    bytes_copied(op) += piece;
+    if (bytes_copied(op) == op.length) {
+      zap_tp_complete(link_, ops.pop(), ZAP_ERR_OK);
+    }
+  }
+  copying.store(0, std::memory_order_release);
+  return outcome;
+}
+
+}  // namespace libzap::shm

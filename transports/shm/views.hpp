@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "transports/plugin.hpp"
+#include "transports/shm/channel.hpp"
+#include "transports/shm/segment.hpp"
+
+namespace libzap::shm {
+
+// The peer's maps that are mapped here, so that a read or a write is one copy. offers.hpp says how
+// they are withdrawn.
+class Views : Immovable {
+ public:
+  Views(zap_link_t link, const Segment& segment) : link_(link), segment_(segment) {}
+
+  // One that cannot be mapped is left to the rings.
+  void add(const Packet& offer, const Fd& memory);
+
+  // As in stream::Bypass.
+  [[nodiscard]] bool reaches(const zap_op& op) const { return view_for(op) != nullptr; }
+  unsigned take(OpChain& ops);
+
+ private:
+  struct View : Immovable {
+    View(const Packet& offered, const Fd& memory);
+    ~View();
+
+    const Packet offer;
+    Mapping mapping;
+  };
+
+  [[nodiscard]] const View* view_for(const zap_op& op) const;
+  [[nodiscard]] bool stands(const View& view) const;
+
+  zap_link_t link_;
+  const Segment& segment_;
+  std::vector<std::unique_ptr<View>> slots_;
+};
+
+}  // namespace libzap::shm

@@ -1,0 +1,191 @@
+#include "transports/tls/tls_pipe.hpp"
+
+#include <openssl/err.h>
+
+#include <algorithm>
+
+#include "transports/tls/errors.hpp"
+
+namespace libzap::tls {
+namespace {
+
+constexpr std::size_t kRecordSize = SSL3_RT_MAX_PLAIN_LENGTH;
+constexpr std::size_t kBatchSize = 128 * kKiB;  // of records for one system call
+
+// AES-GCM is safe for some 360 GiB under one key, and OpenSSL does not change it by itself.
+constexpr std::size_t kBytesPerKey = 256 * kMiB;
+
+}  // namespace
+
+TlsPipe::TlsPipe(zap_link_t link, Session session, Fd socket)
+    : link_(link), io_(link, std::move(socket)), session_(std::move(session)) {
+  BIO* bio = io_.make_bio();
+  SSL_set_bio(session_.get(), bio, bio);
+}
+
+// This is also how an alert reaches a peer that has been refused.
+TlsPipe::~TlsPipe() {
+  const auto last_words = [&] {
+    say_goodbye();
+    io_.flush();
+  };
+  attempt(last_words, [](zap_err_t status, const char*) { return status; });
+}
+
+// For a call that did not succeed. It returns if that only lacks input.
+void TlsPipe::check(int result) {
+  const int error = SSL_get_error(session_.get(), result);
+  peer_finished_ = peer_finished_ || error == SSL_ERROR_ZERO_RETURN;
+  failed_ = error != SSL_ERROR_WANT_READ && error != SSL_ERROR_ZERO_RETURN;
+  io_.rethrow();
+  if (failed_) {
+    throw session_failure(session_.get());
+  }
+}
+
+// A peer that has left may have said why, so that is no reason to stop reading.
+bool TlsPipe::flush_if_heard() {
+  try {
+    const std::size_t before = io_.unsent();
+    const bool all = io_.flush();
+    outcome_ |= io_.unsent() < before ? unsigned{ZAP_TP_MOVED} : 0U;
+    return all;
+  } catch (const Failure& failure) {
+    if (failure.status() != ZAP_ERR_NOT_CONNECTED) {
+      throw;
+    }
+    return true;
+  }
+}
+
+void TlsPipe::shake_hands() {
+  ERR_clear_error();
+  if (const int result = SSL_do_handshake(session_.get()); result != 1) {
+    check(result);
+    if (io_.at_end() || peer_finished_) {
+      throw Failure(ZAP_ERR_CONNECT, "the peer hung up during the TLS handshake{}",
+                    SSL_is_server(session_.get()) != 0 ? "" : "; does it listen with tls?");
+    }
+  } else {
+    established_ = true;
+    buffered_ = SSL_has_pending(session_.get()) != 0;
+    identify(link_, identity_of(session_.get()));
+  }
+  flush_if_heard();
+}
+
+unsigned TlsPipe::ready(int /*fd*/, unsigned events) {
+  io_.allow_reading((events & ZAP_TP_READABLE) != 0);
+  if ((events & ZAP_TP_WRITABLE) != 0) {
+    flush_if_heard();
+  }
+  if (!established_) {
+    shake_hands();
+    return established_ ? ZAP_TP_READABLE | ZAP_TP_WRITABLE : 0;
+  }
+  return events | (buffered_ ? unsigned{ZAP_TP_READABLE} : 0U);
+}
+
+unsigned TlsPipe::take_outcome() {
+  return std::exchange(outcome_, 0) | (io_.has_heard() ? unsigned{ZAP_TP_MOVED} : 0U);
+}
+
+// 0 if there is no whole record.
+std::size_t TlsPipe::decrypt(MutableBytes room) {
+  std::size_t count = 0;
+  if (const int result = SSL_read_ex(session_.get(), room.data(), room.size(), &count);
+      result != 1) {
+    check(result);
+    // Anyone on the path can end the TCP stream, but only the peer can end the TLS one.
+    if (io_.at_end() && !peer_finished_ && !finished_) {
+      throw Failure(ZAP_ERR_TRANSPORT, "the peer died or dropped it, or it was cut on the way");
+    }
+  }
+  return count;
+}
+
+std::optional<std::size_t> TlsPipe::read(std::span<iovec> parts) {
+  if (read_failure_) {
+    std::rethrow_exception(read_failure_);
+  }
+  ERR_clear_error();
+  std::size_t total = 0;
+  bool starved = false;
+  try {
+    for (const iovec& part : parts) {
+      MutableBytes room(static_cast<unsigned char*>(part.iov_base), part.iov_len);
+      while (!room.empty() && !starved) {
+        const std::size_t count = decrypt(room);
+        starved = count == 0;
+        total += count;
+        room = room.subspan(count);
+      }
+    }
+  } catch (const Failure&) {
+    read_failure_ = std::current_exception();
+  }
+  const bool ended = peer_finished_ || io_.at_end();
+  buffered_ = read_failure_ || ended || (!starved && SSL_has_pending(session_.get()) != 0);
+  return total == 0 && ended && !read_failure_ ? std::nullopt : std::optional(total);
+}
+
+void TlsPipe::encrypt(Bytes record) {
+  under_this_key_ += record.size();
+  if (under_this_key_ > kBytesPerKey &&
+      SSL_key_update(session_.get(), SSL_KEY_UPDATE_NOT_REQUESTED) == 1) {
+    under_this_key_ = record.size();
+  }
+  std::size_t count = 0;
+  if (const int result = SSL_write_ex(session_.get(), record.data(), record.size(), &count);
+      result != 1) {
+    check(result);
+    throw system_failure("", EPIPE);
+  }
+}
+
+std::size_t TlsPipe::write(std::span<iovec> parts) {
+  if (!established_) {
+    io_.allow_reading(false);
+    shake_hands();
+  }
+  if (!established_ || read_failure_ || !io_.flush()) {
+    return 0;
+  }
+  ERR_clear_error();
+  std::size_t total = 0;
+  for (const iovec& part : parts) {
+    for (Bytes rest = bytes_at(part.iov_base, part.iov_len); !rest.empty();) {
+      const std::size_t count = std::min(rest.size(), kRecordSize);
+      encrypt(rest.first(count));
+      rest = rest.subspan(count);
+      total += count;
+      if (io_.unsent() >= kBatchSize && !io_.flush()) {
+        return total;
+      }
+    }
+  }
+  io_.flush();
+  return total;
+}
+
+void TlsPipe::want(bool read, bool write) {
+  if (!write) {
+    io_.release_memory();
+  }
+  io_.socket().want(read, io_.unsent() > 0 || (write && established_));
+}
+
+void TlsPipe::say_goodbye() {
+  if (established_ && !failed_ && !std::exchange(finished_, true)) {
+    io_.allow_reading(false);
+    SSL_shutdown(session_.get());
+    ERR_clear_error();
+  }
+}
+
+std::size_t TlsPipe::finish_output() {
+  say_goodbye();
+  return flush_if_heard() ? io_.socket().finish_output() : Pipe::kStillHere;
+}
+
+}  // namespace libzap::tls

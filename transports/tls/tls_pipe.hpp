@@ -1,0 +1,44 @@
+#pragma once
+
+#include "transports/stream/pipe.hpp"
+#include "transports/tls/context.hpp"
+#include "transports/tls/record_io.hpp"
+
+namespace libzap::tls {
+
+// Bytes in TLS records. Nothing moves until the handshake is done.
+class TlsPipe final : public stream::Pipe {
+ public:
+  TlsPipe(zap_link_t link, Session session, Fd socket);
+  ~TlsPipe() override;
+
+  std::optional<std::size_t> read(std::span<iovec> parts) override;
+  std::size_t write(std::span<iovec> parts) override;
+  void want(bool read, bool write) override;
+  std::size_t finish_output() override;
+  unsigned ready(int fd, unsigned events) override;
+  [[nodiscard]] bool buffered() const override { return buffered_; }
+  unsigned take_outcome() override;
+
+ private:
+  void shake_hands();
+  std::size_t decrypt(MutableBytes room);
+  void encrypt(Bytes record);
+  void say_goodbye();
+  bool flush_if_heard();
+  void check(int result);
+
+  zap_link_t link_;
+  RecordIo io_;
+  Session session_;
+  std::size_t under_this_key_ = 0;  // bytes encrypted
+  unsigned outcome_ = 0;
+  bool established_ = false;
+  bool buffered_ = false;
+  bool failed_ = false;
+  bool finished_ = false;
+  bool peer_finished_ = false;
+  std::exception_ptr read_failure_;  // waits until what came before it has been read
+};
+
+}  // namespace libzap::tls
