@@ -1,6 +1,13 @@
 dist_man_MANS = \
+  man/zap-fabric.7 \
+  man/zap-rdma.7 \
+  man/zap-shm.7 \
+  man/zap-sock.7 \
+  man/zap-tls.7 \
+  man/zap-transport.7 \
   man/zap.7 \
   man/zap_addr_parse.3 \
+  man/zap_alloc.3 \
   man/zap_close.3 \
   man/zap_connect.3 \
   man/zap_ep_state.3 \

@@ -12,6 +12,22 @@ void start_period(zap_link_t link) {
   zap_tp_timer(link, std::max(zap_tp_peer_timeout(link) / (kQuietPeriods + 1), 1U));
 }
 
+// For a peer that hangs up, the tcp provider gives any errno at all.
+Failure connect_failure(int error) {
+  switch (error) {
+    case FI_EADDRNOTAVAIL:
+    case FI_ECONNREFUSED:
+    case FI_EHOSTUNREACH:
+    case FI_ENETUNREACH:
+    case FI_ENOMEM:
+    case FI_ETIMEDOUT:
+      return fabric_failure("", error);
+    default:
+      return {ZAP_ERR_CONNECT,
+              "the peer hung up before it had connected; does it use fabric, and this provider?"};
+  }
+}
+
 }  // namespace
 
 FabricPipe::FabricPipe(zap_link_t link, Fabric fabric, fi_info& info)
@@ -29,9 +45,7 @@ void FabricPipe::start(const fi_info& info, bool active) {
 void FabricPipe::take_events() {
   while (const auto event = endpoint_.events().next()) {
     if (event->error != 0 && !connected_) {
-      throw fabric_failure("", event->error == FI_ENOTCONN || event->error == FI_EIO
-                                   ? FI_ECONNREFUSED
-                                   : event->error);
+      throw connect_failure(event->error);
     }
     if (event->type == FI_CONNECTED) {
       connected_ = true;

@@ -21,8 +21,8 @@ bool OneSided::suits(const fi_info& info, Endpoint& endpoint) {
   }
   // With the cache on, the second is the first again.
   static std::array<unsigned char, 64> sample;
-  const auto first = endpoint.register_memory(sample, FI_SEND);
-  const auto second = endpoint.register_memory(sample, FI_SEND);
+  const auto first = endpoint.register_memory(sample, FI_REMOTE_READ);
+  const auto second = endpoint.register_memory(sample, FI_REMOTE_READ);
   if (first && second && fi_mr_key(first.get()) != fi_mr_key(second.get())) {
     return true;
   }

@@ -112,13 +112,17 @@ Info find_provider(zap_link_t link, const SocketAddress& address, bool listening
   const std::string wanted = option(link, "provider", "ZAP_FABRIC_PROVIDER");
   const Info hints = hints_for(wanted);
   hints->addr_format = address.family() == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
-  void* copy =
-      std::memcpy(or_bad_alloc(std::malloc(address.size())), address.get(), address.size());
+  // The verbs provider tries to bind what it is asked about, and takes a busy port for no device.
+  const SocketAddress asked = listening ? address.with_port(0) : address;
+  void* copy = std::memcpy(or_bad_alloc(std::malloc(address.size())), asked.get(), address.size());
   (listening ? hints->src_addr : hints->dest_addr) = copy;
   (listening ? hints->src_addrlen : hints->dest_addrlen) = address.size();
   Info info = matches(hints);
   if (!info) {
     throw no_provider(wanted, address);
+  }
+  if (listening && info->src_addrlen == address.size()) {
+    std::memcpy(info->src_addr, address.get(), address.size());
   }
   log(ZAP_LOG_INFO, "{} uses libfabric's provider {}, on {}", address.text(),
       info->fabric_attr->prov_name, info->domain_attr->name);

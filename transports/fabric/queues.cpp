@@ -36,6 +36,7 @@ std::optional<EventQueue::Event> EventQueue::next() {
   constexpr std::size_t kLongestConnectData = 256;  // none is used, but a peer may send some
   alignas(fi_eq_cm_entry) std::array<char, sizeof(fi_eq_cm_entry) + kLongestConnectData> entry{};
   Event event;
+  errno = 0;  // the tcp provider takes the end of a socket for an old EAGAIN, and then spins
   const ssize_t result = fi_eq_read(get(), &event.type, entry.data(), entry.size(), 0);
   if (result == -FI_EAGAIN) {
     return std::nullopt;
