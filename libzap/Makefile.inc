@@ -1,8 +1,21 @@
 zapincludedir = $(includedir)/zap
 zapinclude_HEADERS = \
   libzap/include/zap/ext.h \
+  libzap/include/zap/group.h \
+  libzap/include/zap/rpc.h \
   libzap/include/zap/transport.h \
-  libzap/include/zap/zap.h
+  libzap/include/zap/zap.h \
+  libzap/include/zap/zap.hpp
+
+zapcxxincludedir = $(zapincludedir)/cxx
+zapcxxinclude_HEADERS = \
+  libzap/include/zap/cxx/basics.hpp \
+  libzap/include/zap/cxx/codec.hpp \
+  libzap/include/zap/cxx/endpoint.hpp \
+  libzap/include/zap/cxx/future.hpp \
+  libzap/include/zap/cxx/inbox.hpp \
+  libzap/include/zap/cxx/rpc.hpp \
+  libzap/include/zap/cxx/stream.hpp
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = libzap/zap.pc
@@ -22,6 +35,7 @@ libzap_la_SOURCES = \
   libzap/core/api_connection.cpp \
   libzap/core/api_data.cpp \
   libzap/core/api_endpoint.cpp \
+  libzap/core/api_group.cpp \
   libzap/core/api_inspect.cpp \
   libzap/core/api_stats.cpp \
   libzap/core/api_transport.cpp \
@@ -36,8 +50,11 @@ libzap_la_SOURCES = \
   libzap/core/error.hpp \
   libzap/core/grants.cpp \
   libzap/core/grants.hpp \
+  libzap/core/group.cpp \
+  libzap/core/group.hpp \
   libzap/core/io_thread.cpp \
   libzap/core/io_thread.hpp \
+  libzap/core/io_thread_life.cpp \
   libzap/core/item.cpp \
   libzap/core/item.hpp \
   libzap/core/link.cpp \
@@ -45,6 +62,9 @@ libzap_la_SOURCES = \
   libzap/core/map.cpp \
   libzap/core/map.hpp \
   libzap/core/names.cpp \
+  libzap/core/overlay.hpp \
+  libzap/core/placement.cpp \
+  libzap/core/placement.hpp \
   libzap/core/plugin_loader.cpp \
   libzap/core/plugin_loader.hpp \
   libzap/core/process.cpp \
@@ -55,4 +75,23 @@ libzap_la_SOURCES = \
   libzap/core/thread_stats.hpp \
   libzap/core/transport.cpp \
   libzap/core/transport.hpp \
-  libzap/core/watchdog.hpp
+  libzap/core/watchdog.hpp \
+  libzap/rpc/api.cpp \
+  libzap/rpc/caller.cpp \
+  libzap/rpc/caller.hpp \
+  libzap/rpc/channel.cpp \
+  libzap/rpc/channel.hpp \
+  libzap/rpc/connection.cpp \
+  libzap/rpc/connection.hpp \
+  libzap/rpc/parcel.hpp \
+  libzap/rpc/pool.hpp \
+  libzap/rpc/responder.cpp \
+  libzap/rpc/responder.hpp \
+  libzap/rpc/server.cpp \
+  libzap/rpc/server.hpp \
+  libzap/rpc/signal.cpp \
+  libzap/rpc/signal.hpp \
+  libzap/rpc/stream.cpp \
+  libzap/rpc/stream.hpp \
+  libzap/rpc/wire.cpp \
+  libzap/rpc/wire.hpp

@@ -1,6 +1,7 @@
 noinst_LTLIBRARIES += libsupport.la
 libsupport_la_LIBADD = $(FMT_LIBS)
 libsupport_la_SOURCES = \
+  support/atomic.hpp \
   support/buffer.hpp \
   support/bytes.hpp \
   support/chain.hpp \

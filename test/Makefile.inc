@@ -1,7 +1,7 @@
 EXTRA_DIST += test/lab test/ldms test/programs/install.sh docs/examples/zap_unix.c
 
 if TESTS_BUILT
-check_PROGRAMS = zap-test test/c/send-and-exit docs/examples/read_region
+check_PROGRAMS = zap-test test/c/send-and-exit docs/examples/read_region docs/examples/plus_one
 TESTS = zap-test
 
 C_PROGRAM_FLAGS = -std=c99 -D_DEFAULT_SOURCE -Wall -Wextra -pedantic-errors -pthread
@@ -10,6 +10,10 @@ docs_examples_read_region_SOURCES = docs/examples/read_region.c
 docs_examples_read_region_CFLAGS = $(C_PROGRAM_FLAGS)
 docs_examples_read_region_LDFLAGS = -no-install
 docs_examples_read_region_LDADD = libzap.la
+
+docs_examples_plus_one_SOURCES = docs/examples/plus_one.cpp
+docs_examples_plus_one_LDFLAGS = $(AM_LDFLAGS) -no-install
+docs_examples_plus_one_LDADD = libzap.la
 
 test_c_send_and_exit_SOURCES = test/c/send_and_exit.c
 test_c_send_and_exit_CFLAGS = $(C_PROGRAM_FLAGS)

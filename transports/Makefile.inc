@@ -126,6 +126,8 @@ zap_rdma_la_SOURCES = \
   transports/rdma/selector.hpp \
   transports/rdma/send_queue.cpp \
   transports/rdma/send_queue.hpp \
+  transports/rdma/served_atomics.cpp \
+  transports/rdma/served_atomics.hpp \
   transports/rdma/survey.cpp \
   transports/rdma/survey.hpp \
   transports/rdma/verbs.cpp \

@@ -55,7 +55,7 @@ class SweepSchedule {
   template <typename Container, typename Unmapped>
   void sweep_if_due(Container& attachments, const Unmapped& unmapped) {
     if (attachments.size() >= due_at_) {
-      std::erase_if(attachments, unmapped);
+      erase_if(attachments, unmapped);
       due_at_ = 2 * attachments.size() + 16;
     }
   }

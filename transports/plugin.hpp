@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 
+#include "support/atomic.hpp"
 #include "support/bytes.hpp"
 #include "support/chain.hpp"
 #include "support/failure.hpp"
@@ -72,7 +73,19 @@ class Pin : Immovable {
   zap_map_t map_ = nullptr;
 };
 
+// A notice's map_access, from the bits that the peer sent.
+constexpr unsigned offered_access(unsigned sent, bool atomics_agreed) {
+  return (sent & (unsigned{ZAP_ACCESS_READ} | ZAP_ACCESS_WRITE)) |
+         (atomics_agreed ? unsigned{ZAP_TP_ACCESS_ATOMIC} : 0U);
+}
+
 void watch(zap_link_t link, int fd, unsigned events);
+
+// What the link's group asks for, else `usual`.
+inline unsigned queue_depth(zap_link_t link, unsigned usual) {
+  const unsigned depth = zap_tp_queue_depth(link);
+  return depth != 0 ? depth : usual;
+}
 
 void identify(zap_link_t link, const std::string& identity);
 

@@ -1,5 +1,5 @@
-// The calls of zap_send(3) and zap_read(3), and zap_share(). Unlike the other calls they need no
-// guard against cancellation, as nothing on their path is a cancellation point.
+// The calls of zap_send(3), zap_read(3) and zap_fetch_add(3), and zap_share(). Unlike the other
+// calls they need no guard against cancellation, as nothing on their path is a cancellation point.
 #include "libzap/core/arguments.hpp"
 
 using namespace libzap;
@@ -33,4 +33,16 @@ zap_err_t zap_write(zap_ep_t ep, zap_map_t src_map, void* src, zap_map_t dst_map
     checked(ep).transfer(ZAP_OP_WRITE, checked(src_map), src, checked(dst_map), dst, len, context);
   };
   return attempt(write, set_error);
+}
+
+zap_err_t zap_fetch_add(zap_ep_t ep, zap_map_t map, void* word, uint64_t addend, void* context) {
+  return attempt([&] { checked(ep).atomic(checked(map), word, {0, addend, 0, false}, context); },
+                 set_error);
+}
+
+zap_err_t zap_compare_swap(zap_ep_t ep, zap_map_t map, void* word, uint64_t expected,
+                           uint64_t desired, void* context) {
+  return attempt(
+      [&] { checked(ep).atomic(checked(map), word, {0, desired, expected, true}, context); },
+      set_error);
 }

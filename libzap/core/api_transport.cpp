@@ -32,6 +32,10 @@ unsigned zap_tp_peer_timeout(zap_link_t link) {
   return static_cast<unsigned>(link_of(link).endpoint().settings().peer_timeout.count());
 }
 
+unsigned zap_tp_queue_depth(zap_link_t link) {
+  return link_of(link).endpoint().settings().queue_depth;
+}
+
 zap_err_t zap_tp_watch(zap_link_t link, int fd, unsigned events) {
   return attempt([&] { link_of(link).watch(fd, events); }, set_error);
 }
@@ -88,6 +92,14 @@ uint32_t zap_tp_grant(zap_link_t link, zap_map_t map) {
 zap_err_t zap_tp_lookup(zap_link_t link, uint32_t key, uint64_t address, uint64_t length,
                         zap_access_t access, zap_map_t* map) {
   return link_of(link).grants().lookup(key, address, length, access, *map);
+}
+
+zap_err_t zap_tp_grant_as(zap_link_t link, zap_map_t map, uint32_t key) {
+  return attempt([&] { link_of(link).grants().grant_as(map_of(map), key); }, set_error);
+}
+
+zap_err_t zap_tp_serve_atomic(zap_link_t link, uint32_t key, uint64_t address, zap_atomic* atomic) {
+  return link_of(link).grants().serve_atomic(key, address, *atomic);
 }
 
 unsigned zap_tp_map_access(zap_map_t map) { return map_of(map).access(); }

@@ -3,8 +3,26 @@
 
 namespace libzap {
 
-Endpoint::Endpoint(Transport& transport, zap_cb_fn_t callback, const Settings& settings)
-    : transport_(transport), settings_(settings), callback_(callback) {}
+Endpoint::Endpoint(Transport& transport, zap_cb_fn_t callback, const Settings& settings,
+                   std::shared_ptr<Group> group)
+    : transport_(transport), settings_(settings), group_(std::move(group)), callback_(callback) {}
+
+Endpoint& Endpoint::make(Transport& transport, zap_cb_fn_t callback, Group* group) {
+  if (group == nullptr) {
+    return *new Endpoint(transport, callback, Settings::from_environment(), nullptr);
+  }
+  group->check_own_process();
+  return *new Endpoint(transport, callback, group->settings(), group->shared_from_this());
+}
+
+void Endpoint::set_overlay(std::shared_ptr<Overlay> overlay) {
+  const std::lock_guard lock(mutex_);
+  if (state_ != ZAP_EP_INIT && phase_ != Phase::kUndecided && overlay) {
+    throw Failure(ZAP_ERR_ENDPOINT, "the endpoint has no connection request that awaits an answer");
+  }
+  overlaid_ = overlay != nullptr;
+  overlay.swap(overlay_);
+}
 
 Endpoint::~Endpoint() {
   if (IoThread* thread = thread_) {

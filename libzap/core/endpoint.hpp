@@ -11,7 +11,9 @@
 #include <vector>
 
 #include "libzap/core/address.hpp"
+#include "libzap/core/group.hpp"
 #include "libzap/core/link.hpp"
+#include "libzap/core/overlay.hpp"
 #include "libzap/core/transport.hpp"
 #include "libzap/core/watchdog.hpp"
 
@@ -41,18 +43,24 @@ class Endpoint : public zap_ep, Immovable {
     std::optional<Failure> failure{};  // the most telling one so far
   };
 
-  Endpoint(Transport& transport, zap_cb_fn_t callback, const Settings& settings);
+  Endpoint(Transport& transport, zap_cb_fn_t callback, const Settings& settings,
+           std::shared_ptr<Group> group);
+
+  // As zap_group_new_ep().
+  static Endpoint& make(Transport& transport, zap_cb_fn_t callback, Group* group);
 
   // endpoint.cpp. *Users* are the application's references; *holds* only keep this object.
   void add_user();
   void drop_user();
   void hold() { holds_.fetch_add(1, std::memory_order_relaxed); }
   void release();
+  void check_own_process() const;
 
   [[nodiscard]] const zap_transport& plugin() const { return transport_.plugin(); }
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] const Address* address() const { return address_.get(); }
   [[nodiscard]] zap_ep_state_t state() const { return state_; }
+  [[nodiscard]] Group* group() const { return group_.get(); }
   [[nodiscard]] IoThread* thread() const { return thread_; }
   [[nodiscard]] std::uint64_t outstanding() const { return outstanding_; }
   [[nodiscard]] Names names() const;
@@ -78,6 +86,14 @@ class Endpoint : public zap_ep, Immovable {
   void share(Map& map, Bytes message);
   void transfer(zap_op_kind kind, Map& local, const void* local_at, const Map& remote,
                 const void* remote_at, std::size_t length, void* user_context);
+  void atomic(const Map& remote, const void* word, const zap_atomic& terms, void* user_context);
+
+  // An overlay is set before a listen, connect or accept, and a connection's is dropped after the
+  // terminal event. What it sends has no completion, and it reads a whole local map's worth.
+  void set_overlay(std::shared_ptr<Overlay> overlay);
+  void overlay_send(Bytes head, Bytes body, Map* shared);
+  void overlay_read(Map& local, const Map& remote, void* overlay_context);
+  void request_run() { schedule(Lock(mutex_)); }
 
   // endpoint_close.cpp
   enum class Closing : std::uint8_t { kNone, kDrain, kAbort, kOverflow };
@@ -111,12 +127,12 @@ class Endpoint : public zap_ep, Immovable {
   };
 
   ~Endpoint();
-  void check_own_process() const;
   void schedule(Lock lock);
   [[nodiscard]] std::string peer_text() const;
 
   void claim(const Address* address, zap_ep_state_t state);
   void unclaim();
+  IoThread& choose_thread(int pool);
   void launch(IoThread& thread, Phase phase);
   void dial_next();
   bool redial();
@@ -126,6 +142,7 @@ class Endpoint : public zap_ep, Immovable {
 
   void check_connected() const;
   void check_message(Bytes message, zap_err_t too_long) const;
+  void check_remote(const Map& remote, const void* at, std::size_t length, unsigned rights) const;
   void submit(ItemPtr op, Map* local);
 
   void drain_from_outside();
@@ -139,11 +156,12 @@ class Endpoint : public zap_ep, Immovable {
   void deliver_arrivals();
   void deliver(ItemChain events);
   bool prepare(const Item& item);
-  void call_back(Item& item);
+  void call_back(Item& item, Overlay* overlay);
   void report_outstanding(IoThread& thread, std::uint64_t count);
 
   Transport& transport_;
   const Settings settings_;
+  const std::shared_ptr<Group> group_;
   const Generation generation_;
   std::atomic<std::uint32_t> users_ = 1;
   std::atomic<std::uint32_t> holds_ = 1;  // the users share one, and a started link has another
@@ -157,7 +175,9 @@ class Endpoint : public zap_ep, Immovable {
   std::shared_ptr<const Address> address_;
   std::unique_ptr<Link> link_;
   std::unique_ptr<Dial> dial_;
-  Endpoint* listener_ = nullptr;  // held until the request is raised
+  std::shared_ptr<Overlay> overlay_;
+  std::atomic<bool> overlaid_ = false;  // for good
+  Endpoint* listener_ = nullptr;        // held until the request is raised
   bool active_ = false;
 
   mutable std::mutex mutex_;  // guards this group; the atomics in it may also be read without

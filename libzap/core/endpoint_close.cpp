@@ -149,9 +149,13 @@ void Endpoint::finish(IoThread& thread) {
     terminal.status = failed || phase == Phase::kOpen ? ending.status : ZAP_ERR_CONNECT;
     state_ = phase == Phase::kOpen ? ZAP_EP_CLOSE : ZAP_EP_ERROR;
     set_error(terminal.status, epitaph_.c_str());
-    call_back(terminal);
+    call_back(terminal, overlay_.get());
+    overlay_.reset();
   } else if (phase == Phase::kArriving) {
     drop_user();  // the application never got it
+  }
+  if (group_) {
+    group_->leave(*this);
   }
   release();
 }

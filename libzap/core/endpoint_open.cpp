@@ -74,6 +74,14 @@ void Endpoint::claim(const Address* address, zap_ep_state_t state) {
   if (zap_ep_state_t expected = ZAP_EP_INIT; !state_.compare_exchange_strong(expected, state)) {
     throw Failure(ZAP_ERR_BUSY, "an endpoint listens or connects only once; make a new one");
   }
+  try {
+    if (group_) {
+      group_->enrol(*this);
+    }
+  } catch (...) {
+    state_ = ZAP_EP_INIT;
+    throw;
+  }
   const std::lock_guard lock(mutex_);
   address_ = std::move(copy);
   active_ = state == ZAP_EP_CONNECTING;
@@ -82,11 +90,19 @@ void Endpoint::claim(const Address* address, zap_ep_state_t state) {
 void Endpoint::unclaim() {
   link_.reset();
   dial_.reset();
+  if (group_) {
+    group_->leave(*this);
+  }
   const std::lock_guard lock(mutex_);
   address_.reset();
   names_ = {};
   closing_ = Closing::kNone;
   state_ = ZAP_EP_INIT;
+}
+
+IoThread& Endpoint::choose_thread(int pool) {
+  return group_ ? group_->choose_thread()
+                : transport_.pool_thread(pool, settings_.threads_per_pool);
 }
 
 void Endpoint::launch(IoThread& thread, Phase phase) {
@@ -116,7 +132,7 @@ void Endpoint::listen(const Address* address, const std::vector<SocketAddress>& 
         }
       }
     }
-    thread_ = &transport_.listener_thread();
+    thread_ = group_ ? &group_->choose_thread() : &transport_.listener_thread();
   } catch (...) {
     unclaim();
     throw;
@@ -126,13 +142,16 @@ void Endpoint::listen(const Address* address, const std::vector<SocketAddress>& 
 
 void Endpoint::connect(const Address* address, Dial dial) {
   const bool blocking = dial.blocking;
+  if (blocking && group_) {
+    check_may_wait(group());
+  }
   // A callback that blocks here cannot complete this connection, nor another that blocks.
   const IoThread::Blocked blocked(blocking ? IoThread::current() : nullptr);
   claim(address, ZAP_EP_CONNECTING);
   try {
     dial_ = std::make_unique<Dial>(std::move(dial));
     dial_next();
-    thread_ = &transport_.pool_thread(dial_->pool, settings_.threads_per_pool);
+    thread_ = &choose_thread(dial_->pool);
   } catch (...) {
     unclaim();
     throw;
@@ -183,6 +202,9 @@ bool Endpoint::redial() {
 }
 
 void Endpoint::await_connection() {
+  if (group_ && group_->passive()) {
+    group_->drive_until([&] { return state_ != ZAP_EP_CONNECTING; }, kNever);
+  }
   state_.wait(ZAP_EP_CONNECTING);
   const std::lock_guard lock(mutex_);
   if (phase_ != Phase::kOpen) {
@@ -191,15 +213,21 @@ void Endpoint::await_connection() {
 }
 
 void Endpoint::admit_peer(const std::function<zap_err_t(zap_link_t, void**)>& begin) {
-  auto* peer = new Endpoint(transport_, callback_, settings_);
+  auto* peer = new Endpoint(transport_, callback_, settings_, group_);
   try {
     hold();
     peer->listener_ = this;
     peer->address_ = address_;
     peer->state_ = ZAP_EP_ACCEPTING;
     peer->link_ = std::make_unique<Link>(*peer, plugin());
+    if (group_) {
+      group_->enrol(*peer);
+    }
     peer->link_->start(begin);
   } catch (...) {
+    if (group_) {
+      group_->leave(*peer);
+    }
     peer->release();
     throw;
   }
@@ -211,7 +239,7 @@ bool Endpoint::raise_request(IoThread& thread) {
   ItemPtr request;
   {
     const std::lock_guard lock(*link_);
-    if (listener_->state() != ZAP_EP_LISTENING || callback_ == nullptr) {
+    if (listener_->state() != ZAP_EP_LISTENING || (callback_ == nullptr && !listener_->overlaid_)) {
       link_->end(ZAP_ERR_NOT_CONNECTED, "the listener has closed, or has no callback");
     }
     request.reset(link_->ended() ? nullptr : link_->take_events().pop());
@@ -222,9 +250,10 @@ bool Endpoint::raise_request(IoThread& thread) {
   }
   thread.vacate(seat_);
   context = listener_->context.load();
+  const std::shared_ptr<Overlay> greeter = listener_->overlay_;
   std::exchange(listener_, nullptr)->release();
   phase_ = Phase::kUndecided;
-  call_back(*request);
+  call_back(*request, greeter.get());
 
   // It has stayed scheduled, so an answer has not let another thread run it during that callback.
   Lock lock(mutex_);
@@ -248,7 +277,7 @@ void Endpoint::accept(zap_cb_fn_t callback, Bytes data, int pool) {
   begin_answer();
   IoThread* thread = nullptr;
   try {
-    thread = &transport_.pool_thread(pool, settings_.threads_per_pool);
+    thread = &choose_thread(pool);
     const std::lock_guard lock(*link_);
     link_->answer(true, data);
   } catch (...) {

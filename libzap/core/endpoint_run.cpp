@@ -85,13 +85,19 @@ void Endpoint::run(IoThread& thread) noexcept {
   }
   // It is still marked as scheduled, so all that these callbacks submit leaves in one batch.
   deliver_arrivals();
+  Overlay* overlay =
+      phase_ == Phase::kOpen || phase_ == Phase::kHandshake ? overlay_.get() : nullptr;
+  if (overlay != nullptr && overlay->alarm.load() <= thread.now()) {
+    overlay->on_alarm(thread.now());
+  }
 
   std::unique_lock lock(*link_);
   const auto move_on = [&] {
     apply_requests(true);
     link_->attach(thread);
     thread.set_alarm(
-        seat_, std::min(link_->timer(), watchdog_.next_tick(waiting_for().wait, thread.now())));
+        seat_, std::min({link_->timer(), watchdog_.next_tick(waiting_for().wait, thread.now()),
+                         overlay != nullptr ? overlay->alarm.load() : kNever}));
   };
   attempt(move_on, [&](zap_err_t status, const char* cause) {
     link_->end(status, cause);
@@ -155,7 +161,7 @@ void Endpoint::deliver(ItemChain events) {
       queued_bytes_ -= item->queued_bytes;
     }
     if (prepare(*item)) {
-      call_back(*item);
+      call_back(*item, overlay_.get());
     }
   }
 }
@@ -194,20 +200,25 @@ bool Endpoint::prepare(const Item& item) {
   return true;
 }
 
-void Endpoint::call_back(Item& item) {
-  const zap_cb_fn_t callback = callback_.load(std::memory_order_relaxed);
-  if (callback == nullptr) {
-    return;
-  }
+void Endpoint::call_back(Item& item, Overlay* overlay) {
   zap_event event{item.event, item.status, nullptr, nullptr, 0, item.context, {}, this};
-  if (!item.done) {  // it came from the peer, and is no operation of ours
-    event.map = std::exchange(item.map, nullptr);
+  if (item.event == ZAP_EVENT_ATOMIC_COMPLETE) {
+    event.data = item.data;
+    event.data_len = item.length;
+  } else if (!item.done) {  // it came from the peer, and is no operation of ours
+    event.map = item.map;
     event.data_len = item.length;
     const bool always_has_data =
         item.event == ZAP_EVENT_RECV_COMPLETE || item.event == ZAP_EVENT_REJECTED;
     event.data = item.length != 0 || always_has_data ? item.data : nullptr;
   }
-  callback(this, &event);
+  if (overlay != nullptr && overlay->take(event, item.for_overlay)) {
+    return;
+  }
+  if (const zap_cb_fn_t callback = callback_.load(std::memory_order_relaxed)) {
+    item.map = item.done ? item.map : nullptr;  // a peer's map is now the application's
+    callback(this, &event);
+  }
 }
 
 void Endpoint::report_outstanding(IoThread& thread, std::uint64_t count) {

@@ -38,9 +38,28 @@ void Endpoint::check_connected() const {
 }
 
 void Endpoint::check_message(Bytes message, zap_err_t too_long) const {
+  if (overlaid_) {
+    throw Failure(ZAP_ERR_ENDPOINT, "the endpoint's messages and shares are those of its RPC");
+  }
   if (message.size() > plugin().max_message) {
     throw Failure(too_long, "a message of {} bytes is over the limit of {}, which is {} bytes",
                   message.size(), plugin().name, plugin().max_message);
+  }
+}
+
+void Endpoint::check_remote(const Map& remote, const void* at, std::size_t length,
+                            unsigned rights) const {
+  if (remote.endpoint() == nullptr) {
+    throw Failure(ZAP_ERR_INVALID_MAP_TYPE, "a local map was given where a peer's is needed");
+  }
+  check_connected();
+  if (remote.endpoint() != this) {
+    throw Failure(ZAP_ERR_REMOTE_MAP, "the remote map was shared on another connection");
+  }
+  check_range(remote, at, length, ZAP_ERR_REMOTE_PERMISSION);
+  if (!remote.allows(rights)) {
+    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "the peer shared the map without the right to {} it",
+                  remote.allows(rights & ZAP_ACCESS_READ) ? "write" : "read");
   }
 }
 
@@ -78,18 +97,7 @@ void Endpoint::transfer(zap_op_kind kind, Map& local, const void* local_at, cons
                         const void* remote_at, std::size_t length, void* user_context) {
   const bool reading = kind == ZAP_OP_READ;
   check_local(local);
-  if (remote.endpoint() == nullptr) {
-    throw Failure(ZAP_ERR_INVALID_MAP_TYPE, "a local map was given where a peer's is needed");
-  }
-  check_connected();
-  if (remote.endpoint() != this) {
-    throw Failure(ZAP_ERR_REMOTE_MAP, "the remote map was shared on another connection");
-  }
-  check_range(remote, remote_at, length, ZAP_ERR_REMOTE_PERMISSION);
-  if (!remote.allows(reading ? ZAP_ACCESS_READ : ZAP_ACCESS_WRITE)) {
-    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "the peer shared the map without the right to {} it",
-                  reading ? "read" : "write");
-  }
+  check_remote(remote, remote_at, length, reading ? ZAP_ACCESS_READ : ZAP_ACCESS_WRITE);
   check_range(local, local_at, length, ZAP_ERR_LOCAL_LEN);
 
   ItemPtr op =
@@ -98,6 +106,47 @@ void Endpoint::transfer(zap_op_kind kind, Map& local, const void* local_at, cons
   op->length = length;
   op->remote_key = remote.key();
   op->remote_address = address_of(remote_at);
+  submit(std::move(op), &local);
+}
+
+void Endpoint::atomic(const Map& remote, const void* word, const zap_atomic& terms,
+                      void* user_context) {
+  check_remote(remote, word, sizeof terms.previous, kAllAccess);
+  if ((plugin().capabilities & ZAP_CAP_ATOMICS) == 0) {
+    throw Failure(ZAP_ERR_NOT_SUPPORTED, "the transport {} has no atomics", plugin().name);
+  }
+  if (!remote.allows(ZAP_TP_ACCESS_ATOMIC)) {
+    throw Failure(ZAP_ERR_NOT_SUPPORTED,
+                  "the peer has no atomics; it needs libzap, not LDMS's zap");
+  }
+  if (address_of(word) % sizeof terms.previous != 0) {
+    throw Failure(ZAP_ERR_PARAMETER, "the word at {:#x} is not aligned to 8 bytes",
+                  address_of(word));
+  }
+  ItemPtr op = new_op(ZAP_OP_ATOMIC, ZAP_EVENT_ATOMIC_COMPLETE, user_context);
+  op->copy_in(bytes_at(&terms, sizeof terms));
+  op->length = sizeof terms.previous;
+  op->remote_key = remote.key();
+  op->remote_address = address_of(word);
+  submit(std::move(op), nullptr);
+}
+
+void Endpoint::overlay_send(Bytes head, Bytes body, Map* shared) {
+  ItemPtr op = new_op(shared == nullptr ? ZAP_OP_SEND : ZAP_OP_SHARE, ZAP_EVENT_LAST, nullptr);
+  op->copy_in(head, body);
+  op->queued_bytes = op->footprint();
+  submit(std::move(op), shared);
+}
+
+void Endpoint::overlay_read(Map& local, const Map& remote, void* overlay_context) {
+  const void* source = pointer_to(remote.address());
+  check_remote(remote, source, local.length(), ZAP_ACCESS_READ);
+  ItemPtr op = new_op(ZAP_OP_READ, ZAP_EVENT_READ_COMPLETE, overlay_context);
+  op->for_overlay = true;
+  op->data = pointer_to(local.address());
+  op->length = local.length();
+  op->remote_key = remote.key();
+  op->remote_address = remote.address();
   submit(std::move(op), &local);
 }
 

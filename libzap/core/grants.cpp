@@ -1,6 +1,9 @@
 #include "libzap/core/grants.hpp"
 
 #include <atomic>
+#include <utility>
+
+#include "support/atomic.hpp"
 
 namespace libzap {
 namespace {
@@ -33,6 +36,31 @@ std::uint32_t Grants::grant(Map& map) {
       }
     }
   }
+}
+
+void Grants::grant_as(Map& map, std::uint32_t key) {
+  if (maps_.size() >= sweep_at_) {
+    drop_revoked();
+  }
+  Map* before = std::exchange(maps_[key], &map);
+  map.hold();
+  if (before != nullptr) {
+    before->release();
+  }
+}
+
+// It reveals the word and changes it, so it takes both rights.
+zap_err_t Grants::serve_atomic(std::uint32_t key, std::uint64_t address, zap_atomic& atomic) {
+  if (address % sizeof(std::uint64_t) != 0) {
+    return ZAP_ERR_REMOTE_OPERATION;
+  }
+  zap_map_t map = nullptr;
+  const zap_err_t status = lookup(key, address, sizeof(std::uint64_t), kAllAccess, map);
+  if (status == ZAP_ERR_OK) {
+    carry_out(atomic, *pointer_to<std::uint64_t>(address));
+    map_of(map).unpin();
+  }
+  return status;
 }
 
 zap_err_t Grants::lookup(std::uint32_t key, std::uint64_t address, std::uint64_t length,

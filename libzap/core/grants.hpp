@@ -15,9 +15,13 @@ class Grants : Immovable {
   // Never 0, and the same each time for one map.
   std::uint32_t grant(Map& map);
 
+  void grant_as(Map& map, std::uint32_t key);
+
   // Checks a peer's request, in the order that LDMS does. On success `map` is set and pinned.
   zap_err_t lookup(std::uint32_t key, std::uint64_t address, std::uint64_t length, unsigned access,
                    zap_map_t& map);
+
+  zap_err_t serve_atomic(std::uint32_t key, std::uint64_t address, zap_atomic& atomic);
 
   void clear();
 

@@ -1,3 +1,4 @@
+// The loop: waiting, polling, alarms and the queue of endpoints.
 #include "libzap/core/io_thread.hpp"
 
 #include <sched.h>
@@ -6,7 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 
 #include "libzap/core/endpoint.hpp"
 #include "libzap/core/error.hpp"
@@ -26,79 +26,26 @@ constexpr auto kWaitInterval = 10us;
 constexpr auto kYieldInterval = 20us;
 
 constexpr std::size_t kEventsPerWait = 256;
-constexpr std::size_t kLongestThreadName = 15;
-
-thread_local IoThread* current_thread = nullptr;
-
-Fd opened(int fd) {
-  if (fd < 0) {
-    throw system_failure("cannot start an I/O thread");
-  }
-  return Fd(fd);
-}
 
 }  // namespace
 
-IoThread* IoThread::current() { return current_thread; }
-
-void IoThread::start(const std::string& name, int pool) {
-  epoll_ = opened(epoll_create1(EPOLL_CLOEXEC));
+void IoThread::open_loop() {
+  epoll_ = Fd(epoll_create1(EPOLL_CLOEXEC));
+  if (!epoll_) {
+    throw system_failure("cannot start an I/O loop");
+  }
   if (!doorbell_) {
-    doorbell_ = opened(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    doorbell_ = Fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   }
-  epoll_event edge{EPOLLIN | EPOLLET, {nullptr}};  // so the count need never be read
-  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, doorbell_.get(), &edge) != 0) {
-    throw system_failure("cannot start an I/O thread");
-  }
-  stats_.publish(name, pool);
-  pool_ = pool;
-  state_ = State::kRunning;
-
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  const auto entry = [](void* self) -> void* {
-    static_cast<IoThread*>(self)->loop();
-    return nullptr;
-  };
-  const int error = pthread_create(&handle_, nullptr, entry, this);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (error != 0) {
-    state_ = State::kStopped;
-    stats_.withdraw();
-    throw system_failure("cannot start an I/O thread", error);
-  }
+  watch_edges(doorbell_);
 }
 
-bool IoThread::serves(int pool) const {
-  return !generation_.inherited() && state_ == State::kRunning && pool_ == pool;
-}
-
-bool IoThread::reusable() const {
-  return !generation_.inherited() && state_ == State::kStopped && stats_.endpoints == 0;
-}
-
-bool IoThread::request_stop() {
-  if (generation_.inherited() || state_ == State::kStopped || state_ == State::kJoining) {
-    return false;
+// Only edges, so that it need never be read.
+void IoThread::watch_edges(const Fd& fd) {
+  epoll_event edge{EPOLLIN | EPOLLET, {nullptr}};
+  if (!fd || epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd.get(), &edge) != 0) {
+    throw system_failure("cannot start an I/O loop");
   }
-  state_ = State::kJoining;
-  wake();
-  return true;
-}
-
-int IoThread::join(const timespec* deadline) {
-  int error = EDEADLK;
-  if (this != current()) {
-    error = deadline == nullptr ? pthread_join(handle_, nullptr)
-                                : pthread_timedjoin_np(handle_, nullptr, deadline);
-  }
-  if (error == 0) {
-    stats_.withdraw();
-  }
-  state_ = error == 0 ? State::kStopped : State::kStopping;
-  return error;
 }
 
 void IoThread::wake() {
@@ -135,11 +82,16 @@ void IoThread::update(Watch& watch, unsigned old_events) {
 
 void IoThread::set_alarm(Seat& seat, Time when) {
   if (when != seat.alarm) {
-    alarms_.erase({std::exchange(seat.alarm, kNever), &seat});
-    if (when != kNever) {
-      alarms_.emplace(when, &seat);
-      seat.alarm = when;
+    if (seat.alarm != kNever) {
+      seat.spare_alarm = alarms_.extract({std::exchange(seat.alarm, kNever), &seat});
     }
+    if (when != kNever && seat.spare_alarm) {
+      seat.spare_alarm.value().first = when;
+      alarms_.insert(std::move(seat.spare_alarm));
+    } else if (when != kNever) {
+      alarms_.emplace(when, &seat);
+    }
+    seat.alarm = when;
   }
 }
 
@@ -164,37 +116,33 @@ void IoThread::vacate(Seat& seat) {
   busy_endpoints_ -= std::exchange(seat.busy, false) ? 1U : 0U;
 }
 
-void IoThread::loop() {
-  current_thread = this;
-  const std::string name = stats_.name() + (pool_ < 0 ? "_p" : "");
-  pthread_setname_np(pthread_self(), name.substr(0, kLongestThreadName).c_str());
-  stats_.adopt_this_thread();
-
-  while (state_.load(std::memory_order_relaxed) == State::kRunning) {
-    now_ = Clock::now();
-    const int timeout_ms = sleep_ms();
-    if (timeout_ms != 0 || hot_.empty() || now_ - last_wait_ >= kWaitInterval) {
-      wait(timeout_ms);
-      run_queued();
-    }
-    poll_hot();
-    ring_alarms();
-    run_queued();
-    if (timeout_ms == 0 && now_ - last_work_ >= kYieldInterval) {
-      sched_yield();
-      last_work_ = now_;
-    }
+// It sleeps only at its start, and not past `limit`.
+bool IoThread::turn(Time limit) {
+  const int timeout_ms = sleep_ms(limit);
+  bool worked = false;
+  if (timeout_ms != 0 || hot_.empty() || now_ - last_wait_ >= kWaitInterval) {
+    wait(timeout_ms);
+    worked = run_queued();
   }
+  poll_hot();
+  ring_alarms();
+  worked = run_queued() || worked;
+  if (timeout_ms == 0 && now_ < limit && now_ - last_work_ >= kYieldInterval) {
+    sched_yield();
+    last_work_ = now_;
+  }
+  return worked;
 }
 
-int IoThread::sleep_ms() const {
+int IoThread::sleep_ms(Time limit) const {
   if (!queue_.empty() || !hot_.empty() || busy_endpoints_ > 0 || now_ < spin_until_) {
     return 0;
   }
-  if (alarms_.empty()) {
+  const Time until = alarms_.empty() ? limit : std::min(limit, alarms_.begin()->first);
+  if (until == kNever) {
     return -1;
   }
-  const auto left = std::chrono::ceil<std::chrono::milliseconds>(alarms_.begin()->first - now_);
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - now_);
   return static_cast<int>(std::clamp<std::chrono::milliseconds>(left, 0ms, 1h).count());
 }
 
@@ -203,13 +151,18 @@ void IoThread::wait(int timeout_ms) {
   if (sleeps) {
     sleeping_ = true;  // before the look at has_mail_, which enqueue() sets before it looks here
     timeout_ms = has_mail_ ? 0 : timeout_ms;
+  }
+  const bool measured = sleeps && !timer_;  // a loop that is driven has no thread to account for
+  if (measured) {
     stats_.wait_start();
   }
   std::array<epoll_event, kEventsPerWait> events;
   const int count = epoll_wait(epoll_.get(), events.data(), events.size(), timeout_ms);
+  if (measured) {
+    stats_.wait_end();
+  }
   if (sleeps) {
     sleeping_ = false;
-    stats_.wait_end();
     last_work_ = now_ = Clock::now();
   }
   last_wait_ = now_;
@@ -247,7 +200,7 @@ void IoThread::ring_alarms() {
   }
 }
 
-void IoThread::run_queued() {
+bool IoThread::run_queued() {
   if (has_mail_.load(std::memory_order_relaxed)) {
     const std::lock_guard lock(mailbox_mutex_);
     queue_.append(mailbox_);
@@ -255,11 +208,13 @@ void IoThread::run_queued() {
   }
   // What these runs queue waits for the next turn, so that no endpoint can starve the rest.
   auto seats = std::move(queue_);
+  const bool any = !seats.empty();
   while (Seat* seat = seats.pop()) {
     seat->endpoint.run(*this);
     seat->endpoint.release();
     last_work_ = now_;
   }
+  return any;
 }
 
 }  // namespace libzap

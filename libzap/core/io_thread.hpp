@@ -1,10 +1,12 @@
 #pragma once
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <atomic>
 #include <chrono>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -18,6 +20,7 @@
 namespace libzap {
 
 class Endpoint;
+class Group;
 
 using Clock = std::chrono::steady_clock;
 using Time = Clock::time_point;
@@ -30,6 +33,15 @@ struct Watch {
   unsigned events = 0;
 };
 
+// Where a thread runs and allocates.
+struct Placement {
+  std::optional<cpu_set_t> cpus;
+  int numa_node = -1;
+};
+
+struct Seat;
+using Alarms = std::set<std::pair<Time, Seat*>>;
+
 // An endpoint's place in its thread's lists. Only IoThread looks inside.
 struct Seat {
   explicit Seat(Endpoint& owner) : endpoint(owner) {}
@@ -39,6 +51,7 @@ struct Seat {
   Seat* next_hot = nullptr;
   Time hot_until;
   Time alarm = kNever;
+  Alarms::node_type spare_alarm;  // so that setting one does not allocate
   bool hot = false;
   bool busy = false;
 };
@@ -65,11 +78,16 @@ class IoThread : Immovable {
     IoThread* thread_;
   };
 
-  // Null on an application's thread.
-  static IoThread* current();
+  explicit IoThread(const Group* group = nullptr) : group_(group) {}
+
+  // Null on an application's thread, unless that is driving a passive group.
+  static IoThread* current() { return current_; }
+
+  // Whether this thread is in a loop of the group, or with null in one of the transports' own.
+  static bool inside(const Group* group);
 
   // Under process_mutex().
-  void start(const std::string& name, int pool);
+  void start(const std::string& name, int pool, const Placement& placement = {});
   [[nodiscard]] bool serves(int pool) const;
   [[nodiscard]] bool reusable() const;
   [[nodiscard]] bool blocked() const { return blocked_; }
@@ -78,7 +96,18 @@ class IoThread : Immovable {
   // Returns 0 or an errno value. With no deadline it waits for as long as it takes.
   int join(const timespec* deadline);
 
+  // In place of start(), for a loop with no thread of its own. One thread at a time drives it, by
+  // turns, each of which says whether anything happened. park() ends a series of them.
+  void open();
+  bool drive(Time limit);
+  void park();
+
+  // Lets go of the endpoints that have finished, once no thread is in the loop.
+  void drain();
+
   // From any thread.
+  void interrupt();
+  int descriptor();  // from now on, it is readable whenever a parked loop has work
   [[nodiscard]] pthread_t handle() const { return handle_; }
   ThreadStats& stats() { return stats_; }
   void enqueue(Seat& seat);  // takes over one hold on the endpoint
@@ -93,14 +122,20 @@ class IoThread : Immovable {
  private:
   enum class State : std::uint8_t { kStopped, kRunning, kStopping, kJoining };
 
+  static inline thread_local IoThread* current_ = nullptr;
+
+  void open_loop();
+  void watch_edges(const Fd& fd);
   void loop();
+  bool turn(Time limit);
   void wake();
-  [[nodiscard]] int sleep_ms() const;
+  [[nodiscard]] int sleep_ms(Time limit) const;
   void wait(int timeout_ms);
   void poll_hot();
   void ring_alarms();
-  void run_queued();
+  bool run_queued();
 
+  const Group* group_;
   Generation generation_;
   std::atomic<State> state_ = State::kStopped;
   std::atomic<bool> blocked_ = false;
@@ -109,6 +144,14 @@ class IoThread : Immovable {
   Fd epoll_;
   Fd doorbell_;
   ThreadStats stats_;
+  int numa_node_ = -1;
+
+  // For a loop that is driven.
+  IoThread* outer_ = nullptr;  // from whose callback it is being driven
+  Fd timer_;
+  Time timer_set_for_ = kNever;
+  std::atomic<bool> watched_ = false;
+  std::atomic<bool> interrupted_ = false;
 
   std::mutex mailbox_mutex_;
   Chain<Seat, &Seat::next_to_run> mailbox_;  // what other threads have queued
@@ -117,7 +160,7 @@ class IoThread : Immovable {
 
   Chain<Seat, &Seat::next_to_run> queue_;
   Chain<Seat, &Seat::next_hot> hot_;
-  std::set<std::pair<Time, Seat*>> alarms_;
+  Alarms alarms_;
   std::size_t busy_endpoints_ = 0;
   Time now_;
   Time spin_until_;

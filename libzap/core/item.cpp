@@ -10,7 +10,7 @@ namespace libzap {
 namespace {
 
 constexpr std::size_t kBatch = 64;
-constexpr std::size_t kSmallestBuffer = 64;
+constexpr std::size_t kSmallestBuffer = 128;  // so that small messages reuse any item's
 constexpr std::size_t kLargestKeptBuffer = 4 * kKiB;
 
 // Items are often made on one thread and spent on another. They travel back through the depot, in
@@ -78,10 +78,15 @@ void Pool::spill() {
 
 }  // namespace
 
-void Item::copy_in(Bytes bytes) {
-  data = buffer.reserve(std::max(bytes.size(), kSmallestBuffer)).data();
-  length = bytes.size();
+unsigned char* Item::room_for(std::size_t size) {
+  return buffer.reserve(std::max(size, kSmallestBuffer)).data();
+}
+
+void Item::copy_in(Bytes bytes, Bytes more) {
+  data = room_for(bytes.size() + more.size());
+  length = bytes.size() + more.size();
   copy_to(data, bytes);
+  copy_to(data + bytes.size(), more);
 }
 
 std::size_t Item::footprint() const { return sizeof(Item) + std::max(length, kSmallestBuffer); }

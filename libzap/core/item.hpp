@@ -16,11 +16,13 @@ struct Item : zap_op {
   zap_event_type_t event = ZAP_EVENT_LAST;  // a share has none, and keeps this
   zap_err_t status = ZAP_ERR_OK;
   bool done = false;
+  bool for_overlay = false;
   void* context = nullptr;
   std::size_t queued_bytes = 0;  // what it counts towards ZAP_QUEUE_MAX
   Buffer buffer;
 
-  void copy_in(Bytes bytes);
+  unsigned char* room_for(std::size_t size);
+  void copy_in(Bytes bytes, Bytes more = {});
 
   // The memory that it needs for a copy, so that even empty messages add up.
   [[nodiscard]] std::size_t footprint() const;

@@ -128,7 +128,7 @@ void Link::stop() {
 
 void* Link::buffer(std::size_t length) {
   next_notice_ = new_item();
-  return next_notice_->buffer.reserve(std::max<std::size_t>(length, 1)).data();
+  return next_notice_->room_for(length);
 }
 
 void Link::notify(const zap_notice& notice) {

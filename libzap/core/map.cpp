@@ -12,8 +12,6 @@
 namespace libzap {
 namespace {
 
-constexpr unsigned kAllAccess = unsigned{ZAP_ACCESS_READ} | unsigned{ZAP_ACCESS_WRITE};
-
 std::atomic<std::uint64_t> next_serial = 1;
 
 // How many local maps with rights there are, by the power of two that their length rounds up to.
@@ -72,7 +70,7 @@ Map::Map(const zap_notice& rendezvous, Endpoint& endpoint)
       length_(rendezvous.map_length),
       key_(rendezvous.map_key),
       endpoint_(&endpoint),
-      access_(rendezvous.map_access & kAllAccess) {
+      access_(rendezvous.map_access & (kAllAccess | ZAP_TP_ACCESS_ATOMIC)) {
   endpoint.hold();
 }
 

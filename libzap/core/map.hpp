@@ -16,6 +16,8 @@ namespace libzap {
 
 class Endpoint;
 
+constexpr unsigned kAllAccess = unsigned{ZAP_ACCESS_READ} | unsigned{ZAP_ACCESS_WRITE};
+
 // A range of memory: this process's own, or a peer's as one endpoint may reach it.
 //
 // *Users* are the application's references; when the last goes, the memory is revoked. *Holds*

@@ -72,6 +72,9 @@ const char* zap_event_str(zap_event_type_t type) {
       "ZAP_EVENT_SEND_MAPPED_COMPLETE",
       "ZAP_EVENT_SEND_COMPLETE",
   };
+  if (type == ZAP_EVENT_ATOMIC_COMPLETE) {
+    return "ZAP_EVENT_ATOMIC_COMPLETE";
+  }
   const auto index = static_cast<unsigned>(type);
   return kNames[index < kNames.size() ? index : 0];
 }

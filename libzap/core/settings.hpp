@@ -17,6 +17,7 @@ struct Settings {
   PollMode poll = PollMode::kSleep;
   std::size_t threads_per_pool = 1;
   std::uint64_t queue_max = 256 * kMiB;
+  unsigned queue_depth = 0;  // the transport's own, unless a group sets it
   std::chrono::milliseconds handshake_timeout{10'000};
   std::chrono::milliseconds peer_timeout{20'000};
 

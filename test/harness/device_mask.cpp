@@ -25,7 +25,7 @@ void set_limits(const DeviceMask::Limits& limits);
 }  // namespace
 
 DeviceMask::DeviceMask(const Limits& limits) {
-  doorbells = requests = signalled = refused_request = 0;
+  doorbells = requests = signalled = atomics = refused_request = 0;
   next_event = -1;
   set_limits(limits);
 }
@@ -111,6 +111,10 @@ int post_send(ibv_qp* qp, ibv_send_wr* chain, ibv_send_wr** refused) {
     if (request.opcode == IBV_WR_BIND_MW && request.bind_mw.bind_info.length > 1UL << 31) {
       return EOPNOTSUPP;  // as mlx5 does
     }
+    DeviceMask::atomics +=
+        request.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD || request.opcode == IBV_WR_ATOMIC_CMP_AND_SWP
+            ? 1
+            : 0;
     DeviceMask::signalled += (request.send_flags & IBV_SEND_SIGNALED) != 0 ? 1 : 0;
     EXPECT_TRUE(limits.inline_data || (request.send_flags & IBV_SEND_INLINE) == 0);
     EXPECT_TRUE(limits.longest_transfer == 0 || request.num_sge == 0 ||
@@ -143,6 +147,8 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
   const int error = REAL(ibv_query_device)(context, device_attr);
   const DeviceMask::Limits limits = limits_of(context);
   device_attr->device_cap_flags &= limits.windows ? ~0U : ~unsigned{IBV_DEVICE_MEM_WINDOW_TYPE_2B};
+  device_attr->atomic_cap =
+      limits.global_atomics ? IBV_ATOMIC_GLOB : std::min(device_attr->atomic_cap, IBV_ATOMIC_HCA);
   lower(device_attr->max_qp_wr, limits.queue_depth);
   lower(device_attr->max_qp_rd_atom, limits.read_depth);
   lower(device_attr->max_qp_init_rd_atom, limits.read_depth);

@@ -18,7 +18,8 @@ struct DeviceMask : Immovable {
     std::uint32_t longest_transfer = 0;
     std::uint64_t longest_registration = 0;
     bool inline_data = true;
-    bool roce_v1 = false;  // each GID is there again, as version 1, at kRoceV1Offset more
+    bool global_atomics = false;  // it claims that its atomics are atomic against the processor
+    bool roce_v1 = false;         // each GID is there again, as version 1, at kRoceV1Offset more
   };
 
   static constexpr unsigned kRoceV1Offset = 100;
@@ -30,6 +31,7 @@ struct DeviceMask : Immovable {
   static inline std::atomic<int> doorbells;
   static inline std::atomic<int> requests;
   static inline std::atomic<int> signalled;
+  static inline std::atomic<int> atomics;
   static inline std::atomic<unsigned> last_registration_flags;
 
   // Faults to come: the number of the request that cannot be posted, and an ibv_event_type for the

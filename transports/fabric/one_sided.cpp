@@ -9,6 +9,8 @@
 namespace libzap::fabric {
 namespace {
 
+constexpr unsigned kMostTransfers = 64;
+
 std::uint64_t& bytes_completed(zap_op& op) { return op.scratch[1]; }
 
 }  // namespace
@@ -37,6 +39,7 @@ OneSided::OneSided(zap_link_t link, const fi_info& info, Endpoint& endpoint)
       endpoint_(endpoint),
       longest_piece_(std::min({info.ep_attr->max_msg_size, info.ep_attr->max_order_raw_size,
                                info.ep_attr->max_order_waw_size, 64 * kMiB})) {
+  transfers_.resize(std::min(queue_depth(link, kMostTransfers), kMostTransfers));
   for (Transfer& transfer : transfers_) {
     transfer.kind = Work::Kind::kTransfer;
     free_.push_back(&transfer);
@@ -75,7 +78,9 @@ fid_mr* OneSided::local_registration(const zap_op& op) {
 }
 
 bool OneSided::reaches(const zap_op& op) {
-  if (stream::ticket_of(op) == 0 || op.length == 0 || longest_piece_ == 0) {
+  // No provider promises that its atomics are atomic against the owner's processor.
+  if (op.kind == ZAP_OP_ATOMIC || stream::ticket_of(op) == 0 || op.length == 0 ||
+      longest_piece_ == 0) {
     return false;
   }
   const Pin pin(op.map);

@@ -49,7 +49,7 @@ class OneSided final : public stream::Bypass {
   zap_link_t link_;
   Endpoint& endpoint_;
   std::size_t longest_piece_;
-  std::array<Transfer, 64> transfers_{};
+  std::vector<Transfer> transfers_;
   std::vector<Transfer*> free_;
   std::size_t posted_ = 0;  // of the operation at the front
   Registrations shared_;

@@ -9,19 +9,23 @@ namespace {
 
 std::uint64_t& local_key(zap_op& op) { return op.scratch[0]; }
 
+// In a remote map's key, above the adapter's.
+constexpr std::uint64_t kTakesAdapterAtomics = std::uint64_t{1} << 32;
+
 }  // namespace
 
 // The peer starts with LDMS's four credits, so the rest of the window is owed to it from the start.
 DataPath::DataPath(zap_link_t link, const std::shared_ptr<Device>& device, std::uint8_t port)
     : link_(link),
       domain_(Domain::for_connection(device)),
-      pair_(*domain_, port),
+      pair_(*domain_, port, queue_depth(link, kUsualSendQueue)),
       windows_(*domain_),
       sends_(link, pair_),
+      atomics_(link),
       owed_(static_cast<std::uint16_t>(pair_.window() - kImpliedCredits)) {}
 
 void DataPath::admit(zap_op& op) const {
-  if (op.kind == ZAP_OP_SEND) {
+  if (op.kind == ZAP_OP_SEND || op.kind == ZAP_OP_ATOMIC) {
     if (op.length == 0 && (features_ & kEmptyMessages) == 0) {
       throw Failure(ZAP_ERR_NOT_SUPPORTED, "an empty message would abort this LDMS peer on rdma");
     }
@@ -45,7 +49,7 @@ void DataPath::post() {
     return owed_ > pair_.window() / 2 || must_speak_;
   };
   for (Step step = Step::kAdded; step != Step::kWait;) {
-    if (queued_.empty() && !owes_an_update() && !probe_wanted_) {
+    if (queued_.empty() && !atomics_.owes_response() && !owes_an_update() && !probe_wanted_) {
       return;
     }
     if (step == Step::kBind) {
@@ -74,12 +78,41 @@ void DataPath::post() {
 }
 
 DataPath::Step DataPath::add_next(SendQueue::Batch& batch) {
+  if (atomics_.owes_response() && credits_ > 0 && batch.has_room_for_message() &&
+      !must_bind_next()) {
+    add_charged(batch, atomics_.next_response(), nullptr);
+    return Step::kAdded;
+  }
   zap_op* op = queued_.front();
   if (op == nullptr) {
     return Step::kWait;
   }
-  return op->kind == ZAP_OP_SEND || op->kind == ZAP_OP_SHARE ? add_message(batch, *op)
-                                                             : add_transfer(batch, *op);
+  if (op->kind == ZAP_OP_SEND || op->kind == ZAP_OP_SHARE) {
+    return add_message(batch, *op);
+  }
+  if (op->kind == ZAP_OP_ATOMIC) {
+    return add_atomic(batch, *op);
+  }
+  // The peer's adapter would let it overtake what waits for the peer's processor.
+  return atomics_.any_open() ? Step::kWait : add_transfer(batch, *op);
+}
+
+// A bind needs an idle queue, which a stream of responses would never leave it.
+bool DataPath::must_bind_next() const {
+  const zap_op* op = queued_.front();
+  if (op == nullptr || op->kind != ZAP_OP_SHARE) {
+    return false;
+  }
+  const Pin pin(op->map);
+  return pin && windows_.must_bind(op->map);
+}
+
+// Any message but a credit update.
+void DataPath::add_charged(SendQueue::Batch& batch, Message message, zap_op* op) {
+  --credits_;
+  must_speak_ = false;
+  message.credits = std::exchange(owed_, 0);
+  batch.add_message(message, op);
 }
 
 DataPath::Step DataPath::add_message(SendQueue::Batch& batch, zap_op& op) {
@@ -87,30 +120,56 @@ DataPath::Step DataPath::add_message(SendQueue::Batch& batch, zap_op& op) {
     return Step::kWait;
   }
   const bool gone = op.map != nullptr && !batch.pin(op.map);
-  Message message{.type = MessageType::kSend, .payload = {op.data, op.length}};
   if (op.kind == ZAP_OP_SHARE) {
     if (!gone && windows_.must_bind(op.map)) {
       return sends_.idle() ? Step::kBind : Step::kWait;
     }
-    message.type = MessageType::kRendezvous;
-    message.key = gone ? 0 : windows_.key_for(op.map);
-    message.access = zap_tp_map_access(op.map);
-    message.address = address_of(zap_map_addr(op.map));
-    message.length = zap_map_len(op.map);
-    if (message.length > kLongestNarrowMap && (features_ & kWideLengths) != 0) {
-      message.type = MessageType::kWideRendezvous;
-    } else if (message.length > kLongestNarrowMap) {
-      log(ZAP_LOG_WARN, "an LDMS peer is offered only the first 4 GiB of a larger map");
-      message.length = kLongestNarrowMap;
-    }
+    add_charged(batch, describe_share(op, gone), &op);
+    queued_.pop();
   } else if (gone) {
     zap_tp_complete(link_, queued_.pop(), ZAP_ERR_MAPPING);
-    return Step::kAdded;
+  } else {
+    add_charged(batch, {.type = MessageType::kSend, .payload = {op.data, op.length}},
+                queued_.pop());
   }
-  --credits_;
-  must_speak_ = false;
-  message.credits = std::exchange(owed_, 0);
-  batch.add_message(message, queued_.pop());
+  return Step::kAdded;
+}
+
+Message DataPath::describe_share(const zap_op& op, bool gone) {
+  Message message{.type = MessageType::kRendezvous,
+                  .access = zap_tp_map_access(op.map),
+                  .key = gone ? 0 : windows_.key_for(op.map),
+                  .address = address_of(zap_map_addr(op.map)),
+                  .length = zap_map_len(op.map),
+                  .payload = {op.data, op.length}};
+  if (message.length > kLongestNarrowMap && (features_ & kWideLengths) != 0) {
+    message.type = MessageType::kWideRendezvous;
+  } else if (message.length > kLongestNarrowMap) {
+    log(ZAP_LOG_WARN, "an LDMS peer is offered only the first 4 GiB of a larger map");
+    message.length = kLongestNarrowMap;
+  }
+  if ((features_ & kAtomics) != 0 && !gone && Windows::reachable(op.map)) {
+    if (zap_tp_grant_as(link_, op.map, message.key) != ZAP_ERR_OK) {
+      throw std::bad_alloc();
+    }
+    message.access |=
+        (domain_->remote_access(op.map) & IBV_ACCESS_REMOTE_ATOMIC) != 0 ? kAdapterAtomics : 0;
+  }
+  return message;
+}
+
+DataPath::Step DataPath::add_atomic(SendQueue::Batch& batch, zap_op& op) {
+  if ((op.remote_key & kTakesAdapterAtomics) != 0 &&
+      device().limits().atomic_cap != IBV_ATOMIC_NONE) {
+    if (atomics_.any_open()) {
+      return Step::kWait;
+    }
+    batch.add_atomic(*queued_.pop());
+  } else if (credits_ > 0 && batch.has_room_for_message() && atomics_.may_ask()) {
+    add_charged(batch, atomics_.ask(*queued_.pop()), nullptr);
+  } else {
+    return Step::kWait;
+  }
   return Step::kAdded;
 }
 
@@ -139,7 +198,7 @@ void DataPath::bind_windows() {
   using namespace std::chrono_literals;
   SendQueue::Batch batch(sends_);
   zap_op* op = queued_.front();
-  for (unsigned seen = 0; op != nullptr && seen < kDeepestSendQueue && batch.has_room(); ++seen) {
+  for (unsigned seen = 0; op != nullptr && seen < pair_.send_depth() && batch.has_room(); ++seen) {
     if (op->kind == ZAP_OP_SHARE && batch.pin(op->map) && windows_.must_bind(op->map)) {
       windows_.bind(op->map, batch);
     }
@@ -192,7 +251,9 @@ unsigned DataPath::take_outcome() {
 
 void DataPath::on_message(Bytes bytes) {
   const Message message = decode_message(bytes);
-  if (message.type == MessageType::kWideRendezvous && (features_ & kWideLengths) == 0) {
+  const bool atomic = message.type >= MessageType::kAddRequest;
+  if ((message.type == MessageType::kWideRendezvous && (features_ & kWideLengths) == 0) ||
+      (atomic && (features_ & kAtomics) == 0)) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer used an extension that was not agreed");
   }
   heard_ = just_heard_ = true;
@@ -201,14 +262,20 @@ void DataPath::on_message(Bytes bytes) {
     return;
   }
   owed_ = static_cast<std::uint16_t>(std::min(owed_ + 1U, pair_.window()));
+  if (atomic) {
+    message.type == MessageType::kAtomicResponse ? atomics_.on_response(message)
+                                                 : atomics_.on_request(message);
+    return;
+  }
   const bool plain = message.type == MessageType::kSend || message.type == MessageType::kSendMapped;
-  const zap_notice notice{plain ? ZAP_EVENT_RECV_COMPLETE : ZAP_EVENT_RENDEZVOUS,
-                          message.payload.data(),
-                          message.payload.size(),
-                          message.key,
-                          message.address,
-                          message.length,
-                          message.access};
+  const zap_notice notice{
+      plain ? ZAP_EVENT_RECV_COMPLETE : ZAP_EVENT_RENDEZVOUS,
+      message.payload.data(),
+      message.payload.size(),
+      message.key | ((message.access & kAdapterAtomics) != 0 ? kTakesAdapterAtomics : 0),
+      message.address,
+      message.length,
+      offered_access(message.access, (features_ & kAtomics) != 0)};
   zap_tp_notify(link_, &notice);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "transports/rdma/send_queue.hpp"
+#include "transports/rdma/served_atomics.hpp"
 #include "transports/rdma/windows.hpp"
 
 namespace libzap::rdma {
@@ -39,6 +40,10 @@ class DataPath : Immovable {
 
   Step add_next(SendQueue::Batch& batch);
   Step add_message(SendQueue::Batch& batch, zap_op& op);
+  [[nodiscard]] bool must_bind_next() const;
+  Step add_atomic(SendQueue::Batch& batch, zap_op& op);
+  void add_charged(SendQueue::Batch& batch, Message message, zap_op* op);
+  Message describe_share(const zap_op& op, bool gone);
   Step add_transfer(SendQueue::Batch& batch, zap_op& op);
   void bind_windows();
   void on_message(Bytes bytes);
@@ -48,6 +53,7 @@ class DataPath : Immovable {
   QueuePair pair_;
   Windows windows_;  // they refer to the queue pair, and so must go first
   SendQueue sends_;
+  ServedAtomics atomics_;
 
   std::uint8_t features_ = 0;
   OpChain queued_;

@@ -6,10 +6,14 @@
 
 namespace libzap::rdma {
 
-unsigned remote_access(zap_map_t map) {
-  const unsigned access = zap_tp_map_access(map);
-  return ((access & ZAP_ACCESS_READ) != 0 ? unsigned{IBV_ACCESS_REMOTE_READ} : 0U) |
-         ((access & ZAP_ACCESS_WRITE) != 0 ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0U);
+unsigned Domain::remote_access(zap_map_t map) const {
+  const bool reads = (zap_tp_map_access(map) & ZAP_ACCESS_READ) != 0;
+  const bool writes = (zap_tp_map_access(map) & ZAP_ACCESS_WRITE) != 0;
+  // Short of this, an adapter's atomics are atomic only among themselves.
+  const bool atomics = reads && writes && device_->limits().atomic_cap == IBV_ATOMIC_GLOB;
+  return (reads ? unsigned{IBV_ACCESS_REMOTE_READ} : 0U) |
+         (writes ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0U) |
+         (atomics ? unsigned{IBV_ACCESS_REMOTE_ATOMIC} : 0U);
 }
 
 std::shared_ptr<Domain> Domain::for_connection(const std::shared_ptr<Device>& device) {

@@ -33,6 +33,9 @@ class Domain : Immovable {
   // Registers a pinned map when it is first needed. Null if it is being unmapped. From any thread.
   ibv_mr* registration(zap_map_t map, Use use);
 
+  // The flags of ibv_reg_mr(3) for what a map allows its peers.
+  [[nodiscard]] unsigned remote_access(zap_map_t map) const;
+
   MemoryRegion register_buffers(MutableBytes memory);
 
  private:
@@ -52,8 +55,5 @@ class Domain : Immovable {
   std::vector<std::unique_ptr<Registration>> registrations_;
   SweepSchedule sweeps_;
 };
-
-// The flags of ibv_reg_mr(3) for what a map allows its peers.
-unsigned remote_access(zap_map_t map);
 
 }  // namespace libzap::rdma

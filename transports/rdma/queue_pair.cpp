@@ -24,9 +24,9 @@ int error_of_post(int result) { return result == -1 ? errno : std::abs(result); 
 
 }  // namespace
 
-QueuePair::QueuePair(Domain& domain, std::uint8_t port)
+QueuePair::QueuePair(Domain& domain, std::uint8_t port, unsigned wanted_depth)
     : device_(domain.device()),
-      send_depth_(std::min(kDeepestSendQueue, deepest_queue(device_.limits()))),
+      send_depth_(std::min(wanted_depth, deepest_queue(device_.limits()))),
       window_(std::clamp(send_depth_, kSpareReceives, kMostReceives) - kSpareReceives),
       longest_transfer_(
           std::clamp<std::size_t>(device_.port(port).max_msg_sz, kMessageSize, kLongestPiece)) {
@@ -34,7 +34,8 @@ QueuePair::QueuePair(Domain& domain, std::uint8_t port)
     throw Failure(ZAP_ERR_RESOURCE, "the queues of {} hold {} requests, and zap needs {}",
                   device_.name(), send_depth_, kImpliedCredits + kSpareReceives);
   }
-  region_ = domain.register_buffers(memory_.reserve((2 * window_ + kSpareReceives) * kMessageSize));
+  region_ = domain.register_buffers(memory_.reserve((2 * window_ + kSpareReceives) * kMessageSize +
+                                                    send_depth_ * sizeof(std::uint64_t)));
   create(domain);
 }
 
@@ -52,6 +53,13 @@ void QueuePair::close_channel(ibv_comp_channel* channel) {
   if (ibv_destroy_comp_channel(channel) == EBUSY) {
     ::close(channel->fd);
   }
+}
+
+MutableBytes QueuePair::atomic_result(std::uint64_t serial) const {
+  constexpr std::size_t kSize = sizeof(std::uint64_t);
+  return {
+      memory_.data() + (2 * window_ + kSpareReceives) * kMessageSize + serial % send_depth_ * kSize,
+      kSize};
 }
 
 void QueuePair::create(Domain& domain) {

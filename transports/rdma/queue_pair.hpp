@@ -18,7 +18,7 @@ class QueuePair : Immovable {
   // A receive's identifier is its buffer's index with this bit.
   static constexpr std::uint64_t kReceiveBit = std::uint64_t{1} << 63;
 
-  QueuePair(Domain& domain, std::uint8_t port);
+  QueuePair(Domain& domain, std::uint8_t port, unsigned wanted_depth);
   ~QueuePair();
 
   [[nodiscard]] ibv_qp* get() const { return qp_.get(); }
@@ -30,6 +30,7 @@ class QueuePair : Immovable {
 
   [[nodiscard]] Bytes received(const ibv_wc& completion) const;
   [[nodiscard]] MutableBytes send_buffer(std::uint64_t serial) const;
+  [[nodiscard]] MutableBytes atomic_result(std::uint64_t serial) const;  // by the request's
   [[nodiscard]] std::uint32_t buffer_key() const { return region_->lkey; }
 
   void post_all_receives();
@@ -59,7 +60,7 @@ class QueuePair : Immovable {
   std::size_t longest_transfer_ = 0;
   bool armed_ = false;
 
-  Buffer memory_;  // the receive buffers, and then the send buffers
+  Buffer memory_;  // the receive buffers, the send buffers, and the results of atomics
   MemoryRegion region_;
   Owned<ibv_comp_channel, close_channel> channel_;
   Owned<ibv_cq, ibv_destroy_cq> cq_;
@@ -67,6 +68,6 @@ class QueuePair : Immovable {
 };
 
 constexpr unsigned kLargestWindow = 16;
-constexpr unsigned kDeepestSendQueue = 128;
+constexpr unsigned kUsualSendQueue = 128;
 
 }  // namespace libzap::rdma

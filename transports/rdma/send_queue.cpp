@@ -26,7 +26,8 @@ ibv_send_wr& SendQueue::Batch::add(ibv_wr_opcode opcode, Bytes memory, std::uint
     parts_[count_] = {address_of(memory.data()), static_cast<std::uint32_t>(memory.size()), key};
     request.sg_list = &parts_[count_];
     request.num_sge = 1;
-    if (opcode != IBV_WR_RDMA_READ && memory.size() <= queue_.pair_.longest_inline()) {
+    if ((opcode == IBV_WR_SEND || opcode == IBV_WR_RDMA_WRITE) &&
+        memory.size() <= queue_.pair_.longest_inline()) {
       request.send_flags |= IBV_SEND_INLINE;
     }
   }
@@ -51,6 +52,15 @@ void SendQueue::Batch::add_transfer(zap_op& op, std::size_t offset, std::size_t 
       add(op.kind == ZAP_OP_READ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE, {op.data + offset, length},
           local_key, &op, offset + length == op.length);
   request.wr.rdma = {op.remote_address + offset, static_cast<std::uint32_t>(op.remote_key)};
+}
+
+void SendQueue::Batch::add_atomic(zap_op& op) {
+  const zap_atomic& atomic = atomic_of(op);
+  ibv_send_wr& request =
+      add(atomic.swaps ? IBV_WR_ATOMIC_CMP_AND_SWP : IBV_WR_ATOMIC_FETCH_AND_ADD,
+          queue_.pair_.atomic_result(queue_.added_), queue_.pair_.buffer_key(), &op, true);
+  request.wr.atomic = {op.remote_address, atomic.swaps ? atomic.expected : atomic.operand,
+                       atomic.operand, static_cast<std::uint32_t>(op.remote_key)};
 }
 
 // A read of nothing needs no key, and the peer's adapter answers it without the peer's CPU.
@@ -80,6 +90,9 @@ void SendQueue::on_completion(const ibv_wc& completion) {
     const Entry& done = entry(retired_++);
     messages_retired_ += done.message ? 1 : 0;
     advanced_ = advanced_ || done.op != nullptr;
+    if (done.op != nullptr && done.op->kind == ZAP_OP_ATOMIC) {
+      atomic_of(*done.op).previous = load<std::uint64_t>(pair_.atomic_result(retired_ - 1), 0);
+    }
     if (done.op != nullptr && done.last) {
       zap_tp_complete(link_, done.op, ZAP_ERR_OK);
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <vector>
 
 #include "transports/plugin.hpp"
 #include "transports/rdma/queue_pair.hpp"
@@ -11,7 +12,8 @@ namespace libzap::rdma {
 // all those before it.
 class SendQueue {
  public:
-  SendQueue(zap_link_t link, QueuePair& pair) : link_(link), pair_(pair) {}
+  SendQueue(zap_link_t link, QueuePair& pair)
+      : link_(link), pair_(pair), entries_(pair.send_depth()) {}
 
   // Requests that leave with one doorbell. Nothing is in flight until post().
   class Batch : Immovable {
@@ -27,6 +29,7 @@ class SendQueue {
     // `op` completes with the request, and may be null.
     void add_message(const Message& message, zap_op* op);
     void add_transfer(zap_op& op, std::size_t offset, std::size_t length, std::uint32_t local_key);
+    void add_atomic(zap_op& op);
     void add_probe();
     void add_bind(ibv_mw& window, ibv_mr& region, unsigned access, std::uint32_t key);
 
@@ -63,7 +66,7 @@ class SendQueue {
 
   zap_link_t link_;
   QueuePair& pair_;
-  std::array<Entry, kDeepestSendQueue> entries_{};
+  std::vector<Entry> entries_;
   std::uint64_t added_ = 0;  // a request's identifier is its serial number
   std::uint64_t retired_ = 0;
   std::uint64_t messages_added_ = 0;

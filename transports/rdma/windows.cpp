@@ -16,7 +16,7 @@ void Windows::bind(zap_map_t map, SendQueue::Batch& batch) {
   const std::uint32_t key = ibv_inc_rkey(handle->rkey);
   auto attachment = Attachment<Handle>::make(map, std::move(handle), nullptr);
   if (attachment && region != nullptr) {
-    batch.add_bind(*attachment->get(), *region, remote_access(map), key);
+    batch.add_bind(*attachment->get(), *region, domain_.remote_access(map), key);
     windows_.emplace(map, Window{std::move(attachment), key});
   }
 }

@@ -18,7 +18,9 @@ class Windows {
   // 0, which opens nothing, if there is nothing to reach.
   [[nodiscard]] std::uint32_t key_for(zap_map_t map);
 
-  static bool reachable(zap_map_t map) { return zap_map_len(map) > 0 && remote_access(map) != 0; }
+  static bool reachable(zap_map_t map) {
+    return zap_map_len(map) > 0 && zap_tp_map_access(map) != 0;
+  }
 
  private:
   struct Deallocate {

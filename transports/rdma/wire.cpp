@@ -19,6 +19,8 @@ constexpr std::size_t kRequestHead = 5;
 constexpr std::size_t kAnswerHead = 8;
 constexpr std::size_t kMessageHead = 4;
 constexpr std::size_t kRendezvousHead = 24;
+constexpr std::size_t kAtomicRequestSize = 32;
+constexpr std::size_t kAtomicResponseSize = 16;
 constexpr unsigned kWideLengthBits = 56;
 
 // 0 for a type that does not exist.
@@ -31,6 +33,11 @@ std::size_t head_size(MessageType type) {
     case kRendezvous:
     case kWideRendezvous:
       return kRendezvousHead;
+    case kAddRequest:
+    case kSwapRequest:
+      return kAtomicRequestSize;
+    case kAtomicResponse:
+      return kAtomicResponseSize;
     case kNone:
       break;
   }
@@ -107,6 +114,14 @@ MutableBytes encode(const Message& message, MutableBytes out) {
     store_be(out, 4, uint64_t{message.access} << length_bits | message.length);
     store(out, 12, message.key);
     store(out, 16, message.address);
+  } else if (head == kAtomicRequestSize) {
+    store_be(out, 4, message.key);
+    store_be(out, 8, message.address);
+    store_be(out, 16, message.value);
+    store_be(out, 24, message.expected);
+  } else if (head == kAtomicResponseSize) {
+    store_be(out, 4, message.status);
+    store_be(out, 8, message.value);
   }
   copy_to(out.data() + head, message.payload);
   return out.first(head + message.payload.size());
@@ -128,6 +143,14 @@ Message decode_message(Bytes bytes) {
     message.length = access_and_length & ((uint64_t{1} << length_bits) - 1);
     message.key = load<uint32_t>(bytes, 12);
     message.address = load<uint64_t>(bytes, 16);
+  } else if (head == kAtomicRequestSize) {
+    message.key = load_be<uint32_t>(bytes, 4);
+    message.address = load_be<uint64_t>(bytes, 8);
+    message.value = load_be<uint64_t>(bytes, 16);
+    message.expected = load_be<uint64_t>(bytes, 24);
+  } else if (head == kAtomicResponseSize) {
+    message.status = load_be<uint32_t>(bytes, 4);
+    message.value = load_be<uint64_t>(bytes, 8);
   }
   message.payload = bytes.subspan(head);
   return message;

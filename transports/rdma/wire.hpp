@@ -13,7 +13,12 @@ namespace libzap::rdma {
 constexpr std::uint8_t kWideLengths = 1;
 constexpr std::uint8_t kEmptyMessages = 2;
 constexpr std::uint8_t kTrafficClass = 4;  // in an acceptance: it names one, for both directions
-constexpr std::uint8_t kKnownFeatures = kWideLengths | kEmptyMessages | kTrafficClass;
+constexpr std::uint8_t kAtomics = 8;
+constexpr std::uint8_t kKnownFeatures = kWideLengths | kEmptyMessages | kTrafficClass | kAtomics;
+
+// With kAtomics: a bit of a share's access, and how many requests a side may have unanswered.
+constexpr std::uint32_t kAdapterAtomics = 4;
+constexpr std::size_t kMostOpenAtomics = 64;
 
 constexpr std::size_t kMessageSize = 2048;
 constexpr std::size_t kLongestPayload = kMessageSize - 24;
@@ -46,6 +51,9 @@ enum class MessageType : std::uint16_t {
   kRendezvous = 3,
   kSendMapped = 6,
   kWideRendezvous = 0x4000,  // with kWideLengths
+  kAddRequest = 0x4001,      // these three with kAtomics
+  kSwapRequest = 0x4002,
+  kAtomicResponse = 0x4003,
 };
 
 struct Message {
@@ -56,6 +64,9 @@ struct Message {
   std::uint64_t address = 0;
   std::uint64_t length = 0;
   Bytes payload{};
+  std::uint32_t status = 0;
+  std::uint64_t value = 0;  // an atomic's operand, or in its response the word as it was
+  std::uint64_t expected = 0;
 };
 
 // Returns the part of `out` that it has filled.

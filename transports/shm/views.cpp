@@ -18,6 +18,23 @@ constexpr std::size_t kBytesPerTurn = 4 * kMiB;
 
 std::uint64_t& bytes_copied(zap_op& op) { return op.scratch[1]; }
 
+// Returns how many bytes it has moved.
+std::size_t advance(zap_op& op, unsigned char* theirs, std::size_t budget) {
+  const std::size_t done = bytes_copied(op);
+  const std::size_t piece =
+      op.kind == ZAP_OP_ATOMIC ? op.length : std::min(op.length - done, budget);
+  if (op.kind == ZAP_OP_ATOMIC) {
+    carry_out(atomic_of(op), *reinterpret_cast<std::uint64_t*>(theirs));
+  } else if (op.kind == ZAP_OP_READ) {
+    copy_to(op.data + done, {theirs + done, piece});
+  } else {
+    copy_to(theirs + done, {op.data + done, piece});
+  }
+  std::atomic_thread_fence(std::memory_order_acq_rel);  // operations take effect in order
+  bytes_copied(op) += piece;
+  return piece;
+}
+
 }  // namespace
 
 Views::View::View(const Packet& offered, const Fd& memory) : offer(offered) {
@@ -63,7 +80,8 @@ const Views::View* Views::view_for(const zap_op& op) const {
   const bool fits =
       view != nullptr && view->offer.key == stream::key_of(op) &&
       range_within(op.remote_address, op.length, view->offer.address, view->offer.length) &&
-      (op.kind == ZAP_OP_READ || (view->offer.access & ZAP_ACCESS_WRITE) != 0);
+      (op.kind == ZAP_OP_READ || (view->offer.access & ZAP_ACCESS_WRITE) != 0) &&
+      (op.kind != ZAP_OP_ATOMIC || view->offer.address % sizeof(std::uint64_t) == 0);
   return fits ? view : nullptr;
 }
 
@@ -90,21 +108,13 @@ unsigned Views::take(OpChain& ops) {
       }
     }
     outcome = ZAP_TP_MOVED | ZAP_TP_ADVANCED;
-    if (pin.map() != op.map && !pin.take(op.map)) {
+    if (op.map != nullptr && pin.map() != op.map && !pin.take(op.map)) {
       zap_tp_complete(link_, ops.pop(), ZAP_ERR_MAPPING);
       continue;
     }
-    const std::size_t done = bytes_copied(op);
-    const std::size_t piece = std::min(op.length - done, budget);
-    unsigned char* theirs = view->mapping.data() + (op.remote_address - view->offer.address) + done;
-    if (op.kind == ZAP_OP_READ) {
-      copy_to(op.data + done, {theirs, piece});
-    } else {
-      copy_to(theirs, {op.data + done, piece});
-    }
-    std::atomic_thread_fence(std::memory_order_acq_rel);  // operations take effect in order
-    budget -= piece;
-    bytes_copied(op) += piece;
+    budget -= std::min(
+        budget,
+        advance(op, view->mapping.data() + (op.remote_address - view->offer.address), budget));
     if (bytes_copied(op) == op.length) {
       zap_tp_complete(link_, ops.pop(), ZAP_ERR_OK);
     }

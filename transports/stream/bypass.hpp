@@ -15,7 +15,7 @@ class Bypass : Immovable {
   // The other side: a map has arrived with a ticket that is not 0.
   virtual void on_ticket() {}
 
-  // Whether to try take() on a read or write that has a ticket.
+  // Whether to try take() on an operation that has a ticket.
   virtual bool reaches(const zap_op& op) = 0;
 
   // Takes operations from the front for as long as it can, and completes them now or later.

@@ -6,7 +6,7 @@
 namespace libzap::stream {
 
 Connection::Connection(zap_link_t link, std::unique_ptr<Pipe> pipe)
-    : LinkHandler(link), pipe_(std::move(pipe)) {
+    : LinkHandler(link), pipe_(std::move(pipe)), most_requests_(queue_depth(link, kRequestWindow)) {
   pipe_->want(true, false);
 }
 

@@ -67,6 +67,7 @@ class Connection : public LinkHandler {
   void check_response();
   unsigned char* destination(Pin& pin);
   void end_frame();
+  void serve_atomic();
   void end_message();
   void end_response();
   [[nodiscard]] bool serving() const;
@@ -92,6 +93,7 @@ class Connection : public LinkHandler {
   std::size_t split_at_ = 0;
   std::uint64_t own_end_ = 0;  // where the last frame of an operation ends in the output
   std::size_t open_requests_ = 0;
+  std::size_t most_requests_;
   std::uint32_t last_xid_ = 0;
   std::vector<Frame> replies_;  // requests whose responses wait for room
   std::size_t replies_sent_ = 0;

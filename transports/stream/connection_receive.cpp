@@ -12,8 +12,27 @@ using enum FrameType;
 constexpr std::size_t kShortestDirectRead = 16 * kKiB;
 constexpr std::size_t kLongestDirectRead = 2 * kMiB;
 
-bool is_request(FrameType type) { return type == kReadRequest || type == kWriteRequest; }
-bool is_response(FrameType type) { return type == kReadResponse || type == kWriteResponse; }
+bool is_atomic(FrameType type) { return type == kAddRequest || type == kSwapRequest; }
+bool is_request(FrameType type) {
+  return type == kReadRequest || type == kWriteRequest || is_atomic(type);
+}
+bool is_response(FrameType type) {
+  return type == kReadResponse || type == kWriteResponse || type == kAtomicResponse;
+}
+
+std::uint32_t feature_of(FrameType type) {
+  if (is_atomic(type) || type == kAtomicResponse) {
+    return kAtomics;
+  }
+  return type == kWideRendezvous ? kWideLengths : 0;
+}
+
+FrameType response_to(const zap_op& op) {
+  if (op.kind == ZAP_OP_ATOMIC) {
+    return kAtomicResponse;
+  }
+  return op.kind == ZAP_OP_READ ? kReadResponse : kWriteResponse;
+}
 
 bool is_greeting(FrameType type) {
   return type == kConnect || type == kAccepted || type == kRejected || type == kAcknowledged;
@@ -94,7 +113,7 @@ bool Connection::must_stall(const Frame& frame) {
 
 void Connection::begin_frame() {
   const FrameType type = frame_.type;
-  const bool agreed = type != kWideRendezvous || (features_ & kWideLengths) != 0;
+  const bool agreed = (feature_of(type) & ~features_) == 0;
   const bool expected = (stage_ == Stage::kOpen && !is_greeting(type) && agreed) ||
                         (stage_ == Stage::kAwaitRequest && type == kConnect) ||
                         (stage_ == Stage::kAwaitAck && type == kAcknowledged) ||
@@ -122,7 +141,7 @@ void Connection::begin_frame() {
 void Connection::check_response() {
   zap_op* op = unanswered_.front();
   if (open_requests_ == 0 || frame_.xid != xid_after(last_answered_xid_) ||
-      (op->kind == ZAP_OP_READ) != (frame_.type == kReadResponse)) {
+      frame_.type != response_to(*op)) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer sent a response that matches no request");
   }
   const std::size_t piece = std::min(op->length - answered_, kLongestPiece);
@@ -167,6 +186,9 @@ void Connection::end_frame() {
   if (is_response(frame_.type)) {
     end_response();
   } else if (is_request(frame_.type)) {
+    if (is_atomic(frame_.type) && (serving() || !closing_)) {  // like a write, even unanswered
+      serve_atomic();
+    }
     if (serving()) {
       reply(frame_);
     }
@@ -175,6 +197,12 @@ void Connection::end_frame() {
   } else {
     end_message();
   }
+}
+
+void Connection::serve_atomic() {
+  zap_atomic atomic{0, frame_.value, frame_.expected, frame_.type == kSwapRequest};
+  frame_.status = zap_tp_serve_atomic(link(), frame_.key, frame_.address, &atomic);
+  frame_.value = atomic.previous;
 }
 
 void Connection::end_message() {
@@ -189,13 +217,16 @@ void Connection::end_message() {
                           ticket | frame_.key,
                           frame_.address,
                           frame_.length,
-                          frame_.access};
+                          offered_access(frame_.access, (features_ & kAtomics) != 0)};
   zap_tp_notify(link(), &notice);
   notified_ = true;
 }
 
 void Connection::end_response() {
   zap_op* op = unanswered_.front();
+  if (op->kind == ZAP_OP_ATOMIC) {
+    atomic_of(*op).previous = frame_.value;
+  }
   last_answered_xid_ = frame_.xid;
   --open_requests_;
   outcome_ |= ZAP_TP_ADVANCED;

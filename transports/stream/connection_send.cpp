@@ -72,7 +72,7 @@ bool Connection::add_next_op() {
     add_message(*queued_.pop());
   } else if (split_ == nullptr && ticket_of(*next) != 0 && bypass_->reaches(*next)) {
     return bypass_next_ops();
-  } else if (open_requests_ < kRequestWindow) {
+  } else if (open_requests_ < most_requests_) {
     add_request(split_ != nullptr ? *split_ : *queued_.pop());
   } else {
     return false;
@@ -130,6 +130,11 @@ void Connection::add_request(zap_op& op) {
     frame.type = FrameType::kReadRequest;
     frame.length = piece;
     output_.add(frame);
+  } else if (op.kind == ZAP_OP_ATOMIC) {
+    frame.type = atomic_of(op).swaps ? FrameType::kSwapRequest : FrameType::kAddRequest;
+    frame.value = atomic_of(op).operand;
+    frame.expected = atomic_of(op).expected;
+    output_.add(frame);
   } else {
     frame.type = FrameType::kWriteRequest;
     frame.payload = static_cast<std::uint32_t>(piece);
@@ -152,7 +157,7 @@ void Connection::add_request(zap_op& op) {
   split_at_ = last ? 0 : offset + piece;
 }
 
-// A write's request carries the outcome in its status. A read is checked when its turn comes.
+// A write's or an atomic's request carries its outcome. A read is checked when its turn comes.
 void Connection::reply(const Frame& request) {
   if (replies_waiting() == 0 && output_.has_room()) {
     add_reply(request);
@@ -181,6 +186,9 @@ void Connection::add_reply(const Frame& request) {
     }
     response.payload = 0;
     response.status = status == ZAP_ERR_OK ? ZAP_ERR_REMOTE_MAP : status;
+  } else if (request.type != FrameType::kWriteRequest) {
+    response.type = FrameType::kAtomicResponse;
+    response.value = request.value;
   }
   output_.add(response);
 }

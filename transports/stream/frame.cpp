@@ -61,6 +61,17 @@ void decode_fields(Bytes head, uint32_t body, Frame& frame) {
       frame.status = load_be<uint16_t>(head, 20);
       frame.payload = load_be<uint32_t>(head, 32);
       break;
+    case kSwapRequest:
+      frame.expected = load_be<uint64_t>(head, 40);
+      [[fallthrough]];
+    case kAddRequest:
+      frame.key = load<uint32_t>(head, 20);
+      frame.address = load_be<uint64_t>(head, 24);
+      frame.value = load_be<uint64_t>(head, 32);
+      break;
+    case kAtomicResponse:
+      frame.value = load_be<uint64_t>(head, 24);
+      [[fallthrough]];
     case kWriteResponse:
       frame.status = load_be<uint16_t>(head, 20);
       break;
@@ -73,7 +84,7 @@ uint64_t longest_frame(FrameType type) {
   if (type == kReadResponse || type == kWriteRequest) {
     return UINT32_MAX;
   }
-  return type == kWideRendezvous ? kLongestHead + kLongestMessage : kLongestFrame;
+  return type == kWideRendezvous ? head_size(type) + kLongestMessage : kLongestFrame;
 }
 
 }  // namespace
@@ -91,9 +102,14 @@ std::size_t head_size(FrameType type) {
     case kReadResponse:
     case kWriteRequest:
       return 36;
+    case kAtomicResponse:
+      return 32;
     case kRendezvous:
+    case kAddRequest:
       return 40;
     case kWideRendezvous:
+      return 44;
+    case kSwapRequest:
       return kLongestHead;
   }
   return 0;
@@ -129,9 +145,19 @@ void encode(const Frame& frame, MutableBytes out) {
       store_be(out, 32,
                frame.type == kReadRequest ? static_cast<uint32_t>(frame.length) : frame.payload);
       break;
+    case kSwapRequest:
+      store_be(out, 40, frame.expected);
+      [[fallthrough]];
+    case kAddRequest:
+      store(out, 20, frame.key);
+      store_be(out, 24, frame.address);
+      store_be(out, 32, frame.value);
+      break;
     case kReadResponse:
-      store(out, 24, uint64_t{0});
       store_be(out, 32, frame.payload);
+      [[fallthrough]];
+    case kAtomicResponse:
+      store_be(out, 24, frame.value);
       [[fallthrough]];
     case kWriteResponse:
       store_be(out, 20, frame.status);

@@ -21,13 +21,17 @@ enum class FrameType : std::uint16_t {
   kRejected = 9,
   kAcknowledged = 10,
   kWideRendezvous = 0x4000,  // with kWideLengths
+  kAddRequest = 0x4001,      // these three with kAtomics
+  kSwapRequest = 0x4002,
+  kAtomicResponse = 0x4003,
 };
 
 // Extensions, as bits of the handshake's trailer.
 constexpr std::uint32_t kWideLengths = 1;
-constexpr std::uint32_t kKnownFeatures = kWideLengths;
+constexpr std::uint32_t kAtomics = 2;
+constexpr std::uint32_t kKnownFeatures = kWideLengths | kAtomics;
 
-constexpr std::size_t kLongestHead = 44;
+constexpr std::size_t kLongestHead = 48;
 constexpr std::size_t kLongestFrame = kMiB;  // but for a read's response and a write's request
 constexpr std::size_t kLongestMessage = kLongestFrame - 40;
 constexpr std::uint64_t kLongestTransfer = 0xffff0000;
@@ -43,6 +47,8 @@ struct Frame {
   std::uint32_t access = 0;
   std::uint64_t address = 0;
   std::uint64_t length = 0;  // of a shared map, or of what a read asks for
+  std::uint64_t value = 0;   // an atomic's operand, or in its response the word as it was
+  std::uint64_t expected = 0;
   std::uint32_t payload = 0;
   std::uint32_t trailer = 0;
 

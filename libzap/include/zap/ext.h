@@ -1,8 +1,9 @@
 /* What libzap adds to the interface of LDMS: errors in words, addresses as text, identities,
- * memory for local peers, and inspection. */
+ * memory for local peers, atomics, and inspection. */
 #ifndef ZAP_EXT_H
 #define ZAP_EXT_H
 
+#include <stdint.h>
 #include <zap/zap.h>
 
 #ifdef __cplusplus
@@ -27,7 +28,8 @@ enum zap_capability {
   ZAP_CAP_ENCRYPTION = 2, /* nothing crosses a network in the clear */
   ZAP_CAP_IDENTITY = 4,   /* zap_ep_peer_identity() can name a peer */
   ZAP_CAP_DIRECT = 8,     /* peers map memory from zap_alloc() */
-  ZAP_CAP_PATHS = 16      /* an address may be TRANSPORT:/PATH */
+  ZAP_CAP_PATHS = 16,     /* an address may be TRANSPORT:/PATH */
+  ZAP_CAP_ATOMICS = 32    /* zap_fetch_add() and zap_compare_swap() work between libzap peers */
 };
 
 unsigned zap_capabilities(zap_t transport);
@@ -39,6 +41,15 @@ const char* zap_ep_peer_identity(zap_ep_t ep);
 
 zap_err_t zap_alloc(void** out, size_t len);
 zap_err_t zap_dealloc(void* memory);
+
+/* Atomic operations on a 64-bit word of a peer's map: zap_fetch_add(3) */
+
+/* Their completion. Its data is the word's previous value, as a uint64_t. */
+#define ZAP_EVENT_ATOMIC_COMPLETE ((zap_event_type_t)(ZAP_EVENT_LAST + 1))
+
+zap_err_t zap_fetch_add(zap_ep_t ep, zap_map_t map, void* word, uint64_t addend, void* context);
+zap_err_t zap_compare_swap(zap_ep_t ep, zap_map_t map, void* word, uint64_t expected,
+                           uint64_t desired, void* context);
 
 /* Addresses, written TRANSPORT:HOST:PORT[,option[=value]...]: zap_addr_parse(3) */
 

@@ -19,7 +19,18 @@ extern "C" {
 
 typedef struct zap_link* zap_link_t;
 
-enum zap_op_kind { ZAP_OP_SEND, ZAP_OP_SHARE, ZAP_OP_READ, ZAP_OP_WRITE };
+enum zap_op_kind { ZAP_OP_SEND, ZAP_OP_SHARE, ZAP_OP_READ, ZAP_OP_WRITE, ZAP_OP_ATOMIC };
+
+/* What the `data` of an atomic operation points to. The operation has no `map`. A plugin is given
+ * one only if it has ZAP_CAP_ATOMICS, and only for a map that it notified with this bit. */
+enum { ZAP_TP_ACCESS_ATOMIC = 4 };
+
+struct zap_atomic {
+  uint64_t previous; /* the result */
+  uint64_t operand;  /* what is added, or stored */
+  uint64_t expected;
+  bool swaps; /* if the word is `expected`; otherwise it adds */
+};
 
 /* An operation that has passed the core's checks. The core owns it. */
 struct zap_op {
@@ -110,6 +121,9 @@ const char* zap_tp_option(zap_link_t link, const char* name, size_t index);
 /* How long a silent peer may go unnoticed, in milliseconds. */
 unsigned zap_tp_peer_timeout(zap_link_t link);
 
+/* The most operations to have under way, or 0 to leave that to the plugin. */
+unsigned zap_tp_queue_depth(zap_link_t link);
+
 /* During a call on the link */
 
 /* Level-triggered, for up to three descriptors. 0 ends a watch, and so does stop(). */
@@ -161,6 +175,13 @@ void zap_tp_end(zap_link_t link, zap_err_t status, const char* cause);
 uint32_t zap_tp_grant(zap_link_t link, zap_map_t map);
 zap_err_t zap_tp_lookup(zap_link_t link, uint32_t key, uint64_t address, uint64_t length,
                         zap_access_t access, zap_map_t* map);
+
+/* The same under a key that the plugin has chosen, in place of any map that had it. */
+zap_err_t zap_tp_grant_as(zap_link_t link, zap_map_t map, uint32_t key);
+
+/* Checks a peer's atomic operation in the same way, and carries it out. */
+zap_err_t zap_tp_serve_atomic(zap_link_t link, uint32_t key, uint64_t address,
+                              struct zap_atomic* atomic);
 
 /* Local maps, from any thread */
 

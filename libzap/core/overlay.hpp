@@ -1,0 +1,24 @@
+#pragma once
+
+#include <atomic>
+
+#include "libzap/core/io_thread.hpp"
+
+namespace libzap {
+
+// A protocol within the library that runs over an endpoint, and owns its messages and shares.
+// Its thread calls these as it would a callback.
+class Overlay : Immovable {
+ public:
+  virtual ~Overlay() = default;
+
+  // Sees each event first, and says whether to keep it from the application. `own` marks the
+  // completion of its own read. A listener's overlay gets the requests.
+  virtual bool take(zap_event& event, bool own) noexcept = 0;
+
+  // Once `alarm` has passed. After lowering that, have the endpoint run.
+  virtual void on_alarm(Time /*now*/) noexcept {}
+  std::atomic<Time> alarm = kNever;
+};
+
+}  // namespace libzap

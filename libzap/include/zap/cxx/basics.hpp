@@ -1,0 +1,154 @@
+// Errors, groups and maps. Include <zap/zap.hpp>.
+#pragma once
+
+#include <zap/group.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstddef>
+#include <limits>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace libzap::inline v1 {
+
+class Error : public std::runtime_error {
+ public:
+  Error(zap_err_t status, const std::string& cause) : std::runtime_error(cause), status_(status) {}
+  [[nodiscard]] zap_err_t status() const noexcept { return status_; }
+
+ private:
+  zap_err_t status_;
+};
+
+namespace detail {
+
+inline void check(zap_err_t status) {
+  if (status != ZAP_ERR_OK) {
+    throw Error(status, zap_last_error());
+  }
+}
+
+template <auto Free>
+struct Freeing {
+  void operator()(auto* handle) const noexcept { Free(handle); }
+};
+
+template <typename Pointer, auto Free>
+using Handle = std::unique_ptr<std::remove_pointer_t<Pointer>, Freeing<Free>>;
+
+// As the C calls take a time: rounded up, and -1 for one that is too long to count.
+template <typename Rep, typename Period>
+int to_ms(std::chrono::duration<Rep, Period> time) {
+  const double ms = std::chrono::duration<double, std::milli>(time).count();
+  if (ms >= std::numeric_limits<int>::max()) {
+    return -1;
+  }
+  return ms > 0 ? static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(time).count()) : 0;
+}
+
+}  // namespace detail
+
+// It must outlive every use of its endpoints. zap_group_new(3) has the options; their `size` is set
+// here.
+class Group {
+ public:
+  explicit Group(zap_group_options options = {}) {
+    options.size = sizeof options;
+    zap_group_t group = nullptr;
+    detail::check(zap_group_new(&group, &options));
+    handle_.reset(group);
+  }
+
+  static Group passive(zap_poll poll = ZAP_POLL_DEFAULT) {
+    zap_group_options options{};
+    options.passive = 1;
+    options.poll = poll;
+    return Group(options);
+  }
+
+  // For a passive group. False if nothing happened in that time.
+  bool progress(std::chrono::milliseconds time = std::chrono::milliseconds::max()) {
+    const zap_err_t status = zap_group_progress(get(), detail::to_ms(time));
+    detail::check(status == ZAP_ERR_TIMEOUT ? ZAP_ERR_OK : status);
+    return status == ZAP_ERR_OK;
+  }
+  void wake() const { zap_group_wake(get()); }
+  [[nodiscard]] int fd() const { return zap_group_fd(get()); }
+
+  [[nodiscard]] zap_group_t get() const noexcept { return handle_.get(); }
+
+ private:
+  detail::Handle<zap_group_t, zap_group_free> handle_;
+};
+
+// A group, or by default the library's own threads.
+class GroupRef {
+ public:
+  GroupRef() = default;
+  GroupRef(const Group& group) : handle_(group.get()) {}
+  GroupRef(const Group&&) = delete;
+  [[nodiscard]] zap_group_t get() const noexcept { return handle_; }
+
+ private:
+  zap_group_t handle_ = nullptr;
+};
+
+// What peers may do with a map.
+enum class Access : std::uint8_t { kNone, kWrite, kRead, kReadWrite };
+
+// Local memory. Once this is gone, nothing touches the memory.
+class Map {
+ public:
+  explicit Map(std::span<std::byte> memory, Access access = Access::kNone) {
+    zap_map_t map = nullptr;
+    detail::check(zap_map(&map, memory.data(), memory.size(), static_cast<zap_access_t>(access)));
+    handle_.reset(map);
+  }
+
+  // Zeros that it owns, from zap_alloc(3).
+  static Map allocate(std::size_t size, Access access = Access::kNone) {
+    void* memory = nullptr;
+    detail::check(zap_alloc(&memory, size));
+    Memory owned(memory);
+    Map map({static_cast<std::byte*>(memory), size}, access);
+    map.memory_ = std::move(owned);
+    return map;
+  }
+
+  Map(Map&&) noexcept = default;
+  Map& operator=(Map&& other) noexcept {
+    handle_ = std::move(other.handle_);  // before its memory goes
+    memory_ = std::move(other.memory_);
+    return *this;
+  }
+
+  [[nodiscard]] std::span<std::byte> bytes() const {
+    return {reinterpret_cast<std::byte*>(zap_map_addr(get())), zap_map_len(get())};
+  }
+  [[nodiscard]] zap_map_t get() const noexcept { return handle_.get(); }
+
+ private:
+  using Memory = detail::Handle<void*, zap_dealloc>;
+
+  Memory memory_;
+  detail::Handle<zap_map_t, zap_unmap> handle_;
+};
+
+// A peer's map, as one endpoint reaches it.
+class RemoteMap {
+ public:
+  explicit RemoteMap(zap_map_t adopted) : handle_(adopted) {}
+
+  [[nodiscard]] std::size_t size() const { return zap_map_len(get()); }
+  [[nodiscard]] zap_map_t get() const noexcept { return handle_.get(); }
+
+ private:
+  detail::Handle<zap_map_t, zap_unmap> handle_;
+};
+
+}  // namespace libzap::inline v1

@@ -1,0 +1,211 @@
+// Typed methods, their server and their client. Include <zap/zap.hpp>.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <vector>
+#include <zap/cxx/codec.hpp>
+#include <zap/cxx/future.hpp>
+
+namespace libzap::inline v1 {
+
+// What a service and its clients share: constexpr Method<int, int> kPlusOne{1};
+template <typename Argument, typename Result>
+struct Method {
+  std::uint32_t number;
+};
+
+// The duty to answer one call, from any thread. Dropping it fails the call.
+template <typename Result>
+class Reply {
+ public:
+  explicit Reply(zap_rpc_request_t request) : request_(request) {}
+
+  void send(const Result& result) {
+    const auto encoded = Codec<Result>::encode(result);
+    const auto bytes = std::as_bytes(std::span(encoded));
+    detail::check(zap_rpc_reply(request_.release(), bytes.data(), bytes.size()));
+  }
+  void fail(std::int32_t code, const std::string& cause) {
+    detail::check(zap_rpc_fail(request_.release(), code, cause.c_str()));
+  }
+
+  // Until it has been answered.
+  explicit operator bool() const noexcept { return request_ != nullptr; }
+  [[nodiscard]] bool abandoned() const { return !request_ || zap_rpc_abandoned(request_.get()); }
+  [[nodiscard]] std::string peer_identity() const {
+    return request_ ? zap_ep_peer_identity(zap_rpc_ep(zap_rpc_of(request_.get()))) : "";
+  }
+
+ private:
+  friend class Service;
+
+  void fail_if_open(std::int32_t code, const char* cause) noexcept {
+    if (request_) {
+      zap_rpc_fail(request_.release(), code, cause);
+    }
+  }
+
+  static void drop(zap_rpc_request_t request) {
+    zap_rpc_fail(
+        request, ZAP_RPC_THREW,
+        std::uncaught_exceptions() > 0 ? "the handler threw" : "the handler dropped the call");
+  }
+
+  detail::Handle<zap_rpc_request_t, drop> request_;
+};
+
+// Handlers by method. They run as callbacks, on several threads at once if the group has them.
+class Service {
+ public:
+  // `handler` is Result(Argument), or void(Argument, Reply<Result>&&) to answer later.
+  template <typename Argument, typename Result, typename Handler>
+  Service& on(Method<Argument, Result> method, Handler handler) {
+    Erased& erased =
+        handlers_.emplace_back([handler = std::make_shared<Handler>(std::move(handler))](
+                                   zap_rpc_request_t request, std::span<const std::byte> bytes) {
+          serve<Argument>(*handler, bytes, Reply<Result>(request));
+        });
+    const auto call = [](zap_rpc_request_t request, const void* data, std::size_t length,
+                         void* context) {
+      (*static_cast<Erased*>(context))(request, {static_cast<const std::byte*>(data), length});
+    };
+    methods_.push_back({method.number, call, &erased});
+    return *this;
+  }
+
+  Service() = default;
+  Service(Service&&) noexcept = default;
+  Service& operator=(Service&&) noexcept = default;
+
+ private:
+  friend class Server;
+  using Erased = std::function<void(zap_rpc_request_t, std::span<const std::byte>)>;
+
+  template <typename Argument, typename Result, typename Handler>
+  static void serve(Handler& handler, std::span<const std::byte> bytes,
+                    Reply<Result> reply) noexcept {
+    const auto fail = [&](std::int32_t code, const char* cause) {
+      reply.fail_if_open(code, cause);
+    };
+    try {
+      if constexpr (std::is_invocable_v<Handler&, Argument>) {
+        reply.send(handler(Codec<Argument>::decode(bytes)));
+      } else {
+        Argument argument = Codec<Argument>::decode(bytes);
+        handler(std::move(argument), std::move(reply));
+      }
+    } catch (const CallError& error) {
+      fail(error.outcome() == ZAP_RPC_FAILED ? error.code() : ZAP_RPC_THREW, error.what());
+    } catch (const std::exception& error) {
+      fail(ZAP_RPC_THREW, error.what());
+    } catch (...) {
+      fail(ZAP_RPC_THREW, "the handler threw");
+    }
+  }
+
+  std::list<Erased> handlers_;
+  std::vector<zap_rpc_method> methods_;
+};
+
+struct RpcOptions {
+  GroupRef group{};
+  std::size_t window = 0;  // calls in flight on a connection: 256 by default
+};
+
+// Its end waits for the handlers that are running, so it must not end in one of its group's
+// callbacks.
+class Server {
+ public:
+  Server(const std::string& address, Service service, RpcOptions options = {})
+      : service_(std::move(service)) {
+    const zap_rpc_options all{sizeof all,
+                              options.group.get(),
+                              service_.methods_.data(),
+                              service_.methods_.size(),
+                              options.window,
+                              nullptr,
+                              nullptr};
+    zap_rpc_server_t server = nullptr;
+    detail::check(zap_rpc_listen(&server, address.c_str(), &all));
+    handle_.reset(server);
+  }
+
+  Server(Server&&) noexcept = default;
+  Server& operator=(Server&& other) noexcept {
+    handle_ = std::move(other.handle_);  // before its handlers go
+    service_ = std::move(other.service_);
+    return *this;
+  }
+
+  [[nodiscard]] std::string address() const {
+    return zap_ep_local_addr(zap_rpc_server_ep(handle_.get()));
+  }
+
+ private:
+  Service service_;
+  detail::Handle<zap_rpc_server_t, zap_rpc_server_free> handle_;
+};
+
+// A connection to a service. Its end disconnects the calls that are under way.
+class Client {
+ public:
+  // It does not wait: calls do, and end with the cause if it cannot connect.
+  explicit Client(const std::string& address, RpcOptions options = {})
+      : group_(options.group.get()) {
+    const zap_rpc_options all{sizeof all, group_, nullptr, 0, options.window, nullptr, nullptr};
+    zap_rpc_t rpc = nullptr;
+    detail::check(zap_rpc_connect(&rpc, address.c_str(), &all));
+    handle_.reset(rpc);
+  }
+
+  void wait_connected() const { detail::check(zap_rpc_wait_connected(get(), -1)); }
+
+  // It throws Error with ZAP_ERR_BUSY if the window is full.
+  template <typename Argument, typename Result>
+  Future<Result> call(Method<Argument, Result> method,
+                      const std::type_identity_t<Argument>& argument,
+                      std::chrono::milliseconds timeout = std::chrono::seconds(10)) const {
+    const auto encoded = Codec<Argument>::encode(argument);
+    const auto bytes = std::as_bytes(std::span(encoded));
+    auto state = detail::make_pooled<Calling<Result>>(group_);
+    zap_rpc_call_t call = nullptr;
+    detail::check(zap_rpc_call(&call, get(), method.number, bytes.data(), bytes.size(),
+                               std::max(static_cast<unsigned>(detail::to_ms(timeout)), 1U)));
+    state->call.reset(call);
+    state->self = state;
+    if (!zap_rpc_then(call, Calling<Result>::on_end, state.get())) {
+      const zap_rpc_result* result = nullptr;
+      zap_rpc_wait(call, 0, &result);
+      Calling<Result>::on_end(call, result, state.get());
+    }
+    return Future<Result>(std::move(state));
+  }
+
+  [[nodiscard]] zap_rpc_t get() const noexcept { return handle_.get(); }
+
+ private:
+  template <typename Result>
+  struct Calling final : detail::Pending<Result> {
+    using detail::Pending<Result>::Pending;
+
+    bool cancel() override { return zap_rpc_cancel(call.get()); }
+
+    static void on_end(zap_rpc_call_t /*call*/, const zap_rpc_result* result, void* context) {
+      const auto state = std::move(static_cast<Calling*>(context)->self);
+      state->settle([&] {
+        if (result->outcome != ZAP_RPC_REPLIED) {
+          throw CallError(result->code, result->error, result->outcome);
+        }
+        return Codec<Result>::decode({static_cast<const std::byte*>(result->data), result->len});
+      });
+    }
+
+    detail::Handle<zap_rpc_call_t, zap_rpc_call_free> call;
+  };
+
+  zap_group_t group_;
+  detail::Handle<zap_rpc_t, zap_rpc_free> handle_;
+};
+
+}  // namespace libzap::inline v1

@@ -1,0 +1,309 @@
+#include "libzap/rpc/caller.hpp"
+
+#include "support/units.hpp"
+
+namespace libzap::rpc {
+namespace {
+
+constexpr std::size_t kLongestKept = 4 * kKiB;
+
+void keep_copy(Call& call, Bytes bytes) {
+  constexpr std::size_t kShortestBuffer = 128;
+  copy_to(call.small.reserve(std::max(bytes.size(), kShortestBuffer)).data(), bytes);
+  call.result.data = call.small.data();
+  call.result.len = bytes.size();
+}
+
+}  // namespace
+
+Call& Caller::start(std::shared_ptr<Caller> self, std::uint32_t method, Bytes payload,
+                    std::chrono::milliseconds timeout) {
+  endpoint().check_own_process();
+  const Time deadline = Clock::now() + timeout;
+  std::unique_ptr<Parcel> parcel = channel_.wrap(payload);
+  const auto lock = channel_.lock();
+  if (channel_.failed()) {
+    throw Failure(ZAP_ERR_NOT_CONNECTED, "{}", channel_.cause());
+  }
+  if (in_flight_ == window_) {
+    throw Failure(ZAP_ERR_BUSY, "the window of {} calls is full; wait for one to end", window_);
+  }
+  if (const auto most = endpoint().settings().queue_max;
+      parcel && parcel_bytes_ > 0 && parcel_bytes_ + payload.size() > most) {
+    throw Failure(ZAP_ERR_BUSY, "the window is full: over {} of requests would be unanswered",
+                  format_size(most));
+  }
+  std::unique_ptr<Call> fresh = pool_.take();
+  const bool goes_now = waiting_.empty() && has_free_slot();
+  fresh->result = {};
+  if (!parcel && !goes_now) {
+    keep_copy(*fresh, payload);
+  }
+  if (goes_now) {
+    make_free_slot();  // nothing below can fail
+  }
+
+  Call& call = *fresh.release();
+  call.caller = std::move(self);
+  call.references.store(2, std::memory_order_relaxed);
+  call.ended.store(false, std::memory_order_relaxed);
+  call.doomed = false;
+  call.done = nullptr;
+  call.method = method;
+  call.timeout = timeout;
+  call.deadline = deadline;
+  parcel_bytes_ += size_of(parcel);
+  call.large = std::move(parcel);
+  ++in_flight_;
+  watch(deadline);
+  goes_now ? send(call, payload) : waiting_.push(&call);
+  return call;
+}
+
+// The alarm is only ever brought forward. One that rings too early finds the next deadline.
+void Caller::watch(Time deadline) {
+  if (deadline < overlay_.alarm.load(std::memory_order_relaxed)) {
+    overlay_.alarm = deadline;
+    endpoint().request_run();
+  }
+}
+
+void Caller::make_free_slot() {
+  if (free_.empty()) {
+    free_.reserve(std::bit_ceil(slots_.size() + 1));
+    slots_.emplace_back();
+    free_.push_back(static_cast<std::uint16_t>(slots_.size() - 1));
+  }
+}
+
+void Caller::send(Call& call, Bytes payload) noexcept {
+  const std::uint16_t index = free_.back();
+  free_.pop_back();
+  Slot& slot =
+      slots_[index] = {Slot::State::kAsked, slots_[index].serial + 1, &call, std::move(call.large)};
+  const Head head{Kind::kCall, index, slot.serial, call.method};
+  if (!slot.parcel) {
+    channel_.send(head, payload);
+    return;
+  }
+  attempt([&] { channel_.send(head, *slot.parcel); },
+          [&](zap_err_t status, const char* cause) {
+            call.large = std::move(slot.parcel);
+            slot = {.serial = slot.serial, .parcel = nullptr};
+            free_.push_back(index);
+            doom(call, ZAP_RPC_FAILED, ZAP_RPC_NO_RESOURCES, cause);
+            waiting_.push(&call);
+            return status;
+          });
+}
+
+void Caller::send_waiting() noexcept {
+  // One that is doomed holds up the rest, but only until the alarm that is already due.
+  while (!waiting_.empty() && has_free_slot() && !waiting_.front()->doomed &&
+         attempt([&] { make_free_slot(); }, set_error) == ZAP_ERR_OK) {
+    Call& call = *waiting_.pop();
+    send(call, bytes_at(call.result.data, call.result.len));
+  }
+}
+
+void Caller::on_open(std::size_t peers_window) {
+  const auto lock = channel_.lock();
+  peers_window_ = std::min(peers_window, window_);
+  send_waiting();
+}
+
+void Caller::on_answer(const Head& head, Bytes payload, RemoteParcel remote) {
+  auto lock = channel_.lock();
+  if (head.slot >= slots_.size() || slots_[head.slot].state != Slot::State::kAsked ||
+      slots_[head.slot].serial != head.serial) {
+    violation("sent an answer that matches no call");
+  }
+  Slot& slot = slots_[head.slot];
+  parcel_bytes_ -= size_of(slot.parcel);
+  slot.parcel.reset();
+  if (Call* call = slot.call; call != nullptr && !call->doomed) {
+    if (head.kind == Kind::kFailure) {
+      settle(*call, ZAP_RPC_FAILED, static_cast<std::int32_t>(head.word),
+             printable(std::string(payload.begin(), payload.end())));
+    } else if (!remote) {
+      keep_copy(*call, payload);
+    } else if (fetch(head.slot, remote)) {
+      return;
+    }
+  }
+  vacate(head.slot, remote != nullptr, std::move(lock));
+}
+
+// False if the call has failed instead.
+bool Caller::fetch(std::uint16_t index, const RemoteParcel& remote) {
+  Slot& slot = slots_[index];
+  const auto begin = [&] {
+    fetching_.reserve(slots_.size());
+    slot.parcel = channel_.fetch(remote, this);
+    slot.state = Slot::State::kFetching;
+    fetching_.push_back(index);
+  };
+  return attempt(begin, [&](zap_err_t status, const char* cause) {
+           settle(*slot.call, ZAP_RPC_FAILED, ZAP_RPC_NO_RESOURCES, cause);
+           return status;
+         }) == ZAP_ERR_OK;
+}
+
+void Caller::on_fetched() {
+  auto lock = channel_.lock();
+  const std::uint16_t index = fetching_.front();
+  fetching_.erase(fetching_.begin());
+  if (Call* call = slots_[index].call; call != nullptr && !call->doomed) {
+    call->large = std::move(slots_[index].parcel);
+    call->result.data = call->large->bytes().data();
+    call->result.len = call->large->bytes().size();
+  }
+  vacate(index, true, std::move(lock));
+}
+
+// Frees an answered call's slot, and ends the call if it is still there.
+void Caller::vacate(std::uint16_t index, bool release, Channel::Lock lock) {
+  Slot& slot = slots_[index];
+  if (release) {
+    channel_.send({Kind::kRelease, index, slot.serial});
+  }
+  Calls ended;
+  if (slot.call != nullptr) {
+    end(*slot.call, ended);
+  }
+  slot = {.serial = slot.serial, .parcel = nullptr};
+  free_.push_back(index);
+  send_waiting();
+  announce(std::move(ended), std::move(lock));
+}
+
+// Gives a call any outcome but a reply, unless it has one.
+void Caller::settle(Call& call, zap_rpc_outcome outcome, std::int32_t code,
+                    std::string_view error) noexcept {
+  if (!std::exchange(call.doomed, true)) {
+    call.error.clear();
+    attempt([&] { call.error = error; }, set_error);
+    call.result = {outcome, code, nullptr, 0, call.error.c_str()};
+  }
+}
+
+void Caller::doom(Call& call, zap_rpc_outcome outcome, std::int32_t code, std::string_view error) {
+  settle(call, outcome, code, error);
+  call.deadline = {};
+  watch(call.deadline);
+}
+
+void Caller::end(Call& call, Calls& ended) {
+  --in_flight_;
+  call.result.error = call.doomed ? call.error.c_str() : "";
+  call.ended = true;
+  ended.push(&call);
+}
+
+void Caller::announce(Calls ended, Channel::Lock lock) {
+  lock.unlock();
+  while (Call* call = ended.pop()) {
+    call->signal.notify();
+    if (call->done != nullptr) {
+      call->done(call, &call->result, call->done_context);
+    }
+    release(*call);
+  }
+}
+
+// Ends each call for which `is_over` says so, after that has settled it.
+template <typename IsOver>
+Caller::Calls Caller::end_those(const IsOver& is_over) {
+  Calls ended;
+  for (std::size_t index = 0; index < slots_.size(); ++index) {
+    if (Slot& slot = slots_[index]; slot.call != nullptr && is_over(*slot.call)) {
+      end(*std::exchange(slot.call, nullptr), ended);
+      if (slot.state == Slot::State::kAsked && !channel_.failed()) {
+        channel_.send({Kind::kCancel, static_cast<std::uint16_t>(index), slot.serial});
+      }
+    }
+  }
+  Calls all = std::move(waiting_);
+  while (Call* call = all.pop()) {
+    if (is_over(*call)) {
+      parcel_bytes_ -= size_of(call->large);
+      call->large.reset();
+      end(*call, ended);
+    } else {
+      waiting_.push(call);
+    }
+  }
+  return ended;
+}
+
+void Caller::on_alarm(Time now) {
+  auto lock = channel_.lock();
+  Time next = kNever;
+  Calls ended = end_those([&](Call& call) {
+    if (call.deadline > now) {
+      next = std::min(next, call.deadline);
+      return false;
+    }
+    std::string cause;
+    attempt(
+        [&] {
+          cause = fmt::format("method {} got no answer within {}", call.method,
+                              format_duration(call.timeout));
+        },
+        set_error);
+    settle(call, ZAP_RPC_TIMED_OUT, 0, cause);
+    return true;
+  });
+  overlay_.alarm = next;
+  send_waiting();
+  announce(std::move(ended), std::move(lock));
+}
+
+void Caller::on_end() {
+  auto lock = channel_.lock();
+  Calls ended = end_those([&](Call& call) {
+    settle(call, ZAP_RPC_DISCONNECTED, 0, channel_.cause());
+    return true;
+  });
+  slots_ = std::vector<Slot>();
+  announce(std::move(ended), std::move(lock));
+}
+
+bool Caller::then(Call& call, zap_rpc_done_fn_t done, void* context) {
+  const auto lock = call.caller->channel_.lock();
+  if (!call.ended) {
+    call.done = done;
+    call.done_context = context;
+  }
+  return !call.ended;
+}
+
+bool Caller::cancel(Call& call) {
+  const auto lock = call.caller->channel_.lock();
+  const bool open = !call.ended && !call.doomed;
+  if (open) {
+    call.caller->doom(call, ZAP_RPC_CANCELLED, 0, "the call was cancelled");
+  }
+  return open;
+}
+
+bool Caller::wait(Call& call, int timeout_ms) {
+  const Endpoint& endpoint = call.caller->endpoint();
+  endpoint.check_own_process();
+  return call.signal.wait(endpoint.group(), endpoint.settings().poll, deadline_after(timeout_ms),
+                          [&] { return call.ended.load(); });
+}
+
+void Caller::release(Call& call) {
+  if (call.references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+    call.large.reset();
+    if (call.small.capacity() > kLongestKept) {
+      call.small.release();
+    }
+    const std::shared_ptr<Caller> caller = std::move(call.caller);
+    const auto lock = caller->channel_.lock();
+    caller->pool_.give(&call);
+  }
+}
+
+}  // namespace libzap::rpc

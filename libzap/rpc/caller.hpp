@@ -1,0 +1,109 @@
+#pragma once
+
+#include <zap/rpc.h>
+
+#include <vector>
+
+#include "libzap/rpc/channel.hpp"
+#include "libzap/rpc/pool.hpp"
+#include "libzap/rpc/signal.hpp"
+
+struct zap_rpc_future {};
+
+namespace libzap::rpc {
+
+class Caller;
+
+// Until it has ended, its channel's lock guards it.
+struct Call : zap_rpc_future, Immovable {
+  std::shared_ptr<Caller> caller;        // keeps the whole connection
+  std::atomic<unsigned> references = 0;  // the application's, and one until it has ended
+  Call* next = nullptr;
+
+  std::uint32_t method = 0;
+  std::chrono::milliseconds timeout{};
+  Time deadline;
+  bool doomed = false;  // `result` is settled, and waits for the thread to end the call
+
+  // The request while it waits for a slot, and in the end the reply.
+  Buffer small;
+  std::unique_ptr<Parcel> large;
+
+  std::atomic<bool> ended = false;
+  zap_rpc_result result{};
+  std::string error;
+  Signal signal;
+  zap_rpc_done_fn_t done = nullptr;
+  void* done_context = nullptr;
+  void* stream_context = nullptr;
+  Call* next_in_stream = nullptr;
+};
+
+// The calling half of a connection. Only the endpoint's thread ends a call.
+//
+// A call that has been sent holds a *slot* of the peer's window until the peer answers, even after
+// it has ended. So a late reply meets its own slot, and a slow peer is never sent more than its
+// window: the rest wait here, where they can time out without a trace.
+class Caller : Immovable {
+ public:
+  Caller(Channel& channel, Overlay& overlay, std::size_t window)
+      : channel_(channel), overlay_(overlay), window_(window), pool_(window + 1) {}
+
+  // From any thread. `self` is this, with a share in its connection.
+  Call& start(std::shared_ptr<Caller> self, std::uint32_t method, Bytes payload,
+              std::chrono::milliseconds timeout);
+  static bool then(Call& call, zap_rpc_done_fn_t done, void* context);
+  static bool cancel(Call& call);
+  static bool wait(Call& call, int timeout_ms);
+  static void release(Call& call);
+  [[nodiscard]] Endpoint& endpoint() const { return channel_.endpoint(); }
+
+  // From the endpoint's thread. A peer's fault is thrown.
+  void on_open(std::size_t peers_window);
+  void on_answer(const Head& head, Bytes payload, RemoteParcel remote);
+  void on_fetched();
+  void on_alarm(Time now);
+  void on_end();
+
+ private:
+  using Calls = Chain<Call, &Call::next>;
+
+  struct Slot {
+    enum class State : std::uint8_t { kFree, kAsked, kFetching };
+    State state = State::kFree;
+    std::uint32_t serial = 0;
+    Call* call = nullptr;            // null once it has ended
+    std::unique_ptr<Parcel> parcel;  // the request, and then the reply
+  };
+
+  void make_free_slot();
+  void send_waiting() noexcept;
+  [[nodiscard]] bool has_free_slot() const {
+    return !free_.empty() || slots_.size() < peers_window_;
+  }
+  void send(Call& call, Bytes payload) noexcept;
+  bool fetch(std::uint16_t index, const RemoteParcel& remote);
+  void vacate(std::uint16_t index, bool release, Channel::Lock lock);
+  void watch(Time deadline);
+  static void settle(Call& call, zap_rpc_outcome outcome, std::int32_t code,
+                     std::string_view error) noexcept;
+  void doom(Call& call, zap_rpc_outcome outcome, std::int32_t code, std::string_view error);
+  void end(Call& call, Calls& ended);
+  template <typename IsOver>
+  Calls end_those(const IsOver& is_over);
+  static void announce(Calls ended, Channel::Lock lock);
+
+  Channel& channel_;
+  Overlay& overlay_;
+  const std::size_t window_;
+  std::size_t peers_window_ = 0;  // until it is connected
+  std::size_t in_flight_ = 0;
+  std::size_t parcel_bytes_ = 0;  // of requests
+  Pool<Call> pool_;
+  Calls waiting_;
+  std::vector<Slot> slots_;
+  std::vector<std::uint16_t> free_;
+  std::vector<std::uint16_t> fetching_;  // reads complete in order
+};
+
+}  // namespace libzap::rpc

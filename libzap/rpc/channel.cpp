@@ -1,0 +1,78 @@
+#include "libzap/rpc/channel.hpp"
+
+#include <zap/rpc.h>
+
+#include "support/units.hpp"
+
+namespace libzap::rpc {
+namespace {
+
+template <typename Body>
+void unless_disconnected(const Body& body) {
+  try {
+    body();
+  } catch (const Failure& failure) {
+    if (failure.status() != ZAP_ERR_NOT_CONNECTED) {
+      throw;
+    }
+  }
+}
+
+}  // namespace
+
+void violation(std::string_view what) { throw Failure(ZAP_ERR_TRANSPORT, "the peer {}", what); }
+
+Channel::Channel(Endpoint& endpoint)
+    : endpoint_(endpoint),
+      longest_inline_(std::min(
+          kLongestInline, std::max(endpoint.plugin().max_message, Head::kSize) - Head::kSize)) {
+  endpoint_.add_user();
+}
+
+std::unique_ptr<Parcel> Channel::wrap(Bytes payload) const {
+  if (payload.size() > ZAP_RPC_MAX_PAYLOAD) {
+    throw Failure(ZAP_ERR_LOCAL_LEN, "a payload of {} bytes is over the limit of {}",
+                  payload.size(), format_size(ZAP_RPC_MAX_PAYLOAD));
+  }
+  return payload.size() <= longest_inline_ ? nullptr : std::make_unique<Parcel>(payload);
+}
+
+void Channel::send(const Head& head, Bytes payload) noexcept {
+  const auto submit = [&] { endpoint_.overlay_send(encode(head), payload, nullptr); };
+  attempt([&] { unless_disconnected(submit); },
+          [&](zap_err_t status, const char* cause) {
+            give_up(status, cause);
+            return status;
+          });
+}
+
+void Channel::send(const Head& head, const Parcel& parcel) {
+  unless_disconnected([&] { endpoint_.overlay_send(encode(head), {}, &parcel.map()); });
+}
+
+std::unique_ptr<Parcel> Channel::fetch(const RemoteParcel& remote, void* context) {
+  auto parcel = std::make_unique<Parcel>(remote->length());
+  unless_disconnected([&] { endpoint_.overlay_read(parcel->map(), *remote, context); });
+  return parcel;
+}
+
+void Channel::record_end(zap_err_t status, const char* cause) noexcept {
+  if (!failed()) {
+    status_ = status;
+    attempt([&] { cause_ = cause; }, set_error);
+  }
+}
+
+void Channel::give_up(zap_err_t status, const char* cause) noexcept {
+  const auto explain = [&] {
+    const std::string whole =
+        fmt::format("gave up on {}: {}", endpoint_.text_of(&Endpoint::Names::remote), cause);
+    log(failed() ? ZAP_LOG_DEBUG : ZAP_LOG_WARN, whole);
+    record_end(status, whole.c_str());
+  };
+  attempt(explain, set_error);
+  record_end(status, "out of memory");
+  endpoint_.close(Endpoint::Closing::kAbort);
+}
+
+}  // namespace libzap::rpc

@@ -1,0 +1,218 @@
+#include "libzap/rpc/connection.hpp"
+
+#include <algorithm>
+
+#include "libzap/core/arguments.hpp"
+
+namespace libzap::rpc {
+
+Terms::Terms(const zap_rpc_options* given) {
+  constexpr std::size_t kUsualWindow = 256;
+  const zap_rpc_options options = checked_options(given);
+  if (options.window > kWidestWindow) {
+    throw Failure(ZAP_ERR_PARAMETER, "the window can be at most {} calls", kWidestWindow);
+  }
+  Methods sorted;
+  if (options.method_count > 0) {
+    sorted.assign(required(options.methods, "the list of methods"),
+                  options.methods + options.method_count);
+  }
+  std::ranges::sort(sorted, {}, &zap_rpc_method::number);
+  for (std::size_t index = 0; index < sorted.size(); ++index) {
+    if (sorted[index].handler == nullptr ||
+        (index > 0 && sorted[index].number == sorted[index - 1].number)) {
+      throw Failure(ZAP_ERR_PARAMETER, "method {} needs exactly one handler", sorted[index].number);
+    }
+  }
+  group = static_cast<Group*>(options.group);
+  methods = std::make_shared<Methods>(std::move(sorted));
+  window = options.window == 0 ? kUsualWindow : options.window;
+  on_event = options.on_event;
+  context = options.context;
+}
+
+EndpointHandle new_endpoint(const Address& address, const Terms& terms) {
+  EndpointHandle endpoint(
+      &Endpoint::make(Transport::named(address.transport), nullptr, terms.group));
+  endpoint->context = terms.context;
+  return endpoint;
+}
+
+Connection::Connection(Endpoint& endpoint, const Terms& terms, OnEnd on_end)
+    : channel_(endpoint),
+      caller_(channel_, *this, terms.window),
+      responder_(channel_, *this, terms.methods, terms.window),
+      window_(terms.window),
+      on_event_(terms.on_event),
+      on_end_(std::move(on_end)) {}
+
+std::shared_ptr<Connection> Connection::connect(const Address& address, const Terms& terms) {
+  const EndpointHandle endpoint = new_endpoint(address, terms);
+  auto connection = std::make_shared<Connection>(*endpoint, terms, nullptr);
+  endpoint->set_overlay(connection);
+  const auto greeting = encode_greeting(terms.window);
+  const zap_err_t status = zap_connect_addr(endpoint.get(), const_cast<Address*>(&address),
+                                            greeting.data(), greeting.size());
+  if (status != ZAP_ERR_OK) {
+    endpoint->set_overlay(nullptr);
+    check_plugin(status);
+  }
+  return connection;
+}
+
+std::shared_ptr<Connection> Connection::prepare(const zap_event& request, const Terms& terms,
+                                                OnEnd on_end) {
+  const auto window = decode_greeting({request.data, request.data_len});
+  if (request.type != ZAP_EVENT_CONNECT_REQUEST || !window) {
+    throw Failure(ZAP_ERR_PARAMETER, "this is a zap RPC service, and the peer asked for none");
+  }
+  auto connection = std::make_shared<Connection>(checked(request.ep), terms, std::move(on_end));
+  connection->peers_window_ = *window;
+  return connection;
+}
+
+void Connection::accept(void* context) {
+  endpoint().set_overlay(shared_from_this());
+  void* before = endpoint().context.exchange(context);
+  try {
+    endpoint().accept(nullptr, encode_greeting(window_), -1);
+  } catch (...) {
+    endpoint().context = before;
+    endpoint().set_overlay(nullptr);
+    throw;
+  }
+  endpoint().drop_user();
+}
+
+Call& Connection::call(std::uint32_t method, Bytes payload, std::chrono::milliseconds timeout) {
+  return caller_.start({shared_from_this(), &caller_}, method, payload, timeout);
+}
+
+bool Connection::wait(int timeout_ms, const std::function<bool()>& done) {
+  endpoint().check_own_process();
+  return signal_.wait(endpoint().group(), PollMode::kSleep, deadline_after(timeout_ms), done);
+}
+
+void Connection::wait_connected(int timeout_ms) {
+  if (!wait(timeout_ms, [this] { return stage_ != Stage::kConnecting; })) {
+    throw Failure(ZAP_ERR_TIMEOUT, "it has not yet connected");
+  }
+  if (const auto lock = channel_.lock(); channel_.failed()) {
+    throw Failure(channel_.status(), "{}", channel_.cause());
+  }
+}
+
+void Connection::await_end() {
+  if (!IoThread::inside(endpoint().group())) {
+    wait(-1, [this] { return stage_ == Stage::kOver; });
+  }
+}
+
+void Connection::free() {
+  const auto last = std::move(handle_);
+  endpoint().close(Endpoint::Closing::kAbort);
+  await_end();
+}
+
+bool Connection::take(zap_event& event, bool own) noexcept {
+  const bool message = event.type == ZAP_EVENT_RECV_COMPLETE || event.type == ZAP_EVENT_RENDEZVOUS;
+  const bool terminal = event.type == ZAP_EVENT_DISCONNECTED ||
+                        event.type == ZAP_EVENT_CONNECT_ERROR || event.type == ZAP_EVENT_REJECTED;
+  const auto handle = [&] {
+    if (message) {
+      on_message(event);
+    } else if (own) {
+      on_read(event);
+    } else if (event.type == ZAP_EVENT_CONNECTED) {
+      on_connected(event);
+    } else if (terminal) {
+      record_cause(event);
+    }
+  };
+  attempt(handle, [&](zap_err_t status, const char* cause) {
+    const auto lock = channel_.lock();
+    channel_.give_up(status, cause);
+    return status;
+  });
+  if (terminal) {
+    finish(event);
+  } else if (!message && !own && on_event_ != nullptr) {
+    on_event_(event.ep, &event);
+  }
+  return true;
+}
+
+void Connection::on_connected(const zap_event& event) {
+  if (peers_window_ == 0) {
+    peers_window_ = decode_greeting({event.data, event.data_len}).value_or(0);
+  }
+  if (peers_window_ == 0) {
+    throw Failure(ZAP_ERR_CONNECT, "it is a zap server, but not of RPC");
+  }
+  caller_.on_open(peers_window_);
+  stage_ = Stage::kOpen;
+  signal_.notify();
+}
+
+void Connection::on_message(const zap_event& event) {
+  const Head head = decode({event.data, event.data_len});
+  const Bytes payload = Bytes(event.data, event.data_len).subspan(Head::kSize);
+  RemoteParcel remote(event.map == nullptr ? nullptr : &map_of(zap_map_get(event.map)));
+  if (payload.size() > kLongestInline ||
+      (remote && (remote->length() > ZAP_RPC_MAX_PAYLOAD || remote->length() == 0 ||
+                  !remote->allows(ZAP_ACCESS_READ)))) {
+    violation("sent a payload that is over the limit, or cannot be read");
+  }
+  switch (head.kind) {
+    case Kind::kCall:
+      responder_.on_call({shared_from_this(), &responder_}, head, payload, std::move(remote));
+      break;
+    case Kind::kCancel:
+      responder_.on_cancel(head);
+      break;
+    case Kind::kRelease:
+      responder_.on_release(head);
+      break;
+    default:
+      caller_.on_answer(head, payload, std::move(remote));
+  }
+}
+
+// A flush needs nothing, as the terminal event follows.
+void Connection::on_read(const zap_event& event) {
+  reads_failed_ = reads_failed_ || event.status != ZAP_ERR_OK;
+  if (event.status != ZAP_ERR_OK && event.status != ZAP_ERR_FLUSH) {
+    throw Failure(event.status, "cannot read a payload: {}", zap_last_error());
+  }
+  if (!reads_failed_ && event.context == &caller_) {
+    caller_.on_fetched();
+  } else if (!reads_failed_ && endpoint().state() == ZAP_EP_CONNECTED) {
+    responder_.on_fetched();
+  }
+}
+
+void Connection::record_cause(const zap_event& event) {
+  std::string cause = zap_last_error();
+  if (event.type == ZAP_EVENT_REJECTED && event.data_len > 0) {
+    cause += ": " + printable(std::string(event.data, event.data + event.data_len).c_str());
+  }
+  const auto lock = channel_.lock();
+  channel_.record_end(event.status == ZAP_ERR_OK ? ZAP_ERR_NOT_CONNECTED : event.status,
+                      cause.c_str());
+}
+
+void Connection::finish(zap_event& event) noexcept {
+  responder_.on_end();
+  caller_.on_end();
+  if (on_event_ != nullptr) {
+    set_error(event.status, channel_.cause().c_str());
+    on_event_(event.ep, &event);
+  }
+  if (const OnEnd on_end = std::move(on_end_)) {
+    on_end(*this);
+  }
+  stage_ = Stage::kOver;
+  signal_.notify();
+}
+
+}  // namespace libzap::rpc

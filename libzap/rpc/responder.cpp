@@ -1,0 +1,170 @@
+#include "libzap/rpc/responder.hpp"
+
+#include <algorithm>
+
+namespace libzap::rpc {
+
+const zap_rpc_method* Responder::find(std::uint32_t number) const {
+  const auto found = std::ranges::lower_bound(*methods_, number, {}, &zap_rpc_method::number);
+  return found != methods_->end() && found->number == number ? &*found : nullptr;
+}
+
+// Needs the lock.
+bool Responder::holds_too_much() const {
+  return reply_bytes_ >= channel_.endpoint().settings().queue_max;
+}
+
+void Responder::on_call(std::shared_ptr<Responder> self, const Head& head, Bytes payload,
+                        RemoteParcel remote) {
+  auto lock = channel_.lock();
+  if (head.slot >= window_) {
+    violation("made more calls than the window allows");
+  }
+  slots_.resize(std::max<std::size_t>(slots_.size(), head.slot + 1U));
+  Slot& slot = slots_[head.slot];
+  if (slot.request != nullptr || slot.reply) {
+    violation("made a call in the place of one that is still open");
+  }
+  std::unique_ptr<Request> fresh = pool_.take();
+  const bool goes_now = queue_.empty() && !remote && !holds_too_much();
+  if (!goes_now) {
+    fresh->small.assign(payload.begin(), payload.end());
+  }
+  Request& request = *fresh.release();
+  request.responder = std::move(self);
+  request.head = head;
+  request.abandoned.store(false, std::memory_order_relaxed);
+  request.remote = std::move(remote);
+  slot.serial = head.serial;
+  slot.request = &request;
+  lock.unlock();
+  if (goes_now) {
+    dispatch(request, payload);
+  } else {
+    queue_.push(&request);
+    serve_queue();
+  }
+}
+
+void Responder::dispatch(Request& request, Bytes payload) const {
+  if (const zap_rpc_method* method = find(request.head.word)) {
+    method->handler(&request, payload.data(), payload.size(), method->context);
+    return;
+  }
+  std::array<char, 64> text{};
+  fmt::format_to_n(text.data(), text.size() - 1, "the service has no method {}", request.head.word);
+  fail(request, ZAP_RPC_NO_METHOD, text.data());
+}
+
+void Responder::serve_queue() {
+  while (!queue_.empty() && !fetching_) {
+    Request& request = *queue_.front();
+    auto lock = channel_.lock();
+    if (holds_too_much() || channel_.failed()) {
+      return;
+    }
+    const RemoteParcel remote = std::move(request.remote);
+    if (remote && !request.abandoned && find(request.head.word) != nullptr) {
+      fetching_ =
+          attempt([&] { request.large = channel_.fetch(remote, this); }, set_error) == ZAP_ERR_OK;
+      lock.unlock();
+      if (!fetching_) {
+        fail(*queue_.pop(), ZAP_RPC_NO_RESOURCES, zap_last_error());
+      }
+      continue;
+    }
+    lock.unlock();
+    queue_.pop();
+    const auto small = std::exchange(request.small, {});
+    const auto large = std::move(request.large);
+    if (request.abandoned) {
+      reply(request, {});
+    } else {
+      dispatch(request, large ? large->bytes() : small);
+    }
+  }
+}
+
+void Responder::on_fetched() {
+  fetching_ = false;
+  serve_queue();
+}
+
+// It may have crossed the answer.
+void Responder::on_cancel(const Head& head) {
+  const auto lock = channel_.lock();
+  if (head.slot < slots_.size() && slots_[head.slot].request != nullptr &&
+      slots_[head.slot].serial == head.serial) {
+    slots_[head.slot].request->abandoned = true;
+  }
+}
+
+void Responder::on_release(const Head& head) {
+  auto lock = channel_.lock();
+  if (head.slot >= slots_.size() || !slots_[head.slot].reply ||
+      slots_[head.slot].serial != head.serial) {
+    violation("released a reply that it was not given");
+  }
+  auto reply = std::move(slots_[head.slot].reply);
+  reply_bytes_ -= size_of(reply);
+  lock.unlock();
+  reply.reset();
+  serve_queue();
+}
+
+void Responder::on_end() {
+  auto lock = channel_.lock();
+  for (Slot& slot : slots_) {
+    slot.reply.reset();
+    if (slot.request != nullptr) {
+      slot.request->abandoned = true;
+    }
+  }
+  lock.unlock();
+  while (Request* request = queue_.pop()) {
+    request->small = std::vector<unsigned char>();
+    request->remote.reset();
+    request->large.reset();
+    reply(*request, {});
+  }
+}
+
+// It throws, and leaves the request open, only if the parcel cannot be shared.
+void Responder::answer(Request& request, Kind kind, std::int32_t code, Bytes payload,
+                       std::unique_ptr<Parcel> parcel) {
+  Responder& self = *request.responder;
+  std::shared_ptr<Responder> last;  // may be the connection's, so it must outlast the lock
+  const auto lock = self.channel_.lock();
+  const Head head{kind, request.head.slot, request.head.serial, static_cast<std::uint32_t>(code)};
+  Slot& slot = self.slots_[head.slot];
+  if (!self.channel_.failed() && parcel) {
+    self.channel_.send(head, *parcel);
+    self.reply_bytes_ += size_of(parcel);
+    slot.reply = std::move(parcel);
+  } else if (!self.channel_.failed()) {
+    self.channel_.send(head, payload);
+  }
+  slot.request = nullptr;
+  last = std::move(request.responder);
+  self.pool_.give(&request);
+}
+
+void Responder::reply(Request& request, Bytes payload) {
+  const auto send = [&] {
+    const Bytes wanted = request.abandoned ? Bytes() : payload;
+    answer(request, Kind::kReply, 0, wanted, request.responder->channel_.wrap(wanted));
+  };
+  check_plugin(attempt(send, [&](zap_err_t status, const char* cause) {
+    fail(request, status == ZAP_ERR_LOCAL_LEN ? ZAP_RPC_BAD_PAYLOAD : ZAP_RPC_NO_RESOURCES, cause);
+    return set_error(status, cause);
+  }));
+}
+
+void Responder::fail(Request& request, std::int32_t code, std::string_view error) noexcept {
+  constexpr std::size_t kLongestError = 1000;
+  const std::size_t length =
+      std::min({error.size(), kLongestError, request.responder->channel_.longest_inline()});
+  answer(request, Kind::kFailure, code, bytes_at(error.data(), length), nullptr);
+}
+
+}  // namespace libzap::rpc

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <zap/rpc.h>
+
+#include <vector>
+
+#include "libzap/rpc/channel.hpp"
+#include "libzap/rpc/pool.hpp"
+
+struct zap_rpc_request {};
+
+namespace libzap::rpc {
+
+class Responder;
+
+// Sorted by number.
+using Methods = std::vector<zap_rpc_method>;
+
+struct Request : zap_rpc_request, Immovable {
+  std::shared_ptr<Responder> responder;  // keeps the whole connection
+  Request* next = nullptr;
+  Head head;
+  std::atomic<bool> abandoned = false;
+
+  // Its payload, only while it waits for its turn.
+  std::vector<unsigned char> small;
+  RemoteParcel remote;
+  std::unique_ptr<Parcel> large;
+};
+
+// The answering half of a connection. Handlers start in the order of the calls, so at most one
+// large request is in memory, and none starts while too many large replies are waiting to be read.
+class Responder : Immovable {
+ public:
+  Responder(Channel& channel, zap_rpc& connection, std::shared_ptr<const Methods> methods,
+            std::size_t window)
+      : channel_(channel),
+        connection_(connection),
+        methods_(std::move(methods)),
+        window_(window),
+        pool_(window) {}
+
+  // From any thread. Each uses up the request, even if it throws.
+  static void reply(Request& request, Bytes payload);
+  static void fail(Request& request, std::int32_t code, std::string_view error) noexcept;
+  [[nodiscard]] zap_rpc& connection() const { return connection_; }
+
+  // From the endpoint's thread. A peer's fault is thrown. `self` is as in Caller::start().
+  void on_call(std::shared_ptr<Responder> self, const Head& head, Bytes payload,
+               RemoteParcel remote);
+  void on_cancel(const Head& head);
+  void on_release(const Head& head);
+  void on_fetched();
+  void on_end();
+
+ private:
+  struct Slot {
+    std::uint32_t serial = 0;
+    Request* request = nullptr;
+    std::unique_ptr<Parcel> reply;
+  };
+
+  static void answer(Request& request, Kind kind, std::int32_t code, Bytes payload,
+                     std::unique_ptr<Parcel> parcel);
+  [[nodiscard]] const zap_rpc_method* find(std::uint32_t number) const;
+  [[nodiscard]] bool holds_too_much() const;
+  void dispatch(Request& request, Bytes payload) const;
+  void serve_queue();
+
+  Channel& channel_;
+  zap_rpc& connection_;
+  const std::shared_ptr<const Methods> methods_;
+  const std::size_t window_;
+  Pool<Request> pool_;
+  std::vector<Slot> slots_;
+  std::size_t reply_bytes_ = 0;
+
+  // The endpoint's thread alone uses these.
+  Chain<Request, &Request::next> queue_;
+  bool fetching_ = false;
+};
+
+}  // namespace libzap::rpc

@@ -1,0 +1,64 @@
+#include "libzap/rpc/server.hpp"
+
+namespace libzap::rpc {
+
+Server& Server::listen(const Address& address, const Terms& terms) {
+  EndpointHandle listener = new_endpoint(address, terms);
+  const auto server = std::make_shared<Server>(terms);
+  listener->set_overlay(server);
+  check_plugin(zap_listen_addr(listener.get(), const_cast<Address*>(&address)));
+  server->listener_ = std::move(listener);
+  return *server;
+}
+
+void Server::admit(const zap_event& request) {
+  const auto connection = Connection::prepare(
+      request, terms_, [self = shared_from_this()](Connection& ended) { self->forget(ended); });
+  const std::lock_guard lock(mutex_);
+  if (closed_) {
+    throw Failure(ZAP_ERR_CONNECT, "the server is stopping");
+  }
+  connections_.emplace(connection.get(), connection);
+  try {
+    connection->accept(terms_.context);
+  } catch (...) {
+    connections_.erase(connection.get());
+    throw;
+  }
+}
+
+void Server::forget(Connection& connection) {
+  const std::lock_guard lock(mutex_);
+  connections_.erase(&connection);
+}
+
+bool Server::take(zap_event& event, bool /*own*/) noexcept {
+  attempt([&] { admit(event); },
+          [&](zap_err_t /*status*/, const char* cause) {
+            constexpr std::size_t kLongestReason = 140;  // what every transport carries
+            return zap_reject(event.ep, const_cast<char*>(cause), strnlen(cause, kLongestReason));
+          });
+  return true;
+}
+
+void Server::free() {
+  listener_->check_own_process();
+  const auto self = shared_from_this();
+  listener_->close(Endpoint::Closing::kAbort);
+  listener_.reset();
+  std::unique_lock lock(mutex_);
+  closed_ = true;
+  const auto connections = std::exchange(connections_, {});
+  lock.unlock();
+  for (const auto& [key, connection] : connections) {
+    connection->endpoint().close(Endpoint::Closing::kDrain);  // replies still reach their callers
+  }
+  for (const auto& [key, connection] : connections) {
+    if (!IoThread::inside(terms_.group)) {
+      connection->endpoint().close(Endpoint::Closing::kAbort);  // a peer that takes no more
+    }
+    connection->await_end();
+  }
+}
+
+}  // namespace libzap::rpc

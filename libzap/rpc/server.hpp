@@ -1,0 +1,36 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "libzap/rpc/connection.hpp"
+
+struct zap_rpc_server {};
+
+namespace libzap::rpc {
+
+// A listener that gives every peer the same methods.
+class Server : public zap_rpc_server, public Overlay, public std::enable_shared_from_this<Server> {
+ public:
+  static Server& listen(const Address& address, const Terms& terms);
+  explicit Server(Terms terms) : terms_(std::move(terms)) {}
+
+  [[nodiscard]] Endpoint& endpoint() const { return *listener_; }
+
+  // Closes the listener and the connections. This may not be used afterwards.
+  void free();
+
+  bool take(zap_event& event, bool own) noexcept override;
+
+ private:
+  void admit(const zap_event& request);
+  void forget(Connection& connection);
+
+  const Terms terms_;
+  EndpointHandle listener_;  // which in turn keeps this
+
+  std::mutex mutex_;
+  bool closed_ = false;
+  std::unordered_map<Connection*, std::shared_ptr<Connection>> connections_;
+};
+
+}  // namespace libzap::rpc
