@@ -4,13 +4,12 @@
 
 namespace libzap::cli {
 
-std::unique_ptr<Client> Client::connect(std::span<const Address> addresses, Bytes request,
-                                        std::chrono::milliseconds timeout) {
+void try_in_turn(std::span<const Address> addresses,
+                 const std::function<void(const Address&)>& connect) {
   for (;; addresses = addresses.subspan(1)) {
     try {
-      auto client = std::make_unique<Client>(addresses.front());
-      client->open(request, timeout);
-      return client;
+      connect(addresses.front());
+      return;
     } catch (const std::runtime_error& error) {
       if (addresses.size() == 1) {
         throw;
@@ -18,6 +17,16 @@ std::unique_ptr<Client> Client::connect(std::span<const Address> addresses, Byte
       say("Warning", fmt::format("{}; falling back to {}", error.what(), addresses[1].text));
     }
   }
+}
+
+std::unique_ptr<Client> Client::connect(std::span<const Address> addresses, Bytes request,
+                                        std::chrono::milliseconds timeout) {
+  std::unique_ptr<Client> client;
+  try_in_turn(addresses, [&](const Address& address) {
+    client = std::make_unique<Client>(address);
+    client->open(request, timeout);
+  });
+  return client;
 }
 
 Client::Client(const Address& address)
@@ -58,6 +67,12 @@ void Client::write(std::size_t offset, const Memory& from, MutableBytes part, vo
   check(zap_write(ep(), from.map(), part.data(), remote_.get(),
                   pointer_to(address_of(zap_map_addr(remote_.get())) + offset), part.size(),
                   context));
+}
+
+void Client::fetch_add(std::size_t offset, std::uint64_t addend, void* context) {
+  check(zap_fetch_add(ep(), remote_.get(),
+                      pointer_to(address_of(zap_map_addr(remote_.get())) + offset), addend,
+                      context));
 }
 
 void Client::start(Handler handler) {

@@ -14,13 +14,17 @@
 
 namespace libzap::cli {
 
+// Stops at the first address for which `connect` does not throw. It says so when it falls back.
+void try_in_turn(std::span<const Address> addresses,
+                 const std::function<void(const Address&)>& connect);
+
 // A connection to a server that shares a map at once. Its calls block, and throw what went wrong.
 class Client : Immovable {
  public:
   // Handles completions and messages, on the I/O thread. True ends wait(), and so does a throw.
   using Handler = std::function<bool(const zap_event&)>;
 
-  // Takes the first of `addresses` that answers, and says on stderr when it falls back.
+  // To the first of `addresses` that answers.
   static std::unique_ptr<Client> connect(std::span<const Address> addresses, Bytes request,
                                          std::chrono::milliseconds timeout);
   explicit Client(const Address& address);
@@ -37,6 +41,7 @@ class Client : Immovable {
   // These only submit.
   void read(std::size_t offset, const Memory& into, MutableBytes part, void* context = nullptr);
   void write(std::size_t offset, const Memory& from, MutableBytes part, void* context = nullptr);
+  void fetch_add(std::size_t offset, std::uint64_t addend, void* context);
 
   // Sets the handler, while nothing is under way.
   void start(Handler handler);

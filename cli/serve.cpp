@@ -43,11 +43,12 @@ bool try_again(Server& server, Down& down) {
 
 }  // namespace
 
-void serve(std::span<const Address> addresses, bool strict, Server::Admit admit) {
+void serve(std::span<const Address> addresses, bool strict, Server::Admit admit,
+           const zap_rpc_options* rpc) {
   // The library then says why a client's connection failed, and when a listener loses its device.
   setenv("ZAP_LOG", "warn", 0);  // NOLINT(concurrency-mt-unsafe): there is one thread so far.
   MainLoop loop;
-  Server server(std::move(admit));
+  Server server(std::move(admit), rpc);
   std::vector<Down> down;
   for (const Address& address : addresses) {
     try {

@@ -23,6 +23,7 @@ struct Server::State {
   static void on_client_event(zap_ep_t ep, zap_event_t event);
   void accept(zap_ep_t ep, Bytes request);
 
+  const zap_rpc_options* rpc = nullptr;
   std::mutex mutex;
   std::condition_variable emptied;
   Admit admit;  // empty once the server is stopping
@@ -43,7 +44,12 @@ void Server::State::accept(zap_ep_t ep, Bytes request) {
 
 void Server::State::on_request(zap_ep_t ep, zap_event_t event) {
   try {
-    static_cast<State*>(zap_get_ucontext(ep))->accept(ep, {event->data, event->data_len});
+    State& state = *static_cast<State*>(zap_get_ucontext(ep));
+    if (state.rpc != nullptr && zap_rpc_is_request(event)) {
+      check(zap_rpc_accept(nullptr, event, state.rpc));
+    } else {
+      state.accept(ep, {event->data, event->data_len});
+    }
   } catch (const std::exception& error) {
     constexpr std::size_t kLongestReason = 140;  // what every transport carries
     std::string reason = error.what();
@@ -73,7 +79,10 @@ void Server::State::on_client_event(zap_ep_t ep, zap_event_t event) {
   }
 }
 
-Server::Server(Admit admit) : state_(State::make()) { state_.admit = std::move(admit); }
+Server::Server(Admit admit, const zap_rpc_options* rpc) : state_(State::make()) {
+  state_.admit = std::move(admit);
+  state_.rpc = rpc;
+}
 
 Server::~Server() {
   listeners_.clear();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <zap/rpc.h>
+
 #include <condition_variable>
 #include <functional>
 #include <memory>
@@ -26,7 +28,8 @@ class Server : Immovable {
   // Looks at a client's connect data. A throw rejects the client, with that text.
   using Admit = std::function<std::unique_ptr<Service>(Bytes request)>;
 
-  explicit Server(Admit admit);
+  // Clients of RPC are served as `rpc` says, if it is given. It must last for good.
+  Server(Admit admit, const zap_rpc_options* rpc);
   ~Server();  // drops every client, and returns when no Service is left
 
   // Says so on stderr. Throws Failure.

@@ -1,23 +1,31 @@
 dist_man_MANS = \
   man/zap-fabric.7 \
   man/zap-rdma.7 \
+  man/zap-rpc.7 \
   man/zap-shm.7 \
   man/zap-sock.7 \
   man/zap-tls.7 \
   man/zap-transport.7 \
   man/zap.7 \
+  man/zap.hpp.7 \
   man/zap_addr_parse.3 \
   man/zap_alloc.3 \
   man/zap_close.3 \
   man/zap_connect.3 \
   man/zap_ep_state.3 \
   man/zap_err_str.3 \
+  man/zap_fetch_add.3 \
   man/zap_get.3 \
+  man/zap_group_new.3 \
   man/zap_inspect.3 \
   man/zap_listen.3 \
   man/zap_map.3 \
   man/zap_new.3 \
   man/zap_read.3 \
+  man/zap_rpc_call.3 \
+  man/zap_rpc_connect.3 \
+  man/zap_rpc_reply.3 \
+  man/zap_rpc_stream_new.3 \
   man/zap_send.3 \
   man/zap_thrstat.3 \
   man/zapctl.1 \

@@ -8,6 +8,8 @@ libsupport_la_SOURCES = \
   support/failure.cpp \
   support/failure.hpp \
   support/fd.hpp \
+  support/host_memory.cpp \
+  support/host_memory.hpp \
   support/immovable.hpp \
   support/owned.hpp \
   support/shared_memory.cpp \

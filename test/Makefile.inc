@@ -1,7 +1,8 @@
 EXTRA_DIST += test/lab test/ldms test/programs/install.sh docs/examples/zap_unix.c
 
 if TESTS_BUILT
-check_PROGRAMS = zap-test test/c/send-and-exit docs/examples/read_region docs/examples/plus_one
+check_PROGRAMS = zap-test test/c/send-and-exit docs/examples/read_region docs/examples/plus_one \
+  test/rpc/programs/count-allocations
 TESTS = zap-test
 
 C_PROGRAM_FLAGS = -std=c99 -D_DEFAULT_SOURCE -Wall -Wextra -pedantic-errors -pthread
@@ -15,6 +16,11 @@ docs_examples_plus_one_SOURCES = docs/examples/plus_one.cpp
 docs_examples_plus_one_LDFLAGS = $(AM_LDFLAGS) -no-install
 docs_examples_plus_one_LDADD = libzap.la
 
+test_rpc_programs_count_allocations_SOURCES = test/rpc/programs/count_allocations.cpp
+test_rpc_programs_count_allocations_CXXFLAGS = -Wall -pthread
+test_rpc_programs_count_allocations_LDFLAGS = $(AM_LDFLAGS) -no-install
+test_rpc_programs_count_allocations_LDADD = libzap.la
+
 test_c_send_and_exit_SOURCES = test/c/send_and_exit.c
 test_c_send_and_exit_CFLAGS = $(C_PROGRAM_FLAGS)
 test_c_send_and_exit_LDFLAGS = -no-install
@@ -24,8 +30,9 @@ zap_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DZAP_BUILD_DIR='"$(abs_build
   -DZAP_SOURCE_DIR='"$(abs_srcdir)"' -DZAP_BUILD_FLAGS='"$(CFLAGS)"'
 zap_test_CXXFLAGS = -Wall -pthread
 zap_test_LDFLAGS = $(AM_LDFLAGS) -no-install -export-dynamic
-zap_test_LDADD = libsupport.la libzap.la $(GTEST_LIBS) -lrapidcheck
+zap_test_LDADD = libsupport.la libzap.la $(OPENSSL_LIBS) $(GTEST_LIBS) -lrapidcheck
 zap_test_SOURCES = \
+  libzap/rpc/wire.cpp \
   tools/bench/latencies.cpp \
   transports/rdma/inventory.cpp \
   transports/rdma/selection.cpp \
@@ -49,11 +56,13 @@ zap_test_SOURCES = \
   test/harness/process.cpp \
   test/harness/process.hpp \
   test/unit/codec_test.cpp \
+  test/unit/host_memory_test.cpp \
   test/unit/selection_test.cpp \
   test/unit/text_test.cpp \
   test/core/interface_test.cpp \
   test/core/thread_stats_test.cpp \
   test/core/threads_test.cpp \
+  test/conformance/atomics_test.cpp \
   test/conformance/closing_test.cpp \
   test/conformance/connecting_test.cpp \
   test/conformance/isolation_test.cpp \
@@ -71,6 +80,13 @@ zap_test_SOURCES = \
   test/shm/naming_test.cpp \
   test/shm/script.hpp \
   test/tls/certificates_test.cpp \
+  test/rpc/calls_test.cpp \
+  test/rpc/cxx_test.cpp \
+  test/rpc/failures_test.cpp \
+  test/rpc/fixture.hpp \
+  test/rpc/groups_test.cpp \
+  test/rpc/interface_test.cpp \
+  test/programs/atomics_test.cpp \
   test/programs/bench_test.cpp \
   test/programs/inspection_test.cpp \
   test/programs/install_test.cpp \

@@ -4,20 +4,24 @@ zapctl_LDADD = $(CLI_LINK_LIBS)
 zapctl_SOURCES = \
   tools/bench.cpp \
   tools/bench.hpp \
+  tools/bench/endpoint_driver.cpp \
+  tools/bench/endpoint_driver.hpp \
+  tools/bench/latencies.cpp \
+  tools/bench/latencies.hpp \
+  tools/bench/rpc_driver.cpp \
+  tools/bench/rpc_driver.hpp \
+  tools/bench/run.cpp \
+  tools/bench/run.hpp \
+  tools/bench/server.cpp \
+  tools/bench/work.cpp \
+  tools/bench/work.hpp \
   tools/doctor.cpp \
   tools/doctor.hpp \
   tools/findings.cpp \
   tools/findings.hpp \
   tools/info.cpp \
   tools/info.hpp \
-  tools/main.cpp \
-  tools/bench/driver.cpp \
-  tools/bench/driver.hpp \
-  tools/bench/latencies.cpp \
-  tools/bench/latencies.hpp \
-  tools/bench/server.cpp \
-  tools/bench/work.cpp \
-  tools/bench/work.hpp
+  tools/main.cpp
 
 # The limit that scripts/compare measures against.
 noinst_PROGRAMS = tcp-ping-pong

@@ -1,14 +1,16 @@
 #include "tools/bench.hpp"
 
-#include <list>
 #include <map>
 
 #include "support/units.hpp"
-#include "tools/bench/driver.hpp"
+#include "tools/bench/endpoint_driver.hpp"
+#include "tools/bench/rpc_driver.hpp"
 #include "tools/findings.hpp"
 
 namespace libzap::bench {
 namespace {
+
+using Drivers = std::vector<std::unique_ptr<Driver>>;
 
 void check_message_size(const Work& work, const cli::Address& address) {
   const char* transport = zap_addr_transport(address.handle.get());
@@ -20,30 +22,30 @@ void check_message_size(const Work& work, const cli::Address& address) {
 }
 
 // Looks at every connection in turn, so that a failure in any ends the run early.
-void wait_until(std::list<Driver>& drivers, Clock::time_point end) {
+void wait_until(Drivers& drivers, Clock::time_point end) {
   constexpr std::chrono::milliseconds kLookInterval{200};
   for (bool running = true; running && Clock::now() < end;) {
     const auto next_look = std::min(end, Clock::now() + kLookInterval);
     running = false;
-    for (Driver& driver : drivers) {
-      running = !driver.client().wait(next_look) || running;
+    for (const auto& driver : drivers) {
+      running = !driver->wait(next_look) || running;
     }
   }
 }
 
-void report(const Options& options, const Run& run, std::list<Driver>& drivers, double seconds) {
+void report(const Options& options, const Run& run, Drivers& drivers, double seconds) {
   std::uint64_t ops = 0;
-  for (const Driver& driver : drivers) {
-    ops += driver.completed();
+  for (const auto& driver : drivers) {
+    ops += driver->completed();
   }
   const double rate = static_cast<double>(ops) / seconds;
   const double megabytes = rate * static_cast<double>(run.work.size) / 1e6;
   const double median = run.latencies.percentile(0.5);
   const double tail = run.latencies.percentile(0.99);
-  const cli::Address& server = drivers.front().client().address();
+  const cli::Address& server = drivers.front()->server();
   const std::string& address = server.text;
   // Where an operation is one copy, that is its limit.
-  const double limit = server.can(ZAP_CAP_DIRECT) && run.work.op != Op::kSend && run.work.size > 0
+  const double limit = server.can(ZAP_CAP_DIRECT) && run.work.op <= Op::kWrite
                            ? run.memcpy_bytes_per_second(std::chrono::milliseconds(300)) / 1e6
                            : 0;
   if (options.json) {
@@ -75,22 +77,30 @@ void report(const Options& options, const Run& run, std::list<Driver>& drivers, 
 
 void measure(std::span<const cli::Address> addresses, Options options,
              std::chrono::milliseconds timeout) {
-  const std::map<std::string, Op> ops{
-      {"read", Op::kRead}, {"write", Op::kWrite}, {"send", Op::kSend}};
+  const std::map<std::string, Op> ops{{"read", Op::kRead},
+                                      {"write", Op::kWrite},
+                                      {"send", Op::kSend},
+                                      {"rpc", Op::kRpc},
+                                      {"fetch-add", Op::kFetchAdd}};
   options.work.op = ops.at(options.op);
+  options.work.size = options.work.op == Op::kFetchAdd ? sizeof(std::uint64_t) : options.work.size;
   options.work.check();
   const auto run = std::make_unique<Run>(options.work, options.check_all);
 
-  std::list<Driver> drivers;
+  Drivers drivers;
   while (drivers.size() < options.connections) {
-    // The rest go where the first one got through.
-    addresses = {&drivers.emplace_back(*run, addresses, timeout).client().address(), 1};
+    if (run->work.op == Op::kRpc) {
+      drivers.push_back(std::make_unique<RpcDriver>(*run, addresses));
+    } else {
+      drivers.push_back(std::make_unique<EndpointDriver>(*run, addresses, timeout));
+    }
+    addresses = {&drivers.back()->server(), 1};  // the rest go where the first got through
     check_message_size(run->work, addresses.front());
   }
 
   const auto start = Clock::now();
-  for (Driver& driver : drivers) {
-    driver.start(options.count == 0 ? UINT64_MAX : options.count);
+  for (const auto& driver : drivers) {
+    driver->start(options.count == 0 ? UINT64_MAX : options.count);
   }
   if (options.count == 0) {
     const std::chrono::duration<double> length(options.seconds);

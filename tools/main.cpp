@@ -38,9 +38,11 @@ void add_bench(CLI::App& app, Common& common) {
       command.add_flag("--listen")->description("Be the server, until SIGINT or SIGTERM");
   auto* seconds = command.add_option("--seconds", options->seconds, "How long to run (default: 3)");
   for (CLI::Option* option : {
-           command.add_option("--op", options->op, "What to do (default: read); a send is echoed")
+           command
+               .add_option("--op", options->op,
+                           "What to do (default: read); a send or a call is echoed")
                ->type_name("OP")
-               ->check(CLI::IsMember({"read", "write", "send"})),
+               ->check(CLI::IsMember({"read", "write", "send", "rpc", "fetch-add"})),
            cli::add_size(command, "--size", options->work.size, "Of one operation (default: 64)"),
            cli::add_count(command, "--window", options->work.window, bench::Work::kWidestWindow,
                           "Operations under way on each connection (default: 1)"),

@@ -1,7 +1,7 @@
 /* A whole transport plugin, for addresses like unix:/tmp/socket. zap-transport(7) explains it.
  *
  *   cc -shared -fPIC zap_unix.c $(pkg-config --cflags --libs zap) -o zap_unix.so
- *   ZAP_LIBPATH=$PWD zapd -x unix:/tmp/socket
+ *   rm -f /tmp/socket; ZAP_LIBPATH=$PWD zapd -x unix:/tmp/socket
  *
  * To stay short it is slow: each side has one packet under way, and waits for the reply. So the
  * socket is never full, and there is nothing to buffer. It leaves its socket's file behind. */
@@ -134,6 +134,9 @@ static bool request(struct link* link) {
                              (uintptr_t)zap_map_addr(op->map),
                              zap_map_len(op->map),
                              {0}};
+    if (packet.key == 0) {
+      zap_tp_end(link->core, ZAP_ERR_RESOURCE, "out of memory");
+    }
   } else if (op->kind != ZAP_OP_SEND) {
     packet.type = op->kind == ZAP_OP_READ ? READ : WRITE;
   }
@@ -209,8 +212,8 @@ static void serve(struct link* link, const struct packet* packet, size_t size) {
 }
 
 static void on_packet(struct link* link, const struct packet* packet, size_t size) {
-  struct zap_notice notice = {
-      0, packet->data, size, packet->key, packet->address, packet->length, packet->access};
+  struct zap_notice notice = {ZAP_EVENT_LAST,  packet->data,   size,          packet->key,
+                              packet->address, packet->length, packet->access};
   const uint32_t type = packet->type;
   if (link->stage == AWAIT_HELLO && type == HELLO) {
     notice.type = ZAP_EVENT_CONNECT_REQUEST;
@@ -227,18 +230,23 @@ static void on_packet(struct link* link, const struct packet* packet, size_t siz
   } else {
     zap_tp_end(link->core, ZAP_ERR_TRANSPORT, "the peer sent a packet out of turn");
   }
-  if (notice.type != 0) {
+  if (notice.type != ZAP_EVENT_LAST) {
     zap_tp_notify(link->core, &notice);
   }
 }
 
 static unsigned unix_progress(void* self, int fd, unsigned events) {
-  (void)fd, (void)events; /* it has one descriptor, and no timer */
+  (void)fd, (void)events; /* whatever the occasion, it looks at its one descriptor */
   struct link* link = self;
   if (link->stage == LISTENING) {
     int peer = accept4(link->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (peer >= 0) {
       zap_tp_incoming(link->core, start_accepted, &peer);
+    }
+    const bool starved = peer < 0 && errno == EMFILE; /* the peer would wake it without end */
+    zap_tp_watch(link->core, link->fd, starved ? 0 : ZAP_TP_READABLE);
+    if (starved) {
+      zap_tp_timer(link->core, 100);
     }
     return 0;
   }

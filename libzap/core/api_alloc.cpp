@@ -2,11 +2,11 @@
 #include <fcntl.h>
 #include <zap/ext.h>
 
-#include <fstream>
 #include <map>
 
 #include "libzap/core/error.hpp"
 #include "libzap/core/map.hpp"
+#include "support/host_memory.hpp"
 #include "support/shared_memory.hpp"
 #include "support/units.hpp"
 
@@ -35,15 +35,8 @@ using Allocations = std::map<std::uint64_t, std::unique_ptr<Allocation>>;
 
 // The kernel does not refuse shared memory that it lacks: it kills a process to make room.
 void check_available(std::size_t size) {
-  std::ifstream figures("/proc/meminfo");
-  std::uint64_t available = 0;
-  for (std::string name; figures >> name;) {
-    if (std::uint64_t kib = 0; (name == "MemAvailable:" || name == "SwapFree:") && figures >> kib) {
-      available += kib * kKiB;
-    }
-  }
-  if (available != 0 && size > available) {
-    throw Failure(ZAP_ERR_RESOURCE, "this host has only {} MiB available", available / kMiB);
+  if (const std::uint64_t available = available_memory(); size > available) {
+    throw Failure(ZAP_ERR_RESOURCE, "there are only {} MiB available", available / kMiB);
   }
 }
 

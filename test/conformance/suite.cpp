@@ -14,6 +14,7 @@ std::vector<Subject> subjects() {
       all.end(),
       {
           {"rdma_without_windows", "rdma", "sleep", {.windows = false}},
+          {"rdma_global_atomics", "rdma", "sleep", {.global_atomics = true}},
           {"rdma_tight_limits",
            "rdma",
            "sleep",

@@ -62,6 +62,12 @@ TEST_F(FabricOnRdma, TheAdapterServesAndAnswersForAStoppedOwner) {
   EXPECT_TRUE(back.view() == ours.view());
 }
 
+TEST_F(FabricOnRdma, TheLoopbackGetsAProviderThatCanReachIt) {
+  const Setting any("ZAP_FABRIC_PROVIDER", "");
+  Listener listener("fabric:127.0.0.1:0");
+  EXPECT_EQ(zap_ep_connected(Pair(listener).active->ep()), 1);
+}
+
 TEST_F(FabricOnRdma, WithTheRegistrationCacheOnItSaysSoAndServesInSoftware) {
   std::optional<Setting> cache(std::in_place, "FI_MR_CACHE_MAX_COUNT", "100");
   Process server({"zapd", "-x", any_port_});

@@ -90,6 +90,13 @@ struct Remote {
   zap_err_t read(const Memory& into, std::size_t offset = 0, void* context = nullptr) const {
     return zap_read(ep, map.get(), at(offset), into.map(), into.data(), into.size(), context);
   }
+  zap_err_t fetch_add(std::size_t offset, std::uint64_t addend, void* context = nullptr) const {
+    return zap_fetch_add(ep, map.get(), at(offset), addend, context);
+  }
+  [[nodiscard]] zap_err_t compare_swap(std::size_t offset, std::uint64_t expected,
+                                       std::uint64_t desired) const {
+    return zap_compare_swap(ep, map.get(), at(offset), expected, desired, nullptr);
+  }
   zap_err_t write(const Memory& from, std::size_t offset = 0, void* context = nullptr) const {
     return zap_write(ep, from.map(), from.data(), map.get(), at(offset), from.size(), context);
   }

@@ -45,3 +45,9 @@ test_a_writer_on_each_of_five_transports_verifies_on_each_other() {
     done
   done
 }
+
+test_a_wildcard_fabric_listener_serves_both_rails() {
+  serve zapd -x 'fabric:*:20004,provider=verbs' -x 'rdma:*:20001'
+  through rxe1 write_to fabric:10.77.1.1:20004,provider=verbs
+  through rxe0 verify_at fabric:10.77.0.1:20004,provider=verbs
+}

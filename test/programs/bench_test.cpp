@@ -11,16 +11,17 @@ namespace {
 TEST_P(Programs, TheBenchmarkReportsEachOperation) {
   Process server({"zapctl", "bench", "--listen", "-x", any_port()});
   const Setting address("ZAP_ADDR", server.await("listening on "));
-  for (const char* op : {"read", "write", "send"}) {
+  for (const std::string op : {"read", "write", "send", "rpc", "fetch-add"}) {
     const auto result = nlohmann::json::parse(
         expect_success({"zapctl", "bench", "--op", op, "--size", "1K", "--window", "3",
                         "--connections", "2", "--count", "200", "--json"}));
     EXPECT_EQ(result["ops"], 400);
     EXPECT_DOUBLE_EQ(result["ops_per_s"], 400 / result["seconds"].get<double>());
-    EXPECT_DOUBLE_EQ(result["mb_per_s"], result["ops_per_s"].get<double>() * 1024 / 1e6);
+    EXPECT_DOUBLE_EQ(result["mb_per_s"],
+                     result["ops_per_s"].get<double>() * (op == "fetch-add" ? 8 : 1024) / 1e6);
     EXPECT_GT(result["p50_us"], 0);
     EXPECT_EQ(result.value("memcpy_mb_per_s", 0.0) > 0,
-              GetParam() == "shm" && result["op"] != "send");
+              GetParam() == "shm" && (op == "read" || op == "write"));
     EXPECT_GE(result["p99_us"], result["p50_us"]);
   }
   expect_success({"zapctl", "bench", "--size", "300K", "--count", "20", "--check-all"});
@@ -83,6 +84,7 @@ TEST(Bench, BadUsageGetsOneLineAndStatus2) {
   expect_failure({"zapctl", "bench", "--window", "0"}, 2, "--window");
   expect_failure({"zapctl", "bench", "--seconds", "nan"}, 2, "--seconds");
   expect_failure({"zapctl", "bench", "--op", "juggle"}, 2, "juggle");
+  expect_failure({"zapctl", "bench", "--op", "rpc", "--window", "1025"}, 2, "at most 1024");
   expect_failure({"zapctl", "bench", "--size", "1T"}, 2, "--size");
   expect_failure({"zapctl", "bench", "--listen", "--size", "1"}, 2, "--listen");
 }

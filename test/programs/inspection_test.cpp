@@ -17,10 +17,10 @@ TEST(Info, ItListsEachPluginAndWhyOneDidNotLoad) {
   EXPECT_THAT(plugins.front()["error"].get<std::string>(),
               HasSubstr("zap_broken.so: file too short"));
   EXPECT_EQ(plugins.back()["name"], "tls");
-  EXPECT_EQ(plugins.back()["capabilities"], "isolation,encryption,identity");
+  EXPECT_EQ(plugins.back()["capabilities"], "isolation,encryption,identity,atomics");
   EXPECT_EQ(plugins.back()["max_message"], 1048536);
   EXPECT_THAT(expect_success({"zapctl", "info"}),
-              testing::ContainsRegex("sock +1048536 +isolation +/"));
+              testing::ContainsRegex("sock +1048536 +isolation,atomics +/"));
 
   Process doctor({"zapctl", "doctor"});
   EXPECT_EQ(doctor.wait(), 1);

@@ -26,11 +26,12 @@ SOURCE
   LD_LIBRARY_PATH=${pc%/pkgconfig/*} "$1/program"
 done
 
-cp "$(dirname "$0")"/../../docs/examples/{zap_unix,read_region}.c "$1"
+cp "$(dirname "$0")"/../../docs/examples/{zap_unix.c,read_region.c,plus_one.cpp} "$1"
 cd "$1"
 mkdir plugins faulty
 cc -Wall -Wextra -Werror read_region.c "${flags[@]}" -Wl,-rpath,"${pc%/pkgconfig/*}" -o read_region
 cc -Wall -Wextra -Werror -shared -fPIC zap_unix.c "${flags[@]}" -o plugins/zap_unix.so
+c++ -std=c++20 -Wall -Wextra -Werror -fsyntax-only plus_one.cpp "${flags[@]}"
 
 # faulty NAME SED_SCRIPT
 faulty() {

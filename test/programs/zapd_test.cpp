@@ -31,6 +31,13 @@ TEST_P(Programs, AReaderVerifiesOnlyAfterAWriter) {
   expect_failure({"zapd", "-m", "reader", "-x", address}, 1, "offset 1023");
 }
 
+TEST_P(Programs, TheExampleServiceRunsActiveAndPassive) {
+  for (const char* mode : {"active", "passive"}) {
+    EXPECT_EQ(expect_success({"docs/examples/plus_one", any_port(), mode}),
+              "41 + 1 = 42\n1 + ... + 100 = 5050\n");
+  }
+}
+
 TEST_P(Programs, TheServerStopsCleanlyOnEitherSignalWithAClientConnected) {
   for (const int signal : {SIGINT, SIGTERM}) {
     Process server({"zapd", "-x", any_port(), "--size", "64K"});

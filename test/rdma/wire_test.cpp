@@ -12,7 +12,7 @@ TEST_F(RdmaWire, TheActiveSidesHandshakeIsLdmssWithAnOfferInTheBytesItIgnores) {
   RdmaScript script;
   Peer active("rdma");
   must(active.connect(script.listen(), "hi"));
-  EXPECT_THAT(script.request(), StartsWith(from_hex("0103 e507 02 6869")));
+  EXPECT_THAT(script.request(), StartsWith(from_hex("0103 e50f 02 6869")));
   script.accept(from_hex("0000 0004") + native(std::uint32_t{2}) + "ok");
   EXPECT_EQ(active.next(ZAP_EVENT_CONNECTED).data, "ok");
   EXPECT_EQ(active.send(""), ZAP_ERR_NOT_SUPPORTED);
@@ -47,6 +47,14 @@ TEST_F(RdmaWire, TheLinkTypeMakesLdmsSendConnectDataThatFits) {
   must(active.connect(listener().address(), data));
   EXPECT_EQ(listener().next().data, data);
   EXPECT_EQ(zap_max_msg(zap_get("rdma", nullptr)), 2024U);
+}
+
+TEST_F(RdmaWire, APlainPeerIsNeverSentAnAtomicWhateverBitsItSets) {
+  ScriptedRdmaPair pair(listener());
+  pair.script.send(from_hex("0000 0003 00000007 00000040") + "KEY!" +
+                   native(std::uint64_t{0x1000}));
+  const Remote remote{pair.peer->ep(), pair.peer->next(ZAP_EVENT_RENDEZVOUS).map};
+  EXPECT_EQ(remote.fetch_add(0, 1), ZAP_ERR_NOT_SUPPORTED);
 }
 
 TEST_F(RdmaWire, MessagesAndSharesHaveLdmssLayout) {

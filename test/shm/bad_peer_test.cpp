@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include <future>
+#include <set>
 
 #include "test/harness/memory.hpp"
 #include "test/programs/programs.hpp"
@@ -108,6 +109,26 @@ TEST_F(ShmPeer, OnlyAWholeReadableAllocationIsHandedOver) {
   zap_unmap(part);
 }
 
+TEST_F(ShmPeer, OffersThatFillTheSocketAllArrive) {
+  constexpr std::size_t kCount = 900;
+  const auto memory = allocated(noise(8));
+  ShmScript script(listener_.address());
+  const auto peer = admit(script);
+  std::vector<std::shared_ptr<struct zap_map>> maps;
+  while (maps.size() < kCount) {
+    zap_map_t map = nullptr;
+    must(zap_map(&map, memory->data(), memory->size(), kReadWrite));
+    must(zap_share(peer->ep(), maps.emplace_back(map, zap_unmap).get(), nullptr, 0));
+  }
+  must(peer->send("that is all"));
+  peer->next(ZAP_EVENT_SEND_COMPLETE);
+  std::set<std::uint32_t> slots;
+  for (std::size_t count = 0; count < kCount; ++count) {
+    slots.insert(script.next_offer().packet.slot);
+  }
+  EXPECT_EQ(slots.size(), kCount);
+}
+
 // Bits for the ways that worked. It runs in a child, so it makes only system calls.
 int ways_to_write(int memory, const std::string& link) {
   int ways = 0;
@@ -173,7 +194,6 @@ TEST_F(ShmPeer, APeerThatNeverFinishesItsCopyIsDropped) {
   must(zap_share(peer->ep(), memory->map(), nullptr, 0));
   script.segment.ours().copying = script.next_offer().packet.key;
   memory->unmap();
-  script.ring();
   EXPECT_THAT(peer->next(ZAP_EVENT_DISCONNECTED).error, HasSubstr("stalled in a copy"));
 }
 

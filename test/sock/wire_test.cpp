@@ -5,7 +5,7 @@
 namespace libzap::test {
 namespace {
 
-const std::string kTrailer = from_hex("89 7a6170657874 0a 0010 0001 00000001");
+const std::string kTrailer = from_hex("89 7a6170657874 0a 0010 0001 00000003");
 const std::string kFirstIds = native(std::uint32_t{1}) + std::string(8, 0);
 constexpr std::size_t kFiveGiB = std::size_t{5} << 30;
 
@@ -41,7 +41,7 @@ TEST_F(SockWire, APlainRequestGetsAPlainAnswer) {
 }
 
 TEST_F(SockWire, AnOfferIsAnsweredWithWhatWeKnowOfItAndAForeignTrailerWithNothing) {
-  const std::string later = from_hex("89 7a6170657874 0a 0012 0002 80000001 ffff");
+  const std::string later = from_hex("89 7a6170657874 0a 0012 0002 80000003 ffff");
   const std::string too_long = from_hex("89 7a6170657874 0a 0011 0001 00000001");
   for (const std::string& offer : {later, too_long, std::string(16, 'x'), kTrailer.substr(0, 15)}) {
     const auto script = SockScript::connect(listener.port());
@@ -67,6 +67,40 @@ TEST_F(SockWire, MessagesAndSharesHaveLdmssLayout) {
   EXPECT_NE(key, be(0, 4));
   EXPECT_EQ(share, from_hex("0003 0000 0000002c") + kFirstIds + key + be(2, 4) +
                        be(address_of(memory.data()), 8) + be(3, 4) + "note");
+}
+
+TEST_F(SockWire, APlainPeerIsNeverSentAnAtomicAndMayNotSendOne) {
+  const Memory memory(8);
+  const ScriptedPair pair(listener);
+  EXPECT_EQ(pair.offer(64).fetch_add(0, 1), ZAP_ERR_NOT_SUPPORTED);
+  EXPECT_THAT(zap_last_error(), testing::HasSubstr("the peer has no atomics"));
+  pair.script.send(frame(0x4001, pair.share(memory) + be(address_of(memory.data()), 8) + be(1, 8)));
+  EXPECT_TRUE(pair.script.was_dropped());
+  EXPECT_EQ(memory.view(), std::string(8, 0));
+}
+
+TEST_F(SockWire, AtomicsHaveTheirLayoutAndAreCheckedByTheOwner) {
+  const Memory memory(16);
+  const auto script = SockScript::connect(listener.port());
+  script.send(frame(1, kPlainConnect.substr(20) + kTrailer));
+  const auto peer = listener.next().peer;
+  must(peer->accept());
+  EXPECT_EQ(script.receive_frame().substr(24), kTrailer);
+  script.send(frame(10, be(0, 4)));
+  peer->next(ZAP_EVENT_CONNECTED);
+  must(zap_share(peer->ep(), memory.map(), nullptr, 0));
+  const std::string key = script.receive_frame().substr(20, 4);
+  const auto word = [&](std::size_t offset) {
+    return key + be(address_of(memory.data()) + offset, 8);
+  };
+  script.send(frame(0x4001, word(8) + be(5, 8)) + frame(0x4002, word(8) + be(9, 8) + be(5, 8)) +
+              frame(0x4001, word(4) + be(1, 8)) + frame(0x4001, word(16) + be(1, 8)));
+  EXPECT_EQ(script.receive_frame(), frame(0x4003, be(0, 4) + be(0, 8)));
+  EXPECT_EQ(script.receive_frame(), frame(0x4003, be(0, 4) + be(5, 8)));
+  EXPECT_EQ(script.receive_frame(),
+            frame(0x4003, be(ZAP_ERR_REMOTE_OPERATION, 2) + be(0, 2) + be(0, 8)));
+  EXPECT_EQ(script.receive_frame(), frame(0x4003, be(ZAP_ERR_REMOTE_LEN, 2) + be(0, 2) + be(0, 8)));
+  EXPECT_EQ(memory.view(), be(0, 8) + native(std::uint64_t{9}));
 }
 
 TEST_F(SockWire, RequestsHaveLdmssLayoutAndAcceptItsResponses) {

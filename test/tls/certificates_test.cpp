@@ -1,7 +1,12 @@
+#include <netinet/tcp.h>
+#include <openssl/ssl.h>
+
 #include <fstream>
 
+#include "support/owned.hpp"
 #include "test/harness/memory.hpp"
 #include "test/programs/programs.hpp"
+#include "test/sock/script.hpp"
 
 namespace libzap::test {
 namespace {
@@ -10,8 +15,9 @@ class Tls : public testing::Test {
  protected:
   // Its address, without options.
   std::string serve(const std::string& options) {
-    return server_.emplace(std::vector<std::string>{"zapd", "-x", "tls:127.0.0.1:0" + options})
-        .await("listening on ");
+    server_ = std::make_unique<Process>(
+        std::vector<std::string>{"zapd", "-x", "tls:127.0.0.1:0" + options});
+    return server_->await("listening on ");
   }
 
   // Both sides name the cause.
@@ -27,7 +33,7 @@ class Tls : public testing::Test {
   }
 
   Certificates ours_{{"--host", "node8.example", "--client", "alice"}};
-  std::optional<Process> server_;
+  std::unique_ptr<Process> server_;
 };
 
 TEST_F(Tls, AClientChecksTheServersNameAndChain) {
@@ -122,6 +128,45 @@ TEST_F(Tls, AnEndWithoutTheClosingRecordIsAnError) {
   client.skip_to(ZAP_EVENT_RENDEZVOUS);
   server_.reset();
   EXPECT_EQ(client.next(ZAP_EVENT_DISCONNECTED).status, ZAP_ERR_TRANSPORT);
+}
+
+// The damage is found in the same read that brings more requests than the server will hold.
+TEST_F(Tls, ADamagedRecordBehindUnansweredRequestsEndsTheConnection) {
+  Listener listener("tls:127.0.0.1:0" + ours_.of("server"));
+  const Memory memory(1 << 20);
+  const Owned<SSL_CTX, SSL_CTX_free> context(SSL_CTX_new(TLS_client_method()));
+  const Owned<BIO, BIO_free_all> secure(BIO_new_ssl_connect(context.get()));
+  BIO_set_conn_hostname(secure.get(), listener.address().substr(4).c_str());
+  const auto send = [](BIO* through, const std::string& bytes) {
+    ASSERT_EQ(BIO_write(through, bytes.data(), static_cast<int>(bytes.size())), std::ssize(bytes));
+  };
+  send(secure.get(), kPlainConnect);
+  const auto peer = listener.next().peer;
+  must(peer->accept());
+  std::string reply(64, 0);
+  ASSERT_EQ(BIO_read(secure.get(), reply.data(), 24), 24);
+  send(secure.get(), frame(10, be(0, 4)));
+  peer->next(ZAP_EVENT_CONNECTED);
+  must(zap_share(peer->ep(), memory.map(), nullptr, 0));
+  ASSERT_EQ(BIO_read(secure.get(), reply.data(), 40), 40);
+
+  const auto requests = [&](int count) {
+    std::string all;
+    while (count-- > 0) {
+      all += read_request(reply.substr(20, 4), memory.data(), memory.size());
+    }
+    return all;
+  };
+  send(secure.get(), requests(8000));
+  int socket = -1;
+  BIO_get_fd(secure.get(), &socket);
+  int corked = 1;
+  setsockopt(socket, IPPROTO_TCP, TCP_CORK, &corked, sizeof corked);
+  send(secure.get(), requests(400));
+  send(BIO_next(secure.get()), from_hex("170303 0020") + noise(32));
+  corked = 0;
+  setsockopt(socket, IPPROTO_TCP, TCP_CORK, &corked, sizeof corked);
+  EXPECT_THAT(peer->next(ZAP_EVENT_DISCONNECTED).error, HasSubstr("TLS failed"));
 }
 
 TEST_F(Tls, DataSurvivesAChangeOfKey) {

@@ -1,8 +1,9 @@
-// Properties of the two wire formats, over seeded random input.
+// Properties of the wire formats, over seeded random input.
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 #include <rapidcheck/gtest.h>
 
+#include "libzap/rpc/wire.hpp"
 #include "support/failure.hpp"
 #include "transports/rdma/wire.hpp"
 #include "transports/stream/frame.hpp"
@@ -19,23 +20,29 @@ T any() {
 
 stream::Frame any_frame() {
   using enum stream::FrameType;
-  stream::Frame frame{.type = *rc::gen::element(
-                          kConnect, kSend, kRendezvous, kReadRequest, kReadResponse, kWriteRequest,
-                          kWriteResponse, kAccepted, kRejected, kAcknowledged, kWideRendezvous),
-                      .xid = any<std::uint32_t>(),
-                      .context = any<std::uint64_t>()};
+  stream::Frame frame{
+      .type = *rc::gen::element(kConnect, kSend, kRendezvous, kReadRequest, kReadResponse,
+                                kWriteRequest, kWriteResponse, kAccepted, kRejected, kAcknowledged,
+                                kWideRendezvous, kAddRequest, kSwapRequest, kAtomicResponse),
+      .xid = any<std::uint32_t>(),
+      .context = any<std::uint64_t>()};
   const bool share = frame.type == kRendezvous || frame.type == kWideRendezvous;
-  if (share || frame.type == kReadRequest || frame.type == kWriteRequest) {
+  const bool atomic = frame.type >= kAddRequest;
+  frame.value = atomic ? any<std::uint64_t>() : 0;
+  frame.expected = frame.type == kSwapRequest ? any<std::uint64_t>() : 0;
+  if (share || frame.type == kReadRequest || frame.type == kWriteRequest ||
+      (atomic && frame.type != kAtomicResponse)) {
     frame.key = any<std::uint32_t>();
     frame.address = any<std::uint64_t>();
   }
   if (share || frame.type == kReadRequest) {
     frame.length = frame.type == kWideRendezvous ? any<std::uint64_t>() : any<std::uint32_t>();
   }
-  if (frame.type == kReadResponse || frame.type == kWriteResponse) {
+  if (frame.type == kReadResponse || frame.type == kWriteResponse ||
+      frame.type == kAtomicResponse) {
     frame.status = any<std::uint16_t>();
   }
-  if (frame.type != kReadRequest && frame.type != kWriteResponse) {
+  if (frame.type != kReadRequest && frame.type != kWriteResponse && !atomic) {
     frame.payload = any<std::uint16_t>();
   }
   (share ? frame.access : frame.trailer) = any<std::uint8_t>();
@@ -104,6 +111,14 @@ RC_GTEST_PROP(VerbsCodec, AHandshakeSurvivesPaddingButNotTruncation, (const Octe
   RC_ASSERT(sent.kind == kConnect || (sent.features & rdma::kTrafficClass) == 0 ||
             seen.tos == sent.tos);
   RC_ASSERT(Octets(seen.data.begin(), seen.data.end()) == data);
+}
+
+RC_GTEST_PROP(RpcCodec, AHeadDecodesToItselfAndNoPartOfItDecodes, ()) {
+  const rpc::Head head{static_cast<rpc::Kind>(*rc::gen::inRange(1, 6)), any<std::uint16_t>(),
+                       any<std::uint32_t>(), any<std::uint32_t>()};
+  const auto bytes = encode(head);
+  RC_ASSERT(rpc::decode(bytes) == head);
+  RC_ASSERT_THROWS_AS(rpc::decode(Bytes(bytes).first(any<std::uint8_t>() % bytes.size())), Failure);
 }
 
 RC_GTEST_PROP(Ranges, ContainmentAgreesWithArithmeticThatCannotOverflow, ()) {

@@ -60,6 +60,13 @@ class Target : public cli::Service {
   cli::Memory memory_;
 };
 
+void echo(zap_rpc_request_t request, const void* data, std::size_t length, void* /*context*/) {
+  zap_rpc_reply(request, data, length);
+}
+
+constexpr zap_rpc_method kEcho{kEchoMethod, echo, nullptr};
+constexpr zap_rpc_options kRpc{sizeof kRpc, nullptr, &kEcho, 1, kWidestRpcWindow, nullptr, nullptr};
+
 }  // namespace
 
 void listen(std::span<const cli::Address> addresses) {
@@ -67,9 +74,10 @@ void listen(std::span<const cli::Address> addresses) {
   const bool direct =
       std::ranges::any_of(addresses, [](auto& each) { return each.can(ZAP_CAP_DIRECT); });
   const auto kind = direct ? cli::Memory::Kind::kShared : cli::Memory::Kind::kPrivate;
-  cli::serve(addresses, true, [&](Bytes request) {
-    return std::make_unique<Target>(Work::decode(request), budget, kind);
-  });
+  cli::serve(
+      addresses, true,
+      [&](Bytes request) { return std::make_unique<Target>(Work::decode(request), budget, kind); },
+      &kRpc);
 }
 
 }  // namespace libzap::bench

@@ -1,5 +1,7 @@
 #include "tools/bench/work.hpp"
 
+#include <zap/rpc.h>
+
 #include <algorithm>
 
 #include "support/failure.hpp"
@@ -14,10 +16,14 @@ constexpr std::size_t kEncodedSize = 24;
 }  // namespace
 
 void Work::check() const {
-  if (op > Op::kSend || size == 0 || window == 0 || window > kWidestWindow ||
+  if (op > Op::kRpc || size == 0 || window == 0 || window > kWidestWindow ||
       size > kMostBytes / window) {
     throw Failure(ZAP_ERR_PARAMETER, "--size times --window must be from 1 byte to {}",
                   format_size(kMostBytes));
+  }
+  if (op == Op::kRpc && (window > kWidestRpcWindow || size > ZAP_RPC_MAX_PAYLOAD)) {
+    throw Failure(ZAP_ERR_PARAMETER, "for rpc, --window is at most {} and --size {}",
+                  kWidestRpcWindow, format_size(ZAP_RPC_MAX_PAYLOAD));
   }
 }
 

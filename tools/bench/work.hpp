@@ -9,7 +9,7 @@
 
 namespace libzap::bench {
 
-enum class Op : std::uint8_t { kRead, kWrite, kSend };
+enum class Op : std::uint8_t { kRead, kWrite, kSend, kFetchAdd, kRpc };
 
 // One connection's work. Each of `window` slots has one operation of `size` bytes under way.
 struct Work {
@@ -33,6 +33,10 @@ struct Work {
   [[nodiscard]] std::vector<unsigned char> encode() const;
   static Work decode(Bytes bytes);
 };
+
+// The server's one method, which returns its argument, and its window.
+constexpr std::uint32_t kEchoMethod = 1;
+constexpr std::size_t kWidestRpcWindow = 1024;
 
 // The same bytes on every host. None equals the one 64 before it.
 void fill_with_pattern(MutableBytes bytes);

@@ -13,18 +13,22 @@ void start_period(zap_link_t link) {
 }
 
 // For a peer that hangs up, the tcp provider gives any errno at all.
-Failure connect_failure(int error) {
+Failure connect_failure(int error, std::string_view provider) {
   switch (error) {
     case FI_EADDRNOTAVAIL:
     case FI_ECONNREFUSED:
     case FI_EHOSTUNREACH:
     case FI_ENETUNREACH:
     case FI_ENOMEM:
-    case FI_ETIMEDOUT:
-      return fabric_failure("", error);
+    case FI_ENODEV:
+    case FI_ETIMEDOUT: {
+      const Failure failure = fabric_failure("", error);
+      return {failure.status(), "{} (provider {})", failure.what(), provider};
+    }
     default:
       return {ZAP_ERR_CONNECT,
-              "the peer hung up before it had connected; does it use fabric, and this provider?"};
+              "the peer hung up before it had connected; does it use fabric, and provider {}?",
+              provider};
   }
 }
 
@@ -34,6 +38,7 @@ FabricPipe::FabricPipe(zap_link_t link, Fabric fabric, fi_info& info)
     : link_(link), endpoint_(link, std::move(fabric), info), messages_(endpoint_) {}
 
 void FabricPipe::start(const fi_info& info, bool active) {
+  provider_ = info.fabric_attr->prov_name != nullptr ? info.fabric_attr->prov_name : "";
   if (OneSided::suits(info, endpoint_)) {
     one_sided_ = std::make_unique<OneSided>(link_, info, endpoint_);
   }
@@ -45,7 +50,7 @@ void FabricPipe::start(const fi_info& info, bool active) {
 void FabricPipe::take_events() {
   while (const auto event = endpoint_.events().next()) {
     if (event->error != 0 && !connected_) {
-      throw connect_failure(event->error);
+      throw connect_failure(event->error, provider_);
     }
     if (event->type == FI_CONNECTED) {
       connected_ = true;

@@ -37,6 +37,7 @@ class FabricPipe final : public stream::Pipe {
   Endpoint endpoint_;
   Messages messages_;
   std::unique_ptr<OneSided> one_sided_;
+  std::string provider_;
   unsigned outcome_ = 0;
   bool connected_ = false;
   bool closing_ = false;  // the timer is then the connection's

@@ -2,6 +2,7 @@
 
 #include <rdma/fi_cm.h>
 
+#include "support/fd.hpp"
 #include "transports/fabric/fabric_pipe.hpp"
 #include "transports/stream/connection.hpp"
 
@@ -25,17 +26,35 @@ Listener::Listener(zap_link_t link, const SocketAddress& address)
 
 unsigned Listener::progress(int /*fd*/, unsigned /*events*/) {
   constexpr int kPeersPerTurn = 64;
-  for (int count = 0; count < kPeersPerTurn; ++count) {
+  constexpr unsigned kMostIdleWakes = 64;
+  watch(link(), events_->fd(), ZAP_TP_READABLE);
+  bool armed = false;
+  for (int count = 0; count < kPeersPerTurn && !armed; ++count) {
     const auto event = events_->next();
-    if (!event && events_->arm()) {
-      return 0;
-    }
+    armed = !event && events_->arm();
     if (event && event->request) {
+      idle_wakes_ = 0;
       take_peer(*event->request);
     }
   }
-  zap_tp_timer(link(), 0);
+  if (++idle_wakes_ > kMostIdleWakes) {
+    rest();
+  } else if (!armed) {
+    zap_tp_timer(link(), 0);
+  }
   return 0;
+}
+
+// A provider that is out of descriptors, or that never clears its signal, wakes it without end.
+void Listener::rest() {
+  constexpr unsigned kRestMs = 50;
+  const bool starved = !Fd(dup(events_->fd()));
+  if (std::exchange(starved_, starved) != starved && starved) {
+    log(ZAP_LOG_WARN, "cannot take a new peer: {}", describe_errno(EMFILE));
+  }
+  idle_wakes_ = 0;
+  watch(link(), events_->fd(), 0);
+  zap_tp_timer(link(), kRestMs);
 }
 
 void Listener::take_peer(fi_info& request) {

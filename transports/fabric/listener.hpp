@@ -16,11 +16,14 @@ class Listener : public LinkHandler {
 
  private:
   void take_peer(fi_info& request);
+  void rest();
 
   Info info_;
   Fabric fabric_;
   std::unique_ptr<EventQueue> events_;
   Fid<fid_pep> endpoint_;
+  unsigned idle_wakes_ = 0;
+  bool starved_ = false;
 };
 
 }  // namespace libzap::fabric

@@ -58,9 +58,10 @@ Info hints_for(const std::string& provider) {
 }
 
 // Null if there is none.
-Info matches(const Info& hints) {
+Info matches(const Info& hints, bool on_every_device = false) {
   fi_info* found = nullptr;
-  if (const int result = fi_getinfo(kApiVersion, nullptr, nullptr, 0, hints.get(), &found);
+  if (const int result = fi_getinfo(kApiVersion, nullptr, on_every_device ? "0" : nullptr,
+                                    on_every_device ? FI_SOURCE : 0, hints.get(), &found);
       result != -FI_ENODATA) {
     check(result, "cannot look for a libfabric provider");
   }
@@ -112,12 +113,22 @@ Info find_provider(zap_link_t link, const SocketAddress& address, bool listening
   const std::string wanted = option(link, "provider", "ZAP_FABRIC_PROVIDER");
   const Info hints = hints_for(wanted);
   hints->addr_format = address.family() == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
-  // The verbs provider tries to bind what it is asked about, and takes a busy port for no device.
-  const SocketAddress asked = listening ? address.with_port(0) : address;
-  void* copy = std::memcpy(or_bad_alloc(std::malloc(address.size())), asked.get(), address.size());
-  (listening ? hints->src_addr : hints->dest_addr) = copy;
-  (listening ? hints->src_addrlen : hints->dest_addrlen) = address.size();
-  Info info = matches(hints);
+  const bool everywhere = listening && address.is_wildcard();
+  if (!everywhere) {
+    // The verbs provider tries to bind what it is asked about, and takes a busy port for no device.
+    const SocketAddress asked = listening ? address.with_port(0) : address;
+    void* copy = std::memcpy(or_bad_alloc(std::malloc(asked.size())), asked.get(), asked.size());
+    (listening ? hints->src_addr : hints->dest_addr) = copy;
+    (listening ? hints->src_addrlen : hints->dest_addrlen) = asked.size();
+  }
+  const Info all = matches(hints, everywhere);
+  const fi_info* first = all.get();
+  // An adapter's provider offers itself for the loopback, and then cannot reach it.
+  while (first != nullptr && address.is_loopback() &&
+         (first->domain_attr->mr_mode & FI_MR_ALLOCATED) != 0) {
+    first = first->next;
+  }
+  Info info(first == nullptr ? nullptr : or_bad_alloc(fi_dupinfo(first)));
   if (!info) {
     throw no_provider(wanted, address);
   }

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <chrono>
 #include <cstring>
 
 #include "support/bytes.hpp"
@@ -26,10 +27,31 @@ struct Message : Immovable {
   alignas(cmsghdr) std::array<unsigned char, CMSG_SPACE(sizeof(int))> control{};
 };
 
+// A directory service can be slow, and peers tend to be of one user, so the last is kept a while.
+std::string name_of(uid_t user) {
+  using Clock = std::chrono::steady_clock;
+  static thread_local struct {
+    uid_t user;
+    Clock::time_point good_until;
+    std::array<char, 257> name;
+  } last;
+  if (last.user != user || Clock::now() > last.good_until) {
+    passwd entry{};
+    passwd* found = nullptr;
+    std::array<char, 16 * kKiB> strings;
+    if (getpwuid_r(user, &entry, strings.data(), strings.size(), &found) != 0 || found == nullptr ||
+        std::strlen(found->pw_name) >= last.name.size()) {
+      return std::to_string(user);
+    }
+    last = {user, Clock::now() + std::chrono::seconds(10), {}};
+    std::string_view(found->pw_name).copy(last.name.data(), last.name.size());
+  }
+  return printable(last.name.data());
+}
+
 }  // namespace
 
-// A child process may hold a copy of the descriptor, so closing it is not enough.
-Channel::~Channel() { shutdown(socket_.get(), SHUT_RDWR); }
+void Channel::end() const { shutdown(socket_.get(), SHUT_RDWR); }
 
 bool Channel::send(const Packet& packet, const Fd& memory) const {
   Packet copy = packet;
@@ -80,11 +102,7 @@ std::string Channel::peer_identity() const {
   if (getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
     throw system_failure("cannot learn the peer's user");
   }
-  passwd entry{};
-  passwd* found = nullptr;
-  std::array<char, 16 * kKiB> strings;
-  getpwuid_r(peer.uid, &entry, strings.data(), strings.size(), &found);
-  return "user:" + (found != nullptr ? printable(found->pw_name) : std::to_string(peer.uid));
+  return "user:" + name_of(peer.uid);
 }
 
 }  // namespace libzap::shm

@@ -30,7 +30,9 @@ class Channel : Immovable {
   };
 
   explicit Channel(Fd socket) : socket_(std::move(socket)) {}
-  ~Channel();
+
+  // For both sides, though a child process may hold a copy of the descriptor.
+  void end() const;
 
   [[nodiscard]] const Fd& socket() const { return socket_; }
 

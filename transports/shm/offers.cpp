@@ -28,6 +28,7 @@ void Offers::await_copy(std::uint32_t key) {
     if (Clock::now() > deadline) {
       gave_up_ = true;
       waits_ = false;
+      channel_->end();
     }
     std::this_thread::sleep_for(std::chrono::microseconds(20));
   }
@@ -39,9 +40,8 @@ void Offers::check_peer() const {
   }
 }
 
-std::uint32_t Offers::offer(zap_map_t map, std::uint32_t key, const Channel& channel) {
-  const Fd memory(zap_tp_open_memory(map));
-  if (!memory) {
+std::uint32_t Offers::offer(zap_map_t map, std::uint32_t key) {
+  if (!Fd(zap_tp_open_memory(map))) {
     return 0;
   }
   auto found = std::ranges::find(slots_, map, &Offer::map);
@@ -62,14 +62,31 @@ std::uint32_t Offers::offer(zap_map_t map, std::uint32_t key, const Channel& cha
   }
   offer.map = map;
   segment_->ours().offered[slot] = key;  // the map is pinned, so the hook has not yet run
-  const Packet packet{
-      Packet::Kind::kOffer, slot, key, zap_tp_map_access(map), address_of(zap_map_addr(map)),
-      zap_map_len(map)};
-  if (!channel.send(packet, memory)) {
-    zap_tp_unhook(std::exchange(offer.map, nullptr), &offer);
-    return 0;
+  if (std::ranges::find(unsent_, slot) == unsent_.end()) {
+    unsent_.push_back(slot);
   }
+  send_unsent();
   return slot + 1;
+}
+
+void Offers::send_unsent() {
+  for (; !unsent_.empty(); unsent_.pop_back()) {
+    const Offer& offer = *slots_[unsent_.back()];
+    if (Pin pin; offer.map != nullptr && pin.take(offer.map)) {
+      const Packet packet{Packet::Kind::kOffer,
+                          offer.slot,
+                          offer.key,
+                          zap_tp_map_access(offer.map),
+                          address_of(zap_map_addr(offer.map)),
+                          zap_map_len(offer.map)};
+      if (!channel_->send(packet, Fd(zap_tp_open_memory(offer.map)))) {
+        if (errno == EAGAIN) {
+          return;
+        }
+        log(ZAP_LOG_INFO, "a map is offered only through the rings: {}", describe_errno(errno));
+      }
+    }
+  }
 }
 
 void Offers::retire(std::unique_ptr<Offers> offers) {

@@ -17,10 +17,15 @@ namespace libzap::shm {
 // the map is not named.
 class Offers : Immovable {
  public:
-  explicit Offers(std::shared_ptr<const Segment> segment) : segment_(std::move(segment)) {}
+  Offers(std::shared_ptr<const Segment> segment, std::shared_ptr<const Channel> channel)
+      : segment_(std::move(segment)), channel_(std::move(channel)) {}
 
   // The offer's slot plus one, or 0 if the map has to go through the rings.
-  std::uint32_t offer(zap_map_t map, std::uint32_t key, const Channel& channel);
+  std::uint32_t offer(zap_map_t map, std::uint32_t key);
+
+  // Offers wait while the socket is full, and meanwhile their maps go through the rings.
+  [[nodiscard]] bool has_unsent() const { return !unsent_.empty(); }
+  void send_unsent();
 
   // Throws Failure once a zap_unmap() has had to give up waiting for the peer.
   void check_peer() const;
@@ -50,6 +55,8 @@ class Offers : Immovable {
   void await_copy(std::uint32_t key);
 
   std::shared_ptr<const Segment> segment_;
+  std::shared_ptr<const Channel> channel_;
+  std::vector<std::uint32_t> unsent_;  // slots
   std::atomic<bool> waits_ = true;
   std::atomic<bool> gave_up_ = false;
   Clock::time_point retired_at_;

@@ -2,22 +2,27 @@
 
 namespace libzap::shm {
 
-RingPipe::Shared::Shared(zap_link_t link, const Fd& memory, bool active)
+RingPipe::Shared::Shared(zap_link_t link, const Fd& memory, bool active,
+                         std::shared_ptr<const Channel> channel)
     : segment(std::make_shared<Segment>(memory, active)),
       rings(segment->ours(), segment->theirs()),
       views(link, *segment),
-      offers(std::make_unique<Offers>(segment)) {}
+      offers(std::make_unique<Offers>(segment, std::move(channel))) {}
 
-RingPipe::RingPipe(zap_link_t link, Fd accepted) : link_(link), channel_(std::move(accepted)) {
-  identify(link_, channel_.peer_identity());
-  watch(link_, channel_.socket().get(), ZAP_TP_READABLE);
+RingPipe::RingPipe(zap_link_t link, Fd accepted)
+    : link_(link), channel_(std::make_shared<Channel>(std::move(accepted))) {
+  identify(link_, channel_->peer_identity());
+  watch(link_, channel_->socket().get(), ZAP_TP_READABLE);
 }
 
 // It connects from the link's thread, so that a refusal is an event, as on any other transport.
 RingPipe::RingPipe(zap_link_t link, const SocketName& server)
-    : link_(link), channel_(open_socket()), server_(std::make_unique<SocketName>(server)) {}
+    : link_(link),
+      channel_(std::make_shared<Channel>(open_socket())),
+      server_(std::make_unique<SocketName>(server)) {}
 
 RingPipe::~RingPipe() {
+  channel_->end();
   if (shared_) {
     attempt([&] { Offers::retire(std::move(shared_->offers)); }, zap_tp_error);
   }
@@ -25,7 +30,7 @@ RingPipe::~RingPipe() {
 
 void RingPipe::dial() {
   constexpr unsigned kRetryMs = 5;
-  if (connect(channel_.socket().get(), server_->get(), server_->size()) != 0) {
+  if (connect(channel_->socket().get(), server_->get(), server_->size()) != 0) {
     if (errno == EAGAIN) {  // its backlog is full, and no event tells when it has room
       zap_tp_timer(link_, kRetryMs);
       return;
@@ -38,12 +43,12 @@ void RingPipe::dial() {
                               : system_failure("", errno == ENOENT ? ECONNREFUSED : errno);
   }
   server_.reset();
-  identify(link_, channel_.peer_identity());
-  watch(link_, channel_.socket().get(), ZAP_TP_READABLE);
+  identify(link_, channel_->peer_identity());
+  watch(link_, channel_->socket().get(), ZAP_TP_READABLE);
   const Fd memory = create_sealed_memory("zap-rings", Segment::kSize);
-  shared_ = std::make_unique<Shared>(link_, memory, true);
+  shared_ = std::make_unique<Shared>(link_, memory, true, channel_);
   // If the server has already hung up, the next read says so.
-  if (!channel_.send({.kind = Packet::Kind::kHello}, memory) && errno != EPIPE &&
+  if (!channel_->send({.kind = Packet::Kind::kHello}, memory) && errno != EPIPE &&
       errno != ECONNRESET) {
     throw system_failure("cannot pass the rings to the peer");
   }
@@ -51,15 +56,15 @@ void RingPipe::dial() {
 
 void RingPipe::take_packets() {
   constexpr std::size_t kPacketsPerTurn = kOfferSlots;
-  for (std::size_t count = 0; count < kPacketsPerTurn && !channel_.hung_up(); ++count) {
-    const auto arrival = channel_.receive();
+  for (std::size_t count = 0; count < kPacketsPerTurn && !channel_->hung_up(); ++count) {
+    const auto arrival = channel_->receive();
     if (!arrival) {
       break;
     }
     take_packet(*arrival);
   }
-  if (channel_.hung_up()) {
-    watch(link_, channel_.socket().get(), 0);
+  if (channel_->hung_up()) {
+    watch(link_, channel_->socket().get(), 0);
     if (shared_) {
       shared_->offers->stop_waiting();
       shared_->rings.look();  // all that it wrote is read before its end counts
@@ -73,7 +78,7 @@ void RingPipe::take_packet(const Channel::Arrival& arrival) {
     if (!arrival.memory) {
       throw system_failure("the peer's rings did not arrive", EMFILE);
     }
-    shared_ = std::make_unique<Shared>(link_, arrival.memory, false);
+    shared_ = std::make_unique<Shared>(link_, arrival.memory, false, channel_);
   } else if (arrival.packet.kind == kOffer && shared_) {
     shared_->views.add(arrival.packet, arrival.memory);
   } else if (arrival.packet.kind != kDoorbell || !shared_) {
@@ -89,18 +94,32 @@ unsigned RingPipe::ready(int fd, unsigned events) {
   if (fd >= 0 || (events & ~unsigned{ZAP_TP_READABLE}) != 0) {
     take_packets();
   }
-  if (shared_ && events != 0 && !channel_.hung_up()) {
+  if (shared_ && events != 0) {
     shared_->offers->check_peer();
+  }
+  if (shared_ && events != 0 && !channel_->hung_up()) {
     shared_->rings.look();
+    if ((events & ZAP_TP_WRITABLE) != 0) {
+      shared_->offers->send_unsent();
+    }
   }
   const bool writable =
-      wants_room_ && (channel_.hung_up() || (shared_ && shared_->rings.has_room()));
+      wants_room_ && (channel_->hung_up() || (shared_ && shared_->rings.has_room()));
   return (buffered() ? unsigned{ZAP_TP_READABLE} : 0U) |
          (writable ? unsigned{ZAP_TP_WRITABLE} : 0U);
 }
 
+void RingPipe::want(bool /*read*/, bool write) {
+  wants_room_ = write;
+  const bool unsent = shared_ && shared_->offers->has_unsent();
+  if (std::exchange(watches_room_, unsent) != unsent && !channel_->hung_up()) {
+    watch(link_, channel_->socket().get(),
+          ZAP_TP_READABLE | (unsent ? unsigned{ZAP_TP_WRITABLE} : 0U));
+  }
+}
+
 bool RingPipe::buffered() const {
-  return channel_.hung_up() || (shared_ && shared_->rings.has_input());
+  return channel_->hung_up() || (shared_ && shared_->rings.has_input());
 }
 
 void RingPipe::arm() {
@@ -111,7 +130,7 @@ void RingPipe::arm() {
 
 // If the socket is full, the peer has packets to wake it already.
 void RingPipe::wake_peer(std::uint32_t reason) {
-  if (shared_->rings.must_wake_peer(reason) && !channel_.send({}) && errno != EAGAIN &&
+  if (shared_->rings.must_wake_peer(reason) && !channel_->send({}) && errno != EAGAIN &&
       errno != EPIPE && errno != ECONNRESET) {
     throw system_failure("cannot wake the peer");
   }
@@ -122,14 +141,14 @@ std::optional<std::size_t> RingPipe::read(std::span<iovec> parts) {
   if (count > 0) {
     wake_peer(kWakeForRoom);
   }
-  return count == 0 && channel_.hung_up() ? std::nullopt : std::optional(count);
+  return count == 0 && channel_->hung_up() ? std::nullopt : std::optional(count);
 }
 
 std::size_t RingPipe::write(std::span<iovec> parts) {
   if (server_) {
     dial();
   }
-  if (channel_.hung_up()) {
+  if (channel_->hung_up()) {
     throw system_failure("", EPIPE);
   }
   const std::size_t count = shared_ ? shared_->rings.write(parts) : 0;
@@ -141,11 +160,11 @@ std::size_t RingPipe::write(std::span<iovec> parts) {
 
 std::uint32_t RingPipe::offer(zap_map_t map, std::uint32_t key) {
   shared_->offers->check_peer();
-  return shared_->offers->offer(map, key, channel_);
+  return shared_->offers->offer(map, key);
 }
 
 bool RingPipe::reaches(const zap_op& op) {
-  return !channel_.hung_up() && shared_->views.reaches(op);
+  return !channel_->hung_up() && shared_->views.reaches(op);
 }
 
 }  // namespace libzap::shm

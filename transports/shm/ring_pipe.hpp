@@ -20,7 +20,7 @@ class RingPipe final : public stream::Pipe, stream::Bypass {
 
   std::optional<std::size_t> read(std::span<iovec> parts) override;
   std::size_t write(std::span<iovec> parts) override;
-  void want(bool /*read*/, bool write) override { wants_room_ = write; }
+  void want(bool /*read*/, bool write) override;
   std::size_t finish_output() override { return 0; }  // the peer's mapping outlives this process
   unsigned ready(int fd, unsigned events) override;
   [[nodiscard]] bool buffered() const override;
@@ -30,7 +30,7 @@ class RingPipe final : public stream::Pipe, stream::Bypass {
  private:
   // What there is once the segment is mapped.
   struct Shared {
-    Shared(zap_link_t link, const Fd& memory, bool active);
+    Shared(zap_link_t link, const Fd& memory, bool active, std::shared_ptr<const Channel> channel);
 
     std::shared_ptr<const Segment> segment;
     Rings rings;
@@ -49,9 +49,10 @@ class RingPipe final : public stream::Pipe, stream::Bypass {
   void wake_peer(std::uint32_t reason);
 
   zap_link_t link_;
-  Channel channel_;
+  const std::shared_ptr<Channel> channel_;
   std::unique_ptr<SocketName> server_;  // until it is connected
   std::unique_ptr<Shared> shared_;
+  bool watches_room_ = false;  // in the socket
   bool wants_room_ = false;
 };
 

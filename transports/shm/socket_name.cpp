@@ -15,7 +15,7 @@ bool is_this_host(const SocketAddress& address) {
     return true;
   }
   const Fd probe(socket(address.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  return bind(probe.get(), address.with_port(0).get(), address.size()) == 0;
+  return probe && bind(probe.get(), address.with_port(0).get(), address.size()) == 0;
 }
 
 // A live server refuses this probe for its type, and so never hears of it.

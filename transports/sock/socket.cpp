@@ -49,7 +49,7 @@ Fd listen_on(zap_link_t link, const SocketAddress& address) {
     set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   }
   if (bind(socket.get(), address.get(), address.size()) != 0 ||
-      listen(socket.get(), SOMAXCONN) != 0) {
+      ::listen(socket.get(), SOMAXCONN) != 0) {
     throw system_failure("");
   }
   record_names(link, socket, {});

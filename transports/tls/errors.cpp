@@ -50,7 +50,7 @@ Failure refusal_by_peer(int alert) {
     case SSL_AD_CERTIFICATE_EXPIRED:
       return refusal("it has expired; renew it");
     case SSL_AD_UNKNOWN_CA:
-      return refusal("it comes from an unknown CA; use one from the CA in the peer's ca=");
+      return refusal("it comes from an unknown CA; give the peer that CA as ca=");
     case SSL_AD_BAD_CERTIFICATE:
     case SSL_AD_CERTIFICATE_REVOKED:
     case SSL_AD_CERTIFICATE_UNKNOWN:

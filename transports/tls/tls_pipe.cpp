@@ -148,7 +148,10 @@ std::size_t TlsPipe::write(std::span<iovec> parts) {
     io_.allow_reading(false);
     shake_hands();
   }
-  if (!established_ || read_failure_ || !io_.flush()) {
+  if (read_failure_) {
+    throw system_failure("", EPIPE);  // the output is dropped, and then a read has the cause
+  }
+  if (!established_ || !io_.flush()) {
     return 0;
   }
   ERR_clear_error();
@@ -169,6 +172,9 @@ std::size_t TlsPipe::write(std::span<iovec> parts) {
 }
 
 void TlsPipe::want(bool read, bool write) {
+  if (read_failure_ && !read) {  // no read will come to it
+    std::rethrow_exception(read_failure_);
+  }
   if (!write) {
     io_.release_memory();
   }

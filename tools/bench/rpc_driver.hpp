@@ -1,0 +1,52 @@
+#pragma once
+
+#include <zap/rpc.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <vector>
+
+#include "support/owned.hpp"
+#include "tools/bench/run.hpp"
+
+namespace libzap::bench {
+
+// Calls to the server's echo.
+class RpcDriver : public Driver {
+ public:
+  RpcDriver(Run& run, std::span<const cli::Address> addresses);
+
+  void start(std::uint64_t count) override;
+  bool wait(Clock::time_point deadline) override;
+  [[nodiscard]] const cli::Address& server() const override { return *server_; }
+  [[nodiscard]] std::uint64_t completed() const override {
+    return std::min(tickets_.load(), count_);
+  }
+
+ private:
+  // Each has one call under way, so only one thread is at it at a time.
+  struct Lane : Slot {
+    RpcDriver* driver = nullptr;
+    Clock::time_point since;
+  };
+
+  static void on_end(zap_rpc_call_t call, const zap_rpc_result* result, void* lane);
+  void go_on(Lane& lane, const zap_rpc_result* result) noexcept;
+  bool check_and_count(Lane& lane, const zap_rpc_result* result);
+
+  Run& run_;
+  const cli::Address* server_ = nullptr;
+  zap_rpc_t rpc_ = nullptr;
+  std::vector<Lane> lanes_;
+  std::atomic<std::uint64_t> tickets_ = 0;
+  std::uint64_t count_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::size_t active_lanes_;
+  std::exception_ptr failure_;
+
+  Owned<zap_rpc, zap_rpc_free> owner_;  // last, as its callbacks use the rest
+};
+
+}  // namespace libzap::bench

@@ -1,0 +1,69 @@
+#include "tools/bench/run.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "cli/program.hpp"
+
+namespace libzap::bench {
+namespace {
+
+constexpr std::size_t kShiftStep = 64;
+// For a write, a check takes a read, which is not counted.
+constexpr std::uint64_t kRoundsPerFullCheck = 61;
+// Of any other read or echo, this much is checked at each end. To compare all of a large one takes
+// as long as to copy it.
+constexpr std::size_t kCheckedAtEnds = 4 * kKiB;
+
+std::size_t shift_in(std::uint64_t round) { return round * kShiftStep % Work::kShiftRange; }
+
+}  // namespace
+
+Run::Run(const Work& each, bool thorough)
+    : work(each), checks_all(thorough), pattern(work.pattern_size(), ZAP_ACCESS_NONE) {
+  fill_with_pattern(pattern.bytes());
+}
+
+double Run::memcpy_bytes_per_second(Clock::duration length) const {
+  const cli::Memory landing(work.slots_size(), ZAP_ACCESS_NONE);
+  const auto copy_round = [&](std::uint64_t round) {
+    for (std::size_t offset = 0; offset < work.slots_size(); offset += work.size) {
+      copy_to(&landing.bytes()[offset],
+              pattern.bytes().subspan(offset + shift_in(round), work.size));
+    }
+  };
+  copy_round(0);  // for the page faults
+  const std::uint64_t rounds_per_look = 1 + kMiB / std::max<std::size_t>(work.slots_size(), 1);
+  const auto start = Clock::now();
+  std::uint64_t rounds = 0;
+  while (rounds % rounds_per_look != 0 || Clock::now() - start < length) {
+    copy_round(++rounds);
+  }
+  return static_cast<double>(rounds * work.slots_size()) /
+         std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+MutableBytes Run::expected(const Slot& slot) const {
+  return pattern.bytes().subspan(slot.offset + shift_in(slot.round), work.size);
+}
+
+bool Run::checks_in_full(const Slot& slot, bool last) const {
+  return checks_all || last || slot.round % kRoundsPerFullCheck == 1;
+}
+
+void Run::verify(const Slot& slot, Bytes arrived, bool in_full, const cli::Address& server) const {
+  const Bytes due = expected(slot);
+  const auto same = [&](std::size_t offset, std::size_t length) {
+    return std::memcmp(arrived.data() + offset, due.data() + offset, length) == 0;
+  };
+  const std::size_t size = due.size();
+  const bool whole = in_full || size <= 2 * kCheckedAtEnds;
+  if (arrived.size() != size ||
+      !(whole ? same(0, size)
+              : same(0, kCheckedAtEnds) && same(size - kCheckedAtEnds, kCheckedAtEnds))) {
+    throw cli::Fatal(cli::Exit::kFailed, "wrong data from {}, at offset {} of an operation",
+                     server.text, std::ranges::mismatch(arrived, due).in1 - arrived.begin());
+  }
+}
+
+}  // namespace libzap::bench

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+
+#include "cli/handles.hpp"
+#include "tools/bench/latencies.hpp"
+#include "tools/bench/work.hpp"
+
+namespace libzap::bench {
+
+using Clock = std::chrono::steady_clock;
+
+// One of the places in a connection's window.
+struct Slot {
+  std::size_t offset = 0;  // of its part of the memory, on both sides
+  std::uint64_t round = 0;
+};
+
+// What the connections of one run share.
+struct Run {
+  Run(const Work& each, bool thorough);
+
+  // What the slot moves in its current round.
+  [[nodiscard]] MutableBytes expected(const Slot& slot) const;
+
+  // A slot's first operation, its last, and a sample of the rest are checked in full.
+  [[nodiscard]] bool checks_in_full(const Slot& slot, bool last) const;
+
+  // Throws Fatal, naming the server, unless that has arrived.
+  void verify(const Slot& slot, Bytes arrived, bool in_full, const cli::Address& server) const;
+
+  // The same copies as one connection's reads, within this process, for about `length`.
+  [[nodiscard]] double memcpy_bytes_per_second(Clock::duration length) const;
+
+  const Work work;
+  const bool checks_all;
+  const cli::Memory pattern;
+  Latencies latencies;
+  std::atomic<bool> stopping = false;
+};
+
+// Keeps one connection's window full from its callbacks, and checks what moves.
+class Driver : Immovable {
+ public:
+  virtual ~Driver() = default;
+
+  // It stops after `count` operations, or when the run does.
+  virtual void start(std::uint64_t count) = 0;
+
+  // False at the deadline. It throws what went wrong.
+  virtual bool wait(Clock::time_point deadline) = 0;
+
+  [[nodiscard]] virtual const cli::Address& server() const = 0;
+
+  // Once the wait is over.
+  [[nodiscard]] virtual std::uint64_t completed() const = 0;
+};
+
+}  // namespace libzap::bench
