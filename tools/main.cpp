@@ -57,7 +57,11 @@ void add_bench(CLI::App& app, Common& common) {
        }) {
     option->excludes(listen);
   }
-  command.callback([&common, options, listen] {
+  command.callback([&common, options, listen, &command] {
+    if (options->op == "fetch-add" && command.count("--size") > 0 &&
+        options->work.size != sizeof(std::uint64_t)) {
+      throw cli::Fatal(cli::Exit::kUsage, "a fetch-add has 8 bytes; leave out --size");
+    }
     if (!std::isgreater(options->seconds, 0) || options->seconds > kMostSeconds) {
       throw cli::Fatal(cli::Exit::kUsage, "--seconds must be above 0, and at most {}",
                        kMostSeconds);

@@ -63,6 +63,7 @@ class Endpoint : public zap_ep, Immovable {
   [[nodiscard]] Group* group() const { return group_.get(); }
   [[nodiscard]] IoThread* thread() const { return thread_; }
   [[nodiscard]] std::uint64_t outstanding() const { return outstanding_; }
+  [[nodiscard]] std::uint64_t queued_bytes() const { return queued_bytes_; }
   [[nodiscard]] Names names() const;
   void set_names(const SocketAddress& local, const SocketAddress& remote);
   [[nodiscard]] std::string text_of(const SocketAddress& address) const;
@@ -91,6 +92,7 @@ class Endpoint : public zap_ep, Immovable {
   // An overlay is set before a listen, connect or accept, and a connection's is dropped after the
   // terminal event. What it sends has no completion, and it reads a whole local map's worth.
   void set_overlay(std::shared_ptr<Overlay> overlay);
+  [[nodiscard]] Overlay* overlay() const { return overlay_.get(); }  // for its callbacks
   void overlay_send(Bytes head, Bytes body, Map* shared);
   void overlay_read(Map& local, const Map& remote, void* overlay_context);
   void request_run() { schedule(Lock(mutex_)); }

@@ -80,8 +80,9 @@ void Endpoint::apply_requests(bool running) {
     link_->end(phase_ == Phase::kHandshake ? ZAP_ERR_CONNECT : ZAP_ERR_OK, "this side closed it");
   } else if (closing == Closing::kOverflow) {
     link_->end_with(ZAP_ERR_FLUSH, [&] {
-      return fmt::format("more than {} was queued for the peer; slow down, or raise ZAP_QUEUE_MAX",
-                         format_size(settings_.queue_max));
+      return fmt::format("more than {} was queued for the peer; slow down, or raise {}",
+                         format_size(settings_.queue_max),
+                         group_ ? "the group's queue_bytes" : "ZAP_QUEUE_MAX");
     });
   }
   link_->transmit(std::move(ops));

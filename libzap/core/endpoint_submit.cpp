@@ -39,7 +39,8 @@ void Endpoint::check_connected() const {
 
 void Endpoint::check_message(Bytes message, zap_err_t too_long) const {
   if (overlaid_) {
-    throw Failure(ZAP_ERR_ENDPOINT, "the endpoint's messages and shares are those of its RPC");
+    throw Failure(ZAP_ERR_ENDPOINT,
+                  "the endpoint's messages are those of its calls; share with zap_rpc_share()");
   }
   if (message.size() > plugin().max_message) {
     throw Failure(too_long, "a message of {} bytes is over the limit of {}, which is {} bytes",
@@ -132,6 +133,9 @@ void Endpoint::atomic(const Map& remote, const void* word, const zap_atomic& ter
 }
 
 void Endpoint::overlay_send(Bytes head, Bytes body, Map* shared) {
+  if (shared != nullptr) {
+    check_local(*shared);
+  }
   ItemPtr op = new_op(shared == nullptr ? ZAP_OP_SEND : ZAP_OP_SHARE, ZAP_EVENT_LAST, nullptr);
   op->copy_in(head, body);
   op->queued_bytes = op->footprint();

@@ -73,11 +73,15 @@ void IoThread::update(Watch& watch, unsigned old_events) {
   event.events |= (watch.events & ZAP_TP_READABLE) != 0 ? EPOLLIN : 0U;
   event.events |= (watch.events & ZAP_TP_WRITABLE) != 0 ? EPOLLOUT : 0U;
   if (watch.events == 0) {
-    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, watch.fd, nullptr);
+    forget(watch);
   } else if (epoll_ctl(epoll_.get(), old_events == 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, watch.fd,
                        &event) != 0) {
     throw system_failure("cannot watch a descriptor");
   }
+}
+
+void IoThread::forget(const Watch& watch) {
+  epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, watch.fd, nullptr);
 }
 
 void IoThread::set_alarm(Seat& seat, Time when) {

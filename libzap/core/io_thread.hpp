@@ -112,6 +112,7 @@ class IoThread : Immovable {
   ThreadStats& stats() { return stats_; }
   void enqueue(Seat& seat);  // takes over one hold on the endpoint
   void update(Watch& watch, unsigned old_events);
+  void forget(const Watch& watch);
 
   // From this thread.
   [[nodiscard]] Time now() const { return now_; }

@@ -34,8 +34,7 @@ void Link::detach() {
   IoThread* thread = std::exchange(thread_, nullptr);
   for (const Watch& watch : watches_) {
     if (thread != nullptr && watch.events != 0) {
-      Watch none{watch.endpoint, watch.fd, 0};
-      thread->update(none, watch.events);
+      thread->forget(watch);
     }
   }
 }

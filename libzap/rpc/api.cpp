@@ -35,6 +35,14 @@ zap_err_t zap_rpc_wait_connected(zap_rpc_t rpc, int timeout_ms) {
 
 zap_ep_t zap_rpc_ep(zap_rpc_t rpc) { return &static_cast<Connection*>(rpc)->endpoint(); }
 
+zap_rpc_t zap_rpc_of_ep(zap_ep_t ep) {
+  return dynamic_cast<Connection*>(endpoint_of(ep).overlay());
+}
+
+zap_err_t zap_rpc_share(zap_rpc_t rpc, zap_map_t map, const void* message, size_t len) {
+  return guarded([&] { connection_of(rpc).share(checked(map), checked(message, len)); });
+}
+
 void zap_rpc_free(zap_rpc_t rpc) {
   if (rpc != nullptr) {
     guarded([&] { connection_of(rpc).free(); });
@@ -66,6 +74,9 @@ bool zap_rpc_is_request(zap_event_t request) {
 
 zap_err_t zap_rpc_accept(zap_rpc_t* out, zap_event_t request, const zap_rpc_options* options) {
   return guarded([&] {
+    if (out != nullptr) {
+      *out = nullptr;
+    }
     const Terms terms(options);
     const auto connection = Connection::prepare(*required(request, "the request"), terms, nullptr);
     connection->accept(terms.context);
@@ -77,12 +88,10 @@ zap_err_t zap_rpc_accept(zap_rpc_t* out, zap_event_t request, const zap_rpc_opti
 
 zap_err_t zap_rpc_call(zap_rpc_call_t* out, zap_rpc_t rpc, uint32_t method, const void* data,
                        size_t len, unsigned timeout_ms) {
-  constexpr unsigned kUsualTimeoutMs = 10'000;
   return guarded([&] {
     *required(out, "the place for the call") = nullptr;
-    *out = &connection_of(rpc).call(
-        method, checked(data, len),
-        std::chrono::milliseconds(timeout_ms == 0 ? kUsualTimeoutMs : timeout_ms));
+    *out =
+        &connection_of(rpc).call(method, checked(data, len), std::chrono::milliseconds(timeout_ms));
   });
 }
 
@@ -98,10 +107,12 @@ zap_err_t zap_rpc_wait(zap_rpc_call_t call, int timeout_ms, const zap_rpc_result
 }
 
 bool zap_rpc_then(zap_rpc_call_t call, zap_rpc_done_fn_t done, void* context) {
-  return Caller::then(*static_cast<Call*>(call), done, context);
+  return call != nullptr && Caller::then(*static_cast<Call*>(call), done, context);
 }
 
-bool zap_rpc_cancel(zap_rpc_call_t call) { return Caller::cancel(*static_cast<Call*>(call)); }
+bool zap_rpc_cancel(zap_rpc_call_t call) {
+  return call != nullptr && Caller::cancel(*static_cast<Call*>(call));
+}
 
 void zap_rpc_call_free(zap_rpc_call_t call) {
   if (call != nullptr) {

@@ -16,6 +16,20 @@ void keep_copy(Call& call, Bytes bytes) {
 
 }  // namespace
 
+// One call is always let through, however long it is.
+void Caller::check_room(Bytes payload, bool large) const {
+  if (in_flight_ == window_) {
+    throw Failure(ZAP_ERR_BUSY, "the window of {} calls is full; wait for one to end", window_);
+  }
+  // Half the cap is left for this side's answers, as the connection ends if it is passed.
+  const std::uint64_t most = endpoint().settings().queue_max / (large ? 1 : 2);
+  const std::uint64_t held = large ? parcel_bytes_ : endpoint().queued_bytes() + waiting_bytes_;
+  if (held > 0 && held + payload.size() > most && (large || in_flight_ > 0)) {
+    throw Failure(ZAP_ERR_BUSY, "the window is full: over {} would be waiting for the peer",
+                  format_size(most));
+  }
+}
+
 Call& Caller::start(std::shared_ptr<Caller> self, std::uint32_t method, Bytes payload,
                     std::chrono::milliseconds timeout) {
   endpoint().check_own_process();
@@ -25,14 +39,7 @@ Call& Caller::start(std::shared_ptr<Caller> self, std::uint32_t method, Bytes pa
   if (channel_.failed()) {
     throw Failure(ZAP_ERR_NOT_CONNECTED, "{}", channel_.cause());
   }
-  if (in_flight_ == window_) {
-    throw Failure(ZAP_ERR_BUSY, "the window of {} calls is full; wait for one to end", window_);
-  }
-  if (const auto most = endpoint().settings().queue_max;
-      parcel && parcel_bytes_ > 0 && parcel_bytes_ + payload.size() > most) {
-    throw Failure(ZAP_ERR_BUSY, "the window is full: over {} of requests would be unanswered",
-                  format_size(most));
-  }
+  check_room(payload, parcel != nullptr);
   std::unique_ptr<Call> fresh = pool_.take();
   const bool goes_now = waiting_.empty() && has_free_slot();
   fresh->result = {};
@@ -49,6 +56,8 @@ Call& Caller::start(std::shared_ptr<Caller> self, std::uint32_t method, Bytes pa
   call.ended.store(false, std::memory_order_relaxed);
   call.doomed = false;
   call.done = nullptr;
+  call.stream = nullptr;
+  call.hand_to_stream = nullptr;
   call.method = method;
   call.timeout = timeout;
   call.deadline = deadline;
@@ -56,7 +65,7 @@ Call& Caller::start(std::shared_ptr<Caller> self, std::uint32_t method, Bytes pa
   call.large = std::move(parcel);
   ++in_flight_;
   watch(deadline);
-  goes_now ? send(call, payload) : waiting_.push(&call);
+  goes_now ? send(call, payload) : hold_back(call);
   return call;
 }
 
@@ -66,6 +75,13 @@ void Caller::watch(Time deadline) {
     overlay_.alarm = deadline;
     endpoint().request_run();
   }
+}
+
+void Caller::hold_back(Call& call) {
+  constexpr std::size_t kOverhead = 256;  // what the core counts for a message, beyond its bytes
+  call.charge = call.result.len + kOverhead;
+  waiting_bytes_ += call.charge;
+  waiting_.push(&call);
 }
 
 void Caller::make_free_slot() {
@@ -92,16 +108,17 @@ void Caller::send(Call& call, Bytes payload) noexcept {
             slot = {.serial = slot.serial, .parcel = nullptr};
             free_.push_back(index);
             doom(call, ZAP_RPC_FAILED, ZAP_RPC_NO_RESOURCES, cause);
-            waiting_.push(&call);
+            hold_back(call);
             return status;
           });
 }
 
 void Caller::send_waiting() noexcept {
-  // One that is doomed holds up the rest, but only until the alarm that is already due.
-  while (!waiting_.empty() && has_free_slot() && !waiting_.front()->doomed &&
+  // One that is doomed or overdue holds up the rest, but only until the alarm that is already due.
+  while (!waiting_.empty() && has_free_slot() && waiting_.front()->deadline > Clock::now() &&
          attempt([&] { make_free_slot(); }, set_error) == ZAP_ERR_OK) {
     Call& call = *waiting_.pop();
+    waiting_bytes_ -= call.charge;
     send(call, bytes_at(call.result.data, call.result.len));
   }
 }
@@ -121,6 +138,9 @@ void Caller::on_answer(const Head& head, Bytes payload, RemoteParcel remote) {
   Slot& slot = slots_[head.slot];
   parcel_bytes_ -= size_of(slot.parcel);
   slot.parcel.reset();
+  if (slot.call != nullptr) {
+    expire_if_due(*slot.call, Clock::now(), true);
+  }
   if (Call* call = slot.call; call != nullptr && !call->doomed) {
     if (head.kind == Kind::kFailure) {
       settle(*call, ZAP_RPC_FAILED, static_cast<std::int32_t>(head.word),
@@ -153,7 +173,11 @@ void Caller::on_fetched() {
   auto lock = channel_.lock();
   const std::uint16_t index = fetching_.front();
   fetching_.erase(fetching_.begin());
-  if (Call* call = slots_[index].call; call != nullptr && !call->doomed) {
+  Call* call = slots_[index].call;
+  if (call != nullptr) {
+    expire_if_due(*call, Clock::now(), true);
+  }
+  if (call != nullptr && !call->doomed) {
     call->large = std::move(slots_[index].parcel);
     call->result.data = call->large->bytes().data();
     call->result.len = call->large->bytes().size();
@@ -187,6 +211,24 @@ void Caller::settle(Call& call, zap_rpc_outcome outcome, std::int32_t code,
   }
 }
 
+// An answer that is taken in after the deadline is too late, whenever it arrived.
+void Caller::expire_if_due(Call& call, Time now, bool sent) const noexcept {
+  if (call.doomed || call.deadline > now) {
+    return;
+  }
+  std::string cause;
+  const auto explain = [&] {
+    cause = fmt::format("method {} got no answer within {}", call.method,
+                        format_duration(call.timeout));
+    if (!sent) {
+      cause += peers_window_ == 0 ? "; it was never sent, as there is no connection yet"
+                                  : "; it was never sent, as earlier calls fill the peer's window";
+    }
+  };
+  attempt(explain, set_error);
+  settle(call, ZAP_RPC_TIMED_OUT, 0, cause);
+}
+
 void Caller::doom(Call& call, zap_rpc_outcome outcome, std::int32_t code, std::string_view error) {
   settle(call, outcome, code, error);
   call.deadline = {};
@@ -207,6 +249,9 @@ void Caller::announce(Calls ended, Channel::Lock lock) {
     if (call->done != nullptr) {
       call->done(call, &call->result, call->done_context);
     }
+    if (call->hand_to_stream != nullptr) {
+      call->hand_to_stream(*call);
+    }
     release(*call);
   }
 }
@@ -216,7 +261,7 @@ template <typename IsOver>
 Caller::Calls Caller::end_those(const IsOver& is_over) {
   Calls ended;
   for (std::size_t index = 0; index < slots_.size(); ++index) {
-    if (Slot& slot = slots_[index]; slot.call != nullptr && is_over(*slot.call)) {
+    if (Slot& slot = slots_[index]; slot.call != nullptr && is_over(*slot.call, true)) {
       end(*std::exchange(slot.call, nullptr), ended);
       if (slot.state == Slot::State::kAsked && !channel_.failed()) {
         channel_.send({Kind::kCancel, static_cast<std::uint16_t>(index), slot.serial});
@@ -225,8 +270,9 @@ Caller::Calls Caller::end_those(const IsOver& is_over) {
   }
   Calls all = std::move(waiting_);
   while (Call* call = all.pop()) {
-    if (is_over(*call)) {
+    if (is_over(*call, false)) {
       parcel_bytes_ -= size_of(call->large);
+      waiting_bytes_ -= call->charge;
       call->large.reset();
       end(*call, ended);
     } else {
@@ -239,20 +285,10 @@ Caller::Calls Caller::end_those(const IsOver& is_over) {
 void Caller::on_alarm(Time now) {
   auto lock = channel_.lock();
   Time next = kNever;
-  Calls ended = end_those([&](Call& call) {
-    if (call.deadline > now) {
-      next = std::min(next, call.deadline);
-      return false;
-    }
-    std::string cause;
-    attempt(
-        [&] {
-          cause = fmt::format("method {} got no answer within {}", call.method,
-                              format_duration(call.timeout));
-        },
-        set_error);
-    settle(call, ZAP_RPC_TIMED_OUT, 0, cause);
-    return true;
+  Calls ended = end_those([&](Call& call, bool sent) {
+    expire_if_due(call, now, sent);
+    next = call.doomed ? next : std::min(next, call.deadline);
+    return call.doomed;
   });
   overlay_.alarm = next;
   send_waiting();
@@ -261,7 +297,7 @@ void Caller::on_alarm(Time now) {
 
 void Caller::on_end() {
   auto lock = channel_.lock();
-  Calls ended = end_those([&](Call& call) {
+  Calls ended = end_those([&](Call& call, bool /*sent*/) {
     settle(call, ZAP_RPC_DISCONNECTED, 0, channel_.cause());
     return true;
   });
@@ -274,6 +310,16 @@ bool Caller::then(Call& call, zap_rpc_done_fn_t done, void* context) {
   if (!call.ended) {
     call.done = done;
     call.done_context = context;
+  }
+  return !call.ended;
+}
+
+bool Caller::enlist(Call& call, void (*hand_over)(Call&), void* stream, void* context) {
+  const auto lock = call.caller->channel_.lock();
+  call.stream = stream;
+  call.stream_context = context;
+  if (!call.ended) {
+    call.hand_to_stream = hand_over;
   }
   return !call.ended;
 }

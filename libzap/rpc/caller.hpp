@@ -23,7 +23,8 @@ struct Call : zap_rpc_future, Immovable {
   std::uint32_t method = 0;
   std::chrono::milliseconds timeout{};
   Time deadline;
-  bool doomed = false;  // `result` is settled, and waits for the thread to end the call
+  std::size_t charge = 0;  // its part of the bytes that wait for a slot
+  bool doomed = false;     // `result` is settled, and waits for the thread to end the call
 
   // The request while it waits for a slot, and in the end the reply.
   Buffer small;
@@ -35,6 +36,10 @@ struct Call : zap_rpc_future, Immovable {
   Signal signal;
   zap_rpc_done_fn_t done = nullptr;
   void* done_context = nullptr;
+
+  // A stream's, which is told after the callback.
+  void (*hand_to_stream)(Call& call) = nullptr;
+  void* stream = nullptr;
   void* stream_context = nullptr;
   Call* next_in_stream = nullptr;
 };
@@ -53,6 +58,8 @@ class Caller : Immovable {
   Call& start(std::shared_ptr<Caller> self, std::uint32_t method, Bytes payload,
               std::chrono::milliseconds timeout);
   static bool then(Call& call, zap_rpc_done_fn_t done, void* context);
+  static bool enlist(Call& call, void (*hand_over)(Call&), void* stream,
+                     void* context);  // as then()
   static bool cancel(Call& call);
   static bool wait(Call& call, int timeout_ms);
   static void release(Call& call);
@@ -76,6 +83,9 @@ class Caller : Immovable {
     std::unique_ptr<Parcel> parcel;  // the request, and then the reply
   };
 
+  void check_room(Bytes payload, bool large) const;
+  void expire_if_due(Call& call, Time now, bool sent) const noexcept;
+  void hold_back(Call& call);
   void make_free_slot();
   void send_waiting() noexcept;
   [[nodiscard]] bool has_free_slot() const {
@@ -98,7 +108,8 @@ class Caller : Immovable {
   const std::size_t window_;
   std::size_t peers_window_ = 0;  // until it is connected
   std::size_t in_flight_ = 0;
-  std::size_t parcel_bytes_ = 0;  // of requests
+  std::size_t parcel_bytes_ = 0;   // of requests
+  std::size_t waiting_bytes_ = 0;  // of the smaller ones that have no slot yet
   Pool<Call> pool_;
   Calls waiting_;
   std::vector<Slot> slots_;

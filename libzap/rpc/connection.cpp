@@ -88,13 +88,22 @@ Call& Connection::call(std::uint32_t method, Bytes payload, std::chrono::millise
   return caller_.start({shared_from_this(), &caller_}, method, payload, timeout);
 }
 
-bool Connection::wait(int timeout_ms, const std::function<bool()>& done) {
+void Connection::share(Map& map, Bytes message) {
+  if (message.size() > channel_.longest_inline()) {
+    throw Failure(ZAP_ERR_NO_SPACE, "a share's message here has at most {} bytes",
+                  channel_.longest_inline());
+  }
   endpoint().check_own_process();
-  return signal_.wait(endpoint().group(), PollMode::kSleep, deadline_after(timeout_ms), done);
+  endpoint().overlay_send(encode(Head{Kind::kShare}), message, &map);
+}
+
+bool Connection::wait(Time deadline, const std::function<bool()>& done) {
+  endpoint().check_own_process();
+  return signal_.wait(endpoint().group(), PollMode::kSleep, deadline, done);
 }
 
 void Connection::wait_connected(int timeout_ms) {
-  if (!wait(timeout_ms, [this] { return stage_ != Stage::kConnecting; })) {
+  if (!wait(deadline_after(timeout_ms), [this] { return stage_ != Stage::kConnecting; })) {
     throw Failure(ZAP_ERR_TIMEOUT, "it has not yet connected");
   }
   if (const auto lock = channel_.lock(); channel_.failed()) {
@@ -102,16 +111,18 @@ void Connection::wait_connected(int timeout_ms) {
   }
 }
 
-void Connection::await_end() {
-  if (!IoThread::inside(endpoint().group())) {
-    wait(-1, [this] { return stage_ == Stage::kOver; });
+void Connection::await_end(Time deadline) {
+  const auto is_over = [this] { return stage_ == Stage::kOver; };
+  if (!IoThread::inside(endpoint().group()) && !wait(deadline, is_over)) {
+    endpoint().close(Endpoint::Closing::kAbort);
+    wait(kNever, is_over);
   }
 }
 
 void Connection::free() {
   const auto last = std::move(handle_);
   endpoint().close(Endpoint::Closing::kAbort);
-  await_end();
+  await_end(kNever);
 }
 
 bool Connection::take(zap_event& event, bool own) noexcept {
@@ -156,6 +167,10 @@ void Connection::on_connected(const zap_event& event) {
 
 void Connection::on_message(const zap_event& event) {
   const Head head = decode({event.data, event.data_len});
+  if (head.kind == Kind::kShare) {
+    on_share(event);
+    return;
+  }
   const Bytes payload = Bytes(event.data, event.data_len).subspan(Head::kSize);
   RemoteParcel remote(event.map == nullptr ? nullptr : &map_of(zap_map_get(event.map)));
   if (payload.size() > kLongestInline ||
@@ -178,6 +193,18 @@ void Connection::on_message(const zap_event& event) {
   }
 }
 
+void Connection::on_share(zap_event event) {
+  if (event.map == nullptr) {
+    violation("sent a share without a map");
+  }
+  if (on_event_ != nullptr) {
+    event.data_len -= Head::kSize;
+    event.data = event.data_len == 0 ? nullptr : event.data + Head::kSize;
+    zap_map_get(event.map);  // for the application, as the core keeps its own reference
+    on_event_(event.ep, &event);
+  }
+}
+
 // A flush needs nothing, as the terminal event follows.
 void Connection::on_read(const zap_event& event) {
   reads_failed_ = reads_failed_ || event.status != ZAP_ERR_OK;
@@ -194,7 +221,8 @@ void Connection::on_read(const zap_event& event) {
 void Connection::record_cause(const zap_event& event) {
   std::string cause = zap_last_error();
   if (event.type == ZAP_EVENT_REJECTED && event.data_len > 0) {
-    cause += ": " + printable(std::string(event.data, event.data + event.data_len).c_str());
+    const std::string reason(event.data, event.data + event.data_len);
+    cause += ": " + printable(reason.substr(0, reason.find('\0')));
   }
   const auto lock = channel_.lock();
   channel_.record_end(event.status == ZAP_ERR_OK ? ZAP_ERR_NOT_CONNECTED : event.status,

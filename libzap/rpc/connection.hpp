@@ -41,10 +41,13 @@ class Connection : public zap_rpc, public Overlay, public std::enable_shared_fro
 
   [[nodiscard]] Endpoint& endpoint() const { return channel_.endpoint(); }
   Call& call(std::uint32_t method, Bytes payload, std::chrono::milliseconds timeout);
+  void share(Map& map, Bytes message);
+  void wind_down() { responder_.wind_down(); }
   void wait_connected(int timeout_ms);
 
-  // For its last callback. In one of its group's callbacks it does not wait.
-  void await_end();
+  // For its last callback. In one of its group's callbacks it does not wait. At the deadline
+  // it aborts the connection.
+  void await_end(Time deadline);
 
   bool take(zap_event& event, bool own) noexcept override;
   void on_alarm(Time now) noexcept override { caller_.on_alarm(now); }
@@ -54,10 +57,11 @@ class Connection : public zap_rpc, public Overlay, public std::enable_shared_fro
 
   void on_connected(const zap_event& event);
   void on_message(const zap_event& event);
+  void on_share(zap_event event);
   void on_read(const zap_event& event);
   void record_cause(const zap_event& event);
   void finish(zap_event& event) noexcept;
-  bool wait(int timeout_ms, const std::function<bool()>& done);
+  bool wait(Time deadline, const std::function<bool()>& done);
 
   Channel channel_;
   Caller caller_;

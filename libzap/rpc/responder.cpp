@@ -10,8 +10,8 @@ const zap_rpc_method* Responder::find(std::uint32_t number) const {
 }
 
 // Needs the lock.
-bool Responder::holds_too_much() const {
-  return reply_bytes_ >= channel_.endpoint().settings().queue_max;
+bool Responder::is_paused() const {
+  return winding_down_ || reply_bytes_ >= channel_.endpoint().settings().queue_max;
 }
 
 void Responder::on_call(std::shared_ptr<Responder> self, const Head& head, Bytes payload,
@@ -26,7 +26,7 @@ void Responder::on_call(std::shared_ptr<Responder> self, const Head& head, Bytes
     violation("made a call in the place of one that is still open");
   }
   std::unique_ptr<Request> fresh = pool_.take();
-  const bool goes_now = queue_.empty() && !remote && !holds_too_much();
+  const bool goes_now = queue_.empty() && !remote && !is_paused();
   if (!goes_now) {
     fresh->small.assign(payload.begin(), payload.end());
   }
@@ -60,7 +60,7 @@ void Responder::serve_queue() {
   while (!queue_.empty() && !fetching_) {
     Request& request = *queue_.front();
     auto lock = channel_.lock();
-    if (holds_too_much() || channel_.failed()) {
+    if (is_paused() || channel_.failed()) {
       return;
     }
     const RemoteParcel remote = std::move(request.remote);
@@ -107,9 +107,19 @@ void Responder::on_release(const Head& head) {
   }
   auto reply = std::move(slots_[head.slot].reply);
   reply_bytes_ -= size_of(reply);
+  const bool over = winding_down_ && reply_bytes_ == 0;
   lock.unlock();
   reply.reset();
-  serve_queue();
+  over ? channel_.endpoint().close(Endpoint::Closing::kDrain) : serve_queue();
+}
+
+void Responder::wind_down() {
+  auto lock = channel_.lock();
+  winding_down_ = true;
+  if (reply_bytes_ == 0) {
+    lock.unlock();
+    channel_.endpoint().close(Endpoint::Closing::kDrain);
+  }
 }
 
 void Responder::on_end() {
@@ -138,6 +148,12 @@ void Responder::answer(Request& request, Kind kind, std::int32_t code, Bytes pay
   const Head head{kind, request.head.slot, request.head.serial, static_cast<std::uint32_t>(code)};
   Slot& slot = self.slots_[head.slot];
   if (!self.channel_.failed() && parcel) {
+    // Handlers that had already started can pass the cap, but not without end.
+    constexpr std::uint64_t kMostCaps = 4;
+    if (self.reply_bytes_ / kMostCaps >= self.channel_.endpoint().settings().queue_max) {
+      throw Failure(ZAP_ERR_BUSY, "the caller has left {} MiB of replies unread",
+                    self.reply_bytes_ / kMiB);
+    }
     self.channel_.send(head, *parcel);
     self.reply_bytes_ += size_of(parcel);
     slot.reply = std::move(parcel);

@@ -43,6 +43,10 @@ class Responder : Immovable {
   // From any thread. Each uses up the request, even if it throws.
   static void reply(Request& request, Bytes payload);
   static void fail(Request& request, std::int32_t code, std::string_view error) noexcept;
+
+  // Starts no more handlers, and closes the connection once its large replies have been read.
+  void wind_down();
+
   [[nodiscard]] zap_rpc& connection() const { return connection_; }
 
   // From the endpoint's thread. A peer's fault is thrown. `self` is as in Caller::start().
@@ -63,7 +67,7 @@ class Responder : Immovable {
   static void answer(Request& request, Kind kind, std::int32_t code, Bytes payload,
                      std::unique_ptr<Parcel> parcel);
   [[nodiscard]] const zap_rpc_method* find(std::uint32_t number) const;
-  [[nodiscard]] bool holds_too_much() const;
+  [[nodiscard]] bool is_paused() const;
   void dispatch(Request& request, Bytes payload) const;
   void serve_queue();
 
@@ -74,6 +78,7 @@ class Responder : Immovable {
   Pool<Request> pool_;
   std::vector<Slot> slots_;
   std::size_t reply_bytes_ = 0;
+  bool winding_down_ = false;
 
   // The endpoint's thread alone uses these.
   Chain<Request, &Request::next> queue_;

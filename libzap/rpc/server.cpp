@@ -44,6 +44,7 @@ bool Server::take(zap_event& event, bool /*own*/) noexcept {
 void Server::free() {
   listener_->check_own_process();
   const auto self = shared_from_this();
+  const auto patience = listener_->settings().peer_timeout;
   listener_->close(Endpoint::Closing::kAbort);
   listener_.reset();
   std::unique_lock lock(mutex_);
@@ -51,13 +52,11 @@ void Server::free() {
   const auto connections = std::exchange(connections_, {});
   lock.unlock();
   for (const auto& [key, connection] : connections) {
-    connection->endpoint().close(Endpoint::Closing::kDrain);  // replies still reach their callers
+    connection->wind_down();
   }
+  const Time deadline = Clock::now() + patience;
   for (const auto& [key, connection] : connections) {
-    if (!IoThread::inside(terms_.group)) {
-      connection->endpoint().close(Endpoint::Closing::kAbort);  // a peer that takes no more
-    }
-    connection->await_end();
+    connection->await_end(deadline);
   }
 }
 

@@ -22,21 +22,23 @@ void Stream::add(Call& call, void* context) {
   if (call.caller->endpoint().group() != group_.get()) {
     throw Failure(ZAP_ERR_PARAMETER, "the call's connection is not in the stream's group");
   }
-  call.stream_context = context;
+  if (call.stream != nullptr) {
+    throw Failure(ZAP_ERR_PARAMETER, "the call is already in a stream");
+  }
   ++references_;
   ++held_;
-  if (!Caller::then(call, on_end, this)) {
+  if (!Caller::enlist(call, on_end, this, context)) {
     Group* group = group_.get();
-    on_end(&call, nullptr, this);
+    on_end(call);
     zap_group_wake(group);  // no turn brought this about
   }
 }
 
-void Stream::on_end(zap_rpc_call_t call, const zap_rpc_result* /*result*/, void* self) {
-  Stream& stream = *static_cast<Stream*>(self);
+void Stream::on_end(Call& call) {
+  Stream& stream = *static_cast<Stream*>(call.stream);
   {
     const std::lock_guard lock(stream.mutex_);
-    stream.ended_.push(static_cast<Call*>(call));
+    stream.ended_.push(&call);
     ++stream.ready_;
   }
   stream.signal_.notify();
@@ -52,6 +54,7 @@ Call* Stream::next(int timeout_ms) {
     // Another thread may have been quicker.
     std::unique_lock lock(mutex_);
     if (Call* call = ended_.pop()) {
+      call->stream = nullptr;
       --ready_;
       const bool last = --held_ == 0;
       lock.unlock();

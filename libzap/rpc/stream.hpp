@@ -22,7 +22,7 @@ class Stream : public zap_rpc_stream, Immovable {
 
  private:
   ~Stream();
-  static void on_end(zap_rpc_call_t call, const zap_rpc_result* result, void* self);
+  static void on_end(Call& call);
   void release();
 
   const std::shared_ptr<Group> group_;

@@ -39,7 +39,7 @@ std::array<unsigned char, Head::kSize> encode(const Head& head) {
 
 Head decode(Bytes message) {
   if (message.size() < Head::kSize || Kind{message[0]} < Kind::kCall ||
-      Kind{message[0]} > Kind::kRelease) {
+      Kind{message[0]} > Kind::kShare || message[1] != 0 || load<std::uint32_t>(message, 12) != 0) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer sent a message that is no part of a call");
   }
   return {Kind{message[0]}, load_be<std::uint16_t>(message, 2), load_be<std::uint32_t>(message, 4),

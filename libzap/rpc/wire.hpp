@@ -17,7 +17,7 @@ constexpr std::size_t kLongestInline = 64 * kKiB;
 std::array<unsigned char, 8> encode_greeting(std::size_t window);
 std::optional<std::size_t> decode_greeting(Bytes bytes);
 
-enum class Kind : std::uint8_t { kCall = 1, kReply, kFailure, kCancel, kRelease };
+enum class Kind : std::uint8_t { kCall = 1, kReply, kFailure, kCancel, kRelease, kShare };
 
 struct Head {
   static constexpr std::size_t kSize = 16;  // which keeps a payload aligned

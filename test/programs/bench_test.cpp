@@ -13,8 +13,8 @@ TEST_P(Programs, TheBenchmarkReportsEachOperation) {
   const Setting address("ZAP_ADDR", server.await("listening on "));
   for (const std::string op : {"read", "write", "send", "rpc", "fetch-add"}) {
     const auto result = nlohmann::json::parse(
-        expect_success({"zapctl", "bench", "--op", op, "--size", "1K", "--window", "3",
-                        "--connections", "2", "--count", "200", "--json"}));
+        expect_success({"zapctl", "bench", "--op", op, "--size", op == "fetch-add" ? "8" : "1K",
+                        "--window", "3", "--connections", "2", "--count", "200", "--json"}));
     EXPECT_EQ(result["ops"], 400);
     EXPECT_DOUBLE_EQ(result["ops_per_s"], 400 / result["seconds"].get<double>());
     EXPECT_DOUBLE_EQ(result["mb_per_s"],
@@ -85,6 +85,7 @@ TEST(Bench, BadUsageGetsOneLineAndStatus2) {
   expect_failure({"zapctl", "bench", "--seconds", "nan"}, 2, "--seconds");
   expect_failure({"zapctl", "bench", "--op", "juggle"}, 2, "juggle");
   expect_failure({"zapctl", "bench", "--op", "rpc", "--window", "1025"}, 2, "at most 1024");
+  expect_failure({"zapctl", "bench", "--op", "fetch-add", "--size", "64"}, 2, "has 8 bytes");
   expect_failure({"zapctl", "bench", "--size", "1T"}, 2, "--size");
   expect_failure({"zapctl", "bench", "--listen", "--size", "1"}, 2, "--listen");
 }

@@ -126,8 +126,7 @@ TEST_P(Calls, TheEndOfAConnectionEndsEachCallWithTheCause) {
   const std::jthread stopper([&] { server.reset(); });
   EXPECT_EQ(failure_of(std::move(sent)).outcome(), ZAP_RPC_DISCONNECTED);
   EXPECT_THAT(failure_of(std::move(waiting)).what(), HasSubstr("the peer closed it"));
-  EXPECT_THAT([&] { client.call(kPlusOne, 1); },
-              testing::ThrowsMessage<Error>(HasSubstr("the peer closed it")));
+  EXPECT_THAT(failure_of(client.call(kPlusOne, 1)).what(), HasSubstr("the peer closed it"));
   until([&] { return orphan.abandoned(); });
   orphan.send(1);
 }

@@ -45,6 +45,37 @@ TEST(Cxx, EndpointsMoveMessagesAndMemoryInEitherKindOfGroup) {
   }
 }
 
+TEST(Cxx, AFutureThatIsDroppedSwallowsNothing) {
+  libzap::Listener listener("sock:127.0.0.1:0");
+  EXPECT_FALSE(listener.accept().wait_for(1ms));
+  Endpoint client = Endpoint::connect(listener.address()).get();
+  EXPECT_TRUE(listener.accept().wait_for(kPatience));
+  Endpoint server = listener.accept().get();
+  EXPECT_FALSE(server.receive().wait_for(1ms));
+  client.send(bytes_of("1"));
+  client.send(bytes_of("22"));
+  EXPECT_TRUE(server.receive().wait_for(kPatience));
+  EXPECT_EQ(server.receive().get().data.size(), 1U);
+  EXPECT_EQ(server.receive().get().data.size(), 2U);
+}
+
+TEST(Cxx, ALongChainKeepsNoPredecessor) {
+  const TestServer server("sock:127.0.0.1:0");
+  auto future = Client(server.address()).call(kPlusOne, 0).then([](Future<int>) { return 0; });
+  EXPECT_TRUE(future.wait_for(kPatience));
+  for (int count = 0; count < 200'000; ++count) {
+    future = future.then([](Future<int> done) { return done.get() + 1; });
+  }
+  EXPECT_EQ(future.get(), 200'000);
+}
+
+TEST(Cxx, AHandlersOwnFailedCallIsNotTakenForItsCallers) {
+  Service service;
+  service.on(kPlusOne, [](int) -> int { throw CallError(ZAP_RPC_NO_METHOD, "further on"); });
+  const Server server("sock:127.0.0.1:0", std::move(service));
+  EXPECT_EQ(failure_of(Client(server.address()).call(kPlusOne, 0)).code(), ZAP_RPC_THREW);
+}
+
 TEST(Cxx, AFailedConnectAndAClosedListenerThrowFromTheirFutures) {
   auto listener = std::make_unique<libzap::Listener>("sock:127.0.0.1:0");
   const std::string address = listener->address();

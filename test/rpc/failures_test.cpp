@@ -30,8 +30,7 @@ class Barrage {
 
   void fire(
       const Client& client, std::uint32_t method, unsigned timeout_ms, std::size_t count,
-      const std::function<void()>& after_each_window = [] {}) {
-    const int argument = 0;
+      int argument = 0, const std::function<void()>& after_each_window = [] {}) {
     for (const std::size_t end = made_ + count; made_ < end;) {
       for (std::size_t index = 0; index < kWindow; ++index) {
         zap_rpc_call_t call = nullptr;
@@ -95,22 +94,17 @@ class Failures : public testing::TestWithParam<std::string> {
 INSTANTIATE_TEST_SUITE_P(Every, Failures, testing::Values("sock", "shm"),
                          [](const auto& each) { return each.param; });
 
-// It answers a call only once its caller has given up, so it is slower on any machine.
 TEST_P(Failures, ASlowerHandler) {
-  TestServer server(any_port());
+  Service service;
+  service.on(kPlusOne, [](int ms) {
+    std::this_thread::sleep_for(ms * 1ms);
+    return ms + 1;
+  });
+  const Server server(any_port(), std::move(service));
   const Client client(server.address());
   client.wait_connected();
-  const std::jthread handler([&](const std::stop_token& stop) {
-    for (; !stop.stop_requested(); std::this_thread::sleep_for(2ms)) {
-      while (server.held() > 0) {
-        Reply<int> reply = server.next_held().second;
-        wait_for([&] { return reply.abandoned(); }, "the caller to give up");
-        reply.send(0);
-      }
-    }
-  });
   Barrage barrage(ZAP_RPC_TIMED_OUT, 0);
-  barrage.run([&](std::size_t count) { barrage.fire(client, kHeld.number, 1, count); });
+  barrage.run([&](std::size_t count) { barrage.fire(client, kPlusOne.number, 1, count, 2); });
   EXPECT_EQ(client.call(kPlusOne, 1, kPatience).get(), 2);
 }
 
@@ -135,7 +129,7 @@ TEST_P(Failures, AKilledServer) {
       const Client client(server.await("listening on "));
       ASSERT_EQ(client.call(kBenchEcho, 1, kPatience).get(), 1);
       server.pause();
-      barrage.fire(client, kBenchEcho.number, 600'000, kWindow, [&] { server.signal(SIGKILL); });
+      barrage.fire(client, kBenchEcho.number, 600'000, kWindow, 0, [&] { server.signal(SIGKILL); });
     }
   });
 }

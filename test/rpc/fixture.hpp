@@ -18,6 +18,7 @@ constexpr Method<std::string, std::string> kEcho{2};
 constexpr Method<int, int> kHeld{3};    // answered by the test
 constexpr Method<int, int> kThrows{4};  // a CallError with that code, or for 0 something else
 constexpr Method<std::size_t, std::string> kNoise{5};
+constexpr Method<int, std::string> kHeldText{6};
 
 // How a call that must not succeed ends.
 template <typename T>
@@ -52,6 +53,20 @@ class TestServer {
     return first;
   }
 
+  // The same for kHeldText, once there are that many.
+  Reply<std::string> next_held_text(std::size_t count) {
+    wait_for(
+        [&] {
+          const std::lock_guard lock(mutex_);
+          return held_texts_.size() >= count;
+        },
+        "calls");
+    const std::lock_guard lock(mutex_);
+    auto first = std::move(held_texts_.front());
+    held_texts_.pop_front();
+    return first;
+  }
+
  private:
   Service service() {
     Service service;
@@ -65,12 +80,17 @@ class TestServer {
       const std::lock_guard lock(mutex_);
       held_.emplace_back(number, std::move(reply));
     });
+    service.on(kHeldText, [this](int, Reply<std::string>&& reply) {
+      const std::lock_guard lock(mutex_);
+      held_texts_.push_back(std::move(reply));
+    });
     return service;
   }
 
   Group group_;
   std::mutex mutex_;
   std::deque<std::pair<int, Reply<int>>> held_;
+  std::deque<Reply<std::string>> held_texts_;
   Server server_;
 };
 

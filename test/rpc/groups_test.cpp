@@ -27,7 +27,7 @@ INSTANTIATE_TEST_SUITE_P(Every, PassiveGroup, testing::ValuesIn(built_transports
                          [](const auto& each) { return each.param; });
 
 TEST_P(PassiveGroup, ItsDescriptorTellsOfRepliesSubmissionsAndDeadlinesAndIsOtherwiseQuiet) {
-  TestServer server(any_port());
+  const TestServer server(any_port());
   for (const zap_poll mode : {ZAP_POLL_SLEEP, ZAP_POLL_BUSY}) {
     Group group = Group::passive(mode);
     pollfd watched{group.fd(), POLLIN, 0};
@@ -120,11 +120,10 @@ TEST(Group, ItsQueueDepthBoundsTheRequestsUnderWay) {
   script.send(frame(8, be(0, 4)) + frame(3, "KEY!" + be(3, 4) + be(0, 8) + be(64, 4)));
   EXPECT_EQ(script.receive_frame().substr(0, 2), be(10, 2));
   Endpoint endpoint = connecting.get();
-  const Message share = endpoint.receive().get();
+  const RemoteMap remote = endpoint.receive().get().map.value_or(RemoteMap(nullptr));
   const Map local = Map::allocate(1);
   for (int count = 0; count < 9; ++count) {
-    endpoint.read(share.map.value(), 0, local,
-                  local.bytes());  // NOLINT(bugprone-unchecked-optional-access)
+    endpoint.read(remote, 0, local, local.bytes());
   }
   wait_for([&] { return zap_ep_sq_sz(endpoint.get()) == 9; }, "the reads to be taken up");
   zap_abort(endpoint.get());

@@ -1,4 +1,7 @@
 // Limits, errors and misbehaving peers, on one transport.
+#include <future>
+#include <thread>
+
 #include "test/harness/hex.hpp"
 #include "test/programs/programs.hpp"
 #include "test/rpc/fixture.hpp"
@@ -67,7 +70,7 @@ TEST(Rpc, AFullWindowIsReportedAndAServerIsNeverSentMoreThanItsOwn) {
 
 TEST(Rpc, LargeRequestsFillTheWindowByTheirBytes) {
   const TestServer server(kAnyPort);
-  Group group({.queue_bytes = 1 << 20, .passive = 1});
+  const Group group({.queue_bytes = 1 << 20, .passive = 1});
   const Client client(server.address(), {group});
   auto first = client.call(kEcho, noise(2 << 20), kPatience);
   EXPECT_EQ(status_of([&] { client.call(kEcho, noise(100'000)); }), ZAP_ERR_BUSY);
@@ -75,9 +78,107 @@ TEST(Rpc, LargeRequestsFillTheWindowByTheirBytes) {
   EXPECT_EQ(client.call(kEcho, noise(100'000), kPatience).get().size(), 100'000U);
 }
 
+TEST(Rpc, SmallerRequestsFillItBeforeTheyCanOverrunTheCap) {
+  const TestServer server(kAnyPort);
+  const Group group({.queue_bytes = 1 << 20, .passive = 1});
+  const Client client(server.address(), {group});
+  for (int round = 0; round < 2; ++round) {  // before it has connected, and after
+    Stream<int> calls(group);
+    const auto add = [&] {
+      calls.add(client.call(Method<std::string, int>{77}, noise(60'000), kPatience));
+    };
+    while (calls.size() < 32 && status_of(add) == ZAP_ERR_OK) {
+    }
+    EXPECT_EQ(calls.size(), 8U);
+    while (auto done = calls.next()) {
+      EXPECT_EQ(failure_of(std::move(done->future)).code(), ZAP_RPC_NO_METHOD);
+    }
+  }
+}
+
+TEST(Rpc, LateRepliesThatAreLeftUnreadAreBounded) {
+  const Setting cap("ZAP_QUEUE_MAX", "100000");
+  TestServer server(kAnyPort);
+  Peer script("sock");
+  must(script.connect(server.address(), greeting(8)));
+  script.next(ZAP_EVENT_CONNECTED);
+  for (unsigned slot = 0; slot < 5; ++slot) {
+    must(script.send(head(1, slot, 9, kHeldText.number) + native(0U)));
+  }
+  for (int count = 0; count < 5; ++count) {
+    Reply<std::string> reply = server.next_held_text(5 - count);
+    EXPECT_EQ(status_of([&] { reply.send(noise(100'000)); }),
+              count < 4 ? ZAP_ERR_OK : ZAP_ERR_BUSY);
+  }
+  EXPECT_THAT(script.skip_to(ZAP_EVENT_RECV_COMPLETE).data, HasSubstr("replies unread"));
+}
+
+TEST(Rpc, AnAnswerAfterTheDeadlineIsLateEvenIfNoAlarmCouldRingFirst) {
+  for (const unsigned passive : {0U, 1U}) {
+    const Group group({.passive = passive});
+    Service service;
+    service.on(kPlusOne, [](int ms) {
+      std::this_thread::sleep_for(ms * 1ms);
+      return ms + 1;
+    });
+    const Server server(kAnyPort, std::move(service), {group});
+    const Client client(server.address(), {group});
+    for (int count = 0; count < 20; ++count) {
+      EXPECT_EQ(client.call(kPlusOne, 0, kPatience).get(), 1);
+      EXPECT_EQ(failure_of(client.call(kPlusOne, 2, 1ms)).outcome(), ZAP_RPC_TIMED_OUT);
+    }
+    EXPECT_EQ(failure_of(client.call(kPlusOne, 0, 0ms)).outcome(), ZAP_RPC_TIMED_OUT);
+  }
+}
+
+TEST(Rpc, RepliesOfEverySizeOutliveTheirServer) {
+  for (const std::size_t size : {1000, 100'000, 8 << 20}) {
+    auto server = std::make_unique<TestServer>(kAnyPort);
+    const Client client(server->address());
+    auto call = client.call(kHeldText, 0, kPatience);
+    server->next_held_text(1).send(noise(size));
+    server.reset();
+    EXPECT_TRUE(call.get() == noise(size));
+  }
+}
+
+TEST(Rpc, AServerSharesAMapOnTheConnectionThatCarriesTheCalls) {
+  struct Side {
+    Memory memory{noise(8)};
+    std::promise<zap_err_t> read;
+  } owner, reader;
+  std::fill_n(reader.memory.data(), 8, 0);
+  const auto offer = [](zap_ep_t ep, zap_event_t event) {
+    if (event->type == ZAP_EVENT_CONNECTED) {
+      EXPECT_EQ(zap_rpc_share(zap_rpc_of_ep(ep),
+                              static_cast<Side*>(zap_get_ucontext(ep))->memory.map(), "hi", 2),
+                ZAP_ERR_OK);
+    }
+  };
+  const auto fetch = [](zap_ep_t ep, zap_event_t event) {
+    Side& side = *static_cast<Side*>(zap_get_ucontext(ep));
+    if (event->type == ZAP_EVENT_RENDEZVOUS) {
+      EXPECT_EQ(std::string(event->data, event->data + event->data_len), "hi");
+      EXPECT_EQ((Remote{ep, {event->map, zap_unmap}}.read(side.memory)), ZAP_ERR_OK);
+    } else if (event->type == ZAP_EVENT_READ_COMPLETE) {
+      side.read.set_value(event->status);
+    }
+  };
+  const zap_rpc_options serving{.size = sizeof serving, .on_event = offer, .context = &owner};
+  const zap_rpc_options calling{.size = sizeof calling, .on_event = fetch, .context = &reader};
+  zap_rpc_server_t server = nullptr;
+  zap_rpc_t rpc = nullptr;
+  must(zap_rpc_listen(&server, kAnyPort, &serving));
+  must(zap_rpc_connect(&rpc, zap_ep_local_addr(zap_rpc_server_ep(server)), &calling));
+  EXPECT_EQ(reader.read.get_future().wait_for(kPatience), std::future_status::ready);
+  zap_rpc_free(rpc);
+  zap_rpc_server_free(server);
+  EXPECT_EQ(reader.memory.view(), owner.memory.view());
+}
+
 TEST(Rpc, NoHandlerStartsWhileTooManyRepliesAreUnread) {
   const Setting cap("ZAP_QUEUE_MAX", "1MiB");
-  TestServer server(kAnyPort);
+  const TestServer server(kAnyPort);
   Peer script("sock");
   must(script.connect(server.address(), greeting(8)));
   EXPECT_EQ(script.next(ZAP_EVENT_CONNECTED).data, greeting(256));
@@ -108,8 +209,9 @@ TEST(Rpc, APeerThatBreaksTheProtocolLosesOnlyItsOwnConnection) {
     must(misbehave(script));
     script.skip_to(ZAP_EVENT_DISCONNECTED);
   };
-  for (const std::string& message : {std::string("short"), head(9, 0, 0, 0), head(1, 4, 0, 1),
-                                     head(2, 0, 0, 0), head(5, 0, 0, 0), held + noise(65537)}) {
+  for (const std::string& message :
+       {std::string("short"), head(9, 0, 0, 0), head(6, 0, 0, 0), held.substr(0, 15) + "!",
+        head(1, 4, 0, 1), head(2, 0, 0, 0), head(5, 0, 0, 0), held + noise(65537)}) {
     expect_dropped([&](Peer& script) { return script.send(message); });
   }
   expect_dropped([&](Peer& script) { return must(script.send(held)), script.send(held); });
@@ -145,7 +247,7 @@ TEST(Rpc, AHandlerCanCallItsCallerBack) {
   };
   const auto ask_back = [](zap_rpc_request_t request, const void* data, std::size_t length, void*) {
     zap_rpc_call_t call = nullptr;
-    ASSERT_EQ(zap_rpc_call(&call, zap_rpc_of(request), 2, data, length, 0), ZAP_ERR_OK);
+    ASSERT_EQ(zap_rpc_call(&call, zap_rpc_of(request), 2, data, length, 600'000), ZAP_ERR_OK);
     const zap_rpc_result* result = nullptr;
     EXPECT_EQ(zap_rpc_wait(call, -1, &result), ZAP_ERR_BUSY);
     zap_rpc_then(
@@ -165,9 +267,9 @@ TEST(Rpc, AHandlerCanCallItsCallerBack) {
   const zap_rpc_result* result = nullptr;
   must(zap_rpc_listen(&server, kAnyPort, &options));
   must(zap_rpc_connect(&rpc, zap_ep_local_addr(zap_rpc_server_ep(server)), &options));
-  must(zap_rpc_call(&call, rpc, 1, "ab", 2, 0));
+  must(zap_rpc_call(&call, rpc, 1, "ab", 2, 600'000));
   must(zap_rpc_wait(call, -1, &result));
-  EXPECT_EQ(zap_send(zap_rpc_ep(rpc), &call, 1), ZAP_ERR_ENDPOINT);
+  EXPECT_EQ(zap_send(zap_rpc_ep(rpc), nullptr, 0), ZAP_ERR_ENDPOINT);
   zap_rpc_free(rpc);
   zap_rpc_server_free(server);
   EXPECT_EQ(std::string(static_cast<const char*>(result->data), result->len), "abab");
@@ -175,7 +277,7 @@ TEST(Rpc, AHandlerCanCallItsCallerBack) {
 }
 
 TEST(Rpc, AStreamHandsBackWhicheverCallEndsNext) {
-  TestServer server(kAnyPort);
+  const TestServer server(kAnyPort);
   for (const bool passive : {false, true}) {
     const Group group({.passive = passive ? 1U : 0U});
     const Client first(server.address(), {group});
@@ -199,10 +301,16 @@ TEST(Rpc, AStreamHandsBackWhicheverCallEndsNext) {
     };
     zap_rpc_call_t slow = add(first, kHeld.number);
     zap_rpc_call_t quick = add(second, kPlusOne.number);
+    EXPECT_EQ(zap_rpc_stream_add(stream, slow, nullptr), ZAP_ERR_PARAMETER);
+    EXPECT_TRUE(zap_rpc_then(
+        slow,
+        [](zap_rpc_call_t, const zap_rpc_result*, void* seen) { *static_cast<int*>(seen) = 1; },
+        &argument));
     EXPECT_EQ(next(), quick);
     EXPECT_EQ(zap_rpc_stream_next(stream, 5, &quick, nullptr), ZAP_ERR_TIMEOUT);
     EXPECT_TRUE(zap_rpc_cancel(slow));
     EXPECT_EQ(next(), slow);
+    EXPECT_EQ(argument, 1);
     EXPECT_EQ(next(), nullptr);
     add(first, kHeld.number);
     zap_rpc_stream_free(stream);

@@ -77,7 +77,7 @@ TEST_F(ShmPeer, RingsThatCouldRaiseSigbusOrAreMissingAreRefused) {
   ASSERT_EQ(ftruncate(unsealed.get(), shm::Segment::kSize), 0);
   for (const Fd& memory : {std::move(unsealed), create_sealed_memory("short", 4096), Fd()}) {
     ShmScript script(listener_.address());
-    ASSERT_TRUE(script.channel.send({.kind = shm::Packet::Kind::kHello}, memory));
+    ASSERT_EQ(script.channel.send({.kind = shm::Packet::Kind::kHello}, memory), 0);
     script.await_hang_up();
   }
 }
@@ -88,7 +88,7 @@ TEST_F(ShmPeer, AMalformedPacketEndsTheConnection) {
        {shm::Packet{kHello}, {kOffer, shm::kOfferSlots, 1}, {shm::Packet::Kind{}}}) {
     ShmScript script(listener_.address());
     const auto peer = admit(script);
-    ASSERT_TRUE(script.channel.send(packet, script.memory));
+    ASSERT_EQ(script.channel.send(packet, script.memory), 0);
     EXPECT_EQ(peer->next(ZAP_EVENT_DISCONNECTED).status, ZAP_ERR_TRANSPORT);
   }
 }

@@ -169,6 +169,10 @@ TEST_F(Tls, ADamagedRecordBehindUnansweredRequestsEndsTheConnection) {
   EXPECT_THAT(peer->next(ZAP_EVENT_DISCONNECTED).error, HasSubstr("TLS failed"));
 }
 
+TEST_F(Tls, TheExampleServiceTakesItsFilesFromItsAddress) {
+  expect_success({"docs/examples/plus_one", "tls:localhost:0" + ours_.ca() + ours_.of("server")});
+}
+
 TEST_F(Tls, DataSurvivesAChangeOfKey) {
   Process server({"zapctl", "bench", "--listen", "-x", "tls:127.0.0.1:0" + ours_.of("server")});
   expect_success({"zapctl", "bench", "-x", server.await("listening on ") + ours_.ca(), "--size",

@@ -114,7 +114,7 @@ RC_GTEST_PROP(VerbsCodec, AHandshakeSurvivesPaddingButNotTruncation, (const Octe
 }
 
 RC_GTEST_PROP(RpcCodec, AHeadDecodesToItselfAndNoPartOfItDecodes, ()) {
-  const rpc::Head head{static_cast<rpc::Kind>(*rc::gen::inRange(1, 6)), any<std::uint16_t>(),
+  const rpc::Head head{static_cast<rpc::Kind>(*rc::gen::inRange(1, 7)), any<std::uint16_t>(),
                        any<std::uint32_t>(), any<std::uint32_t>()};
   const auto bytes = encode(head);
   RC_ASSERT(rpc::decode(bytes) == head);

@@ -21,9 +21,11 @@ void Work::check() const {
     throw Failure(ZAP_ERR_PARAMETER, "--size times --window must be from 1 byte to {}",
                   format_size(kMostBytes));
   }
-  if (op == Op::kRpc && (window > kWidestRpcWindow || size > ZAP_RPC_MAX_PAYLOAD)) {
-    throw Failure(ZAP_ERR_PARAMETER, "for rpc, --window is at most {} and --size {}",
-                  kWidestRpcWindow, format_size(ZAP_RPC_MAX_PAYLOAD));
+  if (op == Op::kRpc && (window > kWidestRpcWindow || size > ZAP_RPC_MAX_PAYLOAD ||
+                         size * window > 4 * ZAP_RPC_MAX_PAYLOAD)) {
+    throw Failure(
+        ZAP_ERR_PARAMETER, "for rpc, --window is at most {}, --size {}, and the two together {}",
+        kWidestRpcWindow, format_size(ZAP_RPC_MAX_PAYLOAD), format_size(4 * ZAP_RPC_MAX_PAYLOAD));
   }
 }
 

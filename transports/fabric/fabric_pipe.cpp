@@ -12,7 +12,7 @@ void start_period(zap_link_t link) {
   zap_tp_timer(link, std::max(zap_tp_peer_timeout(link) / (kQuietPeriods + 1), 1U));
 }
 
-// For a peer that hangs up, the tcp provider gives any errno at all.
+// For a peer that hangs up, the tcp provider gives any errno at all, and verbs may give a timeout.
 Failure connect_failure(int error, std::string_view provider) {
   switch (error) {
     case FI_EADDRNOTAVAIL:
@@ -20,14 +20,13 @@ Failure connect_failure(int error, std::string_view provider) {
     case FI_EHOSTUNREACH:
     case FI_ENETUNREACH:
     case FI_ENOMEM:
-    case FI_ENODEV:
-    case FI_ETIMEDOUT: {
+    case FI_ENODEV: {
       const Failure failure = fabric_failure("", error);
       return {failure.status(), "{} (provider {})", failure.what(), provider};
     }
     default:
       return {ZAP_ERR_CONNECT,
-              "the peer hung up before it had connected; does it use fabric, and provider {}?",
+              "the peer hung up, or never answered; does it use fabric, and provider {}?",
               provider};
   }
 }

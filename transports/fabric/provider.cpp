@@ -68,12 +68,19 @@ Info matches(const Info& hints, bool on_every_device = false) {
   return Info(found);
 }
 
+// That deprecated one crashes when a peer of another provider connects.
+bool is_sound(const fi_info& info) {
+  return std::string_view(info.fabric_attr->prov_name) != "sockets";
+}
+
 // The domains of each provider that suits.
 std::map<std::string, std::set<std::string>> usable_providers() {
   std::map<std::string, std::set<std::string>> providers;
   const Info all = matches(hints_for(""));
   for (const fi_info* each = all.get(); each != nullptr; each = each->next) {
-    providers[each->fabric_attr->prov_name].insert(each->domain_attr->name);
+    if (is_sound(*each)) {
+      providers[each->fabric_attr->prov_name].insert(each->domain_attr->name);
+    }
   }
   return providers;
 }
@@ -90,8 +97,8 @@ Failure no_provider(const std::string& wanted, const SocketAddress& address) {
     names.push_back(name);
   }
   return {ZAP_ERR_NOT_SUPPORTED,
-          "libfabric has no provider '{}' that offers connections and RMA here; it has {}{}",
-          printable(wanted), fmt::join(names, ", "), names.empty() ? "none" : ""};
+          "libfabric has no provider '{}' that zap can use here; it has {}{}", printable(wanted),
+          fmt::join(names, ", "), names.empty() ? "none" : ""};
 }
 
 }  // namespace
@@ -124,8 +131,9 @@ Info find_provider(zap_link_t link, const SocketAddress& address, bool listening
   const Info all = matches(hints, everywhere);
   const fi_info* first = all.get();
   // An adapter's provider offers itself for the loopback, and then cannot reach it.
-  while (first != nullptr && address.is_loopback() &&
-         (first->domain_attr->mr_mode & FI_MR_ALLOCATED) != 0) {
+  while (first != nullptr &&
+         (!is_sound(*first) ||
+          (address.is_loopback() && (first->domain_attr->mr_mode & FI_MR_ALLOCATED) != 0))) {
     first = first->next;
   }
   Info info(first == nullptr ? nullptr : or_bad_alloc(fi_dupinfo(first)));

@@ -22,6 +22,9 @@ ibv_send_wr& SendQueue::Batch::add(ibv_wr_opcode opcode, Bytes memory, std::uint
   ibv_send_wr& request = requests_[count_] = {};
   request.wr_id = queue_.added_;
   request.opcode = opcode;
+  if (queue_.retired_ < queue_.after_last_atomic_) {  // or it might take effect before that
+    request.send_flags = IBV_SEND_FENCE;
+  }
   if (!memory.empty()) {  // to some devices, a part of length 0 means 2 GiB
     parts_[count_] = {address_of(memory.data()), static_cast<std::uint32_t>(memory.size()), key};
     request.sg_list = &parts_[count_];
@@ -59,6 +62,7 @@ void SendQueue::Batch::add_atomic(zap_op& op) {
   ibv_send_wr& request =
       add(atomic.swaps ? IBV_WR_ATOMIC_CMP_AND_SWP : IBV_WR_ATOMIC_FETCH_AND_ADD,
           queue_.pair_.atomic_result(queue_.added_), queue_.pair_.buffer_key(), &op, true);
+  queue_.after_last_atomic_ = queue_.added_;
   request.wr.atomic = {op.remote_address, atomic.swaps ? atomic.expected : atomic.operand,
                        atomic.operand, static_cast<std::uint32_t>(op.remote_key)};
 }

@@ -69,6 +69,7 @@ class SendQueue {
   std::vector<Entry> entries_;
   std::uint64_t added_ = 0;  // a request's identifier is its serial number
   std::uint64_t retired_ = 0;
+  std::uint64_t after_last_atomic_ = 0;
   std::uint64_t messages_added_ = 0;
   std::uint64_t messages_retired_ = 0;
   bool advanced_ = false;

@@ -53,7 +53,7 @@ std::string name_of(uid_t user) {
 
 void Channel::end() const { shutdown(socket_.get(), SHUT_RDWR); }
 
-bool Channel::send(const Packet& packet, const Fd& memory) const {
+int Channel::send(const Packet& packet, const Fd& memory) const {
   Packet copy = packet;
   Message message(copy);
   cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
@@ -65,7 +65,7 @@ bool Channel::send(const Packet& packet, const Fd& memory) const {
   if (!memory) {
     message.header.msg_controllen = 0;
   }
-  return sendmsg(socket_.get(), &message.header, MSG_NOSIGNAL) >= 0;
+  return sendmsg(socket_.get(), &message.header, MSG_NOSIGNAL) >= 0 ? 0 : errno;
 }
 
 std::optional<Channel::Arrival> Channel::receive() {

@@ -36,8 +36,8 @@ class Channel : Immovable {
 
   [[nodiscard]] const Fd& socket() const { return socket_; }
 
-  // False, with errno set, if it cannot go now.
-  [[nodiscard]] bool send(const Packet& packet, const Fd& memory = {}) const;
+  // 0, or the errno value of why it cannot go.
+  [[nodiscard]] int send(const Packet& packet, const Fd& memory = {}) const;
 
   // Throws Failure for what is no packet.
   std::optional<Arrival> receive();

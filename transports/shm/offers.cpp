@@ -79,11 +79,12 @@ void Offers::send_unsent() {
                           zap_tp_map_access(offer.map),
                           address_of(zap_map_addr(offer.map)),
                           zap_map_len(offer.map)};
-      if (!channel_->send(packet, Fd(zap_tp_open_memory(offer.map)))) {
-        if (errno == EAGAIN) {
-          return;
-        }
-        log(ZAP_LOG_INFO, "a map is offered only through the rings: {}", describe_errno(errno));
+      const int error = channel_->send(packet, Fd(zap_tp_open_memory(offer.map)));
+      if (error == EAGAIN) {
+        return;
+      }
+      if (error != 0) {
+        log(ZAP_LOG_INFO, "a map is offered only through the rings: {}", describe_errno(error));
       }
     }
   }

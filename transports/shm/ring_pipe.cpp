@@ -48,9 +48,9 @@ void RingPipe::dial() {
   const Fd memory = create_sealed_memory("zap-rings", Segment::kSize);
   shared_ = std::make_unique<Shared>(link_, memory, true, channel_);
   // If the server has already hung up, the next read says so.
-  if (!channel_->send({.kind = Packet::Kind::kHello}, memory) && errno != EPIPE &&
-      errno != ECONNRESET) {
-    throw system_failure("cannot pass the rings to the peer");
+  if (const int error = channel_->send({.kind = Packet::Kind::kHello}, memory);
+      error != 0 && error != EPIPE && error != ECONNRESET) {
+    throw system_failure("cannot pass the rings to the peer", error);
   }
 }
 
@@ -130,9 +130,9 @@ void RingPipe::arm() {
 
 // If the socket is full, the peer has packets to wake it already.
 void RingPipe::wake_peer(std::uint32_t reason) {
-  if (shared_->rings.must_wake_peer(reason) && !channel_->send({}) && errno != EAGAIN &&
-      errno != EPIPE && errno != ECONNRESET) {
-    throw system_failure("cannot wake the peer");
+  const int error = shared_->rings.must_wake_peer(reason) ? channel_->send({}) : 0;
+  if (error != 0 && error != EAGAIN && error != EPIPE && error != ECONNRESET) {
+    throw system_failure("cannot wake the peer", error);
   }
 }
 

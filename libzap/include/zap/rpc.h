@@ -41,7 +41,11 @@ zap_err_t zap_rpc_connect(zap_rpc_t* out, const char* address,
                           const struct zap_rpc_options* options);
 zap_err_t zap_rpc_wait_connected(zap_rpc_t rpc, int timeout_ms);
 zap_ep_t zap_rpc_ep(zap_rpc_t rpc);
+zap_rpc_t zap_rpc_of_ep(zap_ep_t ep); /* in on_event; borrowed until the terminal one returns */
 void zap_rpc_free(zap_rpc_t rpc);
+
+/* As zap_share(). The peer's on_event gets the map before any later call or answer. */
+zap_err_t zap_rpc_share(zap_rpc_t rpc, zap_map_t map, const void* message, size_t len);
 
 zap_err_t zap_rpc_listen(zap_rpc_server_t* out, const char* address,
                          const struct zap_rpc_options* options);
@@ -83,7 +87,7 @@ struct zap_rpc_result {
 typedef void (*zap_rpc_done_fn_t)(zap_rpc_call_t call, const struct zap_rpc_result* result,
                                   void* context);
 
-/* The data is copied. A timeout of 0 means 10 s. With a full window it returns ZAP_ERR_BUSY. */
+/* The data is copied. With a full window it returns ZAP_ERR_BUSY. */
 zap_err_t zap_rpc_call(zap_rpc_call_t* out, zap_rpc_t rpc, uint32_t method, const void* data,
                        size_t len, unsigned timeout_ms);
 

@@ -26,7 +26,7 @@ struct Chain {
       zap_rpc_call_t call = nullptr;
       const Payload payload{};
       if (calls == kWarmUp + 20'000 ||
-          zap_rpc_call(&call, rpc, kEcho.number, &payload, sizeof payload, 0) != ZAP_ERR_OK) {
+          zap_rpc_call(&call, rpc, kEcho.number, &payload, sizeof payload, 10'000) != ZAP_ERR_OK) {
         counted = calls > kWarmUp ? allocations - before : -1;
         done = true;
         return;

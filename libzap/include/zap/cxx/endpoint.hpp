@@ -38,7 +38,9 @@ struct Line {
   static constexpr std::size_t kMostUnread = std::size_t{256} << 20;
 
   explicit Line(zap_group_t its_group)
-      : group(its_group), inbox(group, kMostUnread), opened(make_pooled<State<void>>(group)) {}
+      : group(its_group),
+        inbox(std::make_shared<Inbox<Message>>(group, kMostUnread)),
+        opened(make_pooled<State<void>>(group)) {}
 
   template <typename T>
   static void complete(const zap_event& event) {
@@ -58,7 +60,7 @@ struct Line {
     }
     const auto bytes = std::as_bytes(std::span(event.data, event.data_len));
     message.data.assign(bytes.begin(), bytes.end());
-    if (!inbox.put(std::move(message), bytes.size() + 2 * sizeof(Message))) {
+    if (!inbox->put(std::move(message), bytes.size() + 2 * sizeof(Message))) {
       throw Error(ZAP_ERR_FLUSH, "over 256 MiB of messages arrived that were not received");
     }
   }
@@ -70,7 +72,7 @@ struct Line {
     if (event.data_len > 0) {
       cause += ": " + std::string(event.data, event.data + event.data_len);
     }
-    inbox.close(status, cause);
+    inbox->close(status, cause);
     if (const auto waiting = std::move(opened)) {
       waiting->settle([&] { throw Error(status, cause); });
     }
@@ -93,13 +95,13 @@ struct Line {
         line.arrive(*event);
       } catch (const std::exception& error) {
         zap_abort(ep);
-        line.inbox.close(ZAP_ERR_FLUSH, error.what());
+        line.inbox->close(ZAP_ERR_FLUSH, error.what());
       }
     }
   }
 
   zap_group_t group;
-  Inbox<Message> inbox;
+  std::shared_ptr<Inbox<Message>> inbox;
   std::shared_ptr<State<void>> opened;
   std::shared_ptr<Line> self;
 };
@@ -134,7 +136,7 @@ class Endpoint {
   }
 
   // The next message or share. After the last, the cause of the connection's end is thrown.
-  Future<Message> receive() { return line_->inbox.take(); }
+  Future<Message> receive() { return line_->inbox->take(); }
 
   // `part` lies in `local`.
   Future<void> read(const RemoteMap& from, std::size_t offset, const Map& local,

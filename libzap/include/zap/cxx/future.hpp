@@ -115,12 +115,16 @@ class State : public Latch {
       std::rethrow_exception(std::exchange(error_, nullptr));
     }
     if constexpr (!std::is_void_v<T>) {
-      return std::move(*value_);
+      T value = std::move(*value_);
+      value_.reset();
+      return value;
     }
   }
 
+ protected:
+  std::optional<Value> value_;  // until it is taken
+
  private:
-  std::optional<Value> value_;
   std::exception_ptr error_;
   std::shared_ptr<Continuation> next_;
 };
@@ -131,20 +135,25 @@ class Sequel final : public State<std::invoke_result_t<Function, Future<T>>>, pu
  public:
   Sequel(std::shared_ptr<State<T>> source, Function function)
       : Sequel::State(source->group()),
+        origin_(source),
         source_(std::move(source)),
         function_(std::move(function)) {}
 
-  bool cancel() override { return source_->cancel(); }
+  bool cancel() override {
+    const auto source = origin_.lock();
+    return source && source->cancel();
+  }
 
   void run() noexcept override {
     this->settle([&] {
       Function function = std::move(function_);  // so what it holds is gone before a waiter wakes
-      return std::move(function)(Future<T>(source_));
+      return std::move(function)(Future<T>(std::move(source_)));
     });
   }
 
  private:
-  const std::shared_ptr<State<T>> source_;
+  const std::weak_ptr<State<T>> origin_;
+  std::shared_ptr<State<T>> source_;  // until it runs, so that a long chain does not pile up
   Function function_;
 };
 
@@ -185,6 +194,7 @@ class Future {
   template <typename Function>
   auto then(Function function) -> Future<std::invoke_result_t<Function, Future>> {
     detail::State<T>& source = state();
+    const auto kept = state_;
     auto sequel =
         detail::make_pooled<detail::Sequel<T, Function>>(std::move(state_), std::move(function));
     source.follow_with(sequel);

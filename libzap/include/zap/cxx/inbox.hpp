@@ -6,36 +6,36 @@
 
 namespace libzap::inline v1::detail {
 
+// A future that is dropped takes nothing with it: its value, if it had one, goes to the next.
 template <typename T>
-class Inbox {
+class Inbox : public std::enable_shared_from_this<Inbox<T>> {
  public:
   Inbox(zap_group_t group, std::size_t most_weight) : group_(group), room_(most_weight) {}
 
   Future<T> take() {
-    auto state = make_pooled<State<T>>(group_);
+    auto taker = make_pooled<Taker>(group_, this->weak_from_this());
     std::unique_lock lock(mutex_);
     if (!values_.empty()) {
       Entry entry = std::move(values_.front());
       values_.pop_front();
       room_ += entry.weight;
       lock.unlock();
-      state->settle([&] { return std::move(entry.value); });
+      taker->settle([&] { return std::move(entry.value); });
     } else if (end_) {
-      state->settle([&]() -> T { throw Error(end_->status(), end_->what()); });
+      taker->settle([&]() -> T { throw Error(end_->status(), end_->what()); });
     } else {
-      takers_.push_back(state);
+      while (!takers_.empty() && takers_.back().expired()) {
+        takers_.pop_back();
+      }
+      takers_.push_back(taker);
     }
-    return Future<T>(std::move(state));
+    return Future<T>(std::move(taker));
   }
 
   // False, with the value dropped, if it is closed or too much is waiting to be taken.
   bool put(T value, std::size_t weight) {
     std::unique_lock lock(mutex_);
-    if (!takers_.empty()) {
-      const auto taker = std::move(takers_.front());
-      takers_.pop_front();
-      lock.unlock();
-      taker->settle([&] { return std::move(value); });
+    if (hand_over(value, lock)) {
       return true;
     }
     if (end_ || weight > room_) {
@@ -54,11 +54,11 @@ class Inbox {
     }
     const auto takers = std::exchange(takers_, {});
     lock.unlock();
-    for (const auto& taker : takers) {
-      taker->settle([&]() -> T { throw Error(status, cause); });
-    }
-    if (!takers.empty()) {
-      zap_group_wake(group_);  // this need not be a callback
+    for (const auto& each : takers) {
+      if (const auto taker = each.lock()) {
+        taker->settle([&]() -> T { throw Error(status, cause); });
+        zap_group_wake(group_);  // this need not be a callback
+      }
     }
   }
 
@@ -68,11 +68,45 @@ class Inbox {
     std::size_t weight;
   };
 
+  struct Taker final : State<T> {
+    Taker(zap_group_t group, std::weak_ptr<Inbox> from) : State<T>(group), inbox(std::move(from)) {}
+    ~Taker() override {
+      if (const auto from = inbox.lock(); from && this->value_) {
+        from->put_back(*this->value_);
+      }
+    }
+
+    std::weak_ptr<Inbox> inbox;
+  };
+
+  // If it returns true, the lock is no longer held.
+  bool hand_over(T& value, std::unique_lock<std::mutex>& lock) {
+    while (!takers_.empty()) {
+      const auto taker = takers_.front().lock();
+      takers_.pop_front();
+      if (taker) {
+        lock.unlock();
+        taker->settle([&] { return std::move(value); });
+        return true;
+      }
+    }
+    return false;
+  }
+
+  void put_back(T& value) {
+    std::unique_lock lock(mutex_);
+    if (hand_over(value, lock)) {
+      zap_group_wake(group_);
+    } else {
+      values_.push_front({std::move(value), 0});
+    }
+  }
+
   zap_group_t group_;
   std::mutex mutex_;
   std::size_t room_;
   std::deque<Entry> values_;
-  std::deque<std::shared_ptr<State<T>>> takers_;
+  std::deque<std::weak_ptr<Taker>> takers_;
   std::optional<Error> end_;
 };
 

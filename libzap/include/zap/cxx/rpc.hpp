@@ -88,15 +88,18 @@ class Service {
     const auto fail = [&](std::int32_t code, const char* cause) {
       reply.fail_if_open(code, cause);
     };
+    bool decoded = false;
     try {
+      Argument argument = Codec<Argument>::decode(bytes);
+      decoded = true;
       if constexpr (std::is_invocable_v<Handler&, Argument>) {
-        reply.send(handler(Codec<Argument>::decode(bytes)));
+        reply.send(handler(std::move(argument)));
       } else {
-        Argument argument = Codec<Argument>::decode(bytes);
         handler(std::move(argument), std::move(reply));
       }
     } catch (const CallError& error) {
-      fail(error.outcome() == ZAP_RPC_FAILED ? error.code() : ZAP_RPC_THREW, error.what());
+      // The library's code for a call that the handler made would mislead this call's caller.
+      fail(error.code() > 0 || !decoded ? error.code() : ZAP_RPC_THREW, error.what());
     } catch (const std::exception& error) {
       fail(ZAP_RPC_THREW, error.what());
     } catch (...) {
@@ -118,7 +121,7 @@ struct RpcOptions {
 class Server {
  public:
   Server(const std::string& address, Service service, RpcOptions options = {})
-      : service_(std::move(service)) {
+      : written_(address), service_(std::move(service)) {
     const zap_rpc_options all{sizeof all,
                               options.group.get(),
                               service_.methods_.data(),
@@ -135,14 +138,23 @@ class Server {
   Server& operator=(Server&& other) noexcept {
     handle_ = std::move(other.handle_);  // before its handlers go
     service_ = std::move(other.service_);
+    written_ = std::move(other.written_);
     return *this;
   }
 
+  // As it was written, options and all, with the port that it has.
   [[nodiscard]] std::string address() const {
-    return zap_ep_local_addr(zap_rpc_server_ep(handle_.get()));
+    const std::string bound = zap_ep_local_addr(zap_rpc_server_ep(handle_.get()));
+    const std::size_t end = std::min(written_.find(','), written_.size());
+    if (written_.compare(written_.find(':'), 2, ":/") == 0) {
+      return written_;
+    }
+    return written_.substr(0, written_.rfind(':', end)) + bound.substr(bound.rfind(':')) +
+           written_.substr(end);
   }
 
  private:
+  std::string written_;
   Service service_;
   detail::Handle<zap_rpc_server_t, zap_rpc_server_free> handle_;
 };
@@ -170,8 +182,13 @@ class Client {
     const auto bytes = std::as_bytes(std::span(encoded));
     auto state = detail::make_pooled<Calling<Result>>(group_);
     zap_rpc_call_t call = nullptr;
-    detail::check(zap_rpc_call(&call, get(), method.number, bytes.data(), bytes.size(),
-                               std::max(static_cast<unsigned>(detail::to_ms(timeout)), 1U)));
+    const zap_err_t status = zap_rpc_call(&call, get(), method.number, bytes.data(), bytes.size(),
+                                          static_cast<unsigned>(detail::to_ms(timeout)));
+    if (status == ZAP_ERR_NOT_CONNECTED) {
+      state->settle([]() -> Result { throw CallError(0, zap_last_error(), ZAP_RPC_DISCONNECTED); });
+      return Future<Result>(std::move(state));
+    }
+    detail::check(status);
     state->call.reset(call);
     state->self = state;
     if (!zap_rpc_then(call, Calling<Result>::on_end, state.get())) {
