@@ -79,6 +79,7 @@ void Endpoint::time_out(Watchdog::Wait wait) {
   });
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): what throws runs only inside attempt()
 void Endpoint::run(IoThread& thread) noexcept {
   if (finished_ || (phase_ == Phase::kArriving && raise_request(thread))) {
     return;

@@ -34,7 +34,10 @@ std::unique_ptr<Parcel> Channel::wrap(Bytes payload) const {
     throw Failure(ZAP_ERR_LOCAL_LEN, "a payload of {} bytes is over the limit of {}",
                   payload.size(), format_size(ZAP_RPC_MAX_PAYLOAD));
   }
-  return payload.size() <= longest_inline_ ? nullptr : std::make_unique<Parcel>(payload);
+  if (payload.size() <= longest_inline_) {
+    return nullptr;
+  }
+  return std::make_unique<Parcel>(payload);
 }
 
 void Channel::send(const Head& head, Bytes payload) noexcept {

@@ -125,6 +125,7 @@ void Connection::free() {
   await_end(kNever);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): what throws runs only inside attempt()
 bool Connection::take(zap_event& event, bool own) noexcept {
   const bool message = event.type == ZAP_EVENT_RECV_COMPLETE || event.type == ZAP_EVENT_RENDEZVOUS;
   const bool terminal = event.type == ZAP_EVENT_DISCONNECTED ||

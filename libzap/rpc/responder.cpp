@@ -78,7 +78,7 @@ void Responder::serve_queue() {
     const auto small = std::exchange(request.small, {});
     const auto large = std::move(request.large);
     if (request.abandoned) {
-      reply(request, {});
+      answer(request, Kind::kReply, 0, {});
     } else {
       dispatch(request, large ? large->bytes() : small);
     }
@@ -135,19 +135,32 @@ void Responder::on_end() {
     request->small = std::vector<unsigned char>();
     request->remote.reset();
     request->large.reset();
-    reply(*request, {});
+    answer(*request, Kind::kReply, 0, {});
   }
 }
 
-// It throws, and leaves the request open, only if the parcel cannot be shared.
-void Responder::answer(Request& request, Kind kind, std::int32_t code, Bytes payload,
-                       std::unique_ptr<Parcel> parcel) {
+// If `send` throws, the request stays open.
+template <typename Send>
+void Responder::conclude(Request& request, const Send& send) {
   Responder& self = *request.responder;
   std::shared_ptr<Responder> last;  // may be the connection's, so it must outlast the lock
   const auto lock = self.channel_.lock();
+  if (!self.channel_.failed()) {
+    send(self);
+  }
+  self.slots_[request.head.slot].request = nullptr;
+  last = std::move(request.responder);
+  self.pool_.give(&request);
+}
+
+void Responder::answer(Request& request, Kind kind, std::int32_t code, Bytes payload) noexcept {
   const Head head{kind, request.head.slot, request.head.serial, static_cast<std::uint32_t>(code)};
-  Slot& slot = self.slots_[head.slot];
-  if (!self.channel_.failed() && parcel) {
+  conclude(request, [&](Responder& self) { self.channel_.send(head, payload); });
+}
+
+void Responder::answer(Request& request, std::unique_ptr<Parcel>& parcel) {
+  const Head head{Kind::kReply, request.head.slot, request.head.serial, 0};
+  conclude(request, [&](Responder& self) {
     // Handlers that had already started can pass the cap, but not without end.
     constexpr std::uint64_t kMostCaps = 4;
     if (self.reply_bytes_ / kMostCaps >= self.channel_.endpoint().settings().queue_max) {
@@ -156,19 +169,15 @@ void Responder::answer(Request& request, Kind kind, std::int32_t code, Bytes pay
     }
     self.channel_.send(head, *parcel);
     self.reply_bytes_ += size_of(parcel);
-    slot.reply = std::move(parcel);
-  } else if (!self.channel_.failed()) {
-    self.channel_.send(head, payload);
-  }
-  slot.request = nullptr;
-  last = std::move(request.responder);
-  self.pool_.give(&request);
+    self.slots_[head.slot].reply = std::move(parcel);
+  });
 }
 
 void Responder::reply(Request& request, Bytes payload) {
   const auto send = [&] {
     const Bytes wanted = request.abandoned ? Bytes() : payload;
-    answer(request, Kind::kReply, 0, wanted, request.responder->channel_.wrap(wanted));
+    std::unique_ptr<Parcel> parcel = request.responder->channel_.wrap(wanted);
+    parcel ? answer(request, parcel) : answer(request, Kind::kReply, 0, wanted);
   };
   check_plugin(attempt(send, [&](zap_err_t status, const char* cause) {
     fail(request, status == ZAP_ERR_LOCAL_LEN ? ZAP_RPC_BAD_PAYLOAD : ZAP_RPC_NO_RESOURCES, cause);
@@ -180,7 +189,7 @@ void Responder::fail(Request& request, std::int32_t code, std::string_view error
   constexpr std::size_t kLongestError = 1000;
   const std::size_t length =
       std::min({error.size(), kLongestError, request.responder->channel_.longest_inline()});
-  answer(request, Kind::kFailure, code, bytes_at(error.data(), length), nullptr);
+  answer(request, Kind::kFailure, code, bytes_at(error.data(), length));
 }
 
 }  // namespace libzap::rpc

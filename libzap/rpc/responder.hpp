@@ -64,8 +64,10 @@ class Responder : Immovable {
     std::unique_ptr<Parcel> reply;
   };
 
-  static void answer(Request& request, Kind kind, std::int32_t code, Bytes payload,
-                     std::unique_ptr<Parcel> parcel);
+  template <typename Send>
+  static void conclude(Request& request, const Send& send);
+  static void answer(Request& request, Kind kind, std::int32_t code, Bytes payload) noexcept;
+  static void answer(Request& request, std::unique_ptr<Parcel>& parcel);
   [[nodiscard]] const zap_rpc_method* find(std::uint32_t number) const;
   [[nodiscard]] bool is_paused() const;
   void dispatch(Request& request, Bytes payload) const;

@@ -28,9 +28,8 @@ class Barrage {
  public:
   Barrage(zap_rpc_outcome outcome, std::int32_t code) : outcome_(outcome), code_(code) {}
 
-  void fire(
-      const Client& client, std::uint32_t method, unsigned timeout_ms, std::size_t count,
-      int argument = 0, const std::function<void()>& after_each_window = [] {}) {
+  void fire(const Client& client, std::uint32_t method, unsigned timeout_ms, std::size_t count,
+            int argument = 0, const std::function<void()>& after_each_window = nullptr) {
     for (const std::size_t end = made_ + count; made_ < end;) {
       for (std::size_t index = 0; index < kWindow; ++index) {
         zap_rpc_call_t call = nullptr;
@@ -43,7 +42,9 @@ class Barrage {
         }
         zap_rpc_call_free(call);
       }
-      after_each_window();
+      if (after_each_window) {
+        after_each_window();
+      }
       wait_for([&] { return ended_ == made_; }, "a window of calls");
     }
   }
