@@ -4,8 +4,23 @@
 
 #include "support/failure.hpp"
 
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
 namespace libzap::shm {
 namespace {
+
+// Two ends in one process see an index at two addresses, so ThreadSanitizer has to be told that
+// writing to a ring comes before reading from it.
+#ifdef __SANITIZE_THREAD__
+char any_ring;
+void mark_write() { __tsan_release(&any_ring); }
+void mark_read() { __tsan_acquire(&any_ring); }
+#else
+void mark_write() {}
+void mark_read() {}
+#endif
 
 // An index only grows, and no further than `most`.
 std::uint64_t checked(std::uint64_t index, std::uint64_t least, std::uint64_t most) {
@@ -42,6 +57,7 @@ std::size_t Rings::read(std::span<const iovec> parts) {
   };
   const std::size_t count = for_each_run(parts, taken_, arrived_ - taken_, copy);
   if (count > 0) {
+    mark_read();
     ours_.taken = taken_ += count;
   }
   return count;
@@ -69,6 +85,7 @@ std::size_t Rings::write(std::span<const iovec> parts) {
   };
   const std::size_t count = for_each_run(parts, written_, room(), copy);
   if (count > 0) {
+    mark_write();
     ours_.written = written_ += count;
   }
   return count;
