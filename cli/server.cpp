@@ -45,7 +45,7 @@ void Server::State::accept(zap_ep_t ep, Bytes request) {
 void Server::State::on_request(zap_ep_t ep, zap_event_t event) {
   try {
     State& state = *static_cast<State*>(zap_get_ucontext(ep));
-    if (state.rpc != nullptr && zap_rpc_is_request(event)) {
+    if (state.rpc != nullptr && zap_rpc_can_accept(event)) {
       check(zap_rpc_accept(nullptr, event, state.rpc));
     } else {
       state.accept(ep, {event->data, event->data_len});

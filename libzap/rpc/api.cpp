@@ -67,7 +67,7 @@ void zap_rpc_server_free(zap_rpc_server_t server) {
   }
 }
 
-bool zap_rpc_is_request(zap_event_t request) {
+bool zap_rpc_can_accept(zap_event_t request) {
   return request != nullptr && request->type == ZAP_EVENT_CONNECT_REQUEST &&
          decode_greeting({request->data, request->data_len});
 }
@@ -169,6 +169,6 @@ bool zap_rpc_abandoned(zap_rpc_request_t request) {
   return static_cast<Request*>(request)->abandoned;
 }
 
-zap_rpc_t zap_rpc_of(zap_rpc_request_t request) {
+zap_rpc_t zap_rpc_of_request(zap_rpc_request_t request) {
   return &static_cast<Request*>(request)->responder->connection();
 }

@@ -247,7 +247,8 @@ TEST(Rpc, AHandlerCanCallItsCallerBack) {
   };
   const auto ask_back = [](zap_rpc_request_t request, const void* data, std::size_t length, void*) {
     zap_rpc_call_t call = nullptr;
-    ASSERT_EQ(zap_rpc_call(&call, zap_rpc_of(request), 2, data, length, 600'000), ZAP_ERR_OK);
+    ASSERT_EQ(zap_rpc_call(&call, zap_rpc_of_request(request), 2, data, length, 600'000),
+              ZAP_ERR_OK);
     const zap_rpc_result* result = nullptr;
     EXPECT_EQ(zap_rpc_wait(call, -1, &result), ZAP_ERR_BUSY);
     zap_rpc_then(

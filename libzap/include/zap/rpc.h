@@ -53,7 +53,7 @@ zap_ep_t zap_rpc_server_ep(zap_rpc_server_t server);
 void zap_rpc_server_free(zap_rpc_server_t server);
 
 /* For a listener of the application's own, in place of zap_accept(). `out` may be NULL. */
-bool zap_rpc_is_request(zap_event_t request);
+bool zap_rpc_can_accept(zap_event_t request);
 zap_err_t zap_rpc_accept(zap_rpc_t* out, zap_event_t request,
                          const struct zap_rpc_options* options);
 
@@ -117,7 +117,7 @@ zap_err_t zap_rpc_fail(zap_rpc_request_t request, int32_t code, const char* erro
 bool zap_rpc_abandoned(zap_rpc_request_t request);
 
 /* Its connection, which is borrowed. */
-zap_rpc_t zap_rpc_of(zap_rpc_request_t request);
+zap_rpc_t zap_rpc_of_request(zap_rpc_request_t request);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

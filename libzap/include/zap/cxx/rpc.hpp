@@ -34,7 +34,7 @@ class Reply {
   explicit operator bool() const noexcept { return request_ != nullptr; }
   [[nodiscard]] bool abandoned() const { return !request_ || zap_rpc_abandoned(request_.get()); }
   [[nodiscard]] std::string peer_identity() const {
-    return request_ ? zap_ep_peer_identity(zap_rpc_ep(zap_rpc_of(request_.get()))) : "";
+    return request_ ? zap_ep_peer_identity(zap_rpc_ep(zap_rpc_of_request(request_.get()))) : "";
   }
 
  private:
