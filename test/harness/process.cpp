@@ -30,6 +30,10 @@ std::string content_of(const Fd& file) {
 
 Process::Process(std::vector<std::string> command) : out_(capture()), err_(capture()) {
   command.front() = std::filesystem::path(ZAP_BUILD_DIR) / command.front();
+  if (access(command.front().c_str(), X_OK) != 0) {
+    throw std::runtime_error("cannot run " + command.front());
+  }
+  command.insert(command.begin(), {"setpriv", "--pdeathsig", "KILL"});
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (std::string& word : command) {
@@ -40,7 +44,7 @@ Process::Process(std::vector<std::string> command) : out_(capture()), err_(captu
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, out_.get(), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, err_.get(), STDERR_FILENO);
-  const int error = posix_spawn(&pid_, arguments[0], &actions, nullptr, arguments.data(), environ);
+  const int error = posix_spawnp(&pid_, arguments[0], &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
     throw std::runtime_error("cannot run " + command.front());

@@ -11,7 +11,7 @@
 namespace libzap::test {
 
 // A program, by its path from the build folder, with its output captured. It is killed if it
-// outlives this.
+// outlives this, or the thread that started it, so a test that crashes leaves none behind.
 class Process : Immovable {
  public:
   explicit Process(std::vector<std::string> command);

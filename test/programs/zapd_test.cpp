@@ -1,5 +1,6 @@
 #include <csignal>
 #include <filesystem>
+#include <future>
 
 #include "test/harness/memory.hpp"
 #include "test/programs/programs.hpp"
@@ -96,6 +97,16 @@ TEST(Zapd, BadUsageGetsOneLineAndStatus2) {
   expect_failure({"zapd", "-x", "sock:127.0.0.1:0", "--timeout", "3"}, 2, "--timeout");
   const Setting poll("ZAP_POLL", "often");
   expect_failure({"zapd", "-x", "sock:127.0.0.1:0"}, 2, "ZAP_POLL");
+}
+
+TEST(Process, ItDoesNotOutliveWhatStartedIt) {
+  const auto start = [] {
+    auto server =
+        std::make_unique<Process>(std::vector<std::string>{"zapd", "-x", "sock:127.0.0.1:0"});
+    server->await("listening on ");
+    return server;
+  };
+  EXPECT_EQ(std::async(std::launch::async, start).get()->wait(), 128 + SIGKILL);
 }
 
 TEST(Zapd, BothProgramsHaveHelpAndAVersion) {
