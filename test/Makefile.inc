@@ -41,7 +41,20 @@ zap_test_SOURCES = \
   transports/shm/channel.cpp \
   transports/shm/rings.cpp \
   transports/stream/frame.cpp \
-  test/main.cpp \
+  test/main.cpp
+
+# Most of the compiler's time goes to GoogleTest's headers, so each folder is built as one file.
+test_units = test/conformance/folder.cpp test/core/folder.cpp test/harness/folder.cpp \
+  test/programs/folder.cpp test/rpc/folder.cpp test/shm/folder.cpp test/sock/folder.cpp \
+  test/tls/folder.cpp test/unit/folder.cpp
+nodist_zap_test_SOURCES = $(test_units)
+CLEANFILES = $(test_units)
+
+$(test_units): Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && printf '#include "%s"\n' $(EXTRA_zap_test_SOURCES) | \
+	  grep '"$(@D)/.*cpp"' >$@
+
+EXTRA_zap_test_SOURCES = \
   test/harness/certificates.hpp \
   test/harness/device_mask.cpp \
   test/harness/device_mask.hpp \
@@ -91,25 +104,26 @@ zap_test_SOURCES = \
   test/programs/inspection_test.cpp \
   test/programs/install_test.cpp \
   test/programs/programs.hpp \
-  test/programs/zapd_test.cpp
-
-if RDMA
-zap_test_CPPFLAGS += -DZAP_HAVE_RDMA=1
-zap_test_LDADD += $(RDMA_LIBS)
-zap_test_SOURCES += \
+  test/programs/zapd_test.cpp \
+  test/fabric/provider_test.cpp \
   test/rdma/bad_peer_test.cpp \
   test/rdma/huge_map_test.cpp \
   test/rdma/other_devices_test.cpp \
   test/rdma/script.cpp \
   test/rdma/script.hpp \
   test/rdma/wire_test.cpp
+
+if RDMA
+zap_test_CPPFLAGS += -DZAP_HAVE_RDMA=1
+zap_test_LDADD += $(RDMA_LIBS)
+test_units += test/rdma/folder.cpp
 else
 zap_test_CPPFLAGS += -DZAP_HAVE_RDMA=0
 endif
 
 if FABRIC
 zap_test_CPPFLAGS += -DZAP_HAVE_FABRIC=1
-zap_test_SOURCES += test/fabric/provider_test.cpp
+test_units += test/fabric/folder.cpp
 else
 zap_test_CPPFLAGS += -DZAP_HAVE_FABRIC=0
 endif
