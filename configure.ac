@@ -24,6 +24,8 @@ AC_SEARCH_LIBS([dlopen], [dl])
 PKG_CHECK_MODULES([FMT], [fmt >= 8])
 PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1])
 PKG_CHECK_MODULES([OPENSSL], [openssl >= 3.0])
+PKG_CHECK_MODULES([CRYPTO], [libcrypto >= 3.0])
+PKG_CHECK_MODULES([DAEMON], [libevent_extra >= 2.1 yaml-cpp >= 0.6 libxxhash >= 0.8])
 PKG_CHECK_MODULES([JSON], [nlohmann_json >= 3.9])
 AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include <CLI/Version.hpp>]])], [],
   [AC_MSG_ERROR([CLI11 is missing; on Debian it is libcli11-dev])])

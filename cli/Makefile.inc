@@ -1,6 +1,6 @@
 # The run path lets an install be moved.
 CLI_LINK_FLAGS = $(AM_LDFLAGS) -Wl,-rpath,'$$ORIGIN/../lib'
-CLI_LINK_LIBS = libcli.la libsupport.la libzap.la
+CLI_LINK_LIBS = libcli.la libprotocol.la libsupport.la libzap.la
 
 noinst_LTLIBRARIES += libcli.la
 libcli_la_LIBADD = $(EVENT_LIBS)

@@ -2,6 +2,7 @@ zapincludedir = $(includedir)/zap
 zapinclude_HEADERS = \
   libzap/include/zap/ext.h \
   libzap/include/zap/group.h \
+  libzap/include/zap/region.h \
   libzap/include/zap/rpc.h \
   libzap/include/zap/transport.h \
   libzap/include/zap/zap.h \
@@ -14,6 +15,7 @@ zapcxxinclude_HEADERS = \
   libzap/include/zap/cxx/endpoint.hpp \
   libzap/include/zap/cxx/future.hpp \
   libzap/include/zap/cxx/inbox.hpp \
+  libzap/include/zap/cxx/region.hpp \
   libzap/include/zap/cxx/rpc.hpp \
   libzap/include/zap/cxx/stream.hpp
 
@@ -22,8 +24,18 @@ pkgconfig_DATA = libzap/zap.pc
 
 EXTRA_DIST += libzap/libzap.map
 
+# What the region client and the daemon must agree on.
+noinst_LTLIBRARIES += libprotocol.la
+libprotocol_la_LIBADD = $(CRYPTO_LIBS)
+libprotocol_la_SOURCES = \
+  libzap/region/codec.hpp \
+  libzap/region/key.cpp \
+  libzap/region/key.hpp \
+  libzap/region/protocol.cpp \
+  libzap/region/protocol.hpp
+
 lib_LTLIBRARIES = libzap.la
-libzap_la_LIBADD = libsupport.la
+libzap_la_LIBADD = libprotocol.la libsupport.la
 EXTRA_libzap_la_DEPENDENCIES = libzap/libzap.map
 # It is never unloaded, because its threads outlive dlclose().
 libzap_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete -Wl,-Bsymbolic-functions \
@@ -76,6 +88,18 @@ libzap_la_SOURCES = \
   libzap/core/transport.cpp \
   libzap/core/transport.hpp \
   libzap/core/watchdog.hpp \
+  libzap/region/api.cpp \
+  libzap/region/client.cpp \
+  libzap/region/client.hpp \
+  libzap/region/errands.cpp \
+  libzap/region/errands.hpp \
+  libzap/region/history.hpp \
+  libzap/region/region.cpp \
+  libzap/region/region.hpp \
+  libzap/region/region_blocking.cpp \
+  libzap/region/region_submit.cpp \
+  libzap/region/session.cpp \
+  libzap/region/session.hpp \
   libzap/rpc/api.cpp \
   libzap/rpc/caller.cpp \
   libzap/rpc/caller.hpp \

@@ -8,12 +8,16 @@ libsupport_la_SOURCES = \
   support/failure.cpp \
   support/failure.hpp \
   support/fd.hpp \
+  support/file.cpp \
+  support/file.hpp \
   support/host_memory.cpp \
   support/host_memory.hpp \
   support/immovable.hpp \
   support/owned.hpp \
+  support/repeats.hpp \
   support/shared_memory.cpp \
   support/shared_memory.hpp \
+  support/signals.hpp \
   support/socket_address.cpp \
   support/socket_address.hpp \
   support/units.cpp \

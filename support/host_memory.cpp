@@ -23,22 +23,27 @@ std::uint64_t sum_of(const fs::path& file, std::initializer_list<std::string_vie
   return sum;
 }
 
-// In either version's files. The cache of other files does not count, as it gives way.
-std::uint64_t room_in_group(const fs::path& folder) {
+// In either version's files.
+std::uint64_t limit_of_group(const fs::path& folder) {
   std::string text;
-  const bool second_version = static_cast<bool>(std::ifstream(folder / "memory.max") >> text);
+  std::ifstream(folder / "memory.max") >> text;
   std::ifstream(folder / "memory.limit_in_bytes") >> text;
-  const std::uint64_t limit = parse_number(text).value_or(UINT64_MAX);
-  const std::uint64_t used = second_version
+  return parse_number(text).value_or(UINT64_MAX);
+}
+
+// The cache of other files does not count, as it gives way.
+std::uint64_t room_in_group(const fs::path& folder) {
+  const std::uint64_t limit = limit_of_group(folder);
+  const std::uint64_t used = std::ifstream(folder / "memory.max")
                                  ? sum_of(folder / "memory.stat", {"anon", "shmem"})
                                  : sum_of(folder / "memory.stat", {"total_rss", "total_shmem"});
   return limit - std::min(limit, used);
 }
 
-}  // namespace
-
-std::uint64_t available_memory(const fs::path& root) {
-  const std::uint64_t kib = sum_of(root / "proc/meminfo", {"MemAvailable:", "SwapFree:"});
+// The least of the host's figure, and of what `measure` gives for each group around this process.
+std::uint64_t least_of(const fs::path& root, std::initializer_list<std::string_view> names,
+                       std::uint64_t (*measure)(const fs::path&)) {
+  const std::uint64_t kib = sum_of(root / "proc/meminfo", names);
   std::uint64_t least = kib == 0 ? UINT64_MAX : kib * kKiB;
   std::ifstream groups(root / "proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
@@ -47,11 +52,21 @@ std::uint64_t available_memory(const fs::path& root) {
       fs::path folder = root / (first_version ? "sys/fs/cgroup/memory" : "sys/fs/cgroup");
       for (const fs::path& part :
            fs::path("." + line.substr(std::min(line.find('/'), line.size())))) {
-        least = std::min(least, room_in_group(folder /= part));
+        least = std::min(least, measure(folder /= part));
       }
     }
   }
   return least;
+}
+
+}  // namespace
+
+std::uint64_t available_memory(const fs::path& root) {
+  return least_of(root, {"MemAvailable:", "SwapFree:"}, room_in_group);
+}
+
+std::uint64_t total_memory(const fs::path& root) {
+  return least_of(root, {"MemTotal:"}, limit_of_group);
 }
 
 }  // namespace libzap

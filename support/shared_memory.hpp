@@ -19,6 +19,9 @@ class Mapping {
   // Refuses a descriptor whose holder could make an access raise SIGBUS.
   Mapping(const Fd& memory, std::size_t size, bool writable);
 
+  // Takes over what mmap() gave, or null.
+  Mapping(void* start, std::size_t size) : pages_(static_cast<unsigned char*>(start), Unmap{size}) {}
+
   [[nodiscard]] unsigned char* data() const { return pages_.get(); }
   [[nodiscard]] std::size_t size() const { return pages_.get_deleter().size; }
 

@@ -72,6 +72,11 @@ zap_transport handler_table(const char* name, std::size_t max_message, unsigned 
   table.close = [](void* self) { or_end(self, [&] { handler(self).close(); }); };
   table.stop = [](void* self) { or_end(self, [&] { handler(self).stop(); }); };
   table.destroy = [](void* self) { delete &handler(self); };
+  table.attach = [](void* self, std::uint64_t key, std::uint64_t length) {
+    void* start = nullptr;
+    or_end(self, [&] { start = handler(self).attach(key, length); });
+    return start;
+  };
   return table;
 }
 

@@ -7,12 +7,17 @@ Endpoint::Endpoint(Transport& transport, zap_cb_fn_t callback, const Settings& s
                    std::shared_ptr<Group> group)
     : transport_(transport), settings_(settings), group_(std::move(group)), callback_(callback) {}
 
-Endpoint& Endpoint::make(Transport& transport, zap_cb_fn_t callback, Group* group) {
-  if (group == nullptr) {
-    return *new Endpoint(transport, callback, Settings::from_environment(), nullptr);
+Settings Endpoint::settings_in(const Group* group) {
+  return group == nullptr ? Settings::from_environment() : group->settings();
+}
+
+Endpoint& Endpoint::make(Transport& transport, zap_cb_fn_t callback, Group* group,
+                         const std::optional<Settings>& settings) {
+  if (group != nullptr) {
+    group->check_own_process();
   }
-  group->check_own_process();
-  return *new Endpoint(transport, callback, group->settings(), group->shared_from_this());
+  return *new Endpoint(transport, callback, settings ? *settings : settings_in(group),
+                       group == nullptr ? nullptr : group->shared_from_this());
 }
 
 void Endpoint::set_overlay(std::shared_ptr<Overlay> overlay) {

@@ -46,8 +46,10 @@ class Endpoint : public zap_ep, Immovable {
   Endpoint(Transport& transport, zap_cb_fn_t callback, const Settings& settings,
            std::shared_ptr<Group> group);
 
-  // As zap_group_new_ep().
-  static Endpoint& make(Transport& transport, zap_cb_fn_t callback, Group* group);
+  // As zap_group_new_ep(). Unless given, its settings are those of the group or the environment.
+  static Endpoint& make(Transport& transport, zap_cb_fn_t callback, Group* group,
+                        const std::optional<Settings>& settings = std::nullopt);
+  static Settings settings_in(const Group* group);
 
   // endpoint.cpp. *Users* are the application's references; *holds* only keep this object.
   void add_user();
@@ -88,6 +90,7 @@ class Endpoint : public zap_ep, Immovable {
   void transfer(zap_op_kind kind, Map& local, const void* local_at, const Map& remote,
                 const void* remote_at, std::size_t length, void* user_context);
   void atomic(const Map& remote, const void* word, const zap_atomic& terms, void* user_context);
+  Mapping attach(const Map& remote);  // empty where the transport cannot
 
   // An overlay is set before a listen, connect or accept, and a connection's is dropped after the
   // terminal event. What it sends has no completion, and it reads a whole local map's worth.

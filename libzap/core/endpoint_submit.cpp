@@ -110,6 +110,12 @@ void Endpoint::transfer(zap_op_kind kind, Map& local, const void* local_at, cons
   submit(std::move(op), &local);
 }
 
+Mapping Endpoint::attach(const Map& remote) {
+  check_own_process();
+  const std::lock_guard lock(*link_);
+  return link_->map_directly(remote);
+}
+
 void Endpoint::atomic(const Map& remote, const void* word, const zap_atomic& terms,
                       void* user_context) {
   check_remote(remote, word, sizeof terms.previous, kAllAccess);

@@ -7,6 +7,8 @@
 #include <cstdio>
 #include <cstring>
 
+#include "support/repeats.hpp"
+
 namespace libzap {
 namespace {
 
@@ -14,6 +16,7 @@ namespace {
 thread_local std::array<char, 1024> last_error;
 
 std::atomic<int> log_level;
+Repeats repeats;
 
 }  // namespace
 
@@ -33,10 +36,14 @@ void check_plugin(zap_err_t status) {
 void set_log_level(int level) { log_level.store(level, std::memory_order_relaxed); }
 
 void log(zap_log_level level, std::string_view text) noexcept {
-  if (level <= log_level.load(std::memory_order_relaxed)) {
-    constexpr std::array kNames{"", "error", "warn", "info", "debug"};
-    std::fprintf(stderr, "libzap: %s: %.*s\n", kNames[level], static_cast<int>(text.size()),
-                 text.data());
+  constexpr std::array kNames{"", "error", "warn", "info", "debug"};
+  const int most = log_level.load(std::memory_order_relaxed);
+  if (level > most) {
+    return;
+  }
+  if (const auto remark = most == ZAP_LOG_DEBUG ? Repeats::Remark() : repeats.admit(text)) {
+    std::fprintf(stderr, "libzap: %s: %.*s%s\n", kNames[level], static_cast<int>(text.size()),
+                 text.data(), remark->data());
   }
 }
 

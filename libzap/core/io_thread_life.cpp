@@ -3,10 +3,9 @@
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 
-#include <csignal>
-
 #include "libzap/core/error.hpp"
 #include "libzap/core/io_thread.hpp"
+#include "support/signals.hpp"
 
 namespace libzap {
 namespace {
@@ -37,10 +36,7 @@ void IoThread::start(const std::string& name, int pool, const Placement& placeme
   numa_node_ = placement.numa_node;
   state_ = State::kRunning;
 
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const BlockedSignals blocked;
   const auto entry = [](void* self) -> void* {
     static_cast<IoThread*>(self)->loop();
     return nullptr;
@@ -52,7 +48,6 @@ void IoThread::start(const std::string& name, int pool, const Placement& placeme
   }
   const int error = pthread_create(&handle_, &attributes, entry, this);
   pthread_attr_destroy(&attributes);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (error != 0) {
     state_ = State::kStopped;
     stats_.withdraw();

@@ -99,6 +99,12 @@ void Link::arm() {
   }
 }
 
+Mapping Link::map_directly(const Map& remote) {
+  const bool possible = !ended_ && plugin_.attach != nullptr;
+  return {possible ? plugin_.attach(self_, remote.key(), remote.length()) : nullptr,
+          remote.length()};
+}
+
 void Link::ring_timer(Time now) {
   if (timer_ <= now) {
     timer_ = kNever;

@@ -11,6 +11,7 @@
 #include "libzap/core/grants.hpp"
 #include "libzap/core/io_thread.hpp"
 #include "libzap/core/item.hpp"
+#include "support/shared_memory.hpp"
 
 struct zap_link {};
 
@@ -51,6 +52,7 @@ class Link : public zap_link, Immovable {
   void transmit(ItemChain ops);
   bool progress(int fd, unsigned events);  // whether the endpoint now has to run
   void arm();
+  Mapping map_directly(const Map& remote);
   void close();
   void stop();
   void ring_timer(Time now);

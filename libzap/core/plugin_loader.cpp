@@ -100,7 +100,7 @@ const zap_transport& open_plugin(std::string_view name, const fs::path& file) {
     throw refusal(fmt::format("it has plugin interface {}, and this library has {}; rebuild it",
                               table->version, ZAP_TRANSPORT_VERSION));
   }
-  static_assert(offsetof(zap_transport, inspect) + sizeof(void*) == sizeof(zap_transport),
+  static_assert(offsetof(zap_transport, attach) + sizeof(void*) == sizeof(zap_transport),
                 "a plugin may end here: copy its table into one of zeros before adding a member");
   if (table->size < sizeof(zap_transport) || !is_whole(*table)) {
     throw refusal("its struct zap_transport lacks a required member");

@@ -33,7 +33,7 @@ Terms::Terms(const zap_rpc_options* given) {
 
 EndpointHandle new_endpoint(const Address& address, const Terms& terms) {
   EndpointHandle endpoint(
-      &Endpoint::make(Transport::named(address.transport), nullptr, terms.group));
+      &Endpoint::make(Transport::named(address.transport), nullptr, terms.group, terms.settings));
   endpoint->context = terms.context;
   return endpoint;
 }

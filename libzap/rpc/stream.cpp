@@ -4,7 +4,7 @@ namespace libzap::rpc {
 
 Stream::Stream(Group* group)
     : group_(group == nullptr ? nullptr : group->shared_from_this()),
-      poll_(group == nullptr ? Settings::from_environment().poll : group->settings().poll) {}
+      poll_(Endpoint::settings_in(group).poll) {}
 
 Stream::~Stream() {
   while (Call* call = ended_.pop()) {

@@ -17,7 +17,7 @@ TEST(Info, ItListsEachPluginAndWhyOneDidNotLoad) {
   EXPECT_THAT(plugins.front()["error"].get<std::string>(),
               HasSubstr("zap_broken.so: file too short"));
   EXPECT_EQ(plugins.back()["name"], "tls");
-  EXPECT_EQ(plugins.back()["capabilities"], "isolation,encryption,identity,atomics");
+  EXPECT_EQ(plugins.back()["capabilities"], "isolation,encryption,identity,atomics,write-ack");
   EXPECT_EQ(plugins.back()["max_message"], 1048536);
   EXPECT_THAT(expect_success({"zapctl", "info"}),
               testing::ContainsRegex("sock +1048536 +isolation,atomics +/"));

@@ -42,6 +42,9 @@ class RingPipe final : public stream::Pipe, stream::Bypass {
   void on_ticket() override { take_packets(); }
   bool reaches(const zap_op& op) override;
   unsigned take(OpChain& ops) override { return shared_->views.take(ops); }
+  void* attach(std::uint64_t key, std::uint64_t length) override {
+    return shared_->views.attach(key, length);
+  }
 
   void dial();
   void take_packets();

@@ -1,5 +1,7 @@
 #include "transports/shm/views.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 
 #include "transports/stream/bypass.hpp"
@@ -74,11 +76,28 @@ void Views::add(const Packet& offer, const Fd& memory) {
   }
 }
 
-const Views::View* Views::view_for(const zap_op& op) const {
+const Views::View* Views::view_with_key(const zap_op& op) const {
   const std::uint32_t slot = stream::ticket_of(op) - 1;
   const View* view = slot < slots_.size() ? slots_[slot].get() : nullptr;
+  return view != nullptr && view->offer.key == stream::key_of(op) ? view : nullptr;
+}
+
+void* Views::attach(std::uint64_t key, std::uint64_t length) const {
+  zap_op whole{};
+  whole.remote_key = key;
+  const View* view = view_with_key(whole);
+  if (view == nullptr || view->offer.length != length) {
+    return nullptr;
+  }
+  // From a length of 0, this makes a second mapping of the same pages, with the same rights.
+  void* start = mremap(view->mapping.data(), 0, length, MREMAP_MAYMOVE);
+  return start == MAP_FAILED ? nullptr : start;
+}
+
+const Views::View* Views::view_for(const zap_op& op) const {
+  const View* view = view_with_key(op);
   const bool fits =
-      view != nullptr && view->offer.key == stream::key_of(op) &&
+      view != nullptr &&
       range_within(op.remote_address, op.length, view->offer.address, view->offer.length) &&
       (op.kind == ZAP_OP_READ || (view->offer.access & ZAP_ACCESS_WRITE) != 0) &&
       (op.kind != ZAP_OP_ATOMIC || view->offer.address % sizeof(std::uint64_t) == 0);

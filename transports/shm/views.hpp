@@ -21,6 +21,7 @@ class Views : Immovable {
   // As in stream::Bypass.
   [[nodiscard]] bool reaches(const zap_op& op) const { return view_for(op) != nullptr; }
   unsigned take(OpChain& ops);
+  [[nodiscard]] void* attach(std::uint64_t key, std::uint64_t length) const;
 
  private:
   struct View : Immovable {
@@ -31,6 +32,7 @@ class Views : Immovable {
     Mapping mapping;
   };
 
+  [[nodiscard]] const View* view_with_key(const zap_op& op) const;
   [[nodiscard]] const View* view_for(const zap_op& op) const;
   [[nodiscard]] bool stands(const View& view) const;
 

@@ -20,7 +20,7 @@ auto dial(zap_link_t link, const sockaddr* address, socklen_t len) {
 }
 
 zap_transport make_table() {
-  zap_transport table = stream::table_for<listen, dial>("sock", 0);
+  zap_transport table = stream::table_for<listen, dial>("sock", ZAP_CAP_WRITE_ACK);
   table.arm = nullptr;
   return table;
 }

@@ -23,6 +23,9 @@ class Bypass : Immovable {
   // next.
   virtual unsigned take(OpChain& ops) = 0;
 
+  // As in struct zap_transport.
+  virtual void* attach(std::uint64_t /*key*/, std::uint64_t /*length*/) { return nullptr; }
+
   // Whether all that it took has completed.
   [[nodiscard]] virtual bool idle() const { return true; }
 

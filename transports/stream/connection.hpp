@@ -25,6 +25,9 @@ class Connection : public LinkHandler {
   unsigned transmit(zap_op* ops) override;
   unsigned progress(int fd, unsigned events) override;
   void arm() override { pipe_->arm(); }
+  void* attach(std::uint64_t key, std::uint64_t length) override {
+    return bypass_ == nullptr ? nullptr : bypass_->attach(key, length);
+  }
   void close() override;
   void stop() override;
 

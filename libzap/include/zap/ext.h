@@ -29,7 +29,8 @@ enum zap_capability {
   ZAP_CAP_IDENTITY = 4,   /* zap_ep_peer_identity() can name a peer */
   ZAP_CAP_DIRECT = 8,     /* peers map memory from zap_alloc() */
   ZAP_CAP_PATHS = 16,     /* an address may be TRANSPORT:/PATH */
-  ZAP_CAP_ATOMICS = 32    /* zap_fetch_add() and zap_compare_swap() work between libzap peers */
+  ZAP_CAP_ATOMICS = 32,   /* zap_fetch_add() and zap_compare_swap() work between libzap peers */
+  ZAP_CAP_WRITE_ACK = 64  /* a write completes only once it is in the peer's memory */
 };
 
 unsigned zap_capabilities(zap_t transport);

@@ -102,6 +102,10 @@ struct zap_transport {
 
   /* Optional: reports this host's devices and faults, as zap_inspect(3) describes. */
   zap_err_t (*inspect)(zap_finding_fn_t report, void* context);
+
+  /* Optional: a new mapping of the whole of a peer's map, which the core will munmap(); or NULL.
+   * It takes the key and the length that the map was notified with. */
+  void* (*attach)(void* self, uint64_t map_key, uint64_t map_length);
 };
 
 /* The one symbol that zap_<name>.so exports. */

@@ -1,0 +1,212 @@
+// The client of zapd's named regions. Include <zap/zap.hpp>.
+#pragma once
+
+#include <zap/region.h>
+
+#include <cstdlib>
+#include <vector>
+#include <zap/cxx/future.hpp>
+
+namespace libzap::inline v1 {
+
+struct RegionClientOptions {
+  GroupRef group{};
+  std::string identity{};  // a key's name; without one, the transport says who this is
+  std::string key_file{};
+  std::chrono::milliseconds timeout{};  // the longest wait without progress
+};
+
+struct RegionOptions {
+  bool persist = false;
+  std::vector<std::string> readers{};
+  std::vector<std::string> writers{};
+};
+
+struct RegionInfo {
+  std::string name;
+  std::uint64_t size = 0;
+  std::uint64_t flags = 0;  // bits of enum zap_region_flag
+  std::optional<std::chrono::system_clock::time_point> checkpoint;
+  Access access = Access::kNone;  // what this client may do
+};
+
+// An open region. zap_region_read(3) says what each call promises.
+class Region {
+ public:
+  [[nodiscard]] std::uint64_t size() const { return zap_region_size(get()); }
+  [[nodiscard]] std::uint64_t flags() const { return zap_region_flags(get()); }
+
+  void read(std::uint64_t offset, std::span<std::byte> into) const {
+    detail::check(zap_region_read(get(), offset, into.data(), into.size()));
+  }
+  void write(std::uint64_t offset, std::span<const std::byte> from) const {
+    detail::check(zap_region_write(get(), offset, from.data(), from.size()));
+  }
+
+  // The bytes lie in `map`.
+  [[nodiscard]] Future<void> read(std::uint64_t offset, const Map& map,
+                                  std::span<std::byte> into) const {
+    return start(zap_region_read_async, offset, map, into);
+  }
+  [[nodiscard]] Future<void> write(std::uint64_t offset, const Map& map,
+                                   std::span<const std::byte> from) const {
+    return start(zap_region_write_async, offset, map, from);
+  }
+
+  // Each returns the word's previous value.
+  std::uint64_t fetch_add(std::uint64_t offset, std::uint64_t addend) {
+    std::uint64_t previous = 0;
+    detail::check(zap_region_fetch_add(get(), offset, addend, &previous));
+    return previous;
+  }
+  std::uint64_t compare_swap(std::uint64_t offset, std::uint64_t expected, std::uint64_t desired) {
+    std::uint64_t previous = 0;
+    detail::check(zap_region_compare_swap(get(), offset, expected, desired, &previous));
+    return previous;
+  }
+
+  void sync() const { detail::check(zap_region_sync(get())); }
+
+  // Over shm, the region's own memory.
+  [[nodiscard]] std::span<std::byte> map() const {
+    void* start = nullptr;
+    detail::check(zap_region_map(get(), &start));
+    return {static_cast<std::byte*>(start), static_cast<std::size_t>(size())};
+  }
+
+  [[nodiscard]] zap_region_t get() const noexcept { return handle_.get(); }
+
+ private:
+  friend class RegionClient;
+  Region(zap_region_t adopted, zap_group_t group) : group_(group), handle_(adopted) {}
+
+  template <typename Call, typename Byte>
+  Future<void> start(Call call, std::uint64_t offset, const Map& map, std::span<Byte> bytes) const {
+    const auto done = [](zap_err_t status, void* context) {
+      const auto state = std::move(static_cast<detail::Pending<void>*>(context)->self);
+      state->settle([&] { detail::check(status); });
+    };
+    auto state = detail::make_pooled<detail::Pending<void>>(group_);
+    state->self = state;
+    const zap_err_t status =
+        call(get(), offset, map.get(), bytes.data(), bytes.size(), done, state.get());
+    if (status != ZAP_ERR_OK) {
+      state->self.reset();
+      detail::check(status);
+    }
+    return Future<void>(std::move(state));
+  }
+
+  zap_group_t group_;
+  detail::Handle<zap_region_t, zap_region_close> handle_;
+};
+
+// A daemon, by the first of its addresses that answers. After its end, its regions' calls fail.
+class RegionClient {
+ public:
+  explicit RegionClient(const std::vector<std::string>& addresses,
+                        const RegionClientOptions& options = {})
+      : group_(options.group.get()) {
+    const auto or_null = [](const std::string& text) {
+      return text.empty() ? nullptr : text.c_str();
+    };
+    zap_client_options all{};
+    all.size = sizeof all;
+    all.group = group_;
+    all.identity = or_null(options.identity);
+    all.key_file = or_null(options.key_file);
+    all.timeout_ms = static_cast<std::uint64_t>(options.timeout.count());
+    zap_client_t client = nullptr;
+    detail::check(zap_client_connect(&client, pointers(addresses).data(), addresses.size(), &all));
+    handle_.reset(client);
+  }
+
+  // So that two addresses in braces are not taken for a pair of iterators.
+  RegionClient(std::initializer_list<std::string> addresses,
+               const RegionClientOptions& options = {})
+      : RegionClient(std::vector<std::string>(addresses), options) {}
+  explicit RegionClient(const std::string& address, const RegionClientOptions& options = {})
+      : RegionClient(std::vector<std::string>{address}, options) {}
+
+  explicit RegionClient(zap_client_t adopted, GroupRef group = {})
+      : group_(group.get()), handle_(adopted) {}
+
+  [[nodiscard]] Region open(const std::string& name, Access access = Access::kReadWrite) const {
+    zap_region_t region = nullptr;
+    detail::check(zap_region_open(&region, get(), whole(name), static_cast<zap_access_t>(access)));
+    return {region, group_};
+  }
+
+  void create(const std::string& name, std::uint64_t size, const RegionOptions& options = {}) const {
+    const auto readers = pointers(options.readers);
+    const auto writers = pointers(options.writers);
+    const zap_region_options all{sizeof all, options.persist ? unsigned{ZAP_REGION_PERSIST} : 0U,
+                                 readers.data(), writers.data()};
+    detail::check(zap_region_create(get(), whole(name), size, &all));
+  }
+
+  void remove(const std::string& name) const {
+    detail::check(zap_region_remove(get(), whole(name)));
+  }
+
+  [[nodiscard]] RegionInfo stat(const std::string& name) const {
+    Listing listing;
+    detail::check(zap_region_stat(get(), whole(name), Listing::add, &listing));
+    return listing.take().front();
+  }
+
+  // Those that it may read, by name.
+  [[nodiscard]] std::vector<RegionInfo> list() const {
+    Listing listing;
+    detail::check(zap_region_list(get(), Listing::add, &listing));
+    return listing.take();
+  }
+
+  // A JSON object.
+  [[nodiscard]] std::string status() const {
+    char* json = nullptr;
+    detail::check(zap_client_status(get(), &json));
+    return detail::Handle<char*, std::free>(json).get();
+  }
+
+  [[nodiscard]] std::string address() const { return zap_client_address(get()); }
+  [[nodiscard]] zap_client_t get() const noexcept { return handle_.get(); }
+
+ private:
+  struct Listing {
+    static void add(const zap_region_info* info, void* context) noexcept {
+      Listing& listing = *static_cast<Listing*>(context);
+      try {
+        RegionInfo& added = listing.all.emplace_back(
+            RegionInfo{info->name, info->size, info->flags, {}, static_cast<Access>(info->access)});
+        if (info->checkpoint_ms != 0) {
+          added.checkpoint.emplace(std::chrono::milliseconds(info->checkpoint_ms));
+        }
+      } catch (const std::bad_alloc&) {
+        listing.whole = false;
+      }
+    }
+    std::vector<RegionInfo> take() { return whole ? std::move(all) : throw std::bad_alloc(); }
+
+    std::vector<RegionInfo> all;
+    bool whole = true;
+  };
+
+  // Cut short at a NUL, it would name something else.
+  static const char* whole(const std::string& text) {
+    return text.find('\0') == std::string::npos
+               ? text.c_str()
+               : throw Error(ZAP_ERR_PARAMETER, "a name cannot hold a NUL");
+  }
+
+  static std::vector<const char*> pointers(const std::vector<std::string>& texts) {
+    std::vector<const char*> list(texts.size() + 1);
+    std::ranges::transform(texts, list.begin(), whole);
+    return list;
+  }
+
+  zap_group_t group_;
+  detail::Handle<zap_client_t, zap_client_free> handle_;
+};
+
+}  // namespace libzap::inline v1

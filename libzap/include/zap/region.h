@@ -1,0 +1,110 @@
+/* The client of zapd's named regions: zap-region(7). */
+#ifndef ZAP_REGION_H
+#define ZAP_REGION_H
+
+#include <zap/group.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+typedef struct zap_client* zap_client_t; /* a connection to a daemon, made again when it is lost */
+typedef struct zap_region* zap_region_t; /* an open region */
+
+/* Clients: zap_client_connect(3) */
+
+/* Each member but `size` has a default, for which it is left as zero. */
+struct zap_client_options {
+  size_t size; /* sizeof(struct zap_client_options) */
+  zap_group_t group;
+  const char* identity; /* a key's name; without one, the transport says who this is */
+  const char* key_file;
+  void (*on_notice)(const char* text, void* context); /* of a fallback or a reconnection */
+  void* context;
+  uint64_t timeout_ms; /* the longest wait without progress */
+};
+
+/* The addresses are tried in order. */
+zap_err_t zap_client_connect(zap_client_t* out, const char* const* addresses, size_t count,
+                             const struct zap_client_options* options);
+void zap_client_free(zap_client_t client);
+
+/* The one that last answered. */
+const char* zap_client_address(zap_client_t client);
+
+/* The daemon's listeners, clients and rates, as a JSON object that the caller must free(). */
+zap_err_t zap_client_status(zap_client_t client, char** json);
+
+/* A daemon's regions: zap_region_create(3) */
+
+enum zap_region_flag { ZAP_REGION_PERSIST = 1 };
+
+/* As above. Each list of identities and patterns ends in NULL. */
+struct zap_region_options {
+  size_t size; /* sizeof(struct zap_region_options) */
+  uint64_t flags;
+  const char* const* readers;
+  const char* const* writers;
+};
+
+/* It lasts until the function returns. Later releases may add members. */
+struct zap_region_info {
+  const char* name;
+  uint64_t size;
+  uint64_t flags;
+  uint64_t checkpoint_ms; /* when the last one began, in Unix time; 0 for none */
+  unsigned access;        /* bits of zap_access_t: what this client may do */
+};
+
+typedef void (*zap_region_info_fn_t)(const struct zap_region_info* info, void* context);
+
+zap_err_t zap_region_create(zap_client_t client, const char* name, uint64_t size,
+                            const struct zap_region_options* options);
+zap_err_t zap_region_remove(zap_client_t client, const char* name);
+zap_err_t zap_region_stat(zap_client_t client, const char* name, zap_region_info_fn_t report,
+                          void* context);
+zap_err_t zap_region_list(zap_client_t client, zap_region_info_fn_t report, void* context);
+
+/* Open regions: zap_region_open(3) */
+
+/* Whoever may write may also read. */
+zap_err_t zap_region_open(zap_region_t* out, zap_client_t client, const char* name,
+                          zap_access_t access);
+void zap_region_close(zap_region_t region);
+uint64_t zap_region_size(zap_region_t region);
+uint64_t zap_region_flags(zap_region_t region);
+
+/* Returns once every write that had completed is on the daemon's disk. */
+zap_err_t zap_region_sync(zap_region_t region);
+
+/* Over shm, a pointer straight into the region. It stays mapped until the region is closed. */
+zap_err_t zap_region_map(zap_region_t region, void** out);
+
+/* Data: zap_region_read(3) */
+
+zap_err_t zap_region_read(zap_region_t region, uint64_t offset, void* buf, size_t len);
+zap_err_t zap_region_write(zap_region_t region, uint64_t offset, const void* buf, size_t len);
+
+/* After a failure, zap_last_error() has the cause. */
+typedef void (*zap_region_done_fn_t)(zap_err_t status, void* context);
+
+/* `buf` lies in `map`. Unless the call fails, `done` is called once. */
+zap_err_t zap_region_read_async(zap_region_t region, uint64_t offset, zap_map_t map, void* buf,
+                                size_t len, zap_region_done_fn_t done, void* context);
+zap_err_t zap_region_write_async(zap_region_t region, uint64_t offset, zap_map_t map,
+                                 const void* buf, size_t len, zap_region_done_fn_t done,
+                                 void* context);
+
+/* ZAP_ERR_FLUSH means that the word may or may not have changed. `previous` may be NULL. */
+zap_err_t zap_region_fetch_add(zap_region_t region, uint64_t offset, uint64_t addend,
+                               uint64_t* previous);
+zap_err_t zap_region_compare_swap(zap_region_t region, uint64_t offset, uint64_t expected,
+                                  uint64_t desired, uint64_t* previous);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+#endif

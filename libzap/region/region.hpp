@@ -1,0 +1,110 @@
+#pragma once
+
+#include <list>
+
+#include "libzap/region/client.hpp"
+#include "libzap/region/history.hpp"
+#include "support/shared_memory.hpp"
+
+struct zap_region {};
+
+namespace libzap::region {
+
+// What an operation does.
+struct Transfer {
+  zap_op_kind kind = ZAP_OP_READ;
+  std::uint64_t offset = 0;
+  std::size_t length = 0;
+  Map* map = nullptr;  // of a read or a write
+  const void* data = nullptr;
+  zap_atomic* atomic = nullptr;
+  zap_region_done_fn_t done = nullptr;
+  void* context = nullptr;
+};
+
+// An open region. Its operations take effect in the order in which they were started.
+//
+// While it is *bound* to a connection's map, they go straight out. One that fails unbinds it. Once
+// nothing is in flight, an errand opens it again and sends what is left, in the same order.
+class Region : public zap_region, public std::enable_shared_from_this<Region>, Immovable {
+ public:
+  // region.cpp. The application's handle, which close() gives up.
+  static Region& open(Client& client, const std::string& name, unsigned access);
+  Region(Client& client, const Record& record, unsigned access);
+  void close();
+
+  [[nodiscard]] std::uint64_t size() const { return size_; }
+  [[nodiscard]] std::uint64_t flags() const { return flags_; }
+  void sync();
+  void* map();
+
+  // region_submit.cpp
+  void start(const Transfer& transfer);
+
+  // region_blocking.cpp
+  void move(zap_op_kind kind, std::uint64_t offset, Bytes memory);
+  std::uint64_t atomic(std::uint64_t offset, zap_atomic terms);
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  struct Binding {
+    std::shared_ptr<Session> session;
+    MapReference map;
+  };
+
+  struct Op final : Transfer, Completion {
+    void on_event(const zap_event& event) noexcept override { region->on_event(*this, event); }
+    void fail(zap_err_t failure, const char* why) noexcept;
+
+    std::shared_ptr<Region> region;
+    Op* next = nullptr;
+    unsigned events_due = 0;
+    unsigned tries = 0;
+    zap_err_t status = ZAP_ERR_OK;
+    std::string cause;
+  };
+  using Ops = Chain<Op, &Op::next>;
+
+  struct View {
+    std::uint64_t placement;
+    Mapping mapping;
+  };
+
+  struct Outcome;
+
+  void check(const Transfer& transfer) const;
+  void submit(Op& op);
+  void on_event(Op& op, const zap_event& event) noexcept;
+  void request_repair();
+  void repair() noexcept;
+  void rebind();
+  void fail_all(zap_err_t status, const char* cause, Ops& ended) noexcept;
+  void conclude(Ops ended, Lock lock) noexcept;
+  void await(const Outcome& outcome);
+  bool move_small(zap_op_kind kind, std::uint64_t offset, Bytes memory);
+
+  const std::shared_ptr<Client> client_;
+  const Target target_;
+  const std::uint64_t size_;
+  const std::uint64_t flags_;
+  const unsigned access_;
+  std::shared_ptr<Region> handle_;
+  rpc::Signal signal_;
+
+  std::mutex bounce_mutex_;
+  std::unique_ptr<rpc::Parcel> bounce_;
+
+  std::mutex mutex_;
+  Binding binding_;
+  bool bound_ = true;
+  bool repairing_ = false;
+  std::size_t in_flight_ = 0;
+  Ops failed_;   // to be sent again
+  Ops waiting_;  // started while it was unbound
+  rpc::Pool<Op> pool_{1024};
+  History history_;
+  std::list<View> views_;  // the newest last
+};
+
+}  // namespace libzap::region

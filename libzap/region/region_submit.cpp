@@ -1,0 +1,221 @@
+// The data path: sending operations, and sending them again after a failure.
+#include "libzap/region/region.hpp"
+
+namespace libzap::region {
+namespace {
+
+// An operation that itself breaks each connection must not go round for ever.
+constexpr unsigned kMostTries = 8;
+
+// The owner has turned it down, as it does for memory that has moved or gone.
+bool was_refused(zap_err_t status) {
+  return status >= ZAP_ERR_REMOTE_MAP && status <= ZAP_ERR_REMOTE_PERMISSION;
+}
+
+bool is_local_fault(zap_err_t status) {
+  return status == ZAP_ERR_MAPPING || status == ZAP_ERR_RESOURCE ||
+         (status >= ZAP_ERR_LOCAL_LEN && status <= ZAP_ERR_LOCAL_PERMISSION);
+}
+
+}  // namespace
+
+void Region::Op::fail(zap_err_t failure, const char* why) noexcept {
+  status = failure;
+  attempt([&] { cause = why; }, set_error);
+}
+
+void Region::check(const Transfer& transfer) const {
+  if (!range_within(transfer.offset, transfer.length, 0, size_)) {
+    throw Failure(ZAP_ERR_REMOTE_LEN, "{} bytes at offset {} lie outside '{}', which has {} bytes",
+                  transfer.length, transfer.offset, target_.name, size_);
+  }
+  if (transfer.kind != ZAP_OP_READ && access_ != kAllAccess) {
+    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "'{}' was opened only to read", target_.name);
+  }
+  if (transfer.kind == ZAP_OP_ATOMIC && transfer.offset % sizeof(std::uint64_t) != 0) {
+    throw Failure(ZAP_ERR_PARAMETER, "the offset {} is not a multiple of 8", transfer.offset);
+  }
+  if (transfer.map != nullptr && !transfer.map->covers(address_of(transfer.data), transfer.length)) {
+    throw Failure(ZAP_ERR_LOCAL_LEN, "the buffer lies outside its map");
+  }
+}
+
+void Region::start(const Transfer& transfer) {
+  check(transfer);
+  const Lock lock(mutex_);
+  std::unique_ptr<Op> op = pool_.take();
+  static_cast<Transfer&>(*op) = transfer;
+  op->tries = 0;
+  op->region = shared_from_this();
+  if (bound_) {
+    submit(*op);
+  }
+  if (!bound_) {
+    request_repair();
+  }
+  if (op->map != nullptr) {
+    op->map->hold();
+  }
+  if (Op* started = op.release(); started->events_due == 0) {
+    waiting_.push(started);
+  }
+}
+
+// Needs the lock. If the connection is down, it unbinds instead.
+void Region::submit(Op& op) {
+  if (op.kind != ZAP_OP_READ) {
+    history_.check(target_.name);
+  }
+  Endpoint& endpoint = binding_.session->endpoint();
+  const Map& remote = *binding_.map;
+  const void* there = pointer_to(remote.address() + op.offset);
+  Completion* context = &op;
+  op.status = ZAP_ERR_OK;
+  try {
+    op.kind == ZAP_OP_ATOMIC
+        ? endpoint.atomic(remote, there, *op.atomic, context)
+        : endpoint.transfer(op.kind, *op.map, op.data, remote, there, op.length, context);
+  } catch (const Failure& failure) {
+    if (failure.status() != ZAP_ERR_NOT_CONNECTED) {
+      throw;
+    }
+    bound_ = false;
+    return;
+  }
+  ++in_flight_;
+  ++op.tries;
+  op.events_due = 1;
+  // An adapter may complete a write before it is in the peer's memory, but not a later read.
+  if (Map* sink = binding_.session->sink(); sink != nullptr && op.kind == ZAP_OP_WRITE) {
+    const auto follow = [&] {
+      endpoint.transfer(ZAP_OP_READ, *sink, pointer_to(sink->address()), remote,
+                        pointer_to(remote.address()), 1, context);
+      ++op.events_due;
+    };
+    attempt(follow, [&](zap_err_t status, const char* cause) {
+      op.fail(status, cause);
+      return status;
+    });
+  }
+}
+
+void Region::on_event(Op& op, const zap_event& event) noexcept {
+  Lock lock(mutex_);
+  if (event.status != ZAP_ERR_OK && op.status == ZAP_ERR_OK) {
+    op.fail(event.status, zap_last_error());
+  }
+  if (--op.events_due > 0) {
+    return;
+  }
+  --in_flight_;
+  Ops ended;
+  if (op.status == ZAP_ERR_OK) {
+    if (op.kind == ZAP_OP_ATOMIC) {
+      op.atomic->previous = load<std::uint64_t>({event.data, event.data_len}, 0);
+    }
+    if (op.kind != ZAP_OP_READ) {
+      history_.note_write();
+    }
+    ended.push(&op);
+  } else if (op.kind == ZAP_OP_ATOMIC && !was_refused(op.status)) {
+    op.status = ZAP_ERR_FLUSH;
+    attempt([&] { op.cause.insert(0, "the word may or may not have changed: "); }, set_error);
+    ended.push(&op);
+  } else if (is_local_fault(op.status) || op.tries == kMostTries) {
+    ended.push(&op);
+  } else {
+    bound_ = false;
+    failed_.push(&op);
+  }
+  if (!failed_.empty() || !waiting_.empty()) {
+    attempt([&] { request_repair(); },
+            [&](zap_err_t status, const char* cause) {
+              fail_all(status, cause, ended);
+              return status;
+            });
+  }
+  conclude(std::move(ended), std::move(lock));
+}
+
+// Needs the lock.
+void Region::request_repair() {
+  if (in_flight_ == 0 && !repairing_) {
+    client_->errands().add([self = shared_from_this()] { self->repair(); });
+    repairing_ = true;
+  }
+}
+
+void Region::fail_all(zap_err_t status, const char* cause, Ops& ended) noexcept {
+  failed_.append(waiting_);
+  while (Op* op = failed_.pop()) {
+    op->fail(status, cause);
+    ended.push(op);
+  }
+}
+
+void Region::repair() noexcept {
+  Lock lock(mutex_);
+  const bool were_sent = !failed_.empty();
+  lock.unlock();
+  const auto reopen = [&] {
+    if (were_sent && !binding_.session->is_up()) {
+      if (const Lost lost = binding_.session->end(); client_->is_final(lost)) {
+        throw Failure(lost);
+      }
+    }
+    rebind();
+  };
+  const zap_err_t status = attempt(reopen, set_error);
+
+  lock.lock();
+  Ops ended;
+  bound_ = status == ZAP_ERR_OK;
+  repairing_ = false;
+  failed_.append(waiting_);
+  waiting_.append(failed_);
+  while (bound_ && !waiting_.empty()) {
+    Op& op = *waiting_.front();
+    if (const zap_err_t refusal = attempt([&] { submit(op); }, set_error); refusal != ZAP_ERR_OK) {
+      op.fail(refusal, zap_last_error());
+      ended.push(waiting_.pop());
+    } else if (bound_) {
+      waiting_.pop();
+    }
+  }
+  zap_err_t failure = status;
+  if (failure == ZAP_ERR_OK && !bound_) {
+    failure = attempt([&] { request_repair(); }, set_error);
+  }
+  if (failure != ZAP_ERR_OK) {
+    fail_all(failure, zap_last_error(), ended);
+  }
+  conclude(std::move(ended), std::move(lock));
+  zap_group_wake(client_->group());
+}
+
+// Runs the callbacks, without the lock.
+void Region::conclude(Ops ended, Lock lock) noexcept {
+  std::shared_ptr<Region> last;
+  while (Op* op = ended.pop()) {
+    if (!lock) {
+      lock.lock();
+    }
+    const Transfer transfer = static_cast<Transfer&>(*op);
+    const zap_err_t status = op->status;
+    const std::string cause = status == ZAP_ERR_OK ? std::string() : std::move(op->cause);
+    last = std::move(op->region);
+    pool_.give(op);
+    lock.unlock();
+    if (transfer.map != nullptr) {
+      transfer.map->release();
+    }
+    if (status != ZAP_ERR_OK) {
+      set_error(status, cause.c_str());
+    }
+    transfer.done(status, transfer.context);
+    signal_.notify();
+  }
+  lock = {};
+}
+
+}  // namespace libzap::region

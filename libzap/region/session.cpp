@@ -1,0 +1,154 @@
+#include "libzap/region/session.hpp"
+
+#include "support/units.hpp"
+
+namespace libzap::region {
+
+std::shared_ptr<Session> Session::dial(const Address& address, rpc::Terms terms,
+                                       std::chrono::milliseconds timeout) {
+  auto session = std::make_shared<Session>(address, timeout);
+  if ((Transport::named(address.transport).plugin().capabilities & ZAP_CAP_WRITE_ACK) == 0) {
+    session->sink_ = std::make_unique<rpc::Parcel>(1);
+  }
+  terms.on_event = on_event;
+  terms.context = session.get();
+  session->self_ = session;
+  try {
+    const auto connection = rpc::Connection::connect(address, terms);
+    connection->hand_out();
+    session->connection_ = connection.get();
+  } catch (...) {
+    session->self_.reset();
+    throw;
+  }
+  return session;
+}
+
+void Session::on_event(zap_ep_t ep, zap_event_t event) {
+  Session& session = *static_cast<Session*>(zap_get_ucontext(ep));
+  switch (event->type) {
+    case ZAP_EVENT_CONNECTED:
+      break;
+    case ZAP_EVENT_RENDEZVOUS:
+      attempt([&] { session.on_share(*event); }, set_error);
+      break;
+    case ZAP_EVENT_CONNECT_ERROR:
+    case ZAP_EVENT_DISCONNECTED:
+    case ZAP_EVENT_REJECTED:
+      std::exchange(session.self_, nullptr).reset();
+      break;
+    default:
+      static_cast<Completion*>(event->context)->on_event(*event);
+  }
+}
+
+void Session::on_share(const zap_event& event) {
+  MapReference map(&map_of(event.map));
+  const auto ticket =
+      decode<std::uint64_t>({reinterpret_cast<const char*>(event.data), event.data_len});
+  const std::lock_guard lock(mutex_);
+  if (const auto found = awaited_.find(ticket); found != awaited_.end()) {
+    found->second = std::move(map);
+  }
+}
+
+Lost Session::end() {
+  abort();
+  await_end();
+  const zap_err_t status = zap_rpc_wait_connected(connection_, 0);
+  const std::lock_guard lock(mutex_);
+  return cause_ ? *cause_ : Lost(status, "{}", zap_last_error());
+}
+
+void Session::log_in(Hello hello, const std::optional<Key>& key) {
+  if (zap_rpc_wait_connected(connection_, -1) != ZAP_ERR_OK) {
+    throw end();
+  }
+  hello.nonce = random_bytes(kNonceSize);
+  const auto challenge = decode<Challenge>(call(Method::kHello, encode(hello)));
+  if (!key) {
+    return;
+  }
+  const Proof ours = key->prove(Key::Role::kClient, hello, challenge);
+  if (!key->accepts(decode<Proof>(call(Method::kProve, encode(ours))), Key::Role::kServer, hello,
+                    challenge)) {
+    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "{} did not prove that it has the key of '{}'",
+                  address_, hello.identity);
+  }
+}
+
+Session::CallHandle Session::start(Method method, std::string_view request,
+                                   std::chrono::milliseconds timeout) {
+  if (request.size() > kLongestRequest) {
+    throw Failure(ZAP_ERR_PARAMETER, "the request is over the limit of {}",
+                  format_size(kLongestRequest));
+  }
+  zap_rpc_call_t call = nullptr;
+  const zap_err_t status =
+      zap_rpc_call(&call, connection_, static_cast<std::uint32_t>(method), request.data(),
+                   request.size(), static_cast<unsigned>(timeout.count()));
+  if (status == ZAP_ERR_NOT_CONNECTED) {
+    throw end();
+  }
+  check_plugin(status);
+  return CallHandle(call);
+}
+
+std::string Session::finish(const CallHandle& call) {
+  const zap_rpc_result* result = nullptr;
+  check_plugin(zap_rpc_wait(call.get(), -1, &result));
+  if (result->outcome == ZAP_RPC_REPLIED) {
+    const Bytes reply = bytes_at(result->data, result->len);
+    return {reply.begin(), reply.end()};
+  }
+  if (result->outcome == ZAP_RPC_TIMED_OUT) {
+    const std::lock_guard lock(mutex_);
+    cause_ = Lost(ZAP_ERR_TIMEOUT, "{} gave no answer within {}", address_,
+                  format_duration(timeout_));
+  }
+  if (result->outcome != ZAP_RPC_FAILED || result->code == ZAP_ERR_NOT_CONNECTED) {
+    throw end();
+  }
+  if (result->code == ZAP_RPC_NO_METHOD) {
+    throw Failure(ZAP_ERR_NOT_SUPPORTED, "{} is not a zapd, or is too old for this", address_);
+  }
+  const bool known = result->code > ZAP_ERR_OK && result->code < ZAP_ERR_LAST;
+  throw Failure(known ? static_cast<zap_err_t>(result->code) : ZAP_ERR_REMOTE_OPERATION, "{}",
+                result->error);
+}
+
+std::string Session::call(Method method, std::string_view request, Pace pace) {
+  constexpr int kPingPeriodMs = 100;
+  constexpr std::chrono::milliseconds kLongest{std::numeric_limits<unsigned>::max()};
+  const CallHandle call = start(method, request, pace == Pace::kSlow ? kLongest : timeout_);
+  for (const zap_rpc_result* result = nullptr;
+       pace == Pace::kSlow && zap_rpc_wait(call.get(), kPingPeriodMs, &result) == ZAP_ERR_TIMEOUT;) {
+    finish(start(Method::kPing, {}, timeout_));
+  }
+  return finish(call);
+}
+
+std::pair<Record, MapReference> Session::open(const Target& target, unsigned access) {
+  std::unique_lock lock(mutex_);
+  const std::uint64_t ticket = ++last_ticket_;
+  awaited_.emplace(ticket, nullptr);
+  lock.unlock();
+  const auto collect = [&] {
+    const std::lock_guard again(mutex_);
+    return std::move(awaited_.extract(ticket).mapped());
+  };
+  Record record;
+  try {
+    record = decode<Record>(call(Method::kOpen, encode(Opening{target, access, ticket}), Pace::kSlow));
+  } catch (...) {
+    collect();
+    throw;
+  }
+  MapReference map = collect();
+  if (!map || map->length() != record.size || !map->allows(access)) {
+    throw Failure(ZAP_ERR_TRANSPORT, "{} did not share the memory of '{}'", address_, target.name);
+  }
+  return {std::move(record), std::move(map)};
+}
+
+}  // namespace libzap::region

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <map>
+
+#include "libzap/region/key.hpp"
+#include "libzap/rpc/connection.hpp"
+#include "support/owned.hpp"
+
+namespace libzap::region {
+
+// A failure of the connection, which a new one might not have.
+class Lost : public Failure {
+ public:
+  using Failure::Failure;
+};
+
+// What a connection tells of an operation that was submitted with this as its context.
+class Completion {
+ public:
+  virtual void on_event(const zap_event& event) noexcept = 0;
+
+ protected:
+  ~Completion() = default;
+};
+
+using MapReference = rpc::RemoteParcel;
+
+// One connection to a daemon. It keeps itself until it has ended. Its calls block.
+class Session : Immovable {
+ public:
+  // `timeout` is for its calls.
+  static std::shared_ptr<Session> dial(const Address& address, rpc::Terms terms,
+                                       std::chrono::milliseconds timeout);
+  Session(const Address& address, std::chrono::milliseconds timeout)
+      : address_(address.text), timeout_(timeout) {}
+  ~Session() { zap_rpc_free(connection_); }
+
+  // With a key, each side proves that it has it.
+  void log_in(Hello hello, const std::optional<Key>& key);
+
+  // A slow one waits for as long as the daemon answers pings. A refusal is a plain Failure.
+  enum class Pace : std::uint8_t { kQuick, kSlow };
+  std::string call(Method method, std::string_view request, Pace pace = Pace::kQuick);
+
+  std::pair<Record, MapReference> open(const Target& target, unsigned access);
+
+  [[nodiscard]] Endpoint& endpoint() const { return connection_->endpoint(); }
+  [[nodiscard]] bool is_up() const { return endpoint().state() == ZAP_EP_CONNECTED; }
+
+  // Where a read can land whose only purpose is to follow a write. Null if none is needed.
+  [[nodiscard]] Map* sink() const { return sink_ ? &sink_->map() : nullptr; }
+
+  void abort() const { zap_abort(&endpoint()); }
+  void await_end() const { connection_->await_end(kNever); }
+
+  // Aborts it, and says why it ended.
+  Lost end();
+
+ private:
+  using CallHandle = Owned<zap_rpc_future, zap_rpc_call_free>;
+
+  static void on_event(zap_ep_t ep, zap_event_t event);
+  void on_share(const zap_event& event);
+  CallHandle start(Method method, std::string_view request, std::chrono::milliseconds timeout);
+  std::string finish(const CallHandle& call);
+
+  const std::string address_;
+  const std::chrono::milliseconds timeout_;
+  rpc::Connection* connection_ = nullptr;
+  std::unique_ptr<rpc::Parcel> sink_;
+  std::shared_ptr<Session> self_;
+
+  std::mutex mutex_;
+  std::uint64_t last_ticket_ = 0;
+  std::map<std::uint64_t, MapReference> awaited_;  // by ticket
+  std::optional<Lost> cause_;                      // the first
+};
+
+}  // namespace libzap::region
