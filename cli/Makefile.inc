@@ -13,8 +13,4 @@ libcli_la_SOURCES = \
   cli/main_loop.cpp \
   cli/main_loop.hpp \
   cli/program.cpp \
-  cli/program.hpp \
-  cli/serve.cpp \
-  cli/serve.hpp \
-  cli/server.cpp \
-  cli/server.hpp
+  cli/program.hpp

@@ -41,15 +41,16 @@ inline void add_waiting(CLI::App& app, Waiting& waiting) {
       ->type_name("DURATION");
 }
 
-inline CLI::Option* add_size(CLI::App& app, const char* name, std::uint64_t& size,
-                             const std::string& description) {
-  const auto store = [name, &size](const std::string& text) {
+// `size` is a std::uint64_t, or an optional one.
+CLI::Option* add_size(CLI::App& app, const char* name, auto& size, const std::string& description,
+                      bool may_be_zero = false) {
+  const auto store = [name, &size, may_be_zero](const std::string& text) {
     try {
       size = parse_size(text);
     } catch (const Failure& failure) {
       throw Fatal(Exit::kUsage, "{}: {}", name, failure.what());
     }
-    if (size == 0) {
+    if (size == 0U && !may_be_zero) {
       throw Fatal(Exit::kUsage, "{} must be at least 1 byte", name);
     }
   };

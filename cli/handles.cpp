@@ -2,6 +2,9 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <array>
+
 #include "cli/program.hpp"
 #include "support/units.hpp"
 
@@ -13,12 +16,12 @@ Address::Address(std::string written) : text(std::move(written)) {
   handle.reset(parsed);
 }
 
-EndpointHandle Address::new_endpoint(zap_cb_fn_t callback, void* context) const {
+EndpointHandle Address::new_endpoint(zap_cb_fn_t callback, void* context, zap_group_t group) const {
   zap_t transport = zap_get(zap_addr_transport(handle.get()), nullptr);
   if (transport == nullptr) {
     check(errno == ENOENT ? ZAP_ERR_PARAMETER : ZAP_ERR_TRANSPORT);
   }
-  EndpointHandle ep(zap_new(transport, callback));
+  EndpointHandle ep(zap_group_new_ep(group, transport, callback));
   if (!ep) {
     check(zap_errno2zerr(errno));
   }
@@ -30,6 +33,13 @@ bool Address::can(zap_capability capability) const {
   zap_t transport = zap_get(zap_addr_transport(handle.get()), nullptr);
   return transport != nullptr &&
          (zap_capabilities(transport) & static_cast<unsigned>(capability)) != 0;
+}
+
+void reject(zap_ep_t ep, std::string_view reason) noexcept {
+  std::array<char, 140> start{};
+  const std::size_t length = std::min(reason.size(), start.size());
+  std::copy_n(reason.begin(), length, start.begin());
+  zap_reject(ep, start.data(), length);
 }
 
 std::vector<Address> parse_addresses(const std::vector<std::string>& texts) {

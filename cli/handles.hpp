@@ -1,7 +1,7 @@
 // Owners for the library's handles. All throw Failure.
 #pragma once
 
-#include <zap/ext.h>
+#include <zap/group.h>
 
 #include <memory>
 #include <string>
@@ -25,7 +25,8 @@ struct Address {
   explicit Address(std::string written);
 
   // An endpoint of this address's transport.
-  [[nodiscard]] EndpointHandle new_endpoint(zap_cb_fn_t callback, void* context) const;
+  [[nodiscard]] EndpointHandle new_endpoint(zap_cb_fn_t callback, void* context,
+                                            zap_group_t group = nullptr) const;
 
   // Whether its transport is there, and has a ZAP_CAP_ bit.
   [[nodiscard]] bool can(zap_capability capability) const;
@@ -33,6 +34,9 @@ struct Address {
   std::string text;
   std::unique_ptr<zap_addr, Release> handle;
 };
+
+// As zap_reject(), with as much of the reason as every transport carries.
+void reject(zap_ep_t ep, std::string_view reason) noexcept;
 
 // All are parsed before any is used, so a malformed one is never passed over.
 std::vector<Address> parse_addresses(const std::vector<std::string>& texts);
@@ -47,6 +51,7 @@ class Memory : Immovable {
 
   [[nodiscard]] MutableBytes bytes() const { return {pages_.get(), pages_.get_deleter().size}; }
   [[nodiscard]] zap_map_t map() const { return map_.get(); }
+  void unmap() { map_.reset(); }
 
  private:
   struct Unmap {

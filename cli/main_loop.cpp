@@ -1,56 +1,95 @@
 #include "cli/main_loop.hpp"
 
 #include <event2/event.h>
+#include <sys/eventfd.h>
 
 #include <csignal>
 
 #include "cli/program.hpp"
 
 namespace libzap::cli {
+namespace {
 
-MainLoop::MainLoop() : base_(event_base_new(), event_base_free) {
-  if (!base_) {
-    throw Fatal(Exit::kFailed, "cannot start the main loop: {}", describe_errno(errno));
+void require(bool worked) {
+  if (!worked) {
+    throw Fatal(Exit::kFailed, "the main loop failed: {}", describe_errno(errno));
   }
+}
+
+}  // namespace
+
+MainLoop::Timer::Timer(MainLoop& loop, int source, short kind, Action action)
+    : loop_(loop), action_(std::move(action)), handle_(nullptr, event_free) {
+  const auto call = [](int /*source*/, short /*kind*/, void* self) {
+    static_cast<Timer*>(self)->loop_.perform(static_cast<Timer*>(self)->action_);
+  };
+  handle_.reset(event_new(loop.base(), source, kind, call, this));
+  require(handle_ != nullptr);
+}
+
+void MainLoop::Timer::start(std::chrono::milliseconds delay) {
+  const timeval interval{delay.count() / 1000, delay.count() % 1000 * 1000};
+  require(event_add(handle_.get(), &interval) == 0);
+}
+
+MainLoop::MainLoop()
+    : base_(event_base_new(), event_base_free), doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  require(base_ && doorbell_);
+  watch(doorbell_.get(), EV_READ, [this] { run_posted(); });
   for (const int signal : {SIGINT, SIGTERM}) {
-    add(signal, nullptr, [this, signal] {
+    on_signal(signal, [this, signal] {
       say("Info", signal == SIGINT ? "stopping on SIGINT" : "stopping on SIGTERM");
-      event_base_loopbreak(base_.get());
+      stopping_ = true;
     });
   }
 }
 
-void MainLoop::every(std::chrono::milliseconds period, std::function<void()> action) {
-  const timeval interval{period.count() / 1000, period.count() % 1000 * 1000};
-  add(-1, &interval, std::move(action));
+void MainLoop::watch(int source, short kind, Action action) {
+  const Timer& added = watches_.emplace_back(*this, source, static_cast<short>(kind | EV_PERSIST),
+                                             std::move(action));
+  require(event_add(added.handle_.get(), nullptr) == 0);
 }
 
-void MainLoop::add(int signal, const timeval* period, std::function<void()> action) {
-  const auto call = [](int /*signal*/, short /*what*/, void* argument) {
-    Handler& handler = *static_cast<Handler*>(argument);
-    try {
-      handler.action();
-    } catch (const std::exception&) {
-      handler.loop.failure_ = std::current_exception();
-      event_base_loopbreak(handler.loop.base_.get());
+void MainLoop::on_signal(int signal, Action action) { watch(signal, EV_SIGNAL, std::move(action)); }
+
+void MainLoop::post(Action action) {
+  const std::lock_guard lock(mutex_);
+  posted_.push_back(std::move(action));
+  if (posted_.size() == 1) {
+    eventfd_write(doorbell_.get(), 1);
+  }
+}
+
+void MainLoop::run_posted() {
+  eventfd_t rings = 0;
+  eventfd_read(doorbell_.get(), &rings);
+  std::unique_lock lock(mutex_);
+  std::vector<Action> due = std::exchange(posted_, {});
+  lock.unlock();
+  for (Action& action : due) {
+    perform(std::exchange(action, nullptr));
+  }
+}
+
+void MainLoop::perform(const Action& action) noexcept {
+  try {
+    action();
+  } catch (const std::exception&) {
+    failure_ = failure_ ? failure_ : std::current_exception();
+  }
+}
+
+void MainLoop::run_until(const std::function<bool()>& done) {
+  while (!done()) {
+    require(event_base_loop(base(), EVLOOP_ONCE) >= 0);
+    if (failure_) {
+      std::rethrow_exception(std::exchange(failure_, nullptr));
     }
-  };
-  Handler& handler =
-      handlers_.emplace_back(Handler{*this, std::move(action), {nullptr, event_free}});
-  const short kind = signal < 0 ? EV_PERSIST : EV_PERSIST | EV_SIGNAL;
-  handler.handle.reset(event_new(base_.get(), signal, kind, call, &handler));
-  if (!handler.handle || event_add(handler.handle.get(), period) != 0) {
-    throw Fatal(Exit::kFailed, "cannot add to the main loop: {}", describe_errno(errno));
   }
 }
 
 void MainLoop::run() {
-  if (event_base_dispatch(base_.get()) < 0) {
-    throw Fatal(Exit::kFailed, "the main loop failed: {}", describe_errno(errno));
-  }
-  if (failure_) {
-    std::rethrow_exception(failure_);
-  }
+  run_until([this] { return stopping_; });
 }
 
 }  // namespace libzap::cli

@@ -1,13 +1,14 @@
 #pragma once
 
-#include <sys/time.h>
-
 #include <chrono>
 #include <exception>
 #include <functional>
 #include <list>
 #include <memory>
+#include <mutex>
+#include <vector>
 
+#include "support/fd.hpp"
 #include "support/immovable.hpp"
 
 struct event;
@@ -15,28 +16,53 @@ struct event_base;
 
 namespace libzap::cli {
 
-// A server's main thread: timers, until SIGINT or SIGTERM. It catches those from its construction.
+// A server's main thread. It catches SIGINT and SIGTERM from its construction.
 class MainLoop : Immovable {
  public:
-  MainLoop();
+  using Action = std::function<void()>;
 
-  void every(std::chrono::milliseconds period, std::function<void()> action);
+  // Runs an action once for each start(). The action may not destroy its own timer.
+  class Timer : Immovable {
+   public:
+    Timer(MainLoop& loop, Action action) : Timer(loop, -1, 0, std::move(action)) {}
+    Timer(MainLoop& loop, int source, short kind, Action action);  // as for event_new()
 
-  // Throws what an action throws.
-  void run();
+    void start(std::chrono::milliseconds delay);
 
- private:
-  struct Handler {
-    MainLoop& loop;
-    std::function<void()> action;
-    std::unique_ptr<event, void (*)(event*)> handle;
+   private:
+    friend MainLoop;
+
+    MainLoop& loop_;
+    Action action_;
+    std::unique_ptr<event, void (*)(event*)> handle_;
   };
 
-  void add(int signal, const timeval* period, std::function<void()> action);
+  MainLoop();
+
+  void on_signal(int signal, Action action);
+
+  // From any thread. Actions run in the order in which they were posted.
+  void post(Action action);
+
+  // Until SIGINT or SIGTERM, and until `done`. Both throw what an action throws.
+  void run();
+  void run_until(const std::function<bool()>& done);
+
+  [[nodiscard]] event_base* base() const { return base_.get(); }
+
+ private:
+  void watch(int source, short kind, Action action);
+  void run_posted();
+  void perform(const Action& action) noexcept;
 
   std::unique_ptr<event_base, void (*)(event_base*)> base_;
-  std::list<Handler> handlers_;
+  Fd doorbell_;
+  std::list<Timer> watches_;
   std::exception_ptr failure_;
+  bool stopping_ = false;
+
+  std::mutex mutex_;
+  std::vector<Action> posted_;
 };
 
 }  // namespace libzap::cli

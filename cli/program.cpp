@@ -31,6 +31,11 @@ Exit exit_for(zap_err_t status) {
   }
 }
 
+Fatal cannot_listen(const Failure& failure) {
+  return {failure.status() == ZAP_ERR_PARAMETER ? Exit::kUsage : Exit::kFailed, "{}",
+          failure.what()};
+}
+
 void check(zap_err_t status) {
   if (status != ZAP_ERR_OK) {
     throw Failure(status, "{}", zap_last_error());

@@ -30,6 +30,9 @@ class Fatal : public std::runtime_error {
 // The exit status for a client's failed call or event.
 Exit exit_for(zap_err_t status);
 
+// A server that cannot listen has been misused, or has failed. It is never "unreachable".
+Fatal cannot_listen(const Failure& failure);
+
 // Throws the library's last error as a Failure, unless `status` is OK.
 void check(zap_err_t status);
 

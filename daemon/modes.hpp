@@ -1,15 +1,13 @@
 // What zapd can be.
 #pragma once
 
-#include <cstdint>
-#include <span>
-
 #include "cli/client.hpp"
+#include "daemon/config/config.hpp"
 
 namespace libzap::daemon {
 
-// Exports the region `default` until SIGINT or SIGTERM.
-void run_server(std::span<const cli::Address> addresses, std::uint64_t size, bool strict);
+// Exports regions until SIGINT or SIGTERM.
+void run_server(const Arguments& arguments);
 
 // Plain zap peers: one stores a known sentence in the server's region, and one checks for it.
 // `memory` has kCheckedBytes.

@@ -20,7 +20,8 @@ class Mapping {
   Mapping(const Fd& memory, std::size_t size, bool writable);
 
   // Takes over what mmap() gave, or null.
-  Mapping(void* start, std::size_t size) : pages_(static_cast<unsigned char*>(start), Unmap{size}) {}
+  Mapping(void* start, std::size_t size)
+      : pages_(static_cast<unsigned char*>(start), Unmap{size}) {}
 
   [[nodiscard]] unsigned char* data() const { return pages_.get(); }
   [[nodiscard]] std::size_t size() const { return pages_.get_deleter().size; }

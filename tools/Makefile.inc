@@ -8,6 +8,8 @@ zapctl_SOURCES = \
   tools/bench/endpoint_driver.hpp \
   tools/bench/latencies.cpp \
   tools/bench/latencies.hpp \
+  tools/bench/reception.cpp \
+  tools/bench/reception.hpp \
   tools/bench/rpc_driver.cpp \
   tools/bench/rpc_driver.hpp \
   tools/bench/run.cpp \
@@ -15,13 +17,24 @@ zapctl_SOURCES = \
   tools/bench/server.cpp \
   tools/bench/work.cpp \
   tools/bench/work.hpp \
+  tools/connect.hpp \
   tools/doctor.cpp \
   tools/doctor.hpp \
   tools/findings.cpp \
   tools/findings.hpp \
   tools/info.cpp \
   tools/info.hpp \
-  tools/main.cpp
+  tools/keygen.cpp \
+  tools/main.cpp \
+  tools/output.cpp \
+  tools/output.hpp \
+  tools/pipeline.cpp \
+  tools/pipeline.hpp \
+  tools/regions.cpp \
+  tools/regions.hpp \
+  tools/terminal.cpp \
+  tools/terminal.hpp \
+  tools/transfer.cpp
 
 # The limit that scripts/compare measures against.
 noinst_PROGRAMS = tcp-ping-pong

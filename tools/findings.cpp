@@ -26,8 +26,4 @@ Json inspect(const char* transport) {
   return findings;
 }
 
-void print_json(const Json& value) {
-  cli::print_result(value.dump(-1, ' ', false, Json::error_handler_t::replace));
-}
-
 }  // namespace libzap::tools

@@ -1,8 +1,11 @@
-// zapctl's command line. Each command is carried out by the file of its name.
+// zapctl's command line. Other files carry the commands out.
+#include <charconv>
+
 #include "cli/command_line.hpp"
 #include "tools/bench.hpp"
 #include "tools/doctor.hpp"
 #include "tools/info.hpp"
+#include "tools/regions.hpp"
 
 namespace libzap {
 namespace {
@@ -93,10 +96,129 @@ void add_doctor(CLI::App& app, Common& common) {
   });
 }
 
+// Decimal, or hexadecimal after 0x. A negative one counts down from 2^64.
+std::uint64_t parse_word(const std::string& text) {
+  std::string_view digits = text;
+  const bool negative = digits.starts_with('-');
+  digits.remove_prefix(negative ? 1 : 0);
+  const bool hex = digits.starts_with("0x") || digits.starts_with("0X");
+  digits.remove_prefix(hex ? 2 : 0);
+  std::uint64_t word = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), word, hex ? 16 : 10);
+  if (error != std::errc() || end != digits.end() || (negative && word > std::uint64_t{1} << 63)) {
+    throw cli::Fatal(cli::Exit::kUsage, "'{}' is not a 64-bit number", text);
+  }
+  return negative ? ~word + 1 : word;
+}
+
+// The commands that are clients of zapd.
+class RegionCommands {
+ public:
+  RegionCommands(CLI::App& app, Common& common) : app_(app), common_(common) {
+    CLI::App& list = add("ls", "List the regions", tools::list_regions);
+    list.add_flag("--names", request_.names_only, "Print only their names")->excludes("--json");
+    add_on_region("stat", "Describe a region", tools::stat_region);
+    add("status", "Show the daemon's listeners, clients and rates", tools::show_status);
+    add_create();
+    add_on_region("rm", "Remove a region, and its checkpoint", tools::remove_region);
+    add_transfers();
+    add_atomic();
+    add_on_region("sync", "Checkpoint a region now", tools::sync_region);
+
+    CLI::App& keygen = *app.add_subcommand("keygen", "Make a new key, in a file of mode 0600");
+    keygen.add_option("FILE", request_.file, "It must not exist yet")->required();
+    keygen.add_flag("--json", common.json, "Print the result as JSON");
+    keygen.callback([this] { tools::generate_key(request_.file, common_.json); });
+  }
+
+ private:
+  using Action = void (*)(const tools::Request&);
+
+  CLI::App& add(const char* name, const char* description, Action action) {
+    CLI::App& command = *app_.add_subcommand(name, description);
+    common_.add_to(command);
+    command.add_option("--identity", request_.identity, "The name of a key that the daemon has")
+        ->type_name("NAME")
+        ->envname("ZAP_IDENTITY");
+    command.add_option("--key-file", request_.key_file, "That key")
+        ->type_name("FILE")
+        ->envname("ZAP_KEY_FILE");
+    command.callback([this, action] {
+      std::ignore = common_.waiting.apply();
+      for (const cli::Address& address : common_.addresses()) {
+        request_.addresses.push_back(address.text);
+      }
+      request_.json = common_.json;
+      action(request_);
+    });
+    return command;
+  }
+
+  CLI::App& add_on_region(const char* name, const char* description, Action action) {
+    CLI::App& command = add(name, description, action);
+    command.add_option("REGION", request_.region, "Its name")->required();
+    return command;
+  }
+
+  CLI::Option* add_offset(CLI::App& command) {
+    return cli::add_size(command, "--offset", request_.offset, "Where in the region", true);
+  }
+
+  void add_create() {
+    CLI::App& command = add_on_region("create", "Make a region of zeros", tools::create_region);
+    cli::add_size(command, "--size", request_.size, "Such as 4096 or 1GiB")->required();
+    command.add_flag("--persist", request_.persist, "Keep it across restarts");
+    for (CLI::Option* option :
+         {command.add_option("--read", request_.readers, "Who may read it, besides the admins"),
+          command.add_option("--write", request_.writers, "Who may write and read it")}) {
+      option->type_name("IDENTITY")->allow_extra_args(false);
+    }
+  }
+
+  void add_transfers() {
+    CLI::App& write = add_on_region("write", "Copy a file into a region", tools::write_region);
+    write.add_option("FILE", request_.file, "What to write (default: standard input)");
+    add_offset(write);
+    write.add_flag("--sync", request_.sync, "Return once it is on the daemon's disk");
+
+    CLI::App& read = add_on_region("read", "Copy a region into a file", tools::read_region);
+    read.add_option("-o,--output", request_.file, "Where to (default: standard output)")
+        ->type_name("FILE");
+    add_offset(read);
+    cli::add_size(read, "--length", request_.length, "How much (default: all the rest)", true);
+
+    CLI::App& verify =
+        add_on_region("verify", "Compare a region with a file", tools::verify_region);
+    verify.add_option("FILE", request_.file, "What the region should begin with")->required();
+    add_offset(verify);
+  }
+
+  void add_atomic() {
+    CLI::App& command = add_on_region(
+        "atomic", "Change a 64-bit word, and print its previous value", tools::change_word);
+    add_offset(command)->required();
+    const auto store = [this](const std::string& text) {
+      request_.operands.push_back(parse_word(text));
+    };
+    CLI::App& change = *command.add_option_group("The change")->require_option(1);
+    change.add_option("--add")->description("Add V")->type_name("V")->each(store);
+    change.add_option("--cas")
+        ->description("Store NEW if the word is OLD")
+        ->type_name("OLD NEW")
+        ->type_size(2)
+        ->each(store);
+  }
+
+  CLI::App& app_;
+  Common& common_;
+  tools::Request request_;
+};
+
 void run(int argc, char** argv) {
   Common common;
   CLI::App app("The command line of zap.", "zapctl");
   app.require_subcommand(0, 1);
+  RegionCommands region_commands(app, common);
   add_bench(app, common);
   add_doctor(app, common);
   add_info(app, common);

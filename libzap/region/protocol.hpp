@@ -21,6 +21,7 @@ enum class Method : std::uint32_t {
   kSync,                // Target -> Record
   kStatus,              // nothing -> JSON text
 };
+constexpr Method kLastMethod = Method::kStatus;
 
 struct Hello {
   std::uint64_t version = kProtocolVersion;

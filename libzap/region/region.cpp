@@ -66,10 +66,10 @@ void* Region::map() {
     const auto [record, map] = session->open(target_, access_);
     Mapping mapping = session->endpoint().attach(*map);
     if (mapping.data() == nullptr) {
-      session->is_up() ? throw Failure(ZAP_ERR_NOT_SUPPORTED,
-                                       "'{}' cannot be mapped over {}; that needs shm",
-                                       target_.name, client_->address())
-                       : throw session->end();
+      session->is_up()
+          ? throw Failure(ZAP_ERR_NOT_SUPPORTED, "'{}' cannot be mapped over {}; that needs shm",
+                          target_.name, client_->address())
+          : throw session->end();
     }
     const Lock lock(mutex_);
     if (views_.empty() || views_.back().placement != record.placement) {

@@ -35,7 +35,8 @@ void Region::check(const Transfer& transfer) const {
   if (transfer.kind == ZAP_OP_ATOMIC && transfer.offset % sizeof(std::uint64_t) != 0) {
     throw Failure(ZAP_ERR_PARAMETER, "the offset {} is not a multiple of 8", transfer.offset);
   }
-  if (transfer.map != nullptr && !transfer.map->covers(address_of(transfer.data), transfer.length)) {
+  if (transfer.map != nullptr &&
+      !transfer.map->covers(address_of(transfer.data), transfer.length)) {
     throw Failure(ZAP_ERR_LOCAL_LEN, "the buffer lies outside its map");
   }
 }

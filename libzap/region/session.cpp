@@ -103,8 +103,8 @@ std::string Session::finish(const CallHandle& call) {
   }
   if (result->outcome == ZAP_RPC_TIMED_OUT) {
     const std::lock_guard lock(mutex_);
-    cause_ = Lost(ZAP_ERR_TIMEOUT, "{} gave no answer within {}", address_,
-                  format_duration(timeout_));
+    cause_ =
+        Lost(ZAP_ERR_TIMEOUT, "{} gave no answer within {}", address_, format_duration(timeout_));
   }
   if (result->outcome != ZAP_RPC_FAILED || result->code == ZAP_ERR_NOT_CONNECTED) {
     throw end();
@@ -122,7 +122,8 @@ std::string Session::call(Method method, std::string_view request, Pace pace) {
   constexpr std::chrono::milliseconds kLongest{std::numeric_limits<unsigned>::max()};
   const CallHandle call = start(method, request, pace == Pace::kSlow ? kLongest : timeout_);
   for (const zap_rpc_result* result = nullptr;
-       pace == Pace::kSlow && zap_rpc_wait(call.get(), kPingPeriodMs, &result) == ZAP_ERR_TIMEOUT;) {
+       pace == Pace::kSlow &&
+       zap_rpc_wait(call.get(), kPingPeriodMs, &result) == ZAP_ERR_TIMEOUT;) {
     finish(start(Method::kPing, {}, timeout_));
   }
   return finish(call);
@@ -139,7 +140,8 @@ std::pair<Record, MapReference> Session::open(const Target& target, unsigned acc
   };
   Record record;
   try {
-    record = decode<Record>(call(Method::kOpen, encode(Opening{target, access, ticket}), Pace::kSlow));
+    record =
+        decode<Record>(call(Method::kOpen, encode(Opening{target, access, ticket}), Pace::kSlow));
   } catch (...) {
     collect();
     throw;

@@ -4,10 +4,11 @@
 #include <algorithm>
 #include <atomic>
 
+#include "cli/main_loop.hpp"
 #include "cli/program.hpp"
-#include "cli/serve.hpp"
 #include "support/units.hpp"
 #include "tools/bench.hpp"
+#include "tools/bench/reception.hpp"
 
 namespace libzap::bench {
 namespace {
@@ -38,7 +39,7 @@ class Budget {
 };
 
 // Gives a client memory of its own, and echoes its messages.
-class Target : public cli::Service {
+class Target : public Service {
  public:
   Target(const Work& work, Budget& budget, cli::Memory::Kind kind)
       : share_(budget, work.pattern_size()), memory_(work.pattern_size(), cli::kReadWrite, kind) {
@@ -70,14 +71,24 @@ constexpr zap_rpc_options kRpc{sizeof kRpc, nullptr, &kEcho, 1, kWidestRpcWindow
 }  // namespace
 
 void listen(std::span<const cli::Address> addresses) {
+  // The library then says why a client's connection failed.
+  setenv("ZAP_LOG", "warn", 0);  // NOLINT(concurrency-mt-unsafe): there is one thread so far.
   Budget budget;
   const bool direct =
       std::ranges::any_of(addresses, [](auto& each) { return each.can(ZAP_CAP_DIRECT); });
   const auto kind = direct ? cli::Memory::Kind::kShared : cli::Memory::Kind::kPrivate;
-  cli::serve(
-      addresses, true,
+  cli::MainLoop loop;
+  Reception reception(
       [&](Bytes request) { return std::make_unique<Target>(Work::decode(request), budget, kind); },
       &kRpc);
+  for (const cli::Address& address : addresses) {
+    try {
+      reception.listen(address);
+    } catch (const Failure& failure) {
+      throw cli::cannot_listen(failure);
+    }
+  }
+  loop.run();
 }
 
 }  // namespace libzap::bench

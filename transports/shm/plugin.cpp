@@ -50,8 +50,8 @@ auto dial(zap_link_t link, const sockaddr* address, socklen_t len) {
 }
 
 zap_transport make_table() {
-  zap_transport table =
-      stream::table_for<listen, dial>("shm", ZAP_CAP_IDENTITY | ZAP_CAP_DIRECT | ZAP_CAP_PATHS | ZAP_CAP_WRITE_ACK);
+  zap_transport table = stream::table_for<listen, dial>(
+      "shm", ZAP_CAP_IDENTITY | ZAP_CAP_DIRECT | ZAP_CAP_PATHS | ZAP_CAP_WRITE_ACK);
   table.options = kOptions.data();
   return table;
 }

@@ -137,7 +137,8 @@ class RegionClient {
     return {region, group_};
   }
 
-  void create(const std::string& name, std::uint64_t size, const RegionOptions& options = {}) const {
+  void create(const std::string& name, std::uint64_t size,
+              const RegionOptions& options = {}) const {
     const auto readers = pointers(options.readers);
     const auto writers = pointers(options.writers);
     const zap_region_options all{sizeof all, options.persist ? unsigned{ZAP_REGION_PERSIST} : 0U,

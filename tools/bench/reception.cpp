@@ -1,14 +1,14 @@
-#include "cli/server.hpp"
+#include "tools/bench/reception.hpp"
 
 #include <list>
 #include <unordered_set>
 
 #include "cli/program.hpp"
 
-namespace libzap::cli {
+namespace libzap::bench {
 
 // Never destroyed: a request may be on its way to the callback while its listener is closed.
-struct Server::State {
+struct Reception::State {
   struct Client {
     State& state;
     std::unique_ptr<Service> service;
@@ -30,7 +30,7 @@ struct Server::State {
   std::unordered_map<zap_ep_t, Client> clients;
 };
 
-void Server::State::accept(zap_ep_t ep, Bytes request) {
+void Reception::State::accept(zap_ep_t ep, Bytes request) {
   const std::lock_guard lock(mutex);
   if (!admit) {
     throw Failure(ZAP_ERR_CONNECT, "the server is stopping");
@@ -38,27 +38,25 @@ void Server::State::accept(zap_ep_t ep, Bytes request) {
   zap_set_ucontext(ep, &clients.emplace(ep, Client{*this, admit(request)}).first->second);
   if (const zap_err_t status = zap_accept(ep, on_client_event, nullptr, 0); status != ZAP_ERR_OK) {
     clients.erase(ep);
-    check(status);
+    cli::check(status);
   }
 }
 
-void Server::State::on_request(zap_ep_t ep, zap_event_t event) {
+void Reception::State::on_request(zap_ep_t ep, zap_event_t event) {
   try {
     State& state = *static_cast<State*>(zap_get_ucontext(ep));
-    if (state.rpc != nullptr && zap_rpc_can_accept(event)) {
-      check(zap_rpc_accept(nullptr, event, state.rpc));
+    if (zap_rpc_can_accept(event)) {
+      cli::check(zap_rpc_accept(nullptr, event, state.rpc));
     } else {
       state.accept(ep, {event->data, event->data_len});
     }
   } catch (const std::exception& error) {
-    constexpr std::size_t kLongestReason = 140;  // what every transport carries
-    std::string reason = error.what();
-    say("Warning", fmt::format("rejected {}: {}", zap_ep_peer_addr(ep), reason));
-    zap_reject(ep, reason.data(), std::min(reason.size(), kLongestReason));
+    cli::say("Warning", fmt::format("rejected {}: {}", zap_ep_peer_addr(ep), error.what()));
+    cli::reject(ep, error.what());
   }
 }
 
-void Server::State::on_client_event(zap_ep_t ep, zap_event_t event) {
+void Reception::State::on_client_event(zap_ep_t ep, zap_event_t event) {
   Client& client = *static_cast<Client*>(zap_get_ucontext(ep));
   if (event->type == ZAP_EVENT_DISCONNECTED || event->type == ZAP_EVENT_CONNECT_ERROR) {
     State& state = client.state;
@@ -68,23 +66,23 @@ void Server::State::on_client_event(zap_ep_t ep, zap_event_t event) {
     state.emptied.notify_all();
     return;
   }
-  const MapHandle unwanted(event->map);
+  const cli::MapHandle unwanted(event->map);
   try {
     client.service->on_event(ep, *event);
   } catch (const std::exception& error) {
     if (zap_ep_connected(ep) != 0) {
-      say("Warning", fmt::format("dropped {}: {}", zap_ep_peer_addr(ep), error.what()));
+      cli::say("Warning", fmt::format("dropped {}: {}", zap_ep_peer_addr(ep), error.what()));
       zap_abort(ep);
     }
   }
 }
 
-Server::Server(Admit admit, const zap_rpc_options* rpc) : state_(State::make()) {
+Reception::Reception(Admit admit, const zap_rpc_options* rpc) : state_(State::make()) {
   state_.admit = std::move(admit);
   state_.rpc = rpc;
 }
 
-Server::~Server() {
+Reception::~Reception() {
   listeners_.clear();
   std::unique_lock lock(state_.mutex);
   state_.admit = nullptr;
@@ -94,11 +92,11 @@ Server::~Server() {
   state_.emptied.wait(lock, [&] { return state_.clients.empty(); });
 }
 
-void Server::listen(const Address& address) {
-  EndpointHandle ep = address.new_endpoint(State::on_request, &state_);
-  check(zap_listen_addr(ep.get(), address.handle.get()));
-  say("Info", fmt::format("listening on {}", zap_ep_local_addr(ep.get())));
+void Reception::listen(const cli::Address& address) {
+  cli::EndpointHandle ep = address.new_endpoint(State::on_request, &state_);
+  cli::check(zap_listen_addr(ep.get(), address.handle.get()));
+  cli::say("Info", fmt::format("listening on {}", zap_ep_local_addr(ep.get())));
   listeners_.push_back(std::move(ep));
 }
 
-}  // namespace libzap::cli
+}  // namespace libzap::bench

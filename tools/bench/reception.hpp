@@ -11,7 +11,7 @@
 
 #include "cli/handles.hpp"
 
-namespace libzap::cli {
+namespace libzap::bench {
 
 // What a server does for one client.
 class Service : Immovable {
@@ -23,23 +23,23 @@ class Service : Immovable {
 };
 
 // Listeners and their clients.
-class Server : Immovable {
+class Reception : Immovable {
  public:
   // Looks at a client's connect data. A throw rejects the client, with that text.
   using Admit = std::function<std::unique_ptr<Service>(Bytes request)>;
 
-  // Clients of RPC are served as `rpc` says, if it is given. It must last for good.
-  Server(Admit admit, const zap_rpc_options* rpc);
-  ~Server();  // drops every client, and returns when no Service is left
+  // Clients of RPC are served as `rpc` says. It must last for good.
+  Reception(Admit admit, const zap_rpc_options* rpc);
+  ~Reception();  // drops every client, and returns when no Service is left
 
   // Says so on stderr. Throws Failure.
-  void listen(const Address& address);
+  void listen(const cli::Address& address);
 
  private:
   struct State;
 
   State& state_;
-  std::vector<EndpointHandle> listeners_;
+  std::vector<cli::EndpointHandle> listeners_;
 };
 
-}  // namespace libzap::cli
+}  // namespace libzap::bench

@@ -1,0 +1,84 @@
+// What the server is told to do: zapd.yaml(5).
+#pragma once
+
+#include <zap/group.h>
+
+#include <chrono>
+#include <map>
+#include <optional>
+
+#include "daemon/config/yaml.hpp"
+#include "daemon/log.hpp"
+#include "libzap/region/key.hpp"
+
+namespace libzap::daemon {
+
+inline const std::string kDefaultRegion = "default";
+
+// A value that may turn out to be wrong only later.
+struct Setting {
+  std::string text;
+  Origin origin;
+
+  bool operator==(const Setting& other) const { return text == other.text; }
+};
+
+struct Auth {
+  bool anonymous = false;
+  std::map<std::string, region::Key> keys;
+  std::vector<std::string> admins;
+};
+
+struct Declaration : region::Order {
+  Origin origin;
+};
+
+// What the command line adds to the file, or puts in its place.
+struct Arguments {
+  std::string config_file;
+  std::vector<std::string> addresses;
+  std::uint64_t size = 0;
+  std::string poll;
+  std::string log_level;
+  bool strict = false;
+  bool check = false;
+  std::chrono::milliseconds handshake_timeout{};
+};
+
+struct Config {
+  // Reads the file, if there is one, and the keys that it names. Throws Failure.
+  static Config load(const Arguments& arguments);
+
+  struct Io {
+    unsigned threads = 0;
+    zap_poll poll = ZAP_POLL_DEFAULT;
+    Setting cpus;
+
+    bool operator==(const Io&) const = default;
+  };
+
+  struct Limits {
+    std::uint64_t memory = 0;
+    std::uint64_t connections = 16384;
+    std::uint64_t regions = 65536;
+  };
+
+  // The address with the options that the sections `tls` and `rdma` give it.
+  [[nodiscard]] std::string complete(const std::string& address) const;
+
+  std::vector<Setting> listen;
+  std::multimap<std::string, std::pair<std::string, std::string>> options;  // by transport
+  Setting state_dir;
+  Setting metrics;
+  std::chrono::milliseconds checkpoint_interval = std::chrono::minutes(1);
+  log::Level log_level = log::Level::kInfo;
+  Io io;
+  Limits limits;
+  std::optional<Auth> auth;
+  std::vector<Declaration> regions;  // the default one among them
+};
+
+// The value of an address's first option of that name which has one, or "".
+std::string option_in(const std::string& address, const std::string& name);
+
+}  // namespace libzap::daemon

@@ -1,0 +1,153 @@
+#include "daemon/service/door.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "cli/program.hpp"
+
+namespace libzap::daemon {
+namespace {
+
+using region::Method;
+
+Peer& peer_of(zap_ep_t ep) { return *static_cast<Peer*>(zap_get_ucontext(ep)); }
+
+}  // namespace
+
+Door::Group Door::make_group(const Config::Io& io) {
+  constexpr unsigned kMostByDefault = 8;
+  zap_group_options options{};
+  options.size = sizeof options;
+  options.threads = io.threads;
+  options.poll = io.poll;
+  if (!io.cpus.text.empty()) {
+    options.cpus = io.cpus.text.c_str();
+  } else if (io.threads == 0) {
+    options.threads = std::clamp(std::thread::hardware_concurrency() / 2, 1U, kMostByDefault);
+  }
+  zap_group_t group = nullptr;
+  const zap_err_t status = zap_group_new(&group, &options);
+  if (status == ZAP_ERR_PARAMETER) {
+    io.cpus.origin.refuse("{}", zap_last_error());
+  }
+  cli::check(status);
+  return Group(group);
+}
+
+Door::Door(cli::MainLoop& loop, Host& host, const Config::Io& io)
+    : loop_(loop), host_(host), group_(make_group(io)) {
+  for (auto number = static_cast<std::uint32_t>(Method::kHello);
+       number <= static_cast<std::uint32_t>(region::kLastMethod); ++number) {
+    methods_.push_back({number, on_call, pointer_to(number)});
+  }
+}
+
+std::pair<cli::EndpointHandle, Entrance*> Door::listen(const cli::Address& address) {
+  entrances_.push_back({*this, address.can(ZAP_CAP_DIRECT)});
+  try {
+    cli::EndpointHandle ep = address.new_endpoint(on_request, &entrances_.back(), group_.get());
+    cli::check(zap_listen_addr(ep.get(), address.handle.get()));
+    return {std::move(ep), &entrances_.back()};
+  } catch (...) {
+    entrances_.pop_back();
+    throw;
+  }
+}
+
+void Door::on_request(zap_ep_t ep, zap_event_t event) noexcept {
+  const Entrance& entrance = *static_cast<Entrance*>(zap_get_ucontext(ep));
+  Door& door = entrance.door;
+  ++door.connections_;
+  attempt([&] { door.receive(entrance, *event); },
+          [&](zap_err_t status, const char* cause) {
+            --door.connections_;
+            door.turn_away(ep, cause);
+            return status;
+          });
+}
+
+// If it throws, the host knows nothing of the peer.
+void Door::receive(const Entrance& entrance, zap_event& request) {
+  constexpr std::size_t kWindow = 64;
+  const bool speaks_rpc = zap_rpc_can_accept(&request);
+  if (!speaks_rpc && request.data_len > 0) {
+    throw Failure(ZAP_ERR_CONNECT, "this is zapd, which takes no connect data");
+  }
+  if (connections_ > limit_) {
+    throw Failure(ZAP_ERR_RESOURCE, "the daemon is at its limit of {} connections", limit());
+  }
+  const auto peer = std::make_shared<Peer>(entrance, request.ep, speaks_rpc);
+  zap_set_ucontext(request.ep, peer.get());
+  loop_.post([this, peer] { host_.on_arrival(peer); });
+  const zap_rpc_options options{sizeof options, nullptr,  methods_.data(), methods_.size(),
+                                kWindow,        on_event, peer.get()};
+  if (speaks_rpc && zap_rpc_accept(nullptr, &request, &options) != ZAP_ERR_OK) {
+    reject(peer, zap_last_error());
+  }
+}
+
+void Door::accept(const PeerPtr& peer) {
+  if (zap_accept(peer->ep.get(), on_event, nullptr, 0) == ZAP_ERR_OK) {
+    zap_free(peer->ep.get());  // the request's reference
+  } else {
+    reject(peer, zap_last_error());
+  }
+}
+
+void Door::reject(const PeerPtr& peer, const std::string& reason) {
+  turn_away(peer->ep.get(), reason.c_str());
+  post_end(*peer);
+}
+
+void Door::turn_away(zap_ep_t ep, const char* reason) {
+  ++rejections_;
+  log::warn("rejected {}: {}", zap_ep_peer_addr(ep), reason);
+  cli::reject(ep, reason);
+}
+
+void Door::post_end(Peer& peer) {
+  loop_.post([this, peer = peer.shared_from_this()] {
+    --connections_;
+    host_.on_end(peer);
+  });
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): a peer whose end went unheard would stop every reload
+void Door::on_event(zap_ep_t ep, zap_event_t event) noexcept {
+  Peer& peer = peer_of(ep);
+  Door& door = peer.entrance.door;
+  const cli::MapHandle unwanted(event->map);
+  if (event->type == ZAP_EVENT_CONNECTED && peer.plain) {
+    door.loop_.post([&door, peer = peer.shared_from_this()] { door.host_.on_connected(peer); });
+  } else if (event->type == ZAP_EVENT_DISCONNECTED || event->type == ZAP_EVENT_CONNECT_ERROR) {
+    door.post_end(peer);
+  }
+}
+
+void Door::on_call(zap_rpc_request_t request, const void* data, std::size_t length,
+                   void* method) noexcept {
+  Peer& peer = peer_of(zap_rpc_ep(zap_rpc_of_request(request)));
+  Door& door = peer.entrance.door;
+  const auto which = static_cast<Method>(address_of(method));
+  if (which == Method::kPing) {
+    zap_rpc_reply(request, nullptr, 0);
+    return;
+  }
+  const auto pass_on = [&] {
+    if (length > region::kLongestRequest) {
+      throw Failure(ZAP_ERR_PARAMETER, "a request has at most {} bytes", region::kLongestRequest);
+    }
+    const Bytes bytes = bytes_at(data, length);
+    door.loop_.post([&door, request,
+                     call = std::make_shared<Call>(peer.shared_from_this(), which,
+                                                   std::string(bytes.begin(), bytes.end()))] {
+      call->take(request);
+      door.host_.on_call(call);
+    });
+  };
+  attempt(pass_on, [&](zap_err_t status, const char* cause) {
+    return zap_rpc_fail(request, status, cause);
+  });
+}
+
+}  // namespace libzap::daemon

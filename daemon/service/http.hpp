@@ -1,0 +1,27 @@
+#pragma once
+
+#include <event2/http.h>
+
+#include "daemon/service/report.hpp"
+
+namespace libzap::daemon {
+
+// /metrics and /healthz, on the main thread.
+class Http : Immovable {
+ public:
+  // Throws Fatal if it cannot listen on `address`, which is HOST:PORT.
+  Http(cli::MainLoop& loop, const std::string& address, const Report& report);
+
+  [[nodiscard]] const std::string& bound() const { return bound_; }
+
+ private:
+  void answer(evhttp_request* request) const;
+
+  const Report& report_;
+  Owned<evhttp, evhttp_free> server_;
+  std::string bound_;
+  evconnlistener* listener_ = nullptr;
+  cli::MainLoop::Timer resume_;
+};
+
+}  // namespace libzap::daemon

@@ -1,0 +1,182 @@
+#include "daemon/service/listeners.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "cli/program.hpp"
+#include "daemon/store/workers.hpp"
+#include "support/file.hpp"
+#include "support/socket_address.hpp"
+
+namespace libzap::daemon {
+namespace {
+
+constexpr std::chrono::seconds kRetryPeriod{2};
+
+// The same server line should work on a laptop, where even the plugin may be missing.
+bool can_wait(const std::string& address, const Failure& failure) {
+  return address.starts_with("rdma:") &&
+         zap_addr_is_wildcard(cli::Address(address).handle.get()) != 0 &&
+         (failure.status() == ZAP_ERR_NOT_SUPPORTED || zap_get("rdma", nullptr) == nullptr);
+}
+
+bool is_path(const std::string& address) { return address.at(address.find(':') + 1) == '/'; }
+
+std::string with_port(const std::string& address, const std::string& port) {
+  const std::size_t options = std::min(address.find(','), address.size());
+  return address.substr(0, address.rfind(':', options) + 1) + port + address.substr(options);
+}
+
+std::string tls_file(const std::string& address, const std::string& option, const char* variable) {
+  const char* fallback = secure_getenv(variable);
+  const std::string path = option_in(address, option);
+  if (!address.starts_with("tls:")) {
+    return "";
+  }
+  return path.empty() && fallback != nullptr ? fallback : path;
+}
+
+// The listener reports one that cannot be read.
+std::string content_of(const std::string& path) {
+  std::string content;
+  outcome_of([&] { content = File::open(path, O_RDONLY).read_all(16 * kMiB); });
+  return content;
+}
+
+std::string authorities_of(const std::string& address) {
+  return content_of(tls_file(address, "ca", "ZAP_TLS_CA"));
+}
+
+std::string credentials_of(const std::string& address) {
+  return content_of(tls_file(address, "cert", "ZAP_TLS_CERT")) +
+         content_of(tls_file(address, "key", "ZAP_TLS_KEY"));
+}
+
+// Only a plugin can judge its options, so this listens for a moment, on a port of no importance.
+void try_out(const Setting& written, const std::string& whole) {
+  const cli::Address trial(is_path(whole) ? whole : with_port(whole, "0"));
+  const Outcome failure = outcome_of([&] {
+    const cli::EndpointHandle ep = trial.new_endpoint(nullptr, nullptr);
+    cli::check(is_path(whole) ? ZAP_ERR_OK : zap_listen_addr(ep.get(), trial.handle.get()));
+  });
+  if (failure && failure->status() == ZAP_ERR_PARAMETER && !can_wait(whole, *failure)) {
+    std::string cause = failure->what();
+    if (const std::size_t at = cause.find(trial.text); at != std::string::npos) {
+      cause.replace(at, trial.text.size(), written.text);
+    }
+    written.origin.refuse("{}", cause);
+  }
+}
+
+}  // namespace
+
+void Listeners::check(const Config& config, bool try_all) {
+  for (const Setting& written : config.listen) {
+    const cli::Address address(config.complete(written.text));
+    const char* transport = zap_addr_transport(address.handle.get());
+    if (config.auth && zap_get(transport, nullptr) != nullptr && !address.can(ZAP_CAP_ISOLATION)) {
+      written.origin.refuse("{} cannot keep a peer to its own maps, so it cannot be used with auth",
+                            written.text);
+    }
+    // A group may read it, as is the custom for a host's certificate.
+    const std::string key = tls_file(address.text, "key", "ZAP_TLS_KEY");
+    if (struct stat status{}; stat(key.c_str(), &status) == 0 && (status.st_mode & S_IRWXO) != 0) {
+      written.origin.refuse("every user has access to the key '{}'; run chmod o= on it", key);
+    }
+    if (try_all || !written.origin.text.empty()) {
+      try_out(written, address.text);
+    }
+  }
+}
+
+Listeners::Listeners(cli::MainLoop& loop, Door& door)
+    : door_(door), timer_(loop, [this] { retry(); }) {}
+
+// Having had a port, it keeps it.
+void Listeners::open(Listener& listener) {
+  const std::string& bound = listener.bound;
+  const cli::Address address(bound.empty() || is_path(bound)
+                                 ? listener.whole
+                                 : with_port(listener.whole, bound.substr(bound.rfind(':') + 1)));
+  listener.authorities = authorities_of(address.text);
+  listener.credentials = credentials_of(address.text);
+  auto [ep, entrance] = door_.listen(address);
+  listener.bound = zap_ep_local_addr(ep.get());
+  listener.ep = std::move(ep);
+  listener.entrances.push_back(entrance);
+  listener.cause.clear();
+}
+
+void Listeners::start(const Config& config, bool strict) {
+  std::size_t down = 0;
+  for (const Setting& written : config.listen) {
+    Listener& listener = all_.emplace_back(Listener{written, config.complete(written.text)});
+    if (const Outcome failure = outcome_of([&] { open(listener); })) {
+      listener.cause = failure->what();
+      if (strict || !can_wait(listener.whole, *failure) || ++down == config.listen.size()) {
+        throw cli::cannot_listen(*failure);
+      }
+    }
+  }
+  for (const Listener& listener : all_) {
+    if (!listener.ep) {
+      log::warn("{}. That listener is down until a device appears", listener.cause);
+      timer_.start(kRetryPeriod);
+    }
+  }
+}
+
+// Warns only when the cause is new.
+void Listeners::retry() {
+  for (Listener& listener : all_) {
+    if (listener.ep) {
+      continue;
+    }
+    if (const Outcome failure = outcome_of([&] { open(listener); })) {
+      if (std::exchange(listener.cause, failure->what()) != failure->what()) {
+        log::warn("{}", listener.cause);
+      }
+      timer_.start(kRetryPeriod);
+    } else {
+      log::announce("listening on " + listener.bound);
+    }
+  }
+}
+
+void Listeners::refresh(const Config& config) {
+  for (Listener& listener : all_) {
+    const std::string whole = config.complete(listener.written.text);
+    if (!whole.starts_with("tls:")) {
+      if (whole != listener.whole) {
+        log::warn("{} keeps its options until a restart", listener.written.text);
+      }
+      continue;
+    }
+    listener.whole = whole;
+    if (authorities_of(whole) != listener.authorities) {
+      for (Entrance* entrance : std::exchange(listener.entrances, {})) {
+        entrance->trusted = false;
+      }
+    }
+    if (listener.entrances.empty() || credentials_of(whole) != listener.credentials) {
+      listener.ep.reset();
+    }
+  }
+  retry();
+}
+
+void Listeners::close() { all_.clear(); }
+
+bool Listeners::reach_beyond_host() const {
+  return std::ranges::any_of(all_, [](const Listener& listener) {
+    SocketAddress local;
+    SocketAddress none;
+    socklen_t length = sizeof(sockaddr_in6);
+    return listener.ep && !listener.entrances.back()->direct &&
+           (zap_get_name(listener.ep.get(), local.get(), none.get(), &length) != ZAP_ERR_OK ||
+            !local.unmapped().is_loopback());
+  });
+}
+
+}  // namespace libzap::daemon

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <zap/rpc.h>
+
+#include "cli/handles.hpp"
+#include "cli/main_loop.hpp"
+#include "daemon/policy.hpp"
+
+namespace libzap::daemon {
+
+class Door;
+
+// What a listener's peers have in common. It lasts as long as the door.
+struct Entrance {
+  Door& door;
+  bool direct = false;  // its peers map memory themselves
+  bool trusted = true;  // until the authorities that it believed are replaced
+};
+
+// A connection. After its arrival, an I/O thread uses only the constant members.
+struct Peer : std::enable_shared_from_this<Peer>, Immovable {
+  enum class Stage : std::uint8_t { kNew, kChallenged, kJoining, kIn, kOut };
+
+  Peer(const Entrance& by, zap_ep_t request, bool speaks_rpc);
+
+  [[nodiscard]] std::string text() const { return fmt::format("{} at {}", identity.name, address); }
+
+  const Entrance& entrance;
+  const cli::EndpointHandle ep;
+  const std::string address;
+  const bool plain;  // it makes no calls, and gets the default region
+  const std::chrono::steady_clock::time_point since = std::chrono::steady_clock::now();
+
+  Identity identity;
+  Stage stage = Stage::kNew;
+  region::Hello hello;
+  region::Challenge challenge;
+  std::optional<cli::MainLoop::Timer> deadline;  // for logging in
+  std::map<std::string, unsigned> opened;        // the access that it has had, by region
+  std::vector<std::function<void()>> after_end;
+};
+
+using PeerPtr = std::shared_ptr<Peer>;
+
+// A request. It has one answer, which is a failure if it is destroyed first.
+class Call : Immovable {
+ public:
+  Call(PeerPtr from, region::Method what, std::string bytes)
+      : peer(std::move(from)), method(what), argument(std::move(bytes)) {}
+  ~Call() { fail(ZAP_ERR_RESOURCE, "the daemon could not carry out the request"); }
+
+  void take(zap_rpc_request_t request) { request_ = request; }
+  [[nodiscard]] bool is_awaited() const;
+
+  void share(zap_map_t map, const std::string& message) const;  // throws Failure
+  void reply(const std::string& bytes = {});
+  void fail(zap_err_t status, const char* cause) noexcept;
+
+  const PeerPtr peer;
+  const region::Method method;
+  const std::string argument;
+
+ private:
+  zap_rpc_request_t request_ = nullptr;
+};
+
+using CallPtr = std::shared_ptr<Call>;
+
+}  // namespace libzap::daemon

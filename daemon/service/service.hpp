@@ -1,0 +1,77 @@
+#pragma once
+
+#include <set>
+
+#include "daemon/service/door.hpp"
+#include "daemon/service/meter.hpp"
+#include "daemon/store/store.hpp"
+
+namespace libzap::daemon {
+
+// Decides who gets in and what each may have. All of it runs on the main thread, so a change of
+// policy never races with a grant.
+class Service final : public Door::Host, Immovable {
+ public:
+  struct Meters {
+    Meter connections;
+    Meter calls;
+    Meter denials;
+  };
+
+  using Status = std::function<std::string(const Identity& asker)>;
+
+  // service_peers.cpp
+  Service(cli::MainLoop& loop, Store& store, const Config& config,
+          std::chrono::milliseconds login_time, Status status);
+
+  [[nodiscard]] Door& door() { return door_; }
+  [[nodiscard]] const Door& door() const { return door_; }
+  [[nodiscard]] const Policy& policy() const { return policy_; }
+  [[nodiscard]] const std::set<PeerPtr>& peers() const { return peers_; }
+  [[nodiscard]] const Meters& meters() const { return meters_; }
+
+  // service_reload.cpp. `done` is called once whatever has lost its rights is out of reach.
+  void enforce(const Config& config, std::function<void()> done);
+
+ private:
+  using RegionPtr = Store::RegionPtr;
+
+  // service_peers.cpp
+  void on_arrival(const PeerPtr& peer) override;
+  void on_connected(const PeerPtr& peer) override;
+  void on_end(const PeerPtr& peer) override;
+  void greet(const CallPtr& call);
+  void check_proof(const CallPtr& call);
+  void let_in(const CallPtr& call, const std::string& answer);
+  [[nodiscard]] bool may_enter(const Peer& peer) const;
+  [[nodiscard]] unsigned access(const Peer& peer, const Region& region) const;
+  static void record_grant(Peer& peer, Region& region, unsigned access);
+  static void drop(Peer& peer, std::string_view reason, std::function<void()> then = {});
+
+  // service_calls.cpp
+  void on_call(const CallPtr& call) override;
+  void carry_out(const CallPtr& call);
+  void dispatch(const CallPtr& call);
+  RegionPtr find(const Peer& peer, const region::Target& target, unsigned needed) const;
+  void require_admin(const Peer& peer) const;
+  void list(const CallPtr& call) const;
+  void open(const CallPtr& call);
+  void create(const CallPtr& call);
+  void remove(const CallPtr& call);
+  void sync(const CallPtr& call);
+
+  // service_reload.cpp
+  [[nodiscard]] bool keeps_rights(const Peer& peer) const;
+
+  cli::MainLoop& loop_;
+  Store& store_;
+  Policy policy_;
+  const std::chrono::milliseconds login_time_;
+  const Status status_;
+  Meters meters_;
+  std::set<PeerPtr> peers_;
+  std::map<std::pair<std::string, std::string>, PeerPtr> by_client_;  // identity and Hello::client
+  Door door_;
+};
+
+}  // namespace libzap::daemon

@@ -1,0 +1,202 @@
+// The calls of region::Method.
+#include "daemon/service/service.hpp"
+#include "support/units.hpp"
+
+namespace libzap::daemon {
+namespace {
+
+using region::decode;
+using region::encode;
+using region::Method;
+
+Peer::Stage stage_for(Method method) {
+  if (method == Method::kHello) {
+    return Peer::Stage::kNew;
+  }
+  return method == Method::kProve ? Peer::Stage::kChallenged : Peer::Stage::kIn;
+}
+
+// A fault on this side is none of the client's usage, rights or network.
+void pass_on(Call& call, const Failure& failure) {
+  const bool own =
+      failure.status() == ZAP_ERR_LOCAL_OPERATION || failure.status() == ZAP_ERR_LOCAL_PERMISSION;
+  call.fail(own ? ZAP_ERR_REMOTE_OPERATION : failure.status(), failure.what());
+}
+
+void check_order(const region::Order& order) {
+  region::check_name(order.name, "a region's name");
+  if (order.size == 0) {
+    throw Failure(ZAP_ERR_PARAMETER, "a region must have at least 1 byte");
+  }
+  if ((order.flags & ~std::uint64_t{ZAP_REGION_PERSIST}) != 0) {
+    throw Failure(ZAP_ERR_NOT_SUPPORTED, "the daemon does not know the flags {:#x}", order.flags);
+  }
+  for (const auto* patterns : {&order.rights.readers, &order.rights.writers}) {
+    for (const std::string& pattern : *patterns) {
+      region::check_name(pattern, "an identity");
+    }
+  }
+}
+
+}  // namespace
+
+void Service::on_call(const CallPtr& call) {
+  meters_.calls.add();
+  carry_out(call);
+}
+
+void Service::carry_out(const CallPtr& call) {
+  if (!call->is_awaited()) {
+    return;
+  }
+  if (const Outcome failure = outcome_of([&] { dispatch(call); })) {
+    if (failure->status() == ZAP_ERR_REMOTE_PERMISSION) {
+      meters_.denials.add();
+      log::warn("{}: {}", call->peer->address, failure->what());
+    }
+    pass_on(*call, *failure);
+  }
+}
+
+void Service::dispatch(const CallPtr& call) {
+  const Peer& peer = *call->peer;
+  if (peer.stage == Peer::Stage::kOut && zap_ep_connected(peer.ep.get()) == 0) {
+    throw Failure(ZAP_ERR_NOT_CONNECTED, "the daemon has dropped this connection");
+  }
+  if (peer.stage != stage_for(call->method)) {
+    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: a client must log in first, and once");
+  }
+  switch (call->method) {
+    case Method::kHello:
+      greet(call);
+      break;
+    case Method::kProve:
+      check_proof(call);
+      break;
+    case Method::kPing:
+      call->reply();
+      break;
+    case Method::kList:
+      list(call);
+      break;
+    case Method::kStat: {
+      const RegionPtr region = find(peer, decode<region::Target>(call->argument), ZAP_ACCESS_READ);
+      call->reply(encode(store_.describe(*region, access(peer, *region))));
+      break;
+    }
+    case Method::kOpen:
+      open(call);
+      break;
+    case Method::kCreate:
+      create(call);
+      break;
+    case Method::kRemove:
+      remove(call);
+      break;
+    case Method::kSync:
+      sync(call);
+      break;
+    case Method::kStatus:
+      call->reply(status_(peer.identity));
+  }
+}
+
+Store::RegionPtr Service::find(const Peer& peer, const region::Target& target,
+                               unsigned needed) const {
+  region::check_name(target.name, "a region's name");
+  RegionPtr region = store_.find(target.name);
+  if (target.id != 0 && (!region || region->head.id != target.id)) {
+    throw Failure(ZAP_ERR_REMOTE_MAP, "the region '{}' has been {} since it was opened",
+                  target.name, region ? "made anew" : "removed");
+  }
+  if (!region) {
+    throw Failure(ZAP_ERR_REMOTE_MAP, "there is no region '{}'", target.name);
+  }
+  if ((access(peer, *region) & needed) != needed) {
+    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: {} may not {} '{}'",
+                  peer.identity.name, needed == ZAP_ACCESS_READ ? "read" : "write", target.name);
+  }
+  return region;
+}
+
+void Service::require_admin(const Peer& peer) const {
+  if (!policy_.is_admin(peer.identity)) {
+    throw Failure(ZAP_ERR_REMOTE_PERMISSION,
+                  "access denied: only {} may create or remove regions, and {} is not one",
+                  policy_.is_open() ? "clients on the daemon's host" : "admins", peer.text());
+  }
+}
+
+void Service::list(const CallPtr& call) const {
+  std::vector<region::Record> records;
+  for (const RegionPtr& region : store_.list()) {
+    if (const unsigned allowed = access(*call->peer, *region); allowed != 0) {
+      records.push_back(store_.describe(*region, allowed));
+    }
+  }
+  call->reply(encode(records));
+}
+
+void Service::open(const CallPtr& call) {
+  Peer& peer = *call->peer;
+  const auto opening = decode<region::Opening>(call->argument);
+  const unsigned wanted =
+      (opening.access & ZAP_ACCESS_WRITE) != 0 ? cli::kReadWrite : unsigned{ZAP_ACCESS_READ};
+  const RegionPtr region = find(peer, opening.target, wanted);
+  if (region->moving) {
+    region->after_move.emplace_back([this, call] { carry_out(call); });
+    return;
+  }
+  record_grant(peer, *region, wanted);
+  try {
+    call->share(region->placement->map(wanted), encode(opening.ticket));
+  } catch (const Failure& failure) {
+    // An adapter's limit on a window, which a new connection is made to get round.
+    if (failure.status() == ZAP_ERR_NOT_SUPPORTED) {
+      throw Failure(ZAP_ERR_NOT_CONNECTED, "{}", failure.what());
+    }
+    throw;
+  }
+  call->reply(encode(store_.describe(*region, access(peer, *region))));
+}
+
+void Service::create(const CallPtr& call) {
+  require_admin(*call->peer);
+  const auto order = decode<region::Order>(call->argument);
+  check_order(order);
+  store_.create(order, [call, name = order.name, size = order.size](const Outcome& failure) {
+    if (failure) {
+      pass_on(*call, *failure);
+      return;
+    }
+    log::info("{} created '{}', of {}", call->peer->text(), name, format_size(size));
+    call->reply();
+  });
+}
+
+void Service::remove(const CallPtr& call) {
+  require_admin(*call->peer);
+  const RegionPtr region = find(*call->peer, decode<region::Target>(call->argument), 0);
+  store_.remove(region, [this, call, name = region->name()](const Outcome& failure) {
+    if (failure) {
+      pass_on(*call, *failure);
+      return;
+    }
+    for (const PeerPtr& peer : peers_) {
+      peer->opened.erase(name);
+    }
+    log::info("{} removed '{}'", call->peer->text(), name);
+    call->reply();
+  });
+}
+
+void Service::sync(const CallPtr& call) {
+  const RegionPtr region =
+      find(*call->peer, decode<region::Target>(call->argument), cli::kReadWrite);
+  store_.sync(region, [this, call, region](const Outcome& failure) {
+    failure ? pass_on(*call, *failure)
+            : call->reply(encode(store_.describe(*region, cli::kReadWrite)));
+  });
+}
+
+}  // namespace libzap::daemon

@@ -1,0 +1,51 @@
+// Taking back what a new configuration no longer grants.
+#include <algorithm>
+
+#include "daemon/service/service.hpp"
+
+namespace libzap::daemon {
+
+bool Service::keeps_rights(const Peer& peer) const {
+  return may_enter(peer) && std::ranges::all_of(peer.opened, [&](const auto& opened) {
+           const RegionPtr region = store_.find(opened.first);
+           return !region || (opened.second & ~access(peer, *region)) == 0;
+         });
+}
+
+void Service::enforce(const Config& config, std::function<void()> done) {
+  policy_ = Policy(config.auth);
+  door_.set_limit(config.limits.connections);
+
+  const auto steps = std::make_shared<std::size_t>(1);
+  const auto step_done = [steps, done = std::move(done)] {
+    if (--*steps == 0) {
+      done();
+    }
+  };
+  // A mapping outlives its connection, so this goes by who has ever had one.
+  for (const RegionPtr& region : store_.list()) {
+    const auto is_lost = [&](const Grant& grant) {
+      return (grant.access & ~policy_.access(grant.who, region->rights())) != 0;
+    };
+    if (std::ranges::any_of(region->mappings, is_lost)) {
+      log::info("moving '{}' out of reach of a client that had it mapped", region->name());
+      ++*steps;
+      store_.move(region, [step_done](const Outcome& /*outcome*/) { step_done(); });
+    }
+  }
+  const bool default_moves = store_.find(kDefaultRegion)->moving;
+  for (const PeerPtr& peer : peers_) {
+    if (peer->stage == Peer::Stage::kNew || peer->stage == Peer::Stage::kChallenged) {
+      continue;  // it has yet to be judged
+    }
+    if (!keeps_rights(*peer)) {
+      ++*steps;
+      drop(*peer, "it has lost rights that it was using", step_done);
+    } else if (peer->plain && default_moves && !peer->opened.empty()) {
+      drop(*peer, "its region is moving, and a plain peer cannot follow");
+    }
+  }
+  step_done();
+}
+
+}  // namespace libzap::daemon

@@ -1,0 +1,36 @@
+// A region as a file. docs/wire.md has the format. All of this throws Failure.
+#pragma once
+
+#include <array>
+
+#include "libzap/region/protocol.hpp"
+#include "support/file.hpp"
+
+namespace libzap::daemon {
+
+using Checksum = std::array<unsigned char, 16>;
+
+// Of memory that others may be writing.
+Checksum checksum_of(Bytes live);
+
+struct Checkpoint {
+  static constexpr std::uint32_t kFormat = 1;
+
+  region::Order order;  // its rights are those that it was created with, not the configuration's
+  std::uint64_t id = 0;
+  std::uint64_t saved_ms = 0;
+  std::vector<std::uint64_t> intact{};  // as in region::Record
+
+  static auto fields(auto& self) {
+    return std::tie(self.order, self.id, self.saved_ms, self.intact);
+  }
+
+  // Others may go on writing to `live`. No aligned 64-bit word of it is torn.
+  [[nodiscard]] Checksum write(const File& file, Bytes live) const;
+
+  // In this order. `into` is all zeros, and has at least the region's size.
+  static Checkpoint read_head(const File& file);
+  [[nodiscard]] Checksum read_data(const File& file, MutableBytes into) const;
+};
+
+}  // namespace libzap::daemon

@@ -1,0 +1,76 @@
+#include "daemon/store/plan.hpp"
+
+#include <zap/region.h>
+
+#include "support/units.hpp"
+
+namespace libzap::daemon {
+namespace {
+
+void reconcile(Checkpoint& head, const Declaration& declared, const std::string& file) {
+  if (declared.flags != head.order.flags) {
+    declared.origin.refuse("'{}' has the checkpoint '{}'; give it 'persist: true', or remove that",
+                           declared.name, file);
+  }
+  if (declared.size < head.order.size) {
+    declared.origin.refuse("'{}' cannot shrink from the {} bytes in its checkpoint '{}'",
+                           declared.name, head.order.size, file);
+  }
+  if (declared.size > std::exchange(head.order.size, declared.size)) {
+    head.id = region::random_id();
+  }
+}
+
+}  // namespace
+
+void Usage::add(const region::Order& order, const Config::Limits& limits) {
+  if (order.size > limits.memory - std::min(memory, limits.memory)) {
+    throw Failure(ZAP_ERR_RESOURCE,
+                  "the {} of '{}' would pass the memory limit of {}, of which {} is in use; see "
+                  "limits.memory",
+                  format_size(order.size), order.name, format_size(limits.memory),
+                  format_size(memory));
+  }
+  if (regions >= limits.regions) {
+    throw Failure(ZAP_ERR_RESOURCE, "'{}' would pass the limit of {} regions; see limits.regions",
+                  order.name, limits.regions);
+  }
+  memory += order.size;
+  ++regions;
+}
+
+void Usage::remove(const region::Order& order) {
+  memory -= order.size;
+  --regions;
+}
+
+std::vector<Checkpoint> plan_start(const Config& config, const StateFolder* folder) {
+  std::map<std::string, Checkpoint> stored;
+  for (const Checkpoint& head : folder == nullptr ? std::vector<Checkpoint>() : folder->survey()) {
+    stored.emplace(head.order.name, head);
+  }
+  std::vector<Checkpoint> plan;
+  Usage usage;
+  const auto add = [&](const Checkpoint& head, const Origin& origin) {
+    try {
+      usage.add(plan.emplace_back(head).order, config.limits);
+    } catch (const Failure& failure) {
+      origin.text.empty() ? throw : origin.refuse("{}", failure.what());
+    }
+  };
+  for (const Declaration& declared : config.regions) {
+    if (auto found = stored.extract(declared.name)) {
+      reconcile(found.mapped(), declared, folder->file_of(declared.name));
+      add(found.mapped(), declared.origin);
+    } else {
+      add({{declared.name, declared.size, declared.flags, {}}, region::random_id()},
+          declared.origin);
+    }
+  }
+  for (const auto& [name, head] : stored) {
+    add(head, config.state_dir.origin);
+  }
+  return plan;
+}
+
+}  // namespace libzap::daemon

@@ -1,0 +1,23 @@
+// Whether a configuration fits the checkpoints and its own limits.
+#pragma once
+
+#include "daemon/config/config.hpp"
+#include "daemon/store/state_folder.hpp"
+
+namespace libzap::daemon {
+
+// What the regions take of the limits.
+struct Usage {
+  // Throws Failure, and stays as it was, if there is no room.
+  void add(const region::Order& order, const Config::Limits& limits);
+  void remove(const region::Order& order);
+
+  std::uint64_t memory = 0;
+  std::uint64_t regions = 0;
+};
+
+// The regions to start with: every checkpoint, at its declared size, and what else is declared.
+// Only the former have a saved_ms. Throws Failure.
+std::vector<Checkpoint> plan_start(const Config& config, const StateFolder* folder);
+
+}  // namespace libzap::daemon

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <zap/region.h>
+
+#include "cli/handles.hpp"
+#include "daemon/policy.hpp"
+#include "daemon/store/checkpoint.hpp"
+#include "daemon/store/workers.hpp"
+
+namespace libzap::daemon {
+
+// A region's memory, with a map for each kind of peer.
+class Placement {
+ public:
+  explicit Placement(std::size_t size);
+
+  [[nodiscard]] std::uint64_t id() const { return id_; }
+  [[nodiscard]] MutableBytes bytes() const { return memory_.bytes(); }
+  [[nodiscard]] zap_map_t map(unsigned access) const;
+
+  // Blocks. Afterwards only a peer that maps the memory itself can reach it.
+  void withdraw();
+
+ private:
+  std::uint64_t id_ = region::random_id();
+  cli::Memory memory_;
+  cli::MapHandle read_only_;
+};
+
+// What a peer has been given.
+struct Grant {
+  Identity who;
+  unsigned access = 0;
+
+  bool operator==(const Grant&) const = default;
+};
+
+// The main thread's, but for what the job under way needs: a worker reads `placement`, and alone
+// has it while the region is not ready.
+struct Region {
+  // Jobs run one at a time. Each begins on the main thread, and calls back when it has ended.
+  using Job = std::function<void(const std::function<void()>& ended)>;
+
+  [[nodiscard]] const std::string& name() const { return head.order.name; }
+  [[nodiscard]] std::uint64_t size() const { return head.order.size; }
+  [[nodiscard]] bool persists() const { return (head.order.flags & ZAP_REGION_PERSIST) != 0; }
+  [[nodiscard]] const region::Rights& rights() const {
+    return declared ? *declared : head.order.rights;
+  }
+
+  Checkpoint head;                         // as it was last saved, if it has been
+  std::optional<region::Rights> declared;  // by the configuration
+  std::unique_ptr<Placement> placement;
+  std::uint64_t placement_id = 0;  // which can be read at any time
+
+  bool listed = false;  // not while it is being made or removed
+  bool moving = false;
+  std::vector<std::function<void()>> after_move;
+  std::vector<Grant> mappings;  // those that peers have had directly, and may have kept
+
+  std::deque<Job> jobs;
+  std::vector<Done> after_next_checkpoint;
+  std::optional<Checksum> saved_sum;
+};
+
+}  // namespace libzap::daemon

@@ -1,0 +1,245 @@
+// Making, moving and removing regions.
+#include "daemon/store/store.hpp"
+
+namespace libzap::daemon {
+namespace {
+
+void place(Region& region) {
+  try {
+    region.placement = std::make_unique<Placement>(region.size());
+  } catch (const Failure& failure) {
+    throw Failure(failure.status(), "the region '{}': {}", region.name(), failure.what());
+  }
+}
+
+}  // namespace
+
+Store::Store(cli::MainLoop& loop, const Config& config)
+    : limits_(config.limits),
+      interval_(config.checkpoint_interval),
+      timer_(loop,
+             [this] {
+               due_ = list();
+               save_next_due();
+             }),
+      memory_work_(loop),
+      disk_work_(loop) {
+  if (!config.state_dir.text.empty()) {
+    folder_ = std::make_unique<StateFolder>(config.state_dir.text);
+    folder_->claim();
+    timer_.start(interval_);
+  }
+  for (const Checkpoint& head : plan_start(config, folder_.get())) {
+    restore(head);
+  }
+  adopt(config);
+}
+
+void Store::restore(const Checkpoint& head) {
+  Region& region = *(regions_[head.order.name] = std::make_shared<Region>());
+  region.head = head;
+  usage_.add(head.order, limits_);
+  place(region);
+  if (head.saved_ms != 0) {
+    region.saved_sum = folder_->load(region.name(), region.placement->bytes());
+    log::debug("restored '{}'", region.name());
+  }
+  region.placement_id = region.placement->id();
+  region.listed = true;
+}
+
+Store::RegionPtr Store::find(const std::string& name) const {
+  const auto found = regions_.find(name);
+  return found != regions_.end() && found->second->listed ? found->second : nullptr;
+}
+
+std::vector<Store::RegionPtr> Store::list() const {
+  std::vector<RegionPtr> listed;
+  for (const auto& [name, region] : regions_) {
+    if (region->listed) {
+      listed.push_back(region);
+    }
+  }
+  return listed;
+}
+
+region::Record Store::describe(const Region& region, unsigned access) const {
+  const Checkpoint& head = region.head;
+  return {region.name(), region.size(),       head.order.flags, access,     head.saved_ms,
+          head.id,       region.placement_id, epoch_,           head.intact};
+}
+
+void Store::enqueue(const RegionPtr& region, Region::Job job) {
+  region->jobs.push_back(std::move(job));
+  if (region->jobs.size() == 1) {
+    run_next(region);
+  }
+}
+
+void Store::run_next(const RegionPtr& region) {
+  std::exchange(region->jobs.front(), nullptr)([region] {
+    region->jobs.pop_front();
+    if (!region->jobs.empty()) {
+      run_next(region);
+    }
+  });
+}
+
+void Store::note(const Region& region, Fault fault, const Outcome& outcome) {
+  if (outcome) {
+    log::error("{}", faults_[{region.name(), fault}] = outcome->what());
+  } else {
+    faults_.erase({region.name(), fault});
+  }
+}
+
+void Store::forget(const Region& region) {
+  usage_.remove(region.head.order);
+  note(region, Fault::kCheckpoint, {});
+  note(region, Fault::kMove, {});
+  regions_.erase(region.name());
+}
+
+// On success they have memory, and are for the caller to list.
+void Store::add(const std::vector<region::Order>& orders, const Config::Limits& limits,
+                const Done& done) {
+  Usage usage = usage_;
+  std::vector<RegionPtr> added;
+  for (const region::Order& order : orders) {
+    Region& region = *added.emplace_back(std::make_shared<Region>());
+    region.head = {order, region::random_id()};
+    if (regions_.contains(order.name)) {
+      throw Failure(ZAP_ERR_BUSY, "the region '{}' {}", order.name,
+                    find(order.name) ? "already exists" : "is being made or removed");
+    }
+    if (region.persists() && !folder_) {
+      throw Failure(ZAP_ERR_REMOTE_OPERATION, "'{}' cannot persist, as the daemon has no state_dir",
+                    order.name);
+    }
+    if (folder_ && folder_->holds(order.name)) {
+      throw Failure(ZAP_ERR_BUSY, "there is a checkpoint '{}', which only a restart can load",
+                    folder_->file_of(order.name));
+    }
+    usage.add(order, limits);
+  }
+  usage_ = usage;
+  for (const RegionPtr& region : added) {
+    regions_[region->name()] = region;
+  }
+  const auto allocate = [added] {
+    for (const RegionPtr& region : added) {
+      place(*region);
+    }
+  };
+  memory_work_.run(allocate, [this, added, done](const Outcome& outcome) {
+    for (const RegionPtr& region : added) {
+      outcome ? forget(*region) : void(region->placement_id = region->placement->id());
+    }
+    done(outcome);
+  });
+}
+
+void Store::create(const region::Order& order, const Done& done) {
+  add({order}, limits_, [this, name = order.name, done](const Outcome& placed) {
+    if (placed) {
+      done(placed);
+      return;
+    }
+    const RegionPtr region = regions_.at(name);
+    const auto finish = [this, region, done](const Outcome& saved) {
+      saved ? forget(*region) : void(region->listed = true);
+      done(saved);
+    };
+    region->persists() ? sync(region, finish) : finish({});
+  });
+}
+
+void Store::prepare(const Config& config, const Done& done) {
+  std::vector<region::Order> orders;
+  for (const Declaration& declared : config.regions) {
+    if (const RegionPtr region = find(declared.name); !region) {
+      orders.push_back({declared.name, declared.size, declared.flags, {}});
+    } else if (region->size() != declared.size || region->head.order.flags != declared.flags) {
+      log::warn("'{}' keeps its size and persistence until a restart", declared.name);
+    }
+  }
+  add(orders, config.limits, [this, orders, done](const Outcome& outcome) {
+    for (const region::Order& order : outcome ? std::vector<region::Order>() : orders) {
+      regions_.at(order.name)->listed = true;
+    }
+    done(outcome);
+  });
+}
+
+void Store::adopt(const Config& config) {
+  limits_ = config.limits;
+  if (std::exchange(interval_, config.checkpoint_interval) != interval_ && folder_ && !in_round_) {
+    timer_.start(interval_);
+  }
+  for (const auto& [name, region] : regions_) {
+    region->declared.reset();
+  }
+  for (const Declaration& declared : config.regions) {
+    if (const RegionPtr region = find(declared.name)) {
+      region->declared = declared.rights;
+    }
+  }
+}
+
+void Store::remove(const RegionPtr& region, const Done& done) {
+  if (region->declared) {
+    throw Failure(ZAP_ERR_BUSY, "'{}' cannot be removed, as {}", region->name(),
+                  region->name() == kDefaultRegion
+                      ? "every daemon has it"
+                      : "the configuration declares it; take it out there, and send SIGHUP");
+  }
+  region->listed = false;
+  enqueue(region, [this, region, done](const auto& ended) {
+    const auto destroy = [this, region] {
+      if (region->persists()) {
+        folder_->erase(region->name());
+      }
+      region->placement.reset();
+    };
+    memory_work_.run(destroy, [this, region, done, ended](const Outcome& outcome) {
+      outcome ? void(region->listed = true) : forget(*region);
+      ended();
+      done(outcome);
+    });
+  });
+}
+
+void Store::move(const RegionPtr& region, const Done& done) {
+  region->moving = true;
+  const auto transplant = [region] {
+    std::unique_ptr<Placement> fresh;
+    if (const auto lack =
+            outcome_of([&] { fresh = std::make_unique<Placement>(region->size()); })) {
+      throw Failure(lack->status(),
+                    "a client that lost its rights may still have '{}' mapped, until a SIGHUP "
+                    "finds memory to move it to: {}",
+                    region->name(), lack->what());
+    }
+    region->placement->withdraw();
+    copy_to(fresh->bytes().data(), region->placement->bytes());
+    region->placement = std::move(fresh);
+  };
+  enqueue(region, [this, region, transplant, done](const auto& ended) {
+    memory_work_.run(transplant, [this, region, done, ended](const Outcome& outcome) {
+      note(*region, Fault::kMove, outcome);
+      if (!outcome) {
+        ++counts_.moves;
+        region->mappings.clear();
+        region->placement_id = region->placement->id();
+      }
+      region->moving = false;
+      ended();
+      done(outcome);
+      for (const auto& waiter : std::exchange(region->after_move, {})) {
+        waiter();
+      }
+    });
+  });
+}
+
+}  // namespace libzap::daemon

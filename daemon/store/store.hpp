@@ -1,0 +1,85 @@
+#pragma once
+
+#include "daemon/store/plan.hpp"
+#include "daemon/store/region.hpp"
+
+namespace libzap::daemon {
+
+// The regions, for the main thread. What takes time is done by workers, and ends in a call to
+// `done`, unless it is refused at once with a Failure.
+class Store : Immovable {
+ public:
+  using RegionPtr = std::shared_ptr<Region>;
+
+  struct Counts {
+    std::uint64_t checkpoints = 0;
+    std::uint64_t failed_checkpoints = 0;
+    double checkpoint_seconds = 0;
+    std::uint64_t moves = 0;
+  };
+
+  // store.cpp. It blocks until every region is there.
+  Store(cli::MainLoop& loop, const Config& config);
+
+  [[nodiscard]] RegionPtr find(const std::string& name) const;  // or null
+  void create(const region::Order& order, const Done& done);
+  void remove(const RegionPtr& region, const Done& done);
+
+  // All of the regions that a new configuration adds, or none. adopt() then takes over the rest.
+  void prepare(const Config& config, const Done& done);
+  void adopt(const Config& config);
+
+  // To fresh memory, out of reach of the mappings that peers have had.
+  void move(const RegionPtr& region, const Done& done);
+
+  [[nodiscard]] std::vector<RegionPtr> list() const;  // by name
+  [[nodiscard]] region::Record describe(const Region& region, unsigned access) const;
+  [[nodiscard]] const Usage& usage() const { return usage_; }
+  [[nodiscard]] const Config::Limits& limits() const { return limits_; }
+  [[nodiscard]] const Counts& counts() const { return counts_; }
+  [[nodiscard]] bool idle() const { return memory_work_.idle() && disk_work_.idle(); }
+
+  // What has failed, and has not worked since. Its keys name the region and the job.
+  [[nodiscard]] const auto& faults() const { return faults_; }
+
+  // store_saving.cpp. By a checkpoint that begins after this call.
+  void sync(const RegionPtr& region, const Done& done);
+
+  // Once no peer is left: the last checkpoints. `done` is called for each.
+  void close(const Done& done);
+
+ private:
+  enum class Occasion : std::uint8_t { kSync, kInterval, kStop };
+  enum class Fault : std::uint8_t { kCheckpoint, kMove };
+
+  static void enqueue(const RegionPtr& region, Region::Job job);
+  static void run_next(const RegionPtr& region);
+  void restore(const Checkpoint& head);
+  void add(const std::vector<region::Order>& orders, const Config::Limits& limits,
+           const Done& done);
+  void forget(const Region& region);
+  void note(const Region& region, Fault fault, const Outcome& outcome);
+
+  void save(const RegionPtr& region, Occasion occasion, const Done& done);
+  void save_next_due();
+
+  const std::uint64_t epoch_ = region::random_id();
+  std::unique_ptr<StateFolder> folder_;
+  Config::Limits limits_;
+  Usage usage_;
+  Counts counts_;
+  std::map<std::string, RegionPtr> regions_;
+  std::map<std::pair<std::string, Fault>, std::string> faults_;
+
+  std::chrono::milliseconds interval_;
+  cli::MainLoop::Timer timer_;
+  std::vector<RegionPtr> due_;  // in this round of checkpoints
+  bool in_round_ = false;
+  bool closed_ = false;
+
+  // Apart, so that a slow disk holds up nothing that does not need it.
+  Workers memory_work_;
+  Workers disk_work_;
+};
+
+}  // namespace libzap::daemon

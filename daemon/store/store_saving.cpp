@@ -1,0 +1,125 @@
+// When checkpoints are made.
+#include "daemon/store/store.hpp"
+
+namespace libzap::daemon {
+namespace {
+
+using std::chrono::steady_clock;
+
+// What a worker needs for a checkpoint, and what it has found.
+struct Saving {
+  Checkpoint head;
+  std::optional<Checksum> previous;  // if it may be kept where nothing has changed
+  std::optional<Checksum> sum{};     // of the one that it wrote
+  steady_clock::time_point began = steady_clock::now();
+
+  void run(const StateFolder& folder, Bytes live) {
+    try {
+      if (!previous || previous != checksum_of(live) || !folder.holds(head.order.name)) {
+        sum = folder.save(head, live);
+      }
+    } catch (const Failure& failure) {
+      throw Failure(ZAP_ERR_REMOTE_OPERATION, "the checkpoint of '{}' failed: {}", head.order.name,
+                    failure.what());
+    }
+  }
+};
+
+std::uint64_t unix_ms() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  const std::int64_t count = std::chrono::duration_cast<std::chrono::milliseconds>(now).count();
+  return static_cast<std::uint64_t>(std::max<std::int64_t>(count, 1));
+}
+
+}  // namespace
+
+// For the job that is under way.
+void Store::save(const RegionPtr& region, Occasion occasion, const Done& done) {
+  constexpr std::size_t kEpochsKept = 16;
+  const auto saving = std::make_shared<Saving>(
+      Saving{region->head, occasion == Occasion::kInterval ? region->saved_sum : std::nullopt});
+  saving->head.saved_ms = unix_ms();
+  if (occasion == Occasion::kStop) {
+    auto& intact = saving->head.intact;
+    intact.insert(intact.begin(), epoch_);
+    intact.resize(std::min(intact.size(), kEpochsKept));
+  }
+  const auto write = [this, region, saving, occasion] {
+    if (occasion == Occasion::kStop) {
+      region->placement->withdraw();  // a peer over shm may not have noticed the end yet
+    }
+    saving->run(*folder_, region->placement->bytes());
+  };
+  disk_work_.run(write, [this, region, saving, done](const Outcome& outcome) {
+    note(*region, Fault::kCheckpoint, outcome);
+    if (outcome) {
+      ++counts_.failed_checkpoints;
+      region->saved_sum.reset();
+    } else if (saving->sum) {
+      ++counts_.checkpoints;
+      counts_.checkpoint_seconds +=
+          std::chrono::duration<double>(steady_clock::now() - saving->began).count();
+      region->saved_sum = saving->sum;
+      region->head.saved_ms = saving->head.saved_ms;
+    }
+    done(outcome);
+  });
+}
+
+// All that ask before a checkpoint begins share it.
+void Store::sync(const RegionPtr& region, const Done& done) {
+  if (!region->persists()) {
+    throw Failure(ZAP_ERR_REMOTE_OPERATION, "'{}' is not persistent, so it cannot be synced",
+                  region->name());
+  }
+  region->after_next_checkpoint.push_back(done);
+  if (region->after_next_checkpoint.size() > 1) {
+    return;
+  }
+  enqueue(region, [this, region](const auto& ended) {
+    save(region, Occasion::kSync,
+         [waiters = std::exchange(region->after_next_checkpoint, {}), ended](const auto& outcome) {
+           ended();
+           for (const Done& waiter : waiters) {
+             waiter(outcome);
+           }
+         });
+  });
+}
+
+// One at a time, so that a sync finds a worker free.
+void Store::save_next_due() {
+  while (!due_.empty() && !(due_.back()->listed && due_.back()->persists())) {
+    due_.pop_back();
+  }
+  in_round_ = !due_.empty() && !closed_;
+  if (!in_round_) {
+    due_.clear();
+    timer_.start(interval_);
+    return;
+  }
+  const RegionPtr region = std::move(due_.back());
+  due_.pop_back();
+  enqueue(region, [this, region](const auto& ended) {
+    save(region, Occasion::kInterval, [this, ended](const Outcome& /*outcome*/) {
+      ended();
+      save_next_due();
+    });
+  });
+}
+
+void Store::close(const Done& done) {
+  closed_ = true;
+  for (const RegionPtr& region : list()) {
+    if (region->persists()) {
+      enqueue(region, [this, region, done](const auto& ended) {
+        save(region, Occasion::kStop, [done, ended](const Outcome& outcome) {
+          ended();
+          done(outcome);
+        });
+      });
+    }
+  }
+}
+
+}  // namespace libzap::daemon

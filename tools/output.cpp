@@ -1,0 +1,57 @@
+#include "tools/output.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "cli/program.hpp"
+
+namespace libzap::tools {
+namespace {
+
+// In characters of UTF-8.
+std::size_t width_of(const std::string& text) {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; }));
+}
+
+}  // namespace
+
+void print_json(const Json& value) {
+  cli::print_result(value.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+std::string cell(const Json& value) {
+  if (value.is_null()) {
+    return "-";
+  }
+  return printable(value.is_string() ? value.get<std::string>() : value.dump());
+}
+
+void print_table(const Json& rows, std::size_t indent) {
+  std::vector<std::string> lines(rows.size() + 1);
+  std::size_t start = indent;
+  for (const auto& column : rows.front().items()) {
+    std::size_t widest = 0;
+    for (std::size_t line = 0; line < lines.size(); ++line) {
+      lines[line].append(start - width_of(lines[line]), ' ');
+      lines[line] += line == 0 ? column.key() : cell(rows[line - 1].value(column.key(), Json()));
+      widest = std::max(widest, width_of(lines[line]));
+    }
+    start = widest + 2;
+  }
+  std::ranges::for_each(lines, cli::print_result);
+}
+
+void print_fields(const Json& object) {
+  for (const auto& field : object.items()) {
+    const Json& value = field.value();
+    if (!value.is_structured()) {
+      cli::print_result(fmt::format("{}: {}", field.key(), cell(value)));
+    } else if (!value.empty()) {
+      cli::print_result(field.key() + ":");
+      print_table(value.is_array() ? value : Json::array({value}), 2);
+    }
+  }
+}
+
+}  // namespace libzap::tools

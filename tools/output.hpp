@@ -1,0 +1,21 @@
+// Results on stdout, for programs and for people.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+namespace libzap::tools {
+
+using Json = nlohmann::ordered_json;
+
+void print_json(const Json& value);
+
+// A value as text within one line.
+std::string cell(const Json& value);
+
+// An array of like objects, under a line with their keys.
+void print_table(const Json& rows, std::size_t indent = 0);
+
+// An object's members, a line each. One that is itself an array of objects becomes a table.
+void print_fields(const Json& object);
+
+}  // namespace libzap::tools

@@ -1,0 +1,57 @@
+#include "tools/pipeline.hpp"
+
+namespace libzap::tools {
+
+Pipeline::Pipeline(const Region& region, std::uint64_t offset)
+    : region_(region),
+      offset_(offset),
+      memory_(std::min<std::uint64_t>(slots_.size() * kPieceSize, region.size())),
+      map_(std::as_writable_bytes(std::span(memory_))) {}
+
+Pipeline::Slot& Pipeline::next_slot(std::uint64_t most) {
+  const std::size_t index = started_ % slots_.size();
+  slots_[index].bytes = MutableBytes(memory_).subspan(
+      index * kPieceSize, std::min<std::uint64_t>(kPieceSize, most - sent_));
+  return slots_[index];
+}
+
+Bytes Pipeline::await_oldest() {
+  Slot& slot = slots_[ended_++ % slots_.size()];
+  slot.arrival.get();
+  done_ += slot.bytes.size();
+  return slot.bytes;
+}
+
+void Pipeline::write(std::uint64_t most, const std::function<std::size_t(MutableBytes)>& fill) {
+  while (sent_ < most || ended_ < started_) {
+    if (sent_ == most || is_full()) {
+      await_oldest();
+      continue;
+    }
+    Slot& slot = next_slot(most);
+    if (const std::size_t filled = fill(slot.bytes); filled < slot.bytes.size()) {
+      slot.bytes = slot.bytes.first(filled);
+      most = sent_ + filled;
+    }
+    if (!slot.bytes.empty()) {
+      slot.arrival = region_.write(offset_ + sent_, map_, std::as_bytes(slot.bytes));
+      sent_ += slot.bytes.size();
+      ++started_;
+    }
+  }
+}
+
+void Pipeline::read(std::uint64_t most, const std::function<bool(Bytes)>& use) {
+  while (done_ < most) {
+    if (sent_ < most && !is_full()) {
+      Slot& slot = next_slot(most);
+      slot.arrival = region_.read(offset_ + sent_, map_, std::as_writable_bytes(slot.bytes));
+      sent_ += slot.bytes.size();
+      ++started_;
+    } else if (!use(await_oldest())) {
+      return;
+    }
+  }
+}
+
+}  // namespace libzap::tools

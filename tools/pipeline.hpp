@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <zap/zap.hpp>
+
+#include "support/bytes.hpp"
+
+namespace libzap::tools {
+
+// Streams bytes to or from a region through a few buffers, so that the file and the network are
+// busy at the same time. It is for one transfer.
+class Pipeline {
+ public:
+  Pipeline(const Region& region, std::uint64_t offset);
+
+  // Each goes on for `most` bytes, unless `fill` leaves some of a buffer or `use` returns false.
+  void write(std::uint64_t most, const std::function<std::size_t(MutableBytes)>& fill);
+  void read(std::uint64_t most, const std::function<bool(Bytes)>& use);
+
+  // The bytes that have arrived, with none missing before them.
+  [[nodiscard]] std::uint64_t done() const { return done_; }
+
+  static constexpr std::size_t kPieceSize = kMiB;
+
+ private:
+  struct Slot {
+    MutableBytes bytes;
+    Future<void> arrival;
+  };
+
+  Slot& next_slot(std::uint64_t most);
+  Bytes await_oldest();
+  [[nodiscard]] bool is_full() const { return started_ - ended_ == slots_.size(); }
+
+  const Region& region_;
+  const std::uint64_t offset_;
+  std::array<Slot, 4> slots_;
+  std::vector<unsigned char> memory_;
+  Map map_;
+  std::size_t started_ = 0;
+  std::size_t ended_ = 0;
+  std::uint64_t sent_ = 0;
+  std::uint64_t done_ = 0;
+};
+
+}  // namespace libzap::tools

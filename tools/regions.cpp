@@ -1,0 +1,112 @@
+// The commands that ask one thing of the daemon.
+#include <array>
+#include <ctime>
+
+#include "support/units.hpp"
+#include "tools/connect.hpp"
+#include "tools/output.hpp"
+
+namespace libzap::tools {
+namespace {
+
+std::string in_utc(std::chrono::system_clock::time_point time) {
+  const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
+  std::tm parts{};
+  gmtime_r(&seconds, &parts);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &parts)};
+}
+
+Json facts_of(const RegionInfo& info) {
+  return {{"name", info.name},
+          {"size", info.size},
+          {"persist", (info.flags & ZAP_REGION_PERSIST) != 0},
+          {"access", info.access == Access::kReadWrite ? "write" : "read"},
+          {"checkpoint", info.checkpoint ? Json(in_utc(*info.checkpoint)) : Json()}};
+}
+
+// A command that has no result for people still has one for programs.
+void confirm(const Request& request, const char* deed) {
+  if (request.json) {
+    print_json({{"region", request.region}, {deed, true}});
+  }
+}
+
+}  // namespace
+
+void list_regions(const Request& request) {
+  with_client(request, [&](const RegionClient& client) {
+    Json rows = Json::array();
+    for (const RegionInfo& info : client.list()) {
+      if (request.names_only) {
+        cli::print_result(info.name);
+        continue;
+      }
+      rows.push_back(facts_of(info));
+      if (!request.json) {
+        rows.back()["size"] = format_size(info.size);
+      }
+    }
+    if (request.json) {
+      print_json(rows);
+    } else if (!rows.empty()) {
+      print_table(rows);
+    }
+  });
+}
+
+void stat_region(const Request& request) {
+  with_client(request, [&](const RegionClient& client) {
+    (request.json ? print_json : print_fields)(facts_of(client.stat(request.region)));
+  });
+}
+
+void show_status(const Request& request) {
+  with_client(request, [&](const RegionClient& client) {
+    Json status = Json::parse(client.status());
+    for (const char* key : {"memory", "memory_limit"}) {
+      status[key] = request.json ? status[key] : Json(format_size(status[key]));
+    }
+    (request.json ? print_json : print_fields)(status);
+  });
+}
+
+void create_region(const Request& request) {
+  with_client(request, [&](const RegionClient& client) {
+    client.create(request.region, request.size,
+                  {request.persist, request.readers, request.writers});
+    confirm(request, "created");
+  });
+}
+
+void remove_region(const Request& request) {
+  with_client(request, [&](const RegionClient& client) {
+    client.remove(request.region);
+    confirm(request, "removed");
+  });
+}
+
+void sync_region(const Request& request) {
+  with_client(request, [&](const RegionClient& client) {
+    client.open(request.region).sync();
+    confirm(request, "synced");
+  });
+}
+
+void change_word(const Request& request) {
+  with_client(request, [&](const RegionClient& client) {
+    Region region = client.open(request.region);
+    const auto& operands = request.operands;
+    const bool swaps = operands.size() == 2;
+    const std::uint64_t previous =
+        swaps ? region.compare_swap(request.offset, operands[0], operands[1])
+              : region.fetch_add(request.offset, operands[0]);
+    Json result{{"region", request.region}, {"offset", request.offset}, {"previous", previous}};
+    if (swaps) {
+      result["swapped"] = previous == operands[0];
+    }
+    print_json(request.json ? result : result["previous"]);
+  });
+}
+
+}  // namespace libzap::tools

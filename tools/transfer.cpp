@@ -1,0 +1,210 @@
+// The commands that stream between a file and a region.
+#include <fcntl.h>
+
+#include "support/file.hpp"
+#include "tools/connect.hpp"
+#include "tools/output.hpp"
+#include "tools/pipeline.hpp"
+#include "tools/terminal.hpp"
+
+namespace libzap::tools {
+namespace {
+
+using cli::Exit;
+using cli::Fatal;
+
+File open_input(const std::string& path) {
+  return path == "-" ? File::inherit(STDIN_FILENO, "standard input") : File::open(path, O_RDONLY);
+}
+
+// What is left of a regular file. Those of /proc claim to be empty.
+std::optional<std::uint64_t> bytes_left_in(const File& file) {
+  const struct stat status = file.status();
+  const off_t left = status.st_size - lseek(file.fd(), 0, SEEK_CUR);
+  return S_ISREG(status.st_mode) && left > 0 ? std::optional(static_cast<std::uint64_t>(left))
+                                             : std::nullopt;
+}
+
+bool has_more(const File& file) {
+  unsigned char byte = 0;
+  return file.read({&byte, 1}) == 1;
+}
+
+std::uint64_t room_in(const Region& region, const Request& request) {
+  if (request.offset > region.size()) {
+    throw Fatal(Exit::kFailed, "the offset {} lies outside '{}', which has {} bytes",
+                request.offset, request.region, region.size());
+  }
+  return region.size() - request.offset;
+}
+
+Json result_of(const Request& request, std::uint64_t bytes) {
+  return {{"region", request.region}, {"offset", request.offset}, {"bytes", bytes}};
+}
+
+std::string in_hex(Bytes bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text;
+  for (const unsigned char byte : bytes) {
+    text += {kDigits[byte >> 4U], kDigits[byte & 0xfU]};
+  }
+  return text;
+}
+
+// Returns how much it wrote.
+std::uint64_t send_file(const File& input, const Region& region, const Request& request) {
+  const std::uint64_t room = room_in(region, request);
+  const auto length = bytes_left_in(input);
+  if (length > room) {
+    throw Fatal(Exit::kFailed,
+                "{} has {} bytes, and '{}' has room for {} from offset {}; nothing was written",
+                input.name(), *length, request.region, room, request.offset);
+  }
+  Progress progress(length);
+  Pipeline pipeline(region, request.offset);
+  pipeline.write(room, [&](MutableBytes buffer) {
+    progress.show(pipeline.done());
+    return input.read(buffer);
+  });
+  return pipeline.done();
+}
+
+void receive(const Region& region, const Request& request, std::uint64_t length, bool with_bar,
+             const std::function<void(Bytes)>& use) {
+  Progress progress(length, with_bar);
+  Pipeline pipeline(region, request.offset);
+  pipeline.read(length, [&](Bytes piece) {
+    use(piece);
+    progress.show(pipeline.done());
+    return true;
+  });
+}
+
+void print_region(const Region& region, const Request& request, std::uint64_t length) {
+  const File output = File::inherit(STDOUT_FILENO, "standard output");
+  const auto print = [&](const std::string& text) {
+    output.write(bytes_at(text.data(), text.size()));
+  };
+  const bool on_terminal = isatty(output.fd()) != 0;
+  if (request.json) {
+    std::string opening = result_of(request, length).dump();
+    print(opening.replace(opening.size() - 1, 1, R"(,"hex":")"));
+    receive(region, request, length, !on_terminal, [&](Bytes piece) { print(in_hex(piece)); });
+    print("\"}\n");
+  } else if (on_terminal) {
+    HexDump dump(request.offset);
+    receive(region, request, length, false, [&](Bytes piece) { print(dump.add(piece)); });
+    print(dump.end());
+  } else {
+    receive(region, request, length, true, [&](Bytes piece) { output.write(piece); });
+  }
+}
+
+struct Comparison {
+  std::uint64_t equal = 0;  // bytes, before any difference
+  std::string difference;
+};
+
+Comparison compare(const File& input, const Region& region, const Request& request) {
+  const auto length = bytes_left_in(input);
+  const std::uint64_t most = std::min(room_in(region, request), length.value_or(UINT64_MAX));
+  std::vector<unsigned char> buffer(Pipeline::kPieceSize);
+  Comparison found;
+  Progress progress(length);
+  Pipeline(region, request.offset).read(most, [&](Bytes piece) {
+    const Bytes wanted(buffer.data(), input.read({buffer.data(), piece.size()}));
+    if (std::memcmp(wanted.data(), piece.data(), wanted.size()) != 0) {
+      const auto [ours, theirs] = std::ranges::mismatch(wanted, piece);
+      found.equal += static_cast<std::uint64_t>(ours - wanted.begin());
+      found.difference =
+          fmt::format("the region has {:#04x}, and the file {:#04x}", *theirs, *ours);
+      return false;
+    }
+    progress.show(found.equal += wanted.size());
+    return wanted.size() == piece.size();
+  });
+  if (found.difference.empty() && found.equal == most && has_more(input)) {
+    found.difference = most == room_in(region, request) ? "the region ends, and the file goes on"
+                                                        : "the file has grown meanwhile";
+  }
+  return found;
+}
+
+}  // namespace
+
+void write_region(const Request& request) {
+  const File input = open_input(request.file);
+  with_client(request, [&](const RegionClient& client) {
+    const Region region = client.open(request.region);
+    if (request.sync && (region.flags() & ZAP_REGION_PERSIST) == 0) {
+      throw Fatal(Exit::kFailed,
+                  "'{}' is not persistent, so --sync cannot work; nothing was written",
+                  request.region);
+    }
+    const std::uint64_t written = send_file(input, region, request);
+    const bool whole = written < room_in(region, request) || !has_more(input);
+    if (request.sync) {
+      region.sync();
+    }
+    if (request.json) {
+      Json result = result_of(request, written);
+      result.update({{"synced", request.sync}, {"complete", whole}});
+      print_json(result);
+    }
+    if (!whole) {
+      throw Fatal(Exit::kFailed, "stopped at the end of '{}': wrote {} bytes, and {} has more",
+                  request.region, written, input.name());
+    }
+    if (!request.json) {
+      cli::say("Info", fmt::format("wrote {} bytes to '{}'{}", written, request.region,
+                                   request.sync ? ", and they are on disk" : ""));
+    }
+  });
+}
+
+void read_region(const Request& request) {
+  with_client(request, [&](const RegionClient& client) {
+    const Region region = client.open(request.region, Access::kRead);
+    const std::uint64_t room = room_in(region, request);
+    const std::uint64_t length = request.length.value_or(room);
+    if (length > room) {
+      throw Fatal(Exit::kFailed, "{} bytes at offset {} lie outside '{}', which has {} bytes",
+                  length, request.offset, request.region, region.size());
+    }
+    if (request.file == "-") {
+      print_region(region, request, length);
+      return;
+    }
+    const File output = File::open(request.file, O_WRONLY | O_CREAT | O_TRUNC, DEFFILEMODE);
+    receive(region, request, length, true, [&](Bytes piece) { output.write(piece); });
+    // A network file system reports a failed write when a descriptor is closed.
+    if (close(dup(output.fd())) != 0) {
+      throw output.failure("cannot write");
+    }
+    if (request.json) {
+      print_json(result_of(request, length));
+    }
+  });
+}
+
+void verify_region(const Request& request) {
+  const File input = open_input(request.file);
+  with_client(request, [&](const RegionClient& client) {
+    const Comparison found = compare(input, client.open(request.region, Access::kRead), request);
+    const bool same = found.difference.empty();
+    if (request.json) {
+      Json result = result_of(request, found.equal);
+      result.update(
+          {{"equal", same}, {"differs_at", same ? Json() : Json(request.offset + found.equal)}});
+      print_json(result);
+    } else if (same) {
+      cli::print_result(fmt::format("Info: {} bytes verified", found.equal));
+    }
+    if (!same) {
+      throw Fatal(Exit::kFailed, "'{}' differs from {} at offset {}: {}", request.region,
+                  input.name(), request.offset + found.equal, found.difference);
+    }
+  });
+}
+
+}  // namespace libzap::tools
