@@ -15,5 +15,6 @@ include transports/Makefile.inc
 include cli/Makefile.inc
 include daemon/Makefile.inc
 include tools/Makefile.inc
+include etc/Makefile.inc
 include man/Makefile.inc
 include test/Makefile.inc

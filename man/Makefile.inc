@@ -1,7 +1,9 @@
 dist_man_MANS = \
   man/zap-fabric.7 \
   man/zap-rdma.7 \
+  man/zap-region.7 \
   man/zap-rpc.7 \
+  man/zap-security.7 \
   man/zap-shm.7 \
   man/zap-sock.7 \
   man/zap-tls.7 \
@@ -10,6 +12,7 @@ dist_man_MANS = \
   man/zap.hpp.7 \
   man/zap_addr_parse.3 \
   man/zap_alloc.3 \
+  man/zap_client_connect.3 \
   man/zap_close.3 \
   man/zap_connect.3 \
   man/zap_ep_state.3 \
@@ -22,6 +25,9 @@ dist_man_MANS = \
   man/zap_map.3 \
   man/zap_new.3 \
   man/zap_read.3 \
+  man/zap_region_create.3 \
+  man/zap_region_open.3 \
+  man/zap_region_read.3 \
   man/zap_rpc_call.3 \
   man/zap_rpc_connect.3 \
   man/zap_rpc_reply.3 \
@@ -29,7 +35,8 @@ dist_man_MANS = \
   man/zap_send.3 \
   man/zap_thrstat.3 \
   man/zapctl.1 \
-  man/zapd.8
+  man/zapd.8 \
+  man/zapd.yaml.5
 
 # Each function that a page's NAME section lists becomes a link to it.
 EACH_MAN_ALIAS = for page in $(srcdir)/man/*.3; do \
@@ -38,5 +45,5 @@ EACH_MAN_ALIAS = for page in $(srcdir)/man/*.3; do \
 install-data-hook:
 	$(EACH_MAN_ALIAS) ln -sf $${page##*/} '$(DESTDIR)$(man3dir)'/$$name.3; done; done
 
-uninstall-local:
+uninstall-local: uninstall-etc
 	$(EACH_MAN_ALIAS) rm -f '$(DESTDIR)$(man3dir)'/$$name.3; done; done

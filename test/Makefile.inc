@@ -1,8 +1,9 @@
-EXTRA_DIST += test/lab test/ldms test/programs/install.sh docs/examples/zap_unix.c
+EXTRA_DIST += test/lab test/ldms test/programs/install.sh docs/examples/zap_unix.c \
+  test/service/format-1 test/service/two_hosts.sh
 
 if TESTS_BUILT
 check_PROGRAMS = zap-test test/c/send-and-exit docs/examples/read_region docs/examples/plus_one \
-  test/rpc/programs/count-allocations
+  docs/examples/count_visits test/rpc/programs/count-allocations
 TESTS = zap-test
 
 C_PROGRAM_FLAGS = -std=c99 -D_DEFAULT_SOURCE -Wall -Wextra -pedantic-errors -pthread
@@ -15,6 +16,10 @@ docs_examples_read_region_LDADD = libzap.la
 docs_examples_plus_one_SOURCES = docs/examples/plus_one.cpp
 docs_examples_plus_one_LDFLAGS = $(AM_LDFLAGS) -no-install
 docs_examples_plus_one_LDADD = libzap.la
+
+docs_examples_count_visits_SOURCES = docs/examples/count_visits.cpp
+docs_examples_count_visits_LDFLAGS = $(AM_LDFLAGS) -no-install
+docs_examples_count_visits_LDADD = libzap.la
 
 test_rpc_programs_count_allocations_SOURCES = test/rpc/programs/count_allocations.cpp
 test_rpc_programs_count_allocations_CXXFLAGS = -Wall -pthread
@@ -30,7 +35,7 @@ zap_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DZAP_BUILD_DIR='"$(abs_build
   -DZAP_SOURCE_DIR='"$(abs_srcdir)"' -DZAP_BUILD_FLAGS='"$(CFLAGS)"'
 zap_test_CXXFLAGS = -Wall -pthread
 zap_test_LDFLAGS = $(AM_LDFLAGS) -no-install -export-dynamic
-zap_test_LDADD = libsupport.la libzap.la $(OPENSSL_LIBS) $(GTEST_LIBS) -lrapidcheck
+zap_test_LDADD = libprotocol.la libsupport.la libzap.la $(OPENSSL_LIBS) $(GTEST_LIBS) -lrapidcheck
 zap_test_SOURCES = \
   libzap/rpc/wire.cpp \
   tools/bench/latencies.cpp \
@@ -45,8 +50,8 @@ zap_test_SOURCES = \
 
 # Most of the compiler's time goes to GoogleTest's headers, so each folder is built as one file.
 test_units = test/conformance/folder.cpp test/core/folder.cpp test/harness/folder.cpp \
-  test/programs/folder.cpp test/rpc/folder.cpp test/shm/folder.cpp test/sock/folder.cpp \
-  test/tls/folder.cpp test/unit/folder.cpp
+  test/programs/folder.cpp test/rpc/folder.cpp test/service/folder.cpp test/shm/folder.cpp \
+  test/sock/folder.cpp test/tls/folder.cpp test/unit/folder.cpp
 nodist_zap_test_SOURCES = $(test_units)
 CLEANFILES = $(test_units)
 
@@ -55,6 +60,18 @@ $(test_units): Makefile
 	  grep '"$(@D)/.*cpp"' >$@
 
 EXTRA_zap_test_SOURCES = \
+  test/conformance/atomics_test.cpp \
+  test/conformance/closing_test.cpp \
+  test/conformance/connecting_test.cpp \
+  test/conformance/isolation_test.cpp \
+  test/conformance/maps_test.cpp \
+  test/conformance/messages_test.cpp \
+  test/conformance/suite.cpp \
+  test/conformance/suite.hpp \
+  test/core/interface_test.cpp \
+  test/core/thread_stats_test.cpp \
+  test/core/threads_test.cpp \
+  test/fabric/provider_test.cpp \
   test/harness/certificates.hpp \
   test/harness/device_mask.cpp \
   test/harness/device_mask.hpp \
@@ -68,50 +85,48 @@ EXTRA_zap_test_SOURCES = \
   test/harness/peer.hpp \
   test/harness/process.cpp \
   test/harness/process.hpp \
-  test/unit/codec_test.cpp \
-  test/unit/host_memory_test.cpp \
-  test/unit/selection_test.cpp \
-  test/unit/text_test.cpp \
-  test/core/interface_test.cpp \
-  test/core/thread_stats_test.cpp \
-  test/core/threads_test.cpp \
-  test/conformance/atomics_test.cpp \
-  test/conformance/closing_test.cpp \
-  test/conformance/connecting_test.cpp \
-  test/conformance/isolation_test.cpp \
-  test/conformance/maps_test.cpp \
-  test/conformance/messages_test.cpp \
-  test/conformance/suite.cpp \
-  test/conformance/suite.hpp \
-  test/sock/bad_peer_test.cpp \
-  test/sock/closing_test.cpp \
-  test/sock/script.cpp \
-  test/sock/script.hpp \
-  test/sock/wire_test.cpp \
-  test/shm/bad_peer_test.cpp \
-  test/shm/direct_test.cpp \
-  test/shm/naming_test.cpp \
-  test/shm/script.hpp \
-  test/tls/certificates_test.cpp \
-  test/rpc/calls_test.cpp \
-  test/rpc/cxx_test.cpp \
-  test/rpc/failures_test.cpp \
-  test/rpc/fixture.hpp \
-  test/rpc/groups_test.cpp \
-  test/rpc/interface_test.cpp \
   test/programs/atomics_test.cpp \
   test/programs/bench_test.cpp \
   test/programs/inspection_test.cpp \
   test/programs/install_test.cpp \
   test/programs/programs.hpp \
   test/programs/zapd_test.cpp \
-  test/fabric/provider_test.cpp \
   test/rdma/bad_peer_test.cpp \
   test/rdma/huge_map_test.cpp \
   test/rdma/other_devices_test.cpp \
   test/rdma/script.cpp \
   test/rdma/script.hpp \
-  test/rdma/wire_test.cpp
+  test/rdma/wire_test.cpp \
+  test/rpc/calls_test.cpp \
+  test/rpc/cxx_test.cpp \
+  test/rpc/failures_test.cpp \
+  test/rpc/fixture.hpp \
+  test/rpc/groups_test.cpp \
+  test/rpc/interface_test.cpp \
+  test/service/access_test.cpp \
+  test/service/client_test.cpp \
+  test/service/commands_test.cpp \
+  test/service/config_test.cpp \
+  test/service/daemon.cpp \
+  test/service/daemon.hpp \
+  test/service/operation_test.cpp \
+  test/service/persistence_test.cpp \
+  test/service/raw_client.hpp \
+  test/shm/bad_peer_test.cpp \
+  test/shm/direct_test.cpp \
+  test/shm/naming_test.cpp \
+  test/shm/script.hpp \
+  test/sock/bad_peer_test.cpp \
+  test/sock/closing_test.cpp \
+  test/sock/script.cpp \
+  test/sock/script.hpp \
+  test/sock/wire_test.cpp \
+  test/tls/certificates_test.cpp \
+  test/unit/codec_test.cpp \
+  test/unit/host_memory_test.cpp \
+  test/unit/rates_test.cpp \
+  test/unit/selection_test.cpp \
+  test/unit/text_test.cpp
 
 if RDMA
 zap_test_CPPFLAGS += -DZAP_HAVE_RDMA=1

@@ -5,8 +5,9 @@
 int main(int argc, char** argv) {
   // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread so far.
   setenv("RC_PARAMS", "seed=1 max_success=1000", 0);
-  for (const char* name : {"ZAP_ADDR", "ZAP_LIBPATH", "ZAP_POLL", "ZAP_RDMA_DEVICE", "ZAP_TLS_CA",
-                           "ZAP_TLS_CERT", "ZAP_TLS_KEY"}) {
+  for (const char* name :
+       {"ZAP_ADDR", "ZAP_LIBPATH", "ZAP_POLL", "ZAP_RDMA_DEVICE", "ZAP_TLS_CA", "ZAP_TLS_CERT",
+        "ZAP_TLS_KEY", "ZAP_IDENTITY", "ZAP_KEY_FILE", "NOTIFY_SOCKET"}) {
     unsetenv(name);
   }
   setenv("ZAP_FABRIC_PROVIDER", "tcp", 1);

@@ -84,6 +84,13 @@ std::size_t Process::shared_bytes() const {
   return pages * getpagesize();
 }
 
+std::size_t Process::private_bytes() const {
+  std::size_t resident = 0;
+  std::size_t shared = 0;
+  std::ifstream("/proc/" + std::to_string(pid_) + "/statm") >> resident >> resident >> shared;
+  return (resident - shared) * getpagesize();
+}
+
 void Process::signal(int number) const { kill(pid_, number); }
 
 void Process::pause() const {

@@ -25,15 +25,16 @@ class Process : Immovable {
 
   [[nodiscard]] std::size_t resident_bytes() const;
   [[nodiscard]] std::size_t shared_bytes() const;  // of those, with other processes or files
+  [[nodiscard]] std::size_t private_bytes() const;
+  [[nodiscard]] pid_t pid() const { return pid_; }
   void signal(int number) const;
   void pause() const;  // returns once it has stopped
 
   // The exit status, or 128 plus the signal.
   int wait();
-
- private:
   bool exited();
 
+ private:
   Fd out_;
   Fd err_;
   pid_t pid_ = -1;

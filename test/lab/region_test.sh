@@ -51,3 +51,25 @@ test_a_wildcard_fabric_listener_serves_both_rails() {
   through rxe1 write_to fabric:10.77.1.1:20004,provider=verbs
   through rxe0 verify_at fabric:10.77.0.1:20004,provider=verbs
 }
+
+test_a_file_written_over_each_transport_verifies_over_each_other() {
+  local certs=$LAB_DIR/certs file=$LAB_DIR/file offset=0 writer reader
+  scripts/make-certs "$certs" --host 10.77.0.1 >/dev/null
+  head -c 6M /dev/urandom >"$file"
+  local all=(sock:10.77.0.1:20000 shm:localhost:20002
+    "tls:10.77.0.1:20003,ca=$certs/ca.pem,cert=$certs/server.pem,key=$certs/server.key"
+    'fabric:10.77.0.1:20004,provider=verbs' rdma:10.77.0.1:20001)
+  over() {
+    local command=(expect 0 '6291456 bytes' zapctl "$2" default "$file" --offset "$offset" -x "$1")
+    if [[ $1 == shm:* ]]; then on_host1 "${command[@]}"; else "${command[@]}"; fi
+  }
+  serve zapd --size 7M "${all[@]/#/-x}"
+  for writer in "${all[@]}"; do
+    ((++offset))
+    over "$writer" write
+    for reader in "${all[@]}"; do
+      [[ $reader == "$writer" ]] || over "$reader" verify
+    done
+  done
+  expect 4 "daemon's host" zapctl create far --size 1 -x rdma:10.77.0.1:20001
+}

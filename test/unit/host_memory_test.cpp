@@ -17,6 +17,7 @@ TEST(AvailableMemory, ItIsTheLeastThatTheHostAndEachEnclosingGroupAllow) {
   EXPECT_EQ(available_memory(root.path()), UINT64_MAX);
   put("proc/meminfo", "MemTotal: 99 kB\nMemAvailable: 8 kB\nSwapFree: 2 kB\n");
   EXPECT_EQ(available_memory(root.path()), 10240U);
+  EXPECT_EQ(total_memory(root.path()), 99U * 1024);
 
   put("proc/self/cgroup", "4:memory:/old\n0::/job/step\n");
   put("sys/fs/cgroup/job/step/memory.max", "max\n");
@@ -27,6 +28,7 @@ TEST(AvailableMemory, ItIsTheLeastThatTheHostAndEachEnclosingGroupAllow) {
   put("sys/fs/cgroup/memory/old/memory.limit_in_bytes", "5000\n");
   put("sys/fs/cgroup/memory/old/memory.stat", "shmem 1\ntotal_rss 1000\ntotal_shmem 1\n");
   EXPECT_EQ(available_memory(root.path()), 3999U);
+  EXPECT_EQ(total_memory(root.path()), 5000U);
 }
 
 }  // namespace

@@ -1,0 +1,94 @@
+// A zapd with a folder of its own, and the ways to talk to it.
+#pragma once
+
+#include <csignal>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <zap/zap.hpp>
+
+#include "libzap/region/key.hpp"
+#include "test/harness/memory.hpp"
+#include "test/programs/programs.hpp"
+
+namespace libzap::test {
+
+using Words = std::vector<std::string>;
+using namespace std::chrono_literals;
+using nlohmann::json;
+using testing::Not;
+
+inline Words operator+(Words left, const Words& right) {
+  left.insert(left.end(), right.begin(), right.end());
+  return left;
+}
+
+inline std::string slurp(const std::string& path) {
+  std::ostringstream content;
+  content << std::ifstream(path).rdbuf();
+  return content.str();
+}
+
+class Daemon : Immovable {
+ public:
+  // It starts at once, unless it has no address. In `yaml`, each NAME.key is made if it is new.
+  explicit Daemon(Words addresses = {}, const std::string& yaml = "");
+
+  [[nodiscard]] std::string path(const std::string& name) const {
+    return folder_.path() + "/" + name;
+  }
+  std::string put(const std::string& name, const std::string& content) const;  // gives its path
+  void configure(const std::string& yaml) const;
+
+  // Again at the same ports, if it has run before.
+  void start();
+  void stop(int signal = SIGTERM);
+  void reload(const std::string& yaml, const std::string& outcome = "reloaded the configuration");
+
+  [[nodiscard]] Words command() const;
+  [[nodiscard]] Process& process() const { return *process_; }
+  [[nodiscard]] const std::string& address(std::size_t index = 0) const {
+    return addresses_.at(index);
+  }
+
+  // A zapctl command, with a key if one is named.
+  [[nodiscard]] Words ctl(const Words& words, const std::string& key = "") const;
+  [[nodiscard]] json ask(const Words& words, const std::string& key = "") const {
+    return json::parse(expect_success(ctl(words + Words{"--json"}, key)));
+  }
+  [[nodiscard]] RegionClient client(const std::string& key = "",
+                                    std::chrono::milliseconds timeout = kPatience) const;
+
+  // The whole response to a GET, if it serves metrics.
+  [[nodiscard]] std::string get(const std::string& target) const;
+
+ private:
+  Folder folder_;
+  Words addresses_;
+  std::unique_ptr<Process> process_;
+};
+
+// A daemon's tests on each transport.
+using Regions = Programs;
+
+inline const Words kOnSock{"sock:127.0.0.1:0"};
+inline const Words kOnShm{"shm:localhost:0"};
+
+// Runs a line of bash, in which "$@" is `command`.
+inline Words in_shell(const std::string& line, Words command) {
+  command.front() = std::filesystem::path(ZAP_BUILD_DIR) / command.front();
+  return Words{"/bin/bash", "-c", line, "bash"} + command;
+}
+
+inline std::string read_text(const Region& region, std::uint64_t offset, std::size_t length) {
+  std::string text(length, '?');
+  region.read(offset, std::as_writable_bytes(std::span(text)));
+  return text;
+}
+
+inline void write_text(const Region& region, std::uint64_t offset, std::string_view text) {
+  region.write(offset, std::as_bytes(std::span(text)));
+}
+
+void expect_error(const std::function<void()>& call, zap_err_t status, const std::string& text);
+
+}  // namespace libzap::test

@@ -1,0 +1,119 @@
+// Reloads, limits, logs, metrics and readiness.
+#include <sys/un.h>
+
+#include "test/service/raw_client.hpp"
+
+namespace libzap::test {
+namespace {
+
+TEST(Operation, AReloadAddsRegionsAndABadOneChangesNothing) {
+  const std::string base = "metrics: 127.0.0.1:0\nlimits: {memory: 4M}\nregions:\n";
+  Daemon daemon(kOnSock, base + "- {name: a, size: 1M}");
+  const auto names = [&] { return expect_success(daemon.ctl({"ls", "--names"})); };
+  expect_failure(daemon.ctl({"rm", "a"}), 1, "the configuration declares it");
+
+  daemon.reload(base + "- {name: b, size: 1M}\n- {name: c, sise: 1}\nauth:",
+                "kept the old configuration: " + daemon.path("zapd.yaml") + ":5: unknown key");
+  daemon.reload(base + "- {name: b, size: 1M}\n- {name: c, size: 2M}\nauth:", "memory limit");
+  EXPECT_EQ(names(), "a\ndefault\n");
+  EXPECT_THAT(daemon.get("/metrics"), HasSubstr("\nzapd_last_reload_successful 0\n"));
+  EXPECT_THAT(daemon.ask({"status"})["faults"].dump(), HasSubstr("memory limit"));
+
+  daemon.reload(base + "- {name: b, size: 2M}\nio: {threads: 3}", "'io' takes a restart");
+  EXPECT_EQ(names(), "a\nb\ndefault\n");
+  expect_success(daemon.ctl({"rm", "a"}));
+  daemon.reload(base + "- {name: b, size: 1}", "'b' keeps its size");
+  EXPECT_THAT(daemon.get("/metrics"), HasSubstr("\nzapd_reload_failures_total 2\n"));
+  EXPECT_THAT(daemon.get("/healthz"), testing::EndsWith("\r\n\r\nok\n"));
+  EXPECT_THAT(daemon.get("/other"), HasSubstr(" 404 "));
+}
+
+TEST(Operation, EachLimitIsNamedAndGivesWayWhenThereIsRoomAgain) {
+  Daemon daemon(kOnSock, "limits: {memory: 3M, regions: 3, connections: 1}");
+  auto client = std::make_optional(daemon.client());
+  client->create("a", 2 * kMiB - 1);
+  expect_error([&] { client->create("b", 2); }, ZAP_ERR_RESOURCE, "memory limit of 3 MiB");
+  expect_error([&] { client->create("b", UINT64_MAX); }, ZAP_ERR_RESOURCE, "memory limit");
+  client->create("b", 1);
+  client->remove("a");
+  client->create("c", 1);
+  expect_error([&] { client->create("d", 1); }, ZAP_ERR_RESOURCE, "limit of 3 regions");
+  expect_failure(daemon.ctl({"ls"}), 3, "limit of 1 connections");
+
+  daemon.reload("limits: {memory: 1000000000G, connections: 2}");
+  expect_error([&] { client->create("d", std::uint64_t{1} << 50); }, ZAP_ERR_RESOURCE, "available");
+  EXPECT_EQ(daemon.ask({"status"})["memory"], kMiB + 2);
+}
+
+TEST(Operation, AMalformedCallIsRefusedAndTheDaemonServesOn) {
+  using region::Method;
+  Daemon daemon(kOnSock);
+  const RawClient client(daemon.address());
+  client.log_in(daemon, "");
+  const std::string order = encode(region::Order{"r", 1, 0, {{"a"}, {"b"}}});
+  for (std::size_t length = 0; length < order.size(); ++length) {
+    expect_error([&] { client.call(Method::kCreate, order.substr(0, length)); }, ZAP_ERR_TRANSPORT,
+                 "ends in the middle");
+  }
+  const auto create = [&](const region::Order& wrong) {
+    client.call(Method::kCreate, encode(wrong));
+  };
+  expect_error([&] { create({"a\n", 1, 0, {}}); }, ZAP_ERR_PARAMETER, "control character");
+  expect_error([&] { create({"r", 0, 0, {}}); }, ZAP_ERR_PARAMETER, "at least 1 byte");
+  expect_error([&] { create({"r", 1, 1U << 20, {}}); }, ZAP_ERR_NOT_SUPPORTED, "flags");
+  expect_error([&] { create({"r", 1, 1, {}}); }, ZAP_ERR_REMOTE_OPERATION, "no state_dir");
+  expect_error([&] { create({noise(kMiB), 1, 0, {}}); }, ZAP_ERR_PARAMETER, "at most");
+  client.call(Method::kCreate, order);
+  daemon.stop();
+}
+
+TEST(Operation, RepeatedMessagesAreLimitedAndLevelsChooseTheRest) {
+  Daemon daemon(kOnSock, "auth:");
+  const auto knock = [&] {
+    const std::size_t before = daemon.process().err().size();
+    for (int count = 0; count < 40; ++count) {
+      EXPECT_THROW(std::ignore = daemon.client(), Error);
+    }
+    return daemon.process().err().substr(before);
+  };
+  const std::string limited = knock();
+  EXPECT_THAT(limited, HasSubstr("more like this are left out"));
+  EXPECT_LT(std::ranges::count(limited, '\n'), 40);
+  daemon.reload("auth:\nlog_level: debug");
+  EXPECT_GE(std::ranges::count(knock(), '\n'), 80);
+  daemon.reload("auth:\nlog_level: error");
+  EXPECT_THAT(knock(), Not(HasSubstr("denied")));
+}
+
+// In a network namespace, with the client in another.
+TEST(Operation, WithoutAuthItWarnsBeyondLoopbackAndOnlyThisHostMakesRegions) {
+  if (Process({"/bin/sh", "-c", "unshare -rn ip link add a type veth peer name b"}).wait() != 0) {
+    GTEST_SKIP() << "it needs network namespaces";
+  }
+  Process script(Words{"/usr/bin/env", "unshare", "-rnp", "--kill-child", "--mount-proc"} +
+                 Words{ZAP_SOURCE_DIR "/test/service/two_hosts.sh", ZAP_BUILD_DIR});
+  EXPECT_EQ(script.wait(), 0) << script.err();
+  EXPECT_EQ(script.out(), "near create 0\nfar create 4\nfar rm 4\nfar write 0\n");
+  EXPECT_THAT(script.err(), HasSubstr("anyone who can connect may read and write"));
+  EXPECT_THAT(Daemon(kOnSock + kOnShm).process().err(), Not(HasSubstr("Warning")));
+}
+
+TEST(Operation, AServiceManagerHearsOfReadinessReloadsAndTheStop) {
+  const Folder folder;
+  sockaddr_un address{AF_UNIX, {}};
+  (folder.path() + "/notify").copy(address.sun_path, sizeof address.sun_path - 1);
+  const Fd inbox(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  ASSERT_EQ(bind(inbox.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), 0);
+  const Setting variable("NOTIFY_SOCKET", address.sun_path);
+  Daemon daemon(kOnShm);
+  daemon.reload("");
+  daemon.stop();
+  for (const std::string expected : {"READY=1", "RELOADING=1", "READY=1", "STOPPING=1"}) {
+    std::array<char, 64> message{};
+    recv(inbox.get(), message.data(), message.size() - 1, MSG_DONTWAIT);
+    EXPECT_EQ(message.data(), expected);
+  }
+}
+
+}  // namespace
+}  // namespace libzap::test
