@@ -43,7 +43,7 @@ _zapctl() {
     word=${words[index]}
     if [[ $word != -* ]]; then
       ((++operands))
-    elif [[ $help =~ [\ ,]"$word"(,--[a-z]+)?\ ([A-Z][^\ ]*) ]]; then # it takes a value
+    elif [[ $help =~ [\ ,]"$word"(,--[a-z]+)?\ ([A-Z][^[:space:]]*) ]]; then # it takes a value
       if ((++index == ${#words[@]} - 1)); then
         case ${BASH_REMATCH[2]} in
           FILE) compopt -o default 2>/dev/null ;;

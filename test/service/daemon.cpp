@@ -3,6 +3,10 @@
 #include <arpa/inet.h>
 
 namespace libzap::test {
+
+INSTANTIATE_TEST_SUITE_P(Every, Regions, testing::ValuesIn(built_transports()),
+                         [](const auto& each) { return each.param; });
+
 namespace {
 
 Words lines_after(const std::string& text, const std::string& lead) {

@@ -68,7 +68,7 @@ class Daemon : Immovable {
 };
 
 // A daemon's tests on each transport.
-using Regions = Programs;
+class Regions : public Programs {};
 
 inline const Words kOnSock{"sock:127.0.0.1:0"};
 inline const Words kOnShm{"shm:localhost:0"};

@@ -87,7 +87,7 @@ TEST(Operation, RepeatedMessagesAreLimitedAndLevelsChooseTheRest) {
 
 // In a network namespace, with the client in another.
 TEST(Operation, WithoutAuthItWarnsBeyondLoopbackAndOnlyThisHostMakesRegions) {
-  if (Process({"/bin/sh", "-c", "unshare -rn ip link add a type veth peer name b"}).wait() != 0) {
+  if (Process({"/bin/sh", "-c", "unshare -rn ip link add near type veth peer name far"}).wait() != 0) {
     GTEST_SKIP() << "it needs network namespaces";
   }
   Process script(Words{"/usr/bin/env", "unshare", "-rnp", "--kill-child", "--mount-proc"} +
