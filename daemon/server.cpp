@@ -12,9 +12,8 @@ namespace libzap::daemon {
 namespace {
 
 void warn_of_idle_rights(const Config& config) {
-  const auto listed = std::ranges::find_if(config.regions, [](const Declaration& each) {
-    return !each.rights.readers.empty() || !each.rights.writers.empty();
-  });
+  const auto listed = std::ranges::find_if(
+      config.regions, [](const Declaration& each) { return !each.rights.empty(); });
   if (!config.auth && listed != config.regions.end()) {
     log::warn("{}: without an auth section, 'read' and 'write' keep nobody out",
               listed->origin.text);
@@ -64,6 +63,10 @@ class Server : Immovable {
     tell_supervisor("RELOADING=1");
     const Outcome refusal = outcome_of([this] {
       const auto next = std::make_shared<Config>(Config::load(arguments_));
+      if (config_.auth && !next->auth) {  // as in a file that is still being written
+        Origin{arguments_.config_file}.refuse(
+            "it has no auth section; removing that takes a restart");
+      }
       keep_until_restart(next->listen, config_.listen, "listen");
       keep_until_restart(next->state_dir, config_.state_dir, "state_dir");
       keep_until_restart(next->metrics, config_.metrics, "metrics");
@@ -113,15 +116,17 @@ class Server : Immovable {
     store_.adopt(config_);
     listeners_.refresh(config_);
     warn_if_open();
-    service_.enforce(config_, [this] { end_reload({}); });
+    service_.enforce(config_, [this](const Outcome& failure) {
+      end_reload(failure, "applied only part of the configuration");
+    });
   }
 
-  void end_reload(const Outcome& failure) {
+  void end_reload(const Outcome& failure, const char* effect = "kept the old configuration") {
     ++reloads_.total;
     reloads_.failed += failure ? 1U : 0U;
     reloads_.last_failure = failure ? failure->what() : "";
     if (failure) {
-      cli::say("Error", fmt::format("kept the old configuration: {}", failure->what()));
+      cli::say("Error", fmt::format("{}: {}", effect, failure->what()));
     } else {
       log::announce("reloaded the configuration");
     }

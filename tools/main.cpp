@@ -10,6 +10,13 @@
 namespace libzap {
 namespace {
 
+// Not CLI11's envname(): it applies to the commands that were not chosen too, and as they share
+// their variables, it would override the command line.
+std::string or_variable(const std::string& given, const char* name) {
+  const char* value = secure_getenv(name);
+  return given.empty() && value != nullptr ? value : given;
+}
+
 // The options that every command takes.
 struct Common {
   std::vector<std::string> written_addresses;
@@ -17,17 +24,25 @@ struct Common {
   bool json = false;
 
   void add_to(CLI::App& command) {
-    cli::add_addresses(command, written_addresses)->envname("ZAP_ADDR");
+    CLI::Option& option = *cli::add_addresses(command, written_addresses);
+    option.description(option.get_description() + " (default: ZAP_ADDR)");
     cli::add_waiting(command, waiting);
     command.add_flag("--json", json, "Print the result as JSON");
   }
 
+  [[nodiscard]] std::vector<cli::Address> any_addresses() const {
+    const std::string fallback = or_variable("", "ZAP_ADDR");
+    return cli::parse_addresses(
+        written_addresses.empty() && !fallback.empty() ? std::vector{fallback} : written_addresses);
+  }
+
   [[nodiscard]] std::vector<cli::Address> addresses() const {
-    if (written_addresses.empty()) {
+    std::vector<cli::Address> all = any_addresses();
+    if (all.empty()) {
       throw cli::Fatal(cli::Exit::kUsage,
                        "give an address, such as -x sock:localhost:20000, or set ZAP_ADDR");
     }
-    return cli::parse_addresses(written_addresses);
+    return all;
   }
 };
 
@@ -92,7 +107,7 @@ void add_doctor(CLI::App& app, Common& common) {
   common.add_to(command);
   command.callback([&common] {
     const auto timeout = common.waiting.apply();
-    tools::doctor(cli::parse_addresses(common.written_addresses), timeout, common.json);
+    tools::doctor(common.any_addresses(), timeout, common.json);
   });
 }
 
@@ -137,17 +152,17 @@ class RegionCommands {
   CLI::App& add(const char* name, const char* description, Action action) {
     CLI::App& command = *app_.add_subcommand(name, description);
     common_.add_to(command);
-    command.add_option("--identity", request_.identity, "The name of a key that the daemon has")
-        ->type_name("NAME")
-        ->envname("ZAP_IDENTITY");
-    command.add_option("--key-file", request_.key_file, "That key")
-        ->type_name("FILE")
-        ->envname("ZAP_KEY_FILE");
+    command.add_option("--identity", request_.identity, "A key's name (default: ZAP_IDENTITY)")
+        ->type_name("NAME");
+    command.add_option("--key-file", request_.key_file, "That key (default: ZAP_KEY_FILE)")
+        ->type_name("FILE");
     command.callback([this, action] {
       std::ignore = common_.waiting.apply();
       for (const cli::Address& address : common_.addresses()) {
         request_.addresses.push_back(address.text);
       }
+      request_.identity = or_variable(request_.identity, "ZAP_IDENTITY");
+      request_.key_file = or_variable(request_.key_file, "ZAP_KEY_FILE");
       request_.json = common_.json;
       action(request_);
     });

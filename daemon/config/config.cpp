@@ -74,7 +74,7 @@ class ConfigReader {
   void read(const Yaml& file) {
     file.read({
         {"listen", [&](auto& value) { read_listen(value); }},
-        {"state_dir", [&](auto& value) { config_.state_dir = {path_of(value), value.origin()}; }},
+        {"state_dir", [&](auto& value) { read_state_dir(value); }},
         {"checkpoint_interval",
          [&](auto& value) { config_.checkpoint_interval = value.as(parse_duration); }},
         {"metrics", [&](auto& value) { read_metrics(value); }},
@@ -101,20 +101,31 @@ class ConfigReader {
     return folder_ / value.text();
   }
 
+  void read_state_dir(const Yaml& value) {
+    config_.state_dir = {path_of(value), value.origin()};
+    const std::string inside = config_.state_dir.text + "/.";
+    if (access(inside.c_str(), F_OK) != 0 && errno == ENOTDIR) {
+      value.origin().refuse("state_dir: '{}' is not a folder", config_.state_dir.text);
+    }
+  }
+
   void read_listen(const Yaml& list) {
     for (const Yaml& element : list.list()) {
       const std::string text = element.as([](auto& written) { return cli::Address(written).text; });
-      config_.listen.push_back({text, element.origin()});
+      const Setting added{text, element.origin()};
+      if (!text.substr(0, text.find(',')).ends_with(":0") &&
+          std::ranges::count(config_.listen, added) > 0) {
+        added.origin.refuse("listen: {} is repeated", text);
+      }
+      config_.listen.push_back(added);
     }
   }
 
   void read_metrics(const Yaml& value) {
-    try {
-      const cli::Address parsed("sock:" + value.text());
-    } catch (const Failure&) {
-      value.origin().refuse("metrics: '{}' is not of the form HOST:PORT", value.text());
-    }
-    if (value.text().starts_with('/') || value.text().find(',') != std::string::npos) {
+    zap_addr_t parsed = nullptr;
+    const zap_err_t status = zap_addr_parse(&parsed, ("sock:" + value.text()).c_str());
+    zap_addr_free(parsed);
+    if (status != ZAP_ERR_OK || value.text().find_first_of("/,") != std::string::npos) {
       value.origin().refuse("metrics: '{}' is not of the form HOST:PORT", value.text());
     }
     config_.metrics = {value.text(), value.origin()};
@@ -138,6 +149,7 @@ class ConfigReader {
 
   void read_limits(const Yaml& section) {
     Config::Limits& limits = config_.limits;
+    limits.origin = section.origin();
     section.read({
         {"memory", [&](auto& value) { limits.memory = value.as(parse_bytes); }},
         {"connections", [&](auto& value) { limits.connections = count_of(value, UINT32_MAX); }},
@@ -228,7 +240,8 @@ class ConfigReader {
 void add_default_region(Config& config, std::uint64_t size) {
   auto found = std::ranges::find(config.regions, kDefaultRegion, &Declaration::name);
   if (found == config.regions.end()) {
-    found = config.regions.insert(config.regions.begin(), Declaration{{kDefaultRegion, kMiB, 0, {}}, {}});
+    found = config.regions.insert(config.regions.begin(),
+                                  Declaration{{kDefaultRegion, kMiB, 0, {}}, {}});
     if (config.auth && config.auth->anonymous) {
       found->rights.writers = {"*"};
     }

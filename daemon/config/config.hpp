@@ -61,6 +61,7 @@ struct Config {
     std::uint64_t memory = 0;
     std::uint64_t connections = 16384;
     std::uint64_t regions = 65536;
+    Origin origin;
   };
 
   // The address with the options that the sections `tls` and `rdma` give it.

@@ -80,7 +80,7 @@ void Door::receive(const Entrance& entrance, zap_event& request) {
   zap_set_ucontext(request.ep, peer.get());
   loop_.post([this, peer] { host_.on_arrival(peer); });
   const zap_rpc_options options{sizeof options, nullptr,  methods_.data(), methods_.size(),
-                                kWindow,        on_event, peer.get()};
+                                kWindow,        on_event, peer.get(),      region::kLongestRequest};
   if (speaks_rpc && zap_rpc_accept(nullptr, &request, &options) != ZAP_ERR_OK) {
     reject(peer, zap_last_error());
   }
@@ -134,9 +134,6 @@ void Door::on_call(zap_rpc_request_t request, const void* data, std::size_t leng
     return;
   }
   const auto pass_on = [&] {
-    if (length > region::kLongestRequest) {
-      throw Failure(ZAP_ERR_PARAMETER, "a request has at most {} bytes", region::kLongestRequest);
-    }
     const Bytes bytes = bytes_at(data, length);
     door.loop_.post([&door, request,
                      call = std::make_shared<Call>(peer.shared_from_this(), which,

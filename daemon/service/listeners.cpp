@@ -23,9 +23,12 @@ bool can_wait(const std::string& address, const Failure& failure) {
 
 bool is_path(const std::string& address) { return address.at(address.find(':') + 1) == '/'; }
 
+std::string options_of(const std::string& address) {
+  return address.substr(std::min(address.find(','), address.size()));
+}
+
 std::string with_port(const std::string& address, const std::string& port) {
-  const std::size_t options = std::min(address.find(','), address.size());
-  return address.substr(0, address.rfind(':', options) + 1) + port + address.substr(options);
+  return address.substr(0, address.rfind(':', address.find(',')) + 1) + port + options_of(address);
 }
 
 std::string tls_file(const std::string& address, const std::string& option, const char* variable) {
@@ -53,12 +56,14 @@ std::string credentials_of(const std::string& address) {
          content_of(tls_file(address, "key", "ZAP_TLS_KEY"));
 }
 
-// Only a plugin can judge its options, so this listens for a moment, on a port of no importance.
+// Only a plugin can judge its options, so this listens for a moment, at a place of no importance.
 void try_out(const Setting& written, const std::string& whole) {
-  const cli::Address trial(is_path(whole) ? whole : with_port(whole, "0"));
+  const cli::Address trial(is_path(whole) ? fmt::format("{}:/tmp/zapd-check-{:x}{}",
+                                                        whole.substr(0, whole.find(':')),
+                                                        region::random_id(), options_of(whole))
+                                          : with_port(whole, "0"));
   const Outcome failure = outcome_of([&] {
-    const cli::EndpointHandle ep = trial.new_endpoint(nullptr, nullptr);
-    cli::check(is_path(whole) ? ZAP_ERR_OK : zap_listen_addr(ep.get(), trial.handle.get()));
+    cli::check(zap_listen_addr(trial.new_endpoint(nullptr, nullptr).get(), trial.handle.get()));
   });
   if (failure && failure->status() == ZAP_ERR_PARAMETER && !can_wait(whole, *failure)) {
     std::string cause = failure->what();

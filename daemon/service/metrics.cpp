@@ -86,9 +86,9 @@ std::string Report::metrics() const {
   add_regions(out, store);
   add_peers(out, service, listeners);
   out.single("reloads_total", reloads.total, "Reloads that have ended.");
-  out.single("reload_failures_total", reloads.failed, "Those that kept the old configuration.");
+  out.single("reload_failures_total", reloads.failed, "Those that failed.");
   out.single("last_reload_successful", reloads.last_failure.empty() ? 1 : 0,
-             "0 if the last reload kept the old configuration.");
+             "0 if the last reload failed.");
   return out.take();
 }
 

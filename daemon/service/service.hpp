@@ -30,8 +30,9 @@ class Service final : public Door::Host, Immovable {
   [[nodiscard]] const std::set<PeerPtr>& peers() const { return peers_; }
   [[nodiscard]] const Meters& meters() const { return meters_; }
 
-  // service_reload.cpp. `done` is called once whatever has lost its rights is out of reach.
-  void enforce(const Config& config, std::function<void()> done);
+  // service_reload.cpp. `done` is called once whatever has lost its rights is out of reach,
+  // or with the failure that leaves something within it.
+  void enforce(const Config& config, const Done& done);
 
  private:
   using RegionPtr = Store::RegionPtr;

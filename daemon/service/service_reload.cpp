@@ -12,14 +12,15 @@ bool Service::keeps_rights(const Peer& peer) const {
          });
 }
 
-void Service::enforce(const Config& config, std::function<void()> done) {
+void Service::enforce(const Config& config, const Done& done) {
   policy_ = Policy(config.auth);
   door_.set_limit(config.limits.connections);
 
   const auto steps = std::make_shared<std::size_t>(1);
-  const auto step_done = [steps, done = std::move(done)] {
+  const auto step_done = [steps, done, worst = std::make_shared<Outcome>()](const Outcome& step) {
+    *worst = step ? step : *worst;
     if (--*steps == 0) {
-      done();
+      done(*worst);
     }
   };
   // A mapping outlives its connection, so this goes by who has ever had one.
@@ -30,7 +31,9 @@ void Service::enforce(const Config& config, std::function<void()> done) {
     if (std::ranges::any_of(region->mappings, is_lost)) {
       log::info("moving '{}' out of reach of a client that had it mapped", region->name());
       ++*steps;
-      store_.move(region, [step_done](const Outcome& /*outcome*/) { step_done(); });
+      store_.move(region, step_done);
+    } else {
+      store_.excuse_move(*region);
     }
   }
   const bool default_moves = store_.find(kDefaultRegion)->moving;
@@ -40,12 +43,12 @@ void Service::enforce(const Config& config, std::function<void()> done) {
     }
     if (!keeps_rights(*peer)) {
       ++*steps;
-      drop(*peer, "it has lost rights that it was using", step_done);
+      drop(*peer, "it has lost rights that it was using", [step_done] { step_done({}); });
     } else if (peer->plain && default_moves && !peer->opened.empty()) {
       drop(*peer, "its region is moving, and a plain peer cannot follow");
     }
   }
-  step_done();
+  step_done({});
 }
 
 }  // namespace libzap::daemon

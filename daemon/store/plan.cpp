@@ -5,23 +5,17 @@
 #include "support/units.hpp"
 
 namespace libzap::daemon {
-namespace {
 
-void reconcile(Checkpoint& head, const Declaration& declared, const std::string& file) {
-  if (declared.flags != head.order.flags) {
+void check_fit(const Declaration& declared, const region::Order& stored, const std::string& file) {
+  if (declared.flags != stored.flags) {
     declared.origin.refuse("'{}' has the checkpoint '{}'; give it 'persist: true', or remove that",
                            declared.name, file);
   }
-  if (declared.size < head.order.size) {
+  if (declared.size < stored.size) {
     declared.origin.refuse("'{}' cannot shrink from the {} bytes in its checkpoint '{}'",
-                           declared.name, head.order.size, file);
-  }
-  if (declared.size > std::exchange(head.order.size, declared.size)) {
-    head.id = region::random_id();
+                           declared.name, stored.size, file);
   }
 }
-
-}  // namespace
 
 void Usage::add(const region::Order& order, const Config::Limits& limits) {
   if (order.size > limits.memory - std::min(memory, limits.memory)) {
@@ -55,13 +49,17 @@ std::vector<Checkpoint> plan_start(const Config& config, const StateFolder* fold
     try {
       usage.add(plan.emplace_back(head).order, config.limits);
     } catch (const Failure& failure) {
-      origin.text.empty() ? throw : origin.refuse("{}", failure.what());
+      (origin.text.empty() ? config.limits.origin : origin).refuse("{}", failure.what());
     }
   };
   for (const Declaration& declared : config.regions) {
     if (auto found = stored.extract(declared.name)) {
-      reconcile(found.mapped(), declared, folder->file_of(declared.name));
-      add(found.mapped(), declared.origin);
+      Checkpoint& head = found.mapped();
+      check_fit(declared, head.order, folder->file_of(declared.name));
+      if (declared.size > std::exchange(head.order.size, declared.size)) {
+        head.id = region::random_id();
+      }
+      add(head, declared.origin);
     } else {
       add({{declared.name, declared.size, declared.flags, {}}, region::random_id()},
           declared.origin);

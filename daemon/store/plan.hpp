@@ -16,6 +16,9 @@ struct Usage {
   std::uint64_t regions = 0;
 };
 
+// Refuses a declaration under which some of the checkpoint `file` would be lost.
+void check_fit(const Declaration& declared, const region::Order& stored, const std::string& file);
+
 // The regions to start with: every checkpoint, at its declared size, and what else is declared.
 // Only the former have a saved_ms. Throws Failure.
 std::vector<Checkpoint> plan_start(const Config& config, const StateFolder* folder);

@@ -160,6 +160,9 @@ void Store::prepare(const Config& config, const Done& done) {
     if (const RegionPtr region = find(declared.name); !region) {
       orders.push_back({declared.name, declared.size, declared.flags, {}});
     } else if (region->size() != declared.size || region->head.order.flags != declared.flags) {
+      if (region->persists()) {
+        check_fit(declared, region->head.order, folder_->file_of(declared.name));
+      }
       log::warn("'{}' keeps its size and persistence until a restart", declared.name);
     }
   }
@@ -182,6 +185,10 @@ void Store::adopt(const Config& config) {
   for (const Declaration& declared : config.regions) {
     if (const RegionPtr region = find(declared.name)) {
       region->declared = declared.rights;
+      // Those that it was created with must not come back if the declaration goes.
+      if (!std::exchange(region->head.order.rights, {}).empty()) {
+        region->saved_sum.reset();
+      }
     }
   }
 }

@@ -31,6 +31,7 @@ class Store : Immovable {
 
   // To fresh memory, out of reach of the mappings that peers have had.
   void move(const RegionPtr& region, const Done& done);
+  void excuse_move(const Region& region) { note(region, Fault::kMove, {}); }
 
   [[nodiscard]] std::vector<RegionPtr> list() const;  // by name
   [[nodiscard]] region::Record describe(const Region& region, unsigned access) const;

@@ -177,6 +177,7 @@ std::shared_ptr<Session> Client::session() {
   if (failure) {
     std::rethrow_exception(failure);
   }
+  gave_up_.reset();
   return session_ = session;
 }
 
@@ -184,8 +185,12 @@ bool Client::is_final(const Failure& failure) const {
   return failure.status() == ZAP_ERR_TIMEOUT && addresses_.size() == 1;
 }
 
-void Client::persevere(const std::function<void(const std::shared_ptr<Session>&)>& use) {
+void Client::persevere(const std::function<void(const std::shared_ptr<Session>&)>& use,
+                       Time since) {
   constexpr milliseconds kLongestPause{1000};
+  if (const Lock lock(mutex_); gave_up_ && gave_up_at_ > since) {
+    throw Lost(*gave_up_);
+  }
   Time deadline = kNever;
   for (milliseconds pause{10};; pause = std::min(2 * pause, kLongestPause)) {
     try {
@@ -194,6 +199,9 @@ void Client::persevere(const std::function<void(const std::shared_ptr<Session>&)
     } catch (const Lost& lost) {
       deadline = std::min(deadline, Clock::now() + settings_.handshake_timeout);
       if (is_final(lost) || Clock::now() >= deadline) {
+        const Lock lock(mutex_);
+        gave_up_ = lost;
+        gave_up_at_ = Clock::now();
         throw;
       }
     }

@@ -18,8 +18,10 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   void free();
 
   // Repeats `use` on new connections, with growing pauses, for as long as it throws Lost and the
-  // timeout allows.
-  void persevere(const std::function<void(const std::shared_ptr<Session>&)>& use);
+  // timeout allows. Work that has been waiting `since` shares the fate of what has given up
+  // meanwhile.
+  void persevere(const std::function<void(const std::shared_ptr<Session>&)>& use,
+                 Time since = kNever);
 
   std::string call(Method method, std::string_view request,
                    Session::Pace pace = Session::Pace::kSlow);
@@ -66,7 +68,9 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   bool dialling_ = false;
   std::uint64_t rounds_ = 0;
   std::exception_ptr dial_failure_;
-  bool announced_ = false;  // that session_ is lost
+  bool announced_ = false;       // that session_ is lost
+  std::optional<Lost> gave_up_;  // since the last login
+  Time gave_up_at_;
 };
 
 }  // namespace libzap::region

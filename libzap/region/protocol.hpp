@@ -67,6 +67,7 @@ struct Rights {
   std::vector<std::string> readers;
   std::vector<std::string> writers;
 
+  [[nodiscard]] bool empty() const { return readers.empty() && writers.empty(); }
   static auto fields(auto& self) { return std::tie(self.readers, self.writers); }
 };
 

@@ -33,14 +33,15 @@ void Region::close() {
   views_.clear();
 }
 
-void Region::rebind() {
-  client_->persevere([&](const auto& session) {
+void Region::rebind(Time asked) {
+  const auto reopen = [&](const auto& session) {
     auto [record, map] = session->open(target_, access_);
     Binding binding{session, std::move(map)};
     const Lock lock(mutex_);
     std::swap(binding_, binding);
     history_.note(record);
-  });
+  };
+  client_->persevere(reopen, asked);
 }
 
 void Region::sync() {
@@ -51,9 +52,15 @@ void Region::sync() {
   lock.lock();
   history_.note(record);
   history_.check(target_.name);
-  if (access_ == kAllAccess && !views_.empty() && views_.back().placement != record.placement) {
+  bool lost = false;
+  for (View& view : views_) {
+    if (view.placement != record.placement) {
+      lost = !std::exchange(view.reported, true) || &view == &views_.back() || lost;
+    }
+  }
+  if (lost && access_ == kAllAccess) {
     throw Failure(ZAP_ERR_FLUSH,
-                  "'{}' has moved since it was mapped, and later stores were lost; map it again",
+                  "'{}' has moved since it was mapped, and stores may have been lost; map it again",
                   target_.name);
   }
   history_.note_sync(writes);

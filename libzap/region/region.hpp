@@ -69,6 +69,7 @@ class Region : public zap_region, public std::enable_shared_from_this<Region>, I
   struct View {
     std::uint64_t placement;
     Mapping mapping;
+    bool reported = false;  // that it has gone stale
   };
 
   struct Outcome;
@@ -77,8 +78,8 @@ class Region : public zap_region, public std::enable_shared_from_this<Region>, I
   void submit(Op& op);
   void on_event(Op& op, const zap_event& event) noexcept;
   void request_repair();
-  void repair() noexcept;
-  void rebind();
+  void repair(Time asked) noexcept;
+  void rebind(Time asked);
   void fail_all(zap_err_t status, const char* cause, Ops& ended) noexcept;
   void conclude(Ops ended, Lock lock) noexcept;
   void await(const Outcome& outcome);

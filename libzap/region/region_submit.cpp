@@ -141,7 +141,7 @@ void Region::on_event(Op& op, const zap_event& event) noexcept {
 // Needs the lock.
 void Region::request_repair() {
   if (in_flight_ == 0 && !repairing_) {
-    client_->errands().add([self = shared_from_this()] { self->repair(); });
+    client_->errands().add([self = shared_from_this(), now = Clock::now()] { self->repair(now); });
     repairing_ = true;
   }
 }
@@ -154,7 +154,7 @@ void Region::fail_all(zap_err_t status, const char* cause, Ops& ended) noexcept 
   }
 }
 
-void Region::repair() noexcept {
+void Region::repair(Time asked) noexcept {
   Lock lock(mutex_);
   const bool were_sent = !failed_.empty();
   lock.unlock();
@@ -164,7 +164,7 @@ void Region::repair() noexcept {
         throw Failure(lost);
       }
     }
-    rebind();
+    rebind(asked);
   };
   const zap_err_t status = attempt(reopen, set_error);
 

@@ -29,6 +29,7 @@ Terms::Terms(const zap_rpc_options* given) {
   window = options.window == 0 ? kUsualWindow : options.window;
   on_event = options.on_event;
   context = options.context;
+  max_request = options.max_request == 0 ? ZAP_RPC_MAX_PAYLOAD : options.max_request;
 }
 
 EndpointHandle new_endpoint(const Address& address, const Terms& terms) {
@@ -41,7 +42,7 @@ EndpointHandle new_endpoint(const Address& address, const Terms& terms) {
 Connection::Connection(Endpoint& endpoint, const Terms& terms, OnEnd on_end)
     : channel_(endpoint),
       caller_(channel_, *this, terms.window),
-      responder_(channel_, *this, terms.methods, terms.window),
+      responder_(channel_, *this, terms.methods, terms.window, terms.max_request),
       window_(terms.window),
       on_event_(terms.on_event),
       on_end_(std::move(on_end)) {}

@@ -18,6 +18,7 @@ struct Terms {
   std::size_t window = 0;
   zap_cb_fn_t on_event = nullptr;
   void* context = nullptr;
+  std::size_t max_request = 0;
   std::optional<Settings> settings;  // in place of the group's
 };
 

@@ -26,8 +26,9 @@ void Responder::on_call(std::shared_ptr<Responder> self, const Head& head, Bytes
     violation("made a call in the place of one that is still open");
   }
   std::unique_ptr<Request> fresh = pool_.take();
+  const bool too_long = (remote ? remote->length() : payload.size()) > max_request_;
   const bool goes_now = queue_.empty() && !remote && !is_paused();
-  if (!goes_now) {
+  if (!goes_now && !too_long) {
     fresh->small.assign(payload.begin(), payload.end());
   }
   Request& request = *fresh.release();
@@ -38,7 +39,13 @@ void Responder::on_call(std::shared_ptr<Responder> self, const Head& head, Bytes
   slot.serial = head.serial;
   slot.request = &request;
   lock.unlock();
-  if (goes_now) {
+  if (too_long) {
+    request.remote.reset();
+    std::array<char, 64> text{};
+    fmt::format_to_n(text.data(), text.size() - 1, "a request here has at most {} bytes",
+                     max_request_);
+    fail(request, ZAP_RPC_BAD_PAYLOAD, text.data());
+  } else if (goes_now) {
     dispatch(request, payload);
   } else {
     queue_.push(&request);

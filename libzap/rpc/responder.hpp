@@ -33,11 +33,12 @@ struct Request : zap_rpc_request, Immovable {
 class Responder : Immovable {
  public:
   Responder(Channel& channel, zap_rpc& connection, std::shared_ptr<const Methods> methods,
-            std::size_t window)
+            std::size_t window, std::size_t max_request)
       : channel_(channel),
         connection_(connection),
         methods_(std::move(methods)),
         window_(window),
+        max_request_(max_request),
         pool_(window) {}
 
   // From any thread. Each uses up the request, even if it throws.
@@ -77,6 +78,7 @@ class Responder : Immovable {
   zap_rpc& connection_;
   const std::shared_ptr<const Methods> methods_;
   const std::size_t window_;
+  const std::size_t max_request_;
   Pool<Request> pool_;
   std::vector<Slot> slots_;
   std::size_t reply_bytes_ = 0;

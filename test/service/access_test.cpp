@@ -1,5 +1,6 @@
 // Who gets in, what they can do, and how that is taken back.
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include <thread>
 
@@ -166,6 +167,32 @@ TEST(Access, AMappingIsRevokedEvenIfItsClientHasLeftAndNoOtherWriteIsLost) {
     EXPECT_EQ(read_text(daemon.client("viewer").open("default", Access::kRead), 0, 1)[0], 0);
   }
   enough = true;
+}
+
+TEST(Access, AMoveThatFailsIsNoSuccessfulReload) {
+  const std::string metrics = "metrics: 127.0.0.1:0\n";
+  Daemon daemon(kOnShm, rights("trainer", metrics));
+  std::ignore = daemon.client("trainer").open("default");
+  const rlimit tiny{4096, RLIM_INFINITY};  // which counts shared memory as a file
+  ASSERT_EQ(prlimit(daemon.process().pid(), RLIMIT_FSIZE, &tiny, nullptr), 0);
+  daemon.reload(rights("", metrics), "applied only part");
+  EXPECT_THAT(daemon.get("/healthz"), HasSubstr("may still have 'default' mapped"));
+  daemon.reload(rights("trainer", metrics));
+  EXPECT_THAT(daemon.get("/healthz"), HasSubstr(" 200 "));
+}
+
+TEST(Access, NoReloadOpensTheDaemonUpOrBringsBackARightThatADeclarationTook) {
+  const std::string base = "state_dir: state\nauth: {keys: {a: a.key, b: b.key}, admins: a}\n";
+  Daemon daemon(kOnSock, base);
+  daemon.client("a").create("r", 2, {true, {}, {"b"}});
+  daemon.reload("", "removing that takes a restart");
+  daemon.reload(base + "regions: {name: r, size: 1, persist: true}", "cannot shrink");
+  expect_success(daemon.ctl({"stat", "r"}, "b"));
+  daemon.reload(base + "regions: {name: r, size: 2, persist: true}");
+  daemon.reload(base);
+  daemon.stop();
+  daemon.start();
+  expect_failure(daemon.ctl({"stat", "r"}, "b"), 4, "b may not read 'r'");
 }
 
 TEST(Access, AReloadThatTakesNothingAwayDropsAndMovesNothing) {

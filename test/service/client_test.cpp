@@ -140,6 +140,19 @@ TEST(RegionClient, ACrashThatLostAWriteIsReportedOnceAndNoSyncVouchesForIt) {
   expect_error([&] { read_text(fleeting, 0, 1); }, ZAP_ERR_REMOTE_MAP, "made anew");
 }
 
+TEST(RegionClient, NoSyncVouchesForStoresThroughAStalePointer) {
+  Daemon daemon(kOnShm, kOnePersistent);
+  const RegionClient client = daemon.client();
+  const Region region = client.open("kept");
+  region.sync();
+  region.map()[0] = std::byte{1};
+  daemon.stop(SIGKILL);
+  daemon.start();
+  EXPECT_EQ(region.map()[0], std::byte{0});
+  expect_error([&] { region.sync(); }, ZAP_ERR_FLUSH, "map it again");
+  region.sync();
+}
+
 TEST(RegionClient, AnAtomicOfUnknownOutcomeIsReportedAndNotSentAgain) {
   const Daemon daemon(kOnSock);
   const RegionClient client = daemon.client("", 1s);
@@ -166,6 +179,24 @@ TEST(RegionClient, ItGivesUpOnADaemonThatStaysAwayAndFreeingItEndsWhatWaits) {
   Future<void> read = second.read(0, map, map.bytes());
   patient.reset();
   expect_error([&] { read.get(); }, ZAP_ERR_NOT_CONNECTED, "has been freed");
+}
+
+// One after another, their timeouts would add up to more than the test's patience.
+TEST(RegionClient, ManyRegionsGiveUpTogether) {
+  Daemon daemon(kOnShm);
+  const RegionClient client = daemon.client("", 1s);
+  std::vector<Region> regions;
+  while (std::ssize(regions) < 2 * kPatience / 1s) {
+    regions.push_back(client.open("default"));
+  }
+  daemon.stop();
+  const Map map = Map::allocate(8);
+  Future<void> last;
+  for (const Region& region : regions) {
+    last = region.read(0, map, map.bytes());
+  }
+  ASSERT_TRUE(last.wait_for(kPatience));
+  expect_error([&] { last.get(); }, ZAP_ERR_CONNECT, "Connection refused");
 }
 
 TEST(RegionClient, AServerThatIsNoZapdIsNamedAsSuch) {

@@ -163,6 +163,17 @@ TEST(Zapctl, ItListsDescribesAndReports) {
   EXPECT_THAT(falling.err(), HasSubstr("falling back to " + daemon.address()));
 }
 
+TEST(Zapctl, TheEnvironmentGivesOnlyDefaults) {
+  const Daemon first(kOnSock, "auth: {keys: {a: a.key}, admins: a}");
+  const Daemon second(kOnSock, "auth: {keys: {b: b.key}, admins: b}");
+  const Setting address("ZAP_ADDR", first.address());
+  const Setting identity("ZAP_IDENTITY", "a");
+  const Setting key("ZAP_KEY_FILE", first.path("a.key"));
+  expect_success(second.ctl({"create", "r", "--size", "1"}, "b"));
+  EXPECT_EQ(expect_success({"zapctl", "ls", "--names"}), "default\n");
+  EXPECT_EQ(expect_success(second.ctl({"ls", "--names"}, "b")), "default\nr\n");
+}
+
 TEST(Zapctl, KeygenMakesAPrivateFileAndNeverReplacesOne) {
   const Daemon place;
   const std::string file = place.path("new");

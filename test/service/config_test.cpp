@@ -62,6 +62,8 @@ TEST(Configuration, AFaultGetsItsFileLineAndCause) {
       {"state_dir:\n\n\nio:", "2: state_dir needs a value"},
       {"state_dir: [a, b]", "2: state_dir needs one plain value"},
       {"state_dir: \"open\nauth: {}\n", "3: illegal EOF in scalar"},
+      {"state_dir: zapd.yaml/state", "2: state_dir: '"},
+      {"limits: {memory: 1k}", "2: the 1 MiB of 'default' would pass"},
       {"metrics: 9464", "2: metrics: '9464' is not of the form HOST:PORT"},
       {"checkpoint_interval: 5", "2: checkpoint_interval: "},
       {"regions: {name: a, size: 1 parsec}", "2: size: "},
@@ -94,10 +96,13 @@ TEST(Configuration, CheckJudgesAddressesAndChangesNothing) {
            {"sock:20000", "listen: malformed address"},
            {"pigeon:localhost:1", "unknown transport 'pigeon'"},
            {"sock:127.0.0.1:1,colour=red", "cannot listen on sock:127.0.0.1:1,colour=red"},
+           {"shm:/run/zapd/socket,mode=999", "cannot listen on shm:/run/zapd/socket,mode=999"},
            {"tls:127.0.0.1:1", "cannot listen on tls:127.0.0.1:1"}}) {
     place.configure("listen:\n- shm:localhost:0\n- " + address);
     expect_failure(check, 2, "zapd.yaml:3: " + cause);
   }
+  place.configure("listen:\n- shm:localhost:1\n- shm:localhost:1");
+  expect_failure(check, 2, "zapd.yaml:3: listen: shm:localhost:1 is repeated");
   const Listener busy("sock:127.0.0.1:0");
   place.configure("state_dir: state\nlisten: " + busy.address());
   expect_success(check);

@@ -62,7 +62,8 @@ TEST(Operation, AMalformedCallIsRefusedAndTheDaemonServesOn) {
   expect_error([&] { create({"r", 0, 0, {}}); }, ZAP_ERR_PARAMETER, "at least 1 byte");
   expect_error([&] { create({"r", 1, 1U << 20, {}}); }, ZAP_ERR_NOT_SUPPORTED, "flags");
   expect_error([&] { create({"r", 1, 1, {}}); }, ZAP_ERR_REMOTE_OPERATION, "no state_dir");
-  expect_error([&] { create({noise(kMiB), 1, 0, {}}); }, ZAP_ERR_PARAMETER, "at most");
+  EXPECT_THAT(([&] { create({noise(kMiB), 1, 0, {}}); }),
+              testing::ThrowsMessage<Error>(HasSubstr("at most 65536 bytes")));
   client.call(Method::kCreate, order);
   daemon.stop();
 }
@@ -87,7 +88,8 @@ TEST(Operation, RepeatedMessagesAreLimitedAndLevelsChooseTheRest) {
 
 // In a network namespace, with the client in another.
 TEST(Operation, WithoutAuthItWarnsBeyondLoopbackAndOnlyThisHostMakesRegions) {
-  if (Process({"/bin/sh", "-c", "unshare -rn ip link add near type veth peer name far"}).wait() != 0) {
+  if (Process({"/bin/sh", "-c", "unshare -rn ip link add near type veth peer name far"}).wait() !=
+      0) {
     GTEST_SKIP() << "it needs network namespaces";
   }
   Process script(Words{"/usr/bin/env", "unshare", "-rnp", "--kill-child", "--mount-proc"} +

@@ -26,9 +26,9 @@ class RawClient : Immovable {
     const zap_rpc_result* result = nullptr;
     must(zap_rpc_wait(call, -1, &result));
     if (result->outcome != ZAP_RPC_REPLIED) {
-      throw Error(
-          result->outcome == ZAP_RPC_FAILED ? zap_err_t(result->code) : ZAP_ERR_NOT_CONNECTED,
-          result->error);
+      throw Error(result->outcome == ZAP_RPC_FAILED && result->code > 0 ? zap_err_t(result->code)
+                                                                        : ZAP_ERR_NOT_CONNECTED,
+                  result->error);
     }
     const Bytes reply = bytes_at(result->data, result->len);
     return {reply.begin(), reply.end()};

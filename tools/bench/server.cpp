@@ -66,7 +66,8 @@ void echo(zap_rpc_request_t request, const void* data, std::size_t length, void*
 }
 
 constexpr zap_rpc_method kEcho{kEchoMethod, echo, nullptr};
-constexpr zap_rpc_options kRpc{sizeof kRpc, nullptr, &kEcho, 1, kWidestRpcWindow, nullptr, nullptr};
+constexpr zap_rpc_options kRpc{sizeof kRpc,      nullptr, &kEcho,  1,
+                               kWidestRpcWindow, nullptr, nullptr, 0};
 
 }  // namespace
 

@@ -33,6 +33,7 @@ struct zap_rpc_options {
   size_t window;        /* calls in flight in each direction, up to 1024; by default 256 */
   zap_cb_fn_t on_event; /* for the endpoint's events that are not part of a call */
   void* context;        /* the endpoint's, for zap_get_ucontext() */
+  size_t max_request;   /* the longest argument that it serves; by default ZAP_RPC_MAX_PAYLOAD */
 };
 
 /* Connections and servers: zap_rpc_connect(3) */

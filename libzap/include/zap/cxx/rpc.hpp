@@ -128,7 +128,8 @@ class Server {
                               service_.methods_.size(),
                               options.window,
                               nullptr,
-                              nullptr};
+                              nullptr,
+                              0};
     zap_rpc_server_t server = nullptr;
     detail::check(zap_rpc_listen(&server, address.c_str(), &all));
     handle_.reset(server);
@@ -165,7 +166,7 @@ class Client {
   // It does not wait: calls do, and end with the cause if it cannot connect.
   explicit Client(const std::string& address, RpcOptions options = {})
       : group_(options.group.get()) {
-    const zap_rpc_options all{sizeof all, group_, nullptr, 0, options.window, nullptr, nullptr};
+    const zap_rpc_options all{sizeof all, group_, nullptr, 0, options.window, nullptr, nullptr, 0};
     zap_rpc_t rpc = nullptr;
     detail::check(zap_rpc_connect(&rpc, address.c_str(), &all));
     handle_.reset(rpc);
