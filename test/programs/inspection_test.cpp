@@ -20,7 +20,7 @@ TEST(Info, ItListsEachPluginAndWhyOneDidNotLoad) {
   EXPECT_EQ(plugins.back()["capabilities"], "isolation,encryption,identity,atomics,write-ack");
   EXPECT_EQ(plugins.back()["max_message"], 1048536);
   EXPECT_THAT(expect_success({"zapctl", "info"}),
-              testing::ContainsRegex("sock +1048536 +isolation,atomics +/"));
+              testing::ContainsRegex("sock +1048536 +isolation,atomics,write-ack +/"));
 
   Process doctor({"zapctl", "doctor"});
   EXPECT_EQ(doctor.wait(), 1);
