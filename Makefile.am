@@ -1,7 +1,7 @@
 ACLOCAL_AMFLAGS = -I build-aux/m4
 
 AM_CPPFLAGS = -I$(srcdir) -I$(srcdir)/libzap/include $(FMT_CFLAGS) $(EVENT_CFLAGS) $(JSON_CFLAGS) \
-  $(OPENSSL_CFLAGS) $(DAEMON_CFLAGS) $(RDMA_CFLAGS) $(FABRIC_CFLAGS)
+  $(OPENSSL_CFLAGS) $(PROTOCOL_CFLAGS) $(DAEMON_CFLAGS) $(RDMA_CFLAGS) $(FABRIC_CFLAGS)
 AM_CXXFLAGS = $(WARNINGS) -pthread -fvisibility=hidden -fvisibility-inlines-hidden
 AM_LDFLAGS = -pthread
 

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "cli/program.hpp"
+#include "support/owned.hpp"
 
 namespace libzap::cli {
 namespace {
@@ -16,24 +17,45 @@ void require(bool worked) {
   }
 }
 
+// By its usual coarse clock, a timer could be some milliseconds early.
+event_base* new_base() {
+  const Owned<event_config, event_config_free> config(event_config_new());
+  require(config != nullptr);
+  event_config_set_flag(config.get(),
+                        EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME);
+  return event_base_new_with_config(config.get());
+}
+
 }  // namespace
 
 MainLoop::Timer::Timer(MainLoop& loop, int source, short kind, Action action)
     : loop_(loop), action_(std::move(action)), handle_(nullptr, event_free) {
+  // It runs a copy, as an action may destroy its timer.
   const auto call = [](int /*source*/, short /*kind*/, void* self) {
-    static_cast<Timer*>(self)->loop_.perform(static_cast<Timer*>(self)->action_);
+    static_cast<Timer*>(self)->loop_.perform(Action(static_cast<Timer*>(self)->action_));
   };
   handle_.reset(event_new(loop.base(), source, kind, call, this));
   require(handle_ != nullptr);
 }
 
-void MainLoop::Timer::start(std::chrono::milliseconds delay) {
-  const timeval interval{delay.count() / 1000, delay.count() % 1000 * 1000};
+void MainLoop::Timer::start(std::chrono::microseconds delay) {
+  const timeval interval{delay.count() / 1'000'000, delay.count() % 1'000'000};
   require(event_add(handle_.get(), &interval) == 0);
 }
 
+void MainLoop::Timer::start_at(std::chrono::steady_clock::time_point time) {
+  const auto now = std::chrono::steady_clock::now();
+  start(std::chrono::ceil<std::chrono::microseconds>(std::max(time, now) - now));
+}
+
+void MainLoop::Timer::stop() { event_del(handle_.get()); }
+
+bool MainLoop::Timer::is_running() const {
+  return event_pending(handle_.get(), EV_TIMEOUT, nullptr) != 0;
+}
+
 MainLoop::MainLoop()
-    : base_(event_base_new(), event_base_free), doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+    : base_(new_base(), event_base_free), doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   require(base_ && doorbell_);
   watch(doorbell_.get(), EV_READ, [this] { run_posted(); });
   for (const int signal : {SIGINT, SIGTERM}) {

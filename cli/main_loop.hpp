@@ -21,13 +21,16 @@ class MainLoop : Immovable {
  public:
   using Action = std::function<void()>;
 
-  // Runs an action once for each start(). The action may not destroy its own timer.
+  // Runs an action once for each start().
   class Timer : Immovable {
    public:
     Timer(MainLoop& loop, Action action) : Timer(loop, -1, 0, std::move(action)) {}
     Timer(MainLoop& loop, int source, short kind, Action action);  // as for event_new()
 
-    void start(std::chrono::milliseconds delay);
+    void start(std::chrono::microseconds delay);
+    void start_at(std::chrono::steady_clock::time_point time);
+    void stop();
+    [[nodiscard]] bool is_running() const;
 
    private:
     friend MainLoop;

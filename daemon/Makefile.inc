@@ -2,8 +2,21 @@ bin_PROGRAMS += zapd
 zapd_LDFLAGS = $(CLI_LINK_FLAGS)
 zapd_LDADD = $(CLI_LINK_LIBS) $(DAEMON_LIBS)
 zapd_SOURCES = \
+  daemon/collect/collector.cpp \
+  daemon/collect/collector.hpp \
+  daemon/collect/courier.cpp \
+  daemon/collect/courier.hpp \
+  daemon/collect/feed.cpp \
+  daemon/collect/feed.hpp \
+  daemon/collect/producer.cpp \
+  daemon/collect/producer.hpp \
+  daemon/collect/ticker.cpp \
+  daemon/collect/ticker.hpp \
+  daemon/collect/upstream.cpp \
+  daemon/collect/upstream.hpp \
   daemon/config/config.cpp \
   daemon/config/config.hpp \
+  daemon/config/config_reader.cpp \
   daemon/config/yaml.cpp \
   daemon/config/yaml.hpp \
   daemon/log.cpp \
@@ -29,18 +42,25 @@ zapd_SOURCES = \
   daemon/service/service_calls.cpp \
   daemon/service/service_peers.cpp \
   daemon/service/service_reload.cpp \
+  daemon/service/service_versions.cpp \
   daemon/service/status.cpp \
   daemon/store/checkpoint.cpp \
   daemon/store/checkpoint.hpp \
+  daemon/store/placement.cpp \
+  daemon/store/placement.hpp \
   daemon/store/plan.cpp \
   daemon/store/plan.hpp \
-  daemon/store/region.cpp \
   daemon/store/region.hpp \
   daemon/store/state_folder.cpp \
   daemon/store/state_folder.hpp \
   daemon/store/store.cpp \
   daemon/store/store.hpp \
   daemon/store/store_saving.cpp \
+  daemon/store/versions.cpp \
+  daemon/store/versions.hpp \
+  daemon/store/versions_memory.cpp \
+  daemon/store/waiters.cpp \
+  daemon/store/waiters.hpp \
   daemon/store/workers.cpp \
   daemon/store/workers.hpp \
   daemon/supervisor.cpp \

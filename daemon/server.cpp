@@ -97,6 +97,7 @@ class Server : Immovable {
       }
     }
     started_ = true;
+    service_.collector().configure(config_.collect);
     tell_supervisor("READY=1");
   }
 
@@ -114,6 +115,7 @@ class Server : Immovable {
     config_ = std::move(next);
     log::set_level(config_.log_level);
     store_.adopt(config_);
+    service_.collector().configure(config_.collect);
     listeners_.refresh(config_);
     warn_if_open();
     service_.enforce(config_, [this](const Outcome& failure) {
@@ -144,6 +146,7 @@ class Server : Immovable {
     tell_supervisor("STOPPING=1");
     http_.reset();
     listeners_.close();
+    service_.collector().close();
     service_.door().close();
     loop_.run_until([this] { return service_.door().connections() == 0; });
     std::size_t unsaved = 0;

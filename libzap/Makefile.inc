@@ -26,13 +26,15 @@ EXTRA_DIST += libzap/libzap.map
 
 # What the region client and the daemon must agree on.
 noinst_LTLIBRARIES += libprotocol.la
-libprotocol_la_LIBADD = $(CRYPTO_LIBS)
+libprotocol_la_LIBADD = $(PROTOCOL_LIBS)
 libprotocol_la_SOURCES = \
   libzap/region/codec.hpp \
   libzap/region/key.cpp \
   libzap/region/key.hpp \
   libzap/region/protocol.cpp \
-  libzap/region/protocol.hpp
+  libzap/region/protocol.hpp \
+  libzap/region/version.cpp \
+  libzap/region/version.hpp
 
 lib_LTLIBRARIES = libzap.la
 libzap_la_LIBADD = libprotocol.la libsupport.la
@@ -89,17 +91,27 @@ libzap_la_SOURCES = \
   libzap/core/transport.hpp \
   libzap/core/watchdog.hpp \
   libzap/region/api.cpp \
+  libzap/region/api_versions.cpp \
+  libzap/region/arguments.hpp \
+  libzap/region/claim.cpp \
+  libzap/region/claim.hpp \
   libzap/region/client.cpp \
   libzap/region/client.hpp \
   libzap/region/errands.cpp \
   libzap/region/errands.hpp \
+  libzap/region/handle.cpp \
+  libzap/region/handle.hpp \
   libzap/region/history.hpp \
+  libzap/region/publication.cpp \
+  libzap/region/publication.hpp \
   libzap/region/region.cpp \
   libzap/region/region.hpp \
   libzap/region/region_blocking.cpp \
   libzap/region/region_submit.cpp \
   libzap/region/session.cpp \
   libzap/region/session.hpp \
+  libzap/region/versioned.cpp \
+  libzap/region/versioned.hpp \
   libzap/rpc/api.cpp \
   libzap/rpc/caller.cpp \
   libzap/rpc/caller.hpp \

@@ -30,6 +30,7 @@ zapctl_SOURCES = \
   tools/output.hpp \
   tools/pipeline.cpp \
   tools/pipeline.hpp \
+  tools/publish.cpp \
   tools/regions.cpp \
   tools/regions.hpp \
   tools/terminal.cpp \

@@ -139,6 +139,7 @@ class RegionCommands {
     add_transfers();
     add_atomic();
     add_on_region("sync", "Checkpoint a region now", tools::sync_region);
+    add_versions();
 
     CLI::App& keygen = *app.add_subcommand("keygen", "Make a new key, in a file of mode 0600");
     keygen.add_option("FILE", request_.file, "It must not exist yet")->required();
@@ -182,6 +183,7 @@ class RegionCommands {
   void add_create() {
     CLI::App& command = add_on_region("create", "Make a region of zeros", tools::create_region);
     cli::add_size(command, "--size", request_.size, "Such as 4096 or 1GiB")->required();
+    command.add_flag("--versioned", request_.versioned, "Have it hold one whole value at a time");
     command.add_flag("--persist", request_.persist, "Keep it across restarts");
     for (CLI::Option* option :
          {command.add_option("--read", request_.readers, "Who may read it, besides the admins"),
@@ -194,6 +196,15 @@ class RegionCommands {
     CLI::App& write = add_on_region("write", "Copy a file into a region", tools::write_region);
     write.add_option("FILE", request_.file, "What to write (default: standard input)");
     add_offset(write);
+    write.add_option("--if-generation")
+        ->description("Only if a versioned region is still at this one")
+        ->type_name("N")
+        ->each([this](const std::string& text) {
+          request_.if_generation = parse_number(text);
+          if (request_.if_generation.value_or(UINT64_MAX) == UINT64_MAX) {
+            throw cli::Fatal(cli::Exit::kUsage, "--if-generation: '{}' is no generation", text);
+          }
+        });
     write.add_flag("--sync", request_.sync, "Return once it is on the daemon's disk");
 
     CLI::App& read = add_on_region("read", "Copy a region into a file", tools::read_region);
@@ -206,6 +217,22 @@ class RegionCommands {
         add_on_region("verify", "Compare a region with a file", tools::verify_region);
     verify.add_option("FILE", request_.file, "What the region should begin with")->required();
     add_offset(verify);
+  }
+
+  void add_versions() {
+    CLI::App& watch =
+        add_on_region("watch", "Print a line for each new version", tools::watch_region);
+    cli::add_count(watch, "--count", request_.count, UINT64_MAX, "Stop after this many");
+    add_on_region("pull", "Have the daemon collect a region now", tools::pull_region);
+
+    CLI::App& publish = add_on_region(
+        "publish", "Keep a file's content where the daemon collects it", tools::publish_file);
+    publish.add_option("FILE", request_.file, "It is read again and again")->required();
+    cli::add_size(publish, "--size", request_.size, "The room for it (default: as it needs)");
+    publish.add_option("--every")
+        ->description("How often to read it (default: 1s)")
+        ->type_name("DURATION")
+        ->each([this](const std::string& text) { request_.every = parse_duration(text); });
   }
 
   void add_atomic() {

@@ -5,7 +5,7 @@ namespace libzap::tools {
 Pipeline::Pipeline(const Region& region, std::uint64_t offset)
     : region_(region),
       offset_(offset),
-      memory_(std::min<std::uint64_t>(slots_.size() * kPieceSize, region.size())),
+      memory_(std::clamp<std::uint64_t>(region.size(), 1, slots_.size() * kPieceSize)),
       map_(std::as_writable_bytes(std::span(memory_))) {}
 
 Pipeline::Slot& Pipeline::next_slot(std::uint64_t most) {

@@ -2,6 +2,7 @@
 #include <array>
 #include <ctime>
 
+#include "libzap/region/version.hpp"
 #include "support/units.hpp"
 #include "tools/connect.hpp"
 #include "tools/output.hpp"
@@ -17,12 +18,44 @@ std::string in_utc(std::chrono::system_clock::time_point time) {
   return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &parts)};
 }
 
-Json facts_of(const RegionInfo& info) {
-  return {{"name", info.name},
-          {"size", info.size},
-          {"persist", (info.flags & ZAP_REGION_PERSIST) != 0},
-          {"access", info.access == Access::kReadWrite ? "write" : "read"},
-          {"checkpoint", info.checkpoint ? Json(in_utc(*info.checkpoint)) : Json()}};
+Json facts_of(const RegionVersion& version) {
+  const region::Version own{.time_ms = version.time_ms};
+  return {{"generation", version.generation},
+          {"length", version.length},
+          {"age_s", version.generation == 0 ? Json() : Json(own.age_in_seconds())},
+          {"stale", (version.flags & ZAP_VERSION_STALE) != 0}};
+}
+
+Json facts_of(const RegionInfo& info, bool in_full = true) {
+  const bool versioned = (info.flags & ZAP_REGION_VERSIONED) != 0;
+  Json facts{{"name", info.name},
+             {"size", info.size},
+             {"versioned", versioned},
+             {"persist", (info.flags & ZAP_REGION_PERSIST) != 0},
+             {"access", info.access == Access::kReadWrite ? "write" : "read"},
+             {"checkpoint", info.checkpoint ? Json(in_utc(*info.checkpoint)) : Json()}};
+  if (versioned && in_full) {
+    const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+    facts.update(facts_of(info.version));
+    facts.update({{"source", or_null(info.source)}, {"cause", or_null(info.stale_cause)}});
+  }
+  return facts;
+}
+
+void print_version(const Request& request, const RegionVersion& version) {
+  Json facts{{"region", request.region}};
+  facts.update(facts_of(version));
+  request.json ? print_json(facts)
+               : cli::print_result(fmt::format("generation {}: {} bytes{}", version.generation,
+                                               version.length, facts["stale"] ? ", stale" : ""));
+}
+
+Region open_versioned(const RegionClient& client, const Request& request) {
+  Region region = client.open(request.region, Access::kRead);
+  if ((region.flags() & ZAP_REGION_VERSIONED) == 0) {
+    throw cli::Fatal(cli::Exit::kFailed, "'{}' is not versioned", request.region);
+  }
+  return region;
 }
 
 // A command that has no result for people still has one for programs.
@@ -42,7 +75,7 @@ void list_regions(const Request& request) {
         cli::print_result(info.name);
         continue;
       }
-      rows.push_back(facts_of(info));
+      rows.push_back(facts_of(info, request.json));
       if (!request.json) {
         rows.back()["size"] = format_size(info.size);
       }
@@ -74,7 +107,7 @@ void show_status(const Request& request) {
 void create_region(const Request& request) {
   with_client(request, [&](const RegionClient& client) {
     client.create(request.region, request.size,
-                  {request.persist, request.readers, request.writers});
+                  {request.persist, request.readers, request.writers, request.versioned});
     confirm(request, "created");
   });
 }
@@ -90,6 +123,22 @@ void sync_region(const Request& request) {
   with_client(request, [&](const RegionClient& client) {
     client.open(request.region).sync();
     confirm(request, "synced");
+  });
+}
+
+void watch_region(const Request& request) {
+  with_client(request, [&](const RegionClient& client) {
+    const Region region = open_versioned(client, request);
+    RegionVersion version{};
+    for (std::uint64_t count = 0; count < request.count; ++count) {
+      print_version(request, version = region.watch(version.generation));
+    }
+  });
+}
+
+void pull_region(const Request& request) {
+  with_client(request, [&](const RegionClient& client) {
+    print_version(request, open_versioned(client, request).pull());
   });
 }
 

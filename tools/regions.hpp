@@ -1,6 +1,7 @@
 // The commands that are clients of zapd. zapctl(1) says what each does.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -24,10 +25,15 @@ struct Request {
 
   std::uint64_t size = 0;
   bool persist = false;
+  bool versioned = false;
   std::vector<std::string> readers;
   std::vector<std::string> writers;
 
   std::vector<std::uint64_t> operands;  // an addend, or the old and the new value
+
+  std::optional<std::uint64_t> if_generation;
+  std::uint64_t count = UINT64_MAX;
+  std::chrono::milliseconds every = std::chrono::seconds(1);
 };
 
 // regions.cpp
@@ -38,6 +44,11 @@ void remove_region(const Request& request);
 void sync_region(const Request& request);
 void change_word(const Request& request);
 void show_status(const Request& request);
+void watch_region(const Request& request);
+void pull_region(const Request& request);
+
+// publish.cpp
+void publish_file(const Request& request);
 
 // transfer.cpp
 void write_region(const Request& request);

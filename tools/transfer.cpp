@@ -38,8 +38,60 @@ std::uint64_t room_in(const Region& region, const Request& request) {
   return region.size() - request.offset;
 }
 
-Json result_of(const Request& request, std::uint64_t bytes) {
-  return {{"region", request.region}, {"offset", request.offset}, {"bytes", bytes}};
+bool is_versioned(const Region& region) { return (region.flags() & ZAP_REGION_VERSIONED) != 0; }
+
+using Generation = std::optional<std::uint64_t>;  // of a versioned region
+
+Json result_of(const Request& request, std::uint64_t bytes, Generation generation) {
+  Json result{{"region", request.region}, {"offset", request.offset}, {"bytes", bytes}};
+  if (generation) {
+    result["generation"] = *generation;
+  }
+  return result;
+}
+
+// A raw region, or one version of a versioned one, which is held for as long as it takes.
+struct Source {
+  Source(const RegionClient& client, const std::string& name)
+      : bytes(client.open(name, Access::kRead)) {
+    if (is_versioned(bytes)) {
+      auto [held, version] = bytes.hold();
+      bytes = std::move(held);
+      generation = version.generation;
+      if ((version.flags & ZAP_VERSION_STALE) != 0) {
+        cli::say("Warning", fmt::format("'{}' is stale; see zapctl stat", name));
+      }
+    }
+  }
+
+  // Throws unless all that was read is of that version.
+  void finish() const {
+    if (generation) {
+      bytes.release();
+    }
+  }
+
+  Region bytes;
+  Generation generation;
+};
+
+// Nothing for a raw region.
+std::optional<Region> draft_for(const Region& region, const Request& request) {
+  const auto refuse = [&](const char* cause) {
+    throw Fatal(Exit::kFailed, "'{}' is {}; nothing was written", request.region, cause);
+  };
+  if (request.sync && (region.flags() & ZAP_REGION_PERSIST) == 0) {
+    refuse("not persistent, so --sync cannot work");
+  }
+  if (is_versioned(region) && request.offset != 0) {
+    refuse("versioned, and so is written whole, without --offset");
+  }
+  if (!is_versioned(region) && request.if_generation) {
+    refuse("not versioned, so --if-generation cannot work");
+  }
+  return is_versioned(region)
+             ? std::optional(region.draft(request.if_generation.value_or(ZAP_ANY_GENERATION)))
+             : std::nullopt;
 }
 
 std::string in_hex(Bytes bytes) {
@@ -80,14 +132,15 @@ void receive(const Region& region, const Request& request, std::uint64_t length,
   });
 }
 
-void print_region(const Region& region, const Request& request, std::uint64_t length) {
+void print_region(const Source& source, const Request& request, std::uint64_t length) {
+  const Region& region = source.bytes;
   const File output = File::inherit(STDOUT_FILENO, "standard output");
   const auto print = [&](const std::string& text) {
     output.write(bytes_at(text.data(), text.size()));
   };
   const bool on_terminal = isatty(output.fd()) != 0;
   if (request.json) {
-    std::string opening = result_of(request, length).dump();
+    std::string opening = result_of(request, length, source.generation).dump();
     print(opening.replace(opening.size() - 1, 1, R"(,"hex":")"));
     receive(region, request, length, !on_terminal, [&](Bytes piece) { print(in_hex(piece)); });
     print("\"}\n");
@@ -136,18 +189,21 @@ void write_region(const Request& request) {
   const File input = open_input(request.file);
   with_client(request, [&](const RegionClient& client) {
     const Region region = client.open(request.region);
-    if (request.sync && (region.flags() & ZAP_REGION_PERSIST) == 0) {
-      throw Fatal(Exit::kFailed,
-                  "'{}' is not persistent, so --sync cannot work; nothing was written",
-                  request.region);
+    std::optional<Region> draft = draft_for(region, request);
+    const Region& target = draft ? *draft : region;
+    const std::uint64_t written = send_file(input, target, request);
+    const bool whole = written < room_in(target, request) || !has_more(input);
+    if (draft && !whole) {
+      throw Fatal(Exit::kFailed, "{} has more than the {} bytes of '{}'; nothing was written",
+                  input.name(), written, request.region);
     }
-    const std::uint64_t written = send_file(input, region, request);
-    const bool whole = written < room_in(region, request) || !has_more(input);
+    const Generation generation =
+        draft ? Generation(draft->commit(written).generation) : std::nullopt;
     if (request.sync) {
       region.sync();
     }
     if (request.json) {
-      Json result = result_of(request, written);
+      Json result = result_of(request, written, generation);
       result.update({{"synced", request.sync}, {"complete", whole}});
       print_json(result);
     }
@@ -156,7 +212,8 @@ void write_region(const Request& request) {
                   request.region, written, input.name());
     }
     if (!request.json) {
-      cli::say("Info", fmt::format("wrote {} bytes to '{}'{}", written, request.region,
+      cli::say("Info", fmt::format("wrote {} bytes to '{}'{}{}", written, request.region,
+                                   generation ? fmt::format(" as generation {}", *generation) : "",
                                    request.sync ? ", and they are on disk" : ""));
     }
   });
@@ -164,7 +221,8 @@ void write_region(const Request& request) {
 
 void read_region(const Request& request) {
   with_client(request, [&](const RegionClient& client) {
-    const Region region = client.open(request.region, Access::kRead);
+    const Source source(client, request.region);
+    const Region& region = source.bytes;
     const std::uint64_t room = room_in(region, request);
     const std::uint64_t length = request.length.value_or(room);
     if (length > room) {
@@ -172,17 +230,19 @@ void read_region(const Request& request) {
                   length, request.offset, request.region, region.size());
     }
     if (request.file == "-") {
-      print_region(region, request, length);
+      print_region(source, request, length);
+      source.finish();
       return;
     }
     const File output = File::open(request.file, O_WRONLY | O_CREAT | O_TRUNC, DEFFILEMODE);
     receive(region, request, length, true, [&](Bytes piece) { output.write(piece); });
+    source.finish();
     // A network file system reports a failed write when a descriptor is closed.
     if (close(dup(output.fd())) != 0) {
       throw output.failure("cannot write");
     }
     if (request.json) {
-      print_json(result_of(request, length));
+      print_json(result_of(request, length, source.generation));
     }
   });
 }
@@ -190,10 +250,16 @@ void read_region(const Request& request) {
 void verify_region(const Request& request) {
   const File input = open_input(request.file);
   with_client(request, [&](const RegionClient& client) {
-    const Comparison found = compare(input, client.open(request.region, Access::kRead), request);
+    const Source source(client, request.region);
+    Comparison found = compare(input, source.bytes, request);
+    source.finish();
+    if (source.generation && found.difference.empty() &&
+        found.equal < room_in(source.bytes, request)) {
+      found.difference = "the file ends, and the version goes on";
+    }
     const bool same = found.difference.empty();
     if (request.json) {
-      Json result = result_of(request, found.equal);
+      Json result = result_of(request, found.equal, source.generation);
       result.update(
           {{"equal", same}, {"differs_at", same ? Json() : Json(request.offset + found.equal)}});
       print_json(result);

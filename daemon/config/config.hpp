@@ -33,6 +33,30 @@ struct Declaration : region::Order {
   Origin origin;
 };
 
+// Rights to the regions that producers and other daemons fill, by a pattern of their names.
+struct Rule {
+  std::string pattern;
+  region::Rights rights;
+};
+
+// An entry under `collect`.
+struct Collection {
+  [[nodiscard]] bool is_pattern() const { return region.find('*') != std::string::npos; }
+  [[nodiscard]] std::string name_here(const std::string& name) const;
+  bool operator==(const Collection&) const = default;
+
+  std::vector<std::string> from;
+  std::string region;
+  std::string as = "*";
+  std::chrono::milliseconds every = std::chrono::seconds(1);
+  std::optional<std::chrono::milliseconds> offset;
+  std::string identity;
+  std::string key_file;
+};
+
+// Each * in `pattern` stands for any text.
+bool matches_name(std::string_view pattern, std::string_view name);
+
 // What the command line adds to the file, or puts in its place.
 struct Arguments {
   std::string config_file;
@@ -77,6 +101,8 @@ struct Config {
   Limits limits;
   std::optional<Auth> auth;
   std::vector<Declaration> regions;  // the default one among them
+  std::vector<Rule> rules;
+  std::vector<Collection> collect;
 };
 
 // The value of an address's first option of that name which has one, or "".

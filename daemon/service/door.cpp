@@ -116,8 +116,17 @@ void Door::post_end(Peer& peer) {
 void Door::on_event(zap_ep_t ep, zap_event_t event) noexcept {
   Peer& peer = peer_of(ep);
   Door& door = peer.entrance.door;
-  const cli::MapHandle unwanted(event->map);
-  if (event->type == ZAP_EVENT_CONNECTED && peer.plain) {
+  cli::MapHandle map(event->map);
+  if (event->type == ZAP_EVENT_RENDEZVOUS) {
+    peer.shared = {std::move(peer.shared[1]), std::move(map)};
+  } else if (event->type == ZAP_EVENT_READ_COMPLETE || event->type == ZAP_EVENT_WRITE_COMPLETE) {
+    door.loop_.post([then = static_cast<Completion*>(event->context),
+                     failure = event->status == ZAP_ERR_OK
+                                   ? Outcome()
+                                   : Failure(event->status, "{}", zap_last_error())] {
+      (*std::unique_ptr<Completion>(then))(failure);
+    });
+  } else if (event->type == ZAP_EVENT_CONNECTED && peer.plain) {
     door.loop_.post([&door, peer = peer.shared_from_this()] { door.host_.on_connected(peer); });
   } else if (event->type == ZAP_EVENT_DISCONNECTED || event->type == ZAP_EVENT_CONNECT_ERROR) {
     door.post_end(peer);
@@ -135,9 +144,12 @@ void Door::on_call(zap_rpc_request_t request, const void* data, std::size_t leng
   }
   const auto pass_on = [&] {
     const Bytes bytes = bytes_at(data, length);
-    door.loop_.post([&door, request,
-                     call = std::make_shared<Call>(peer.shared_from_this(), which,
-                                                   std::string(bytes.begin(), bytes.end()))] {
+    auto call = std::make_shared<Call>(peer.shared_from_this(), which,
+                                       std::string(bytes.begin(), bytes.end()));
+    if (which == Method::kPublish) {
+      call->maps = std::move(peer.shared);
+    }
+    door.loop_.post([&door, request, call = std::move(call)] {
       call->take(request);
       door.host_.on_call(call);
     });

@@ -38,8 +38,8 @@ class Exposition {
 
 void add_regions(Exposition& out, const Store& store) {
   out.single("regions", store.usage().regions, "Regions.");
-  out.single("memory_bytes", store.usage().memory, "The sum of the regions' sizes.");
-  out.single("memory_limit_bytes", store.limits().memory, "The limit on that sum.");
+  out.single("memory_bytes", store.usage().memory, "The memory that regions count for.");
+  out.single("memory_limit_bytes", store.limits().memory, "The limit on that.");
   const auto regions = store.list();
   out.family("region_size_bytes", "A region's size.");
   for (const auto& region : regions) {
@@ -57,6 +57,37 @@ void add_regions(Exposition& out, const Store& store) {
   out.single("checkpoint_failures_total", counts.failed_checkpoints, "Checkpoints that failed.");
   out.single("region_moves_total", counts.moves, "Moves of a region, to revoke a mapping.");
   out.single("faults", store.faults().size(), "Checkpoints and moves that are failing now.");
+}
+
+void add_versions(Exposition& out, const Store& store, const Collector& collector) {
+  auto regions = store.list();
+  std::erase_if(regions, [](const auto& region) { return !region->versions; });
+  out.family("region_generation", "A versioned region's generation.");
+  for (const auto& region : regions) {
+    out.sample(label("region", region->name()), region->versions->version().generation);
+  }
+  out.family("region_age_seconds", "The time since its version was first committed.");
+  for (const auto& region : regions) {
+    if (const region::Version& version = region->versions->version(); version.generation != 0) {
+      out.sample(label("region", region->name()), version.age_in_seconds());
+    }
+  }
+  std::erase_if(regions, [](const auto& region) { return region->source.empty(); });
+  out.family("region_stale", "1 if a collected region may be behind its source.");
+  for (const auto& region : regions) {
+    out.sample(label("region", region->name()), region->stale_cause.empty() ? 0 : 1);
+  }
+  out.family("region_source_info", "What it is collected from.");
+  for (const auto& region : regions) {
+    out.sample(label("region", region->name()) + "," + label("source", region->source), 1);
+  }
+  const PullCounts& pulls = collector.counts();
+  out.single("pulls_total", pulls.ended.total(), "Pulls that have ended.");
+  out.single("pull_failures_total", pulls.failed, "Those that left their region stale.");
+  out.single("pull_seconds_total", pulls.seconds, "The time that they took.");
+  out.single("pulled_bytes_total", pulls.bytes, "The values that they read.");
+  out.single("pulls_due_total", pulls.due, "Pulls that an interval has called for.");
+  out.single("pulls_on_time_total", pulls.on_time, "Those that worked before the next was due.");
 }
 
 void add_peers(Exposition& out, const Service& service, const Listeners& listeners) {
@@ -84,6 +115,7 @@ std::string Report::metrics() const {
   out.single("start_time_seconds", std::chrono::system_clock::to_time_t(started),
              "When the daemon started, in Unix time.");
   add_regions(out, store);
+  add_versions(out, store, service.collector());
   add_peers(out, service, listeners);
   out.single("reloads_total", reloads.total, "Reloads that have ended.");
   out.single("reload_failures_total", reloads.failed, "Those that failed.");

@@ -44,6 +44,13 @@ void Call::reply(const std::string& bytes) {
   }
 }
 
+// A fault on this side is none of the client's usage, rights or network.
+void Call::fail(const Failure& failure) {
+  const bool own =
+      failure.status() == ZAP_ERR_LOCAL_OPERATION || failure.status() == ZAP_ERR_LOCAL_PERMISSION;
+  fail(own ? ZAP_ERR_REMOTE_OPERATION : failure.status(), failure.what());
+}
+
 void Call::fail(zap_err_t status, const char* cause) noexcept {
   if (request_ != nullptr) {
     zap_rpc_fail(std::exchange(request_, nullptr), status, cause);

@@ -2,13 +2,22 @@
 
 #include <zap/rpc.h>
 
+#include <set>
+
 #include "cli/handles.hpp"
 #include "cli/main_loop.hpp"
 #include "daemon/policy.hpp"
+#include "daemon/store/workers.hpp"
 
 namespace libzap::daemon {
 
 class Door;
+struct Region;
+
+// The context of an operation on a peer's memory, from new. The main thread calls and deletes it.
+using Completion = Done;
+
+using SharedMaps = std::array<cli::MapHandle, 2>;  // the last that a peer has shared, in order
 
 // What a listener's peers have in common. It lasts as long as the door.
 struct Entrance {
@@ -17,7 +26,7 @@ struct Entrance {
   bool trusted = true;  // until the authorities that it believed are replaced
 };
 
-// A connection. After its arrival, an I/O thread uses only the constant members.
+// A connection. After its arrival, an I/O thread uses only the constant members and `shared`.
 struct Peer : std::enable_shared_from_this<Peer>, Immovable {
   enum class Stage : std::uint8_t { kNew, kChallenged, kJoining, kIn, kOut };
 
@@ -35,9 +44,13 @@ struct Peer : std::enable_shared_from_this<Peer>, Immovable {
   Stage stage = Stage::kNew;
   region::Hello hello;
   region::Challenge challenge;
-  std::optional<cli::MainLoop::Timer> deadline;  // for logging in
-  std::map<std::string, unsigned> opened;        // the access that it has had, by region
+  std::optional<cli::MainLoop::Timer> deadline;             // for logging in
+  std::map<std::string, unsigned> opened;                   // the access that it has had, by region
+  std::map<std::uint64_t, std::shared_ptr<Region>> claims;  // holds and drafts, by token
+  std::set<std::string> published;
   std::vector<std::function<void()>> after_end;
+
+  SharedMaps shared;
 };
 
 using PeerPtr = std::shared_ptr<Peer>;
@@ -55,7 +68,9 @@ class Call : Immovable {
   void share(zap_map_t map, const std::string& message) const;  // throws Failure
   void reply(const std::string& bytes = {});
   void fail(zap_err_t status, const char* cause) noexcept;
+  void fail(const Failure& failure);
 
+  SharedMaps maps;  // of an offer
   const PeerPtr peer;
   const region::Method method;
   const std::string argument;

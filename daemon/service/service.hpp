@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "daemon/collect/collector.hpp"
 #include "daemon/service/door.hpp"
 #include "daemon/service/meter.hpp"
 #include "daemon/store/store.hpp"
@@ -26,6 +27,8 @@ class Service final : public Door::Host, Immovable {
 
   [[nodiscard]] Door& door() { return door_; }
   [[nodiscard]] const Door& door() const { return door_; }
+  [[nodiscard]] Collector& collector() { return collector_; }
+  [[nodiscard]] const Collector& collector() const { return collector_; }
   [[nodiscard]] const Policy& policy() const { return policy_; }
   [[nodiscard]] const std::set<PeerPtr>& peers() const { return peers_; }
   [[nodiscard]] const Meters& meters() const { return meters_; }
@@ -46,6 +49,7 @@ class Service final : public Door::Host, Immovable {
   void let_in(const CallPtr& call, const std::string& answer);
   [[nodiscard]] bool may_enter(const Peer& peer) const;
   [[nodiscard]] unsigned access(const Peer& peer, const Region& region) const;
+  [[nodiscard]] unsigned access_to(const Peer& peer, const std::string& name) const;
   static void record_grant(Peer& peer, Region& region, unsigned access);
   static void drop(Peer& peer, std::string_view reason, std::function<void()> then = {});
 
@@ -54,12 +58,28 @@ class Service final : public Door::Host, Immovable {
   void carry_out(const CallPtr& call);
   void dispatch(const CallPtr& call);
   RegionPtr find(const Peer& peer, const region::Target& target, unsigned needed) const;
+  bool waits_for_move(const CallPtr& call, Region& region);
   void require_admin(const Peer& peer) const;
   void list(const CallPtr& call) const;
+  void stat(const CallPtr& call) const;
   void open(const CallPtr& call);
   void create(const CallPtr& call);
   void remove(const CallPtr& call);
   void sync(const CallPtr& call);
+
+  // service_versions.cpp
+  RegionPtr find_versioned(Peer& peer, const region::Target& target, unsigned needed);
+  static zap_map_t map_of_versions(const Peer& peer, const Region& region,
+                                   const region::Target& target, unsigned access);
+  void grant(Call& call, const RegionPtr& region, const Versions::Claim& claim);
+  void hold(const CallPtr& call);
+  void draft(const CallPtr& call);
+  void renew(const CallPtr& call);
+  static void commit(const CallPtr& call);
+  static void release(const CallPtr& call);
+  void watch(const CallPtr& call);
+  void pull(const CallPtr& call);
+  void publish(const CallPtr& call);
 
   // service_reload.cpp
   [[nodiscard]] bool keeps_rights(const Peer& peer) const;
@@ -72,6 +92,7 @@ class Service final : public Door::Host, Immovable {
   Meters meters_;
   std::set<PeerPtr> peers_;
   std::map<std::pair<std::string, std::string>, PeerPtr> by_client_;  // identity and Hello::client
+  Collector collector_;
   Door door_;
 };
 

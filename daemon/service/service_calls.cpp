@@ -1,4 +1,4 @@
-// The calls of region::Method.
+// Taking calls, and those that any region has.
 #include "daemon/service/service.hpp"
 #include "support/units.hpp"
 
@@ -16,19 +16,12 @@ Peer::Stage stage_for(Method method) {
   return method == Method::kProve ? Peer::Stage::kChallenged : Peer::Stage::kIn;
 }
 
-// A fault on this side is none of the client's usage, rights or network.
-void pass_on(Call& call, const Failure& failure) {
-  const bool own =
-      failure.status() == ZAP_ERR_LOCAL_OPERATION || failure.status() == ZAP_ERR_LOCAL_PERMISSION;
-  call.fail(own ? ZAP_ERR_REMOTE_OPERATION : failure.status(), failure.what());
-}
-
 void check_order(const region::Order& order) {
   region::check_name(order.name, "a region's name");
   if (order.size == 0) {
     throw Failure(ZAP_ERR_PARAMETER, "a region must have at least 1 byte");
   }
-  if ((order.flags & ~std::uint64_t{ZAP_REGION_PERSIST}) != 0) {
+  if ((order.flags & ~std::uint64_t{ZAP_REGION_PERSIST | ZAP_REGION_VERSIONED}) != 0) {
     throw Failure(ZAP_ERR_NOT_SUPPORTED, "the daemon does not know the flags {:#x}", order.flags);
   }
   for (const auto* patterns : {&order.rights.readers, &order.rights.writers}) {
@@ -54,7 +47,7 @@ void Service::carry_out(const CallPtr& call) {
       meters_.denials.add();
       log::warn("{}: {}", call->peer->address, failure->what());
     }
-    pass_on(*call, *failure);
+    call->fail(*failure);
   }
 }
 
@@ -79,11 +72,9 @@ void Service::dispatch(const CallPtr& call) {
     case Method::kList:
       list(call);
       break;
-    case Method::kStat: {
-      const RegionPtr region = find(peer, decode<region::Target>(call->argument), ZAP_ACCESS_READ);
-      call->reply(encode(store_.describe(*region, access(peer, *region))));
+    case Method::kStat:
+      stat(call);
       break;
-    }
     case Method::kOpen:
       open(call);
       break;
@@ -98,7 +89,48 @@ void Service::dispatch(const CallPtr& call) {
       break;
     case Method::kStatus:
       call->reply(status_(peer.identity));
+      break;
+    case Method::kHold:
+      hold(call);
+      break;
+    case Method::kDraft:
+      draft(call);
+      break;
+    case Method::kRenew:
+      renew(call);
+      break;
+    case Method::kCommit:
+      commit(call);
+      break;
+    case Method::kRelease:
+      release(call);
+      break;
+    case Method::kWatch:
+      watch(call);
+      break;
+    case Method::kPull:
+      pull(call);
+      break;
+    case Method::kPublish:
+      publish(call);
+      break;
+    case Method::kNotify:
+      collector_.notify(peer, decode<region::Target>(call->argument).name);
+      call->reply();
+      break;
+    case Method::kWithdraw:
+      collector_.withdraw(*call->peer, decode<region::Target>(call->argument).name,
+                          "its producer has withdrawn it");
+      call->reply();
+      break;
   }
+}
+
+bool Service::waits_for_move(const CallPtr& call, Region& region) {
+  if (region.moving) {
+    region.after_move.emplace_back([this, call] { carry_out(call); });
+  }
+  return region.moving;
 }
 
 Store::RegionPtr Service::find(const Peer& peer, const region::Target& target,
@@ -137,19 +169,26 @@ void Service::list(const CallPtr& call) const {
   call->reply(encode(records));
 }
 
+void Service::stat(const CallPtr& call) const {
+  const RegionPtr region =
+      find(*call->peer, decode<region::Target>(call->argument), ZAP_ACCESS_READ);
+  call->reply(encode(store_.describe(*region, access(*call->peer, *region))));
+}
+
 void Service::open(const CallPtr& call) {
   Peer& peer = *call->peer;
   const auto opening = decode<region::Opening>(call->argument);
   const unsigned wanted =
       (opening.access & ZAP_ACCESS_WRITE) != 0 ? cli::kReadWrite : unsigned{ZAP_ACCESS_READ};
   const RegionPtr region = find(peer, opening.target, wanted);
-  if (region->moving) {
-    region->after_move.emplace_back([this, call] { carry_out(call); });
+  if (waits_for_move(call, *region)) {
     return;
   }
+  zap_map_t map = region->versions ? map_of_versions(peer, *region, opening.target, wanted)
+                                   : region->placement->map(wanted);
   record_grant(peer, *region, wanted);
   try {
-    call->share(region->placement->map(wanted), encode(opening.ticket));
+    call->share(map, encode(opening.ticket));
   } catch (const Failure& failure) {
     // An adapter's limit on a window, which a new connection is made to get round.
     if (failure.status() == ZAP_ERR_NOT_SUPPORTED) {
@@ -166,7 +205,7 @@ void Service::create(const CallPtr& call) {
   check_order(order);
   store_.create(order, [call, name = order.name, size = order.size](const Outcome& failure) {
     if (failure) {
-      pass_on(*call, *failure);
+      call->fail(*failure);
       return;
     }
     log::info("{} created '{}', of {}", call->peer->text(), name, format_size(size));
@@ -179,7 +218,7 @@ void Service::remove(const CallPtr& call) {
   const RegionPtr region = find(*call->peer, decode<region::Target>(call->argument), 0);
   store_.remove(region, [this, call, name = region->name()](const Outcome& failure) {
     if (failure) {
-      pass_on(*call, *failure);
+      call->fail(*failure);
       return;
     }
     for (const PeerPtr& peer : peers_) {
@@ -194,8 +233,7 @@ void Service::sync(const CallPtr& call) {
   const RegionPtr region =
       find(*call->peer, decode<region::Target>(call->argument), cli::kReadWrite);
   store_.sync(region, [this, call, region](const Outcome& failure) {
-    failure ? pass_on(*call, *failure)
-            : call->reply(encode(store_.describe(*region, cli::kReadWrite)));
+    failure ? call->fail(*failure) : call->reply(encode(store_.describe(*region, cli::kReadWrite)));
   });
 }
 

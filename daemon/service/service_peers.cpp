@@ -22,6 +22,7 @@ Service::Service(cli::MainLoop& loop, Store& store, const Config& config,
       policy_(config.auth),
       login_time_(login_time),
       status_(std::move(status)),
+      collector_(loop, store),
       door_(loop, *this, config.io) {
   door_.set_limit(config.limits.connections);
 }
@@ -34,11 +35,22 @@ bool Service::may_enter(const Peer& peer) const {
   if (peer.plain) {
     return access(peer, *store_.find(kDefaultRegion)) != 0;
   }
-  return peer.entrance.trusted &&
-         (policy_.welcomes(peer.identity) || (peer.identity.kind != Identity::Kind::kAnonymous &&
-                                              std::ranges::any_of(store_.list(), [&](auto& each) {
-                                                return access(peer, *each) != 0;
-                                              })));
+  if (!peer.entrance.trusted || policy_.welcomes(peer.identity)) {
+    return peer.entrance.trusted;
+  }
+  const auto grants = [&](const region::Rights& rights) {
+    return policy_.access(peer.identity, rights) != 0;
+  };
+  return peer.identity.kind != Identity::Kind::kAnonymous &&
+         (std::ranges::any_of(store_.rules(), grants, &Rule::rights) ||
+          std::ranges::any_of(store_.list(), grants, &Region::rights));
+}
+
+// To the region of that name, or to the one that a producer would make.
+unsigned Service::access_to(const Peer& peer, const std::string& name) const {
+  const RegionPtr region = store_.find(name);
+  return region ? access(peer, *region)
+                : policy_.access(peer.identity, store_.rights_by_rule(name));
 }
 
 void Service::record_grant(Peer& peer, Region& region, unsigned access) {
@@ -102,6 +114,12 @@ void Service::on_end(const PeerPtr& peer) {
   if (const auto found = by_client_.find(client_of(*peer));
       found != by_client_.end() && found->second == peer) {
     by_client_.erase(found);
+  }
+  for (const auto& [token, region] : std::exchange(peer->claims, {})) {
+    region->versions->release(token);
+  }
+  for (const std::string& name : std::set(peer->published)) {
+    collector_.withdraw(*peer, name, "its producer's connection has ended");
   }
   for (const auto& then : std::exchange(peer->after_end, {})) {
     then();

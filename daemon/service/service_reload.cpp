@@ -7,8 +7,7 @@ namespace libzap::daemon {
 
 bool Service::keeps_rights(const Peer& peer) const {
   return may_enter(peer) && std::ranges::all_of(peer.opened, [&](const auto& opened) {
-           const RegionPtr region = store_.find(opened.first);
-           return !region || (opened.second & ~access(peer, *region)) == 0;
+           return (opened.second & ~access_to(peer, opened.first)) == 0;
          });
 }
 

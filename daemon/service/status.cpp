@@ -27,6 +27,16 @@ Json describe(const Peer& peer) {
           {"connected_s", seconds_since(peer.since)}};
 }
 
+Json describe(const Region& region) {
+  const region::Version& version = region.versions->version();
+  return {{"region", region.name()},
+          {"source", region.source},
+          {"generation", version.generation},
+          {"age_s", version.generation == 0 ? Json() : Json(version.age_in_seconds())},
+          {"stale", !region.stale_cause.empty()},
+          {"cause", region.stale_cause.empty() ? Json() : Json(region.stale_cause)}};
+}
+
 }  // namespace
 
 std::string Report::status(const Identity& asker) const {
@@ -43,9 +53,11 @@ std::string Report::status(const Identity& asker) const {
       {"rates",
        {{"connections_per_s", meters.connections.per_second()},
         {"calls_per_s", meters.calls.per_second()},
+        {"pulls_per_s", service.collector().counts().ended.per_second()},
         {"denials_per_s", meters.denials.per_second()}}},
       {"listeners", Json::array()},
       {"clients", Json::array()},
+      {"producers", Json::array()},
       {"faults", Json::array()},
   };
   for (const Listeners::Listener& listener : listeners.all()) {
@@ -59,7 +71,19 @@ std::string Report::status(const Identity& asker) const {
       all["clients"].push_back(describe(*peer));
     }
   }
+  for (const auto& region : store.list()) {
+    if (!region->source.empty() && service.policy().access(asker, region->rights()) != 0) {
+      all["producers"].push_back(describe(*region));
+    }
+  }
   if (sees_all) {
+    for (const auto& upstream : service.collector().upstreams()) {
+      if (const Collection& terms = upstream->terms(); !upstream->trouble().empty()) {
+        all["faults"].push_back(
+            {{"cause", fmt::format("cannot collect '{}' from {}: {}", terms.region,
+                                   terms.from.front(), upstream->trouble())}});
+      }
+    }
     for (const auto& [job, cause] : store.faults()) {
       all["faults"].push_back({{"cause", cause}});
     }

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 #include <xxhash.h>
-#include <zap/region.h>
 
 #include <algorithm>
 
@@ -132,11 +131,11 @@ Checkpoint Checkpoint::read_head(const File& file) {
 
   auto checkpoint = region::decode<Checkpoint>(std::string_view(head).substr(kHeadAt));
   const auto actual = static_cast<std::uint64_t>(file.status().st_size);
-  if (const std::uint64_t due = head.size() + checkpoint.order.size + 2 * sizeof(Checksum);
-      actual != due) {
+  if (const std::uint64_t due = head.size() + checkpoint.data_size() + 2 * sizeof(Checksum);
+      actual != due || checkpoint.data_size() > checkpoint.order.size) {
     throw damaged(file, fmt::format("it has {} bytes, and should have {}", actual, due));
   }
-  if (checkpoint.order.flags != ZAP_REGION_PERSIST) {
+  if ((checkpoint.order.flags & ~std::uint64_t{ZAP_REGION_VERSIONED}) != ZAP_REGION_PERSIST) {
     throw Failure(ZAP_ERR_LOCAL_OPERATION, "the checkpoint {} is of a kind that needs a newer zapd",
                   file.name());
   }
@@ -145,8 +144,8 @@ Checkpoint Checkpoint::read_head(const File& file) {
 
 Checksum Checkpoint::read_data(const File& file, MutableBytes into) const {
   Hash hash;
-  for (std::size_t done = 0; done < order.size; done += kPieceSize) {
-    const MutableBytes piece = into.subspan(done, std::min(kPieceSize, order.size - done));
+  for (std::size_t done = 0; done < data_size(); done += kPieceSize) {
+    const MutableBytes piece = into.subspan(done, std::min(kPieceSize, data_size() - done));
     read_whole(file, piece);
     hash.add(piece);
   }

@@ -1,6 +1,8 @@
 // A region as a file. docs/wire.md has the format. All of this throws Failure.
 #pragma once
 
+#include <zap/region.h>
+
 #include <array>
 
 #include "libzap/region/protocol.hpp"
@@ -20,9 +22,14 @@ struct Checkpoint {
   std::uint64_t id = 0;
   std::uint64_t saved_ms = 0;
   std::vector<std::uint64_t> intact{};  // as in region::Record
+  region::Version version{};            // of a versioned region
 
   static auto fields(auto& self) {
-    return std::tie(self.order, self.id, self.saved_ms, self.intact);
+    return std::tie(self.order, self.id, self.saved_ms, self.intact, self.version);
+  }
+
+  [[nodiscard]] std::uint64_t data_size() const {
+    return (order.flags & ZAP_REGION_VERSIONED) != 0 ? version.length : order.size;
   }
 
   // Others may go on writing to `live`. No aligned 64-bit word of it is torn.

@@ -8,8 +8,9 @@ namespace libzap::daemon {
 
 void check_fit(const Declaration& declared, const region::Order& stored, const std::string& file) {
   if (declared.flags != stored.flags) {
-    declared.origin.refuse("'{}' has the checkpoint '{}'; give it 'persist: true', or remove that",
-                           declared.name, file);
+    declared.origin.refuse(
+        "'{}' has the checkpoint '{}'; give it 'persist: true' and 'versioned: {}', or remove that",
+        declared.name, file, (stored.flags & ZAP_REGION_VERSIONED) != 0);
   }
   if (declared.size < stored.size) {
     declared.origin.refuse("'{}' cannot shrink from the {} bytes in its checkpoint '{}'",
@@ -17,24 +18,32 @@ void check_fit(const Declaration& declared, const region::Order& stored, const s
   }
 }
 
-void Usage::add(const region::Order& order, const Config::Limits& limits) {
-  if (order.size > limits.memory - std::min(memory, limits.memory)) {
+std::uint64_t Usage::charge_for(std::uint64_t size, bool versioned) {
+  return versioned ? 2 * std::min(size, UINT64_MAX / 2) : size;
+}
+
+void Usage::change(const std::string& name, std::uint64_t from, std::uint64_t to,
+                   const Config::Limits& limits) {
+  if (to > from && to - from > limits.memory - std::min(memory, limits.memory)) {
     throw Failure(ZAP_ERR_RESOURCE,
                   "the {} of '{}' would pass the memory limit of {}, of which {} is in use; see "
                   "limits.memory",
-                  format_size(order.size), order.name, format_size(limits.memory),
-                  format_size(memory));
+                  format_size(to), name, format_size(limits.memory), format_size(memory));
   }
+  memory = memory - from + to;
+}
+
+void Usage::add(const region::Order& order, const Config::Limits& limits) {
   if (regions >= limits.regions) {
     throw Failure(ZAP_ERR_RESOURCE, "'{}' would pass the limit of {} regions; see limits.regions",
                   order.name, limits.regions);
   }
-  memory += order.size;
+  change(order.name, 0, charge_for(order.size, (order.flags & ZAP_REGION_VERSIONED) != 0), limits);
   ++regions;
 }
 
-void Usage::remove(const region::Order& order) {
-  memory -= order.size;
+void Usage::remove(std::uint64_t charge) {
+  memory -= charge;
   --regions;
 }
 

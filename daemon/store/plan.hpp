@@ -8,9 +8,14 @@ namespace libzap::daemon {
 
 // What the regions take of the limits.
 struct Usage {
-  // Throws Failure, and stays as it was, if there is no room.
+  static std::uint64_t charge_for(std::uint64_t size, bool versioned);
+
+  // Each throws Failure, and leaves it as it was, if there is no room.
   void add(const region::Order& order, const Config::Limits& limits);
-  void remove(const region::Order& order);
+  void change(const std::string& name, std::uint64_t from, std::uint64_t to,
+              const Config::Limits& limits);
+
+  void remove(std::uint64_t charge);
 
   std::uint64_t memory = 0;
   std::uint64_t regions = 0;

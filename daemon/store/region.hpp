@@ -1,31 +1,11 @@
 #pragma once
 
-#include <zap/region.h>
-
-#include "cli/handles.hpp"
 #include "daemon/policy.hpp"
-#include "daemon/store/checkpoint.hpp"
-#include "daemon/store/workers.hpp"
+#include "daemon/store/versions.hpp"
 
 namespace libzap::daemon {
 
-// A region's memory, with a map for each kind of peer.
-class Placement {
- public:
-  explicit Placement(std::size_t size);
-
-  [[nodiscard]] std::uint64_t id() const { return id_; }
-  [[nodiscard]] MutableBytes bytes() const { return memory_.bytes(); }
-  [[nodiscard]] zap_map_t map(unsigned access) const;
-
-  // Blocks. Afterwards only a peer that maps the memory itself can reach it.
-  void withdraw();
-
- private:
-  std::uint64_t id_ = region::random_id();
-  cli::Memory memory_;
-  cli::MapHandle read_only_;
-};
+class Feed;
 
 // What a peer has been given.
 struct Grant {
@@ -50,8 +30,14 @@ struct Region {
 
   Checkpoint head;                         // as it was last saved, if it has been
   std::optional<region::Rights> declared;  // by the configuration
-  std::unique_ptr<Placement> placement;
-  std::uint64_t placement_id = 0;  // which can be read at any time
+  std::unique_ptr<Placement> placement;    // of a raw region
+  std::shared_ptr<Versions> versions;      // of a versioned one
+  std::uint64_t placement_id = 0;          // which can be read at any time
+
+  Feed* feed = nullptr;  // while it is being collected
+  std::string source;
+  std::string stale_cause;
+  bool automatic = false;  // it was made for a feed, and has its size and the rules' rights
 
   bool listed = false;  // not while it is being made or removed
   bool moving = false;

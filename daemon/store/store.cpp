@@ -6,16 +6,25 @@ namespace {
 
 void place(Region& region) {
   try {
-    region.placement = std::make_unique<Placement>(region.size());
+    if (region.versions) {
+      region.versions->allocate();
+    } else {
+      region.placement = std::make_unique<Placement>(region.size());
+    }
   } catch (const Failure& failure) {
     throw Failure(failure.status(), "the region '{}': {}", region.name(), failure.what());
   }
+}
+
+void note_placement(Region& region) {
+  region.placement_id = (region.versions ? region.versions->head() : *region.placement).id();
 }
 
 }  // namespace
 
 Store::Store(cli::MainLoop& loop, const Config& config)
     : limits_(config.limits),
+      loop_(loop),
       interval_(config.checkpoint_interval),
       timer_(loop,
              [this] {
@@ -35,16 +44,28 @@ Store::Store(cli::MainLoop& loop, const Config& config)
   adopt(config);
 }
 
+Store::RegionPtr Store::make(const Checkpoint& head) {
+  auto region = std::make_shared<Region>();
+  region->head = head;
+  if ((head.order.flags & ZAP_REGION_VERSIONED) != 0) {
+    region->versions = std::make_shared<Versions>(
+        Versions::Means{loop_, memory_work_, usage_, limits_}, head.order.name, head.order.size);
+  }
+  return region;
+}
+
 void Store::restore(const Checkpoint& head) {
-  Region& region = *(regions_[head.order.name] = std::make_shared<Region>());
-  region.head = head;
+  Region& region = *(regions_[head.order.name] = make(head));
   usage_.add(head.order, limits_);
   place(region);
+  const auto load = [&](MutableBytes into) {
+    region.saved_sum = folder_->load(region.name(), into);
+  };
   if (head.saved_ms != 0) {
-    region.saved_sum = folder_->load(region.name(), region.placement->bytes());
-    log::debug("restored '{}'", region.name());
+    region.versions ? region.versions->restore(head.version, load)
+                    : load(region.placement->bytes());
   }
-  region.placement_id = region.placement->id();
+  note_placement(region);
   region.listed = true;
 }
 
@@ -65,8 +86,12 @@ std::vector<Store::RegionPtr> Store::list() const {
 
 region::Record Store::describe(const Region& region, unsigned access) const {
   const Checkpoint& head = region.head;
-  return {region.name(), region.size(),       head.order.flags, access,     head.saved_ms,
-          head.id,       region.placement_id, epoch_,           head.intact};
+  return {region.name(),       region.size(),
+          head.order.flags,    access,
+          head.saved_ms,       head.id,
+          region.placement_id, epoch_,
+          head.intact,         region.versions ? region.versions->version() : region::Version(),
+          region.source,       region.stale_cause};
 }
 
 void Store::enqueue(const RegionPtr& region, Region::Job job) {
@@ -94,7 +119,7 @@ void Store::note(const Region& region, Fault fault, const Outcome& outcome) {
 }
 
 void Store::forget(const Region& region) {
-  usage_.remove(region.head.order);
+  usage_.remove(region.versions ? region.versions->charge() : region.size());
   note(region, Fault::kCheckpoint, {});
   note(region, Fault::kMove, {});
   regions_.erase(region.name());
@@ -106,8 +131,7 @@ void Store::add(const std::vector<region::Order>& orders, const Config::Limits& 
   Usage usage = usage_;
   std::vector<RegionPtr> added;
   for (const region::Order& order : orders) {
-    Region& region = *added.emplace_back(std::make_shared<Region>());
-    region.head = {order, region::random_id()};
+    const Region& region = *added.emplace_back(make({order, region::random_id()}));
     if (regions_.contains(order.name)) {
       throw Failure(ZAP_ERR_BUSY, "the region '{}' {}", order.name,
                     find(order.name) ? "already exists" : "is being made or removed");
@@ -133,7 +157,7 @@ void Store::add(const std::vector<region::Order>& orders, const Config::Limits& 
   };
   memory_work_.run(allocate, [this, added, done](const Outcome& outcome) {
     for (const RegionPtr& region : added) {
-      outcome ? forget(*region) : void(region->placement_id = region->placement->id());
+      outcome ? forget(*region) : note_placement(*region);
     }
     done(outcome);
   });
@@ -154,6 +178,47 @@ void Store::create(const region::Order& order, const Done& done) {
   });
 }
 
+region::Rights Store::rights_by_rule(const std::string& name) const {
+  region::Rights all;
+  for (const auto& [pattern, rights] : rules_) {
+    if (matches_name(pattern, name)) {
+      all.readers.insert(all.readers.end(), rights.readers.begin(), rights.readers.end());
+      all.writers.insert(all.writers.end(), rights.writers.begin(), rights.writers.end());
+    }
+  }
+  return all;
+}
+
+void Store::provide(const std::string& name, std::uint64_t size, const Feed* feed,
+                    const Done& done) {
+  const RegionPtr region = find(name);
+  const auto made = [this, name, done](const Outcome& failure) {
+    if (const RegionPtr fresh = failure ? nullptr : find(name)) {
+      fresh->automatic = true;
+      fresh->head.order.rights = rights_by_rule(name);
+    }
+    done(failure);
+  };
+  const Outcome refusal = outcome_of([&] {
+    region::check_name(name, "a region's name");
+    if (!region) {
+      create({name, size, ZAP_REGION_VERSIONED, {}}, made);
+    } else if (!region->versions) {
+      throw Failure(ZAP_ERR_BUSY, "the region '{}' exists, and is not versioned", name);
+    } else if (region->feed != nullptr && region->feed != feed) {
+      throw Failure(ZAP_ERR_BUSY, "'{}' is already collected from {}", name, region->source);
+    } else if (region->automatic) {
+      region->versions->resize(size);
+      region->head.order.size = size;
+    } else if (size > region->size()) {
+      throw region::too_long(name, size, region->size());
+    }
+  });
+  if (refusal || region) {
+    done(refusal);
+  }
+}
+
 void Store::prepare(const Config& config, const Done& done) {
   std::vector<region::Order> orders;
   for (const Declaration& declared : config.regions) {
@@ -163,7 +228,7 @@ void Store::prepare(const Config& config, const Done& done) {
       if (region->persists()) {
         check_fit(declared, region->head.order, folder_->file_of(declared.name));
       }
-      log::warn("'{}' keeps its size and persistence until a restart", declared.name);
+      log::warn("'{}' keeps its size and kind until a restart", declared.name);
     }
   }
   add(orders, config.limits, [this, orders, done](const Outcome& outcome) {
@@ -176,15 +241,20 @@ void Store::prepare(const Config& config, const Done& done) {
 
 void Store::adopt(const Config& config) {
   limits_ = config.limits;
+  rules_ = config.rules;
   if (std::exchange(interval_, config.checkpoint_interval) != interval_ && folder_ && !in_round_) {
     timer_.start(interval_);
   }
   for (const auto& [name, region] : regions_) {
     region->declared.reset();
+    if (region->automatic) {
+      region->head.order.rights = rights_by_rule(name);
+    }
   }
   for (const Declaration& declared : config.regions) {
     if (const RegionPtr region = find(declared.name)) {
       region->declared = declared.rights;
+      region->automatic = false;
       // Those that it was created with must not come back if the declaration goes.
       if (!std::exchange(region->head.order.rights, {}).empty()) {
         region->saved_sum.reset();
@@ -200,6 +270,10 @@ void Store::remove(const RegionPtr& region, const Done& done) {
                       ? "every daemon has it"
                       : "the configuration declares it; take it out there, and send SIGHUP");
   }
+  if (region->feed != nullptr) {
+    throw Failure(ZAP_ERR_BUSY, "'{}' cannot be removed while it is collected from {}",
+                  region->name(), region->source);
+  }
   region->listed = false;
   enqueue(region, [this, region, done](const auto& ended) {
     const auto destroy = [this, region] {
@@ -208,10 +282,13 @@ void Store::remove(const RegionPtr& region, const Done& done) {
       }
       region->placement.reset();
     };
-    memory_work_.run(destroy, [this, region, done, ended](const Outcome& outcome) {
+    const auto finish = [this, region, done, ended](const Outcome& outcome) {
       outcome ? void(region->listed = true) : forget(*region);
       ended();
       done(outcome);
+    };
+    memory_work_.run(destroy, [region, finish](const Outcome& outcome) {
+      outcome || !region->versions ? finish(outcome) : region->versions->close(finish);
     });
   });
 }
@@ -219,33 +296,33 @@ void Store::remove(const RegionPtr& region, const Done& done) {
 void Store::move(const RegionPtr& region, const Done& done) {
   region->moving = true;
   const auto transplant = [region] {
-    std::unique_ptr<Placement> fresh;
-    if (const auto lack =
-            outcome_of([&] { fresh = std::make_unique<Placement>(region->size()); })) {
-      throw Failure(lack->status(),
-                    "a client that lost its rights may still have '{}' mapped, until a SIGHUP "
-                    "finds memory to move it to: {}",
-                    region->name(), lack->what());
-    }
+    auto fresh = std::make_unique<Placement>(region->size());
     region->placement->withdraw();
     copy_to(fresh->bytes().data(), region->placement->bytes());
     region->placement = std::move(fresh);
   };
   enqueue(region, [this, region, transplant, done](const auto& ended) {
-    memory_work_.run(transplant, [this, region, done, ended](const Outcome& outcome) {
-      note(*region, Fault::kMove, outcome);
-      if (!outcome) {
+    const auto finish = [this, region, done, ended](Outcome failure) {
+      if (failure) {
+        failure =
+            Failure(failure->status(),
+                    "a client that lost its rights may still have '{}' mapped, until a SIGHUP "
+                    "finds memory to move it to: {}",
+                    region->name(), failure->what());
+      } else {
         ++counts_.moves;
         region->mappings.clear();
-        region->placement_id = region->placement->id();
+        note_placement(*region);
       }
+      note(*region, Fault::kMove, failure);
       region->moving = false;
       ended();
-      done(outcome);
+      done(failure);
       for (const auto& waiter : std::exchange(region->after_move, {})) {
         waiter();
       }
-    });
+    };
+    region->versions ? region->versions->move(finish) : memory_work_.run(transplant, finish);
   });
 }
 

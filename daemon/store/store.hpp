@@ -25,6 +25,13 @@ class Store : Immovable {
   void create(const region::Order& order, const Done& done);
   void remove(const RegionPtr& region, const Done& done);
 
+  // A versioned region with room for `size` bytes, and no feed but `feed`. It only ever calls back.
+  void provide(const std::string& name, std::uint64_t size, const Feed* feed, const Done& done);
+
+  // What the configuration grants to a region of that name that provide() makes.
+  [[nodiscard]] region::Rights rights_by_rule(const std::string& name) const;
+  [[nodiscard]] const std::vector<Rule>& rules() const { return rules_; }
+
   // All of the regions that a new configuration adds, or none. adopt() then takes over the rest.
   void prepare(const Config& config, const Done& done);
   void adopt(const Config& config);
@@ -55,6 +62,7 @@ class Store : Immovable {
 
   static void enqueue(const RegionPtr& region, Region::Job job);
   static void run_next(const RegionPtr& region);
+  RegionPtr make(const Checkpoint& head);
   void restore(const Checkpoint& head);
   void add(const std::vector<region::Order>& orders, const Config::Limits& limits,
            const Done& done);
@@ -67,6 +75,8 @@ class Store : Immovable {
   const std::uint64_t epoch_ = region::random_id();
   std::unique_ptr<StateFolder> folder_;
   Config::Limits limits_;
+  cli::MainLoop& loop_;
+  std::vector<Rule> rules_;
   Usage usage_;
   Counts counts_;
   std::map<std::string, RegionPtr> regions_;

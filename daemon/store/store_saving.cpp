@@ -25,12 +25,6 @@ struct Saving {
   }
 };
 
-std::uint64_t unix_ms() {
-  const auto now = std::chrono::system_clock::now().time_since_epoch();
-  const std::int64_t count = std::chrono::duration_cast<std::chrono::milliseconds>(now).count();
-  return static_cast<std::uint64_t>(std::max<std::int64_t>(count, 1));
-}
-
 }  // namespace
 
 // For the job that is under way.
@@ -38,19 +32,31 @@ void Store::save(const RegionPtr& region, Occasion occasion, const Done& done) {
   constexpr std::size_t kEpochsKept = 16;
   const auto saving = std::make_shared<Saving>(
       Saving{region->head, occasion == Occasion::kInterval ? region->saved_sum : std::nullopt});
-  saving->head.saved_ms = unix_ms();
+  saving->head.saved_ms = region::unix_ms();
   if (occasion == Occasion::kStop) {
     auto& intact = saving->head.intact;
     intact.insert(intact.begin(), epoch_);
     intact.resize(std::min(intact.size(), kEpochsKept));
   }
-  const auto write = [this, region, saving, occasion] {
-    if (occasion == Occasion::kStop) {
+  Versions::Claim held;
+  if (region->versions) {
+    held = region->versions->hold();
+    saving->head.version = region->versions->version();
+    if (saving->head.version.generation != region->head.version.generation) {
+      saving->previous.reset();
+    }
+  }
+  const auto write = [this, region, saving, occasion, held] {
+    if (occasion == Occasion::kStop && !held.slot) {
       region->placement->withdraw();  // a peer over shm may not have noticed the end yet
     }
-    saving->run(*folder_, region->placement->bytes());
+    const Placement& memory = held.slot ? *held.slot : *region->placement;
+    saving->run(*folder_, memory.bytes().first(saving->head.data_size()));
   };
-  disk_work_.run(write, [this, region, saving, done](const Outcome& outcome) {
+  disk_work_.run(write, [this, region, saving, done, token = held.token](const Outcome& outcome) {
+    if (region->versions) {
+      region->versions->release(token);
+    }
     note(*region, Fault::kCheckpoint, outcome);
     if (outcome) {
       ++counts_.failed_checkpoints;
@@ -61,6 +67,7 @@ void Store::save(const RegionPtr& region, Occasion occasion, const Done& done) {
           std::chrono::duration<double>(steady_clock::now() - saving->began).count();
       region->saved_sum = saving->sum;
       region->head.saved_ms = saving->head.saved_ms;
+      region->head.version = saving->head.version;
     }
     done(outcome);
   });

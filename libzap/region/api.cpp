@@ -1,23 +1,12 @@
-// The functions of zap/region.h.
-#include "libzap/core/arguments.hpp"
-#include "libzap/region/region.hpp"
+// The functions of zap/region.h for clients, handles and raw regions.
+#include "libzap/region/arguments.hpp"
 
 using namespace libzap;
 using namespace libzap::region;
 
 namespace {
 
-Client& client_of(zap_client_t client) {
-  return *static_cast<Client*>(required(client, "the client"));
-}
-Region& region_of(zap_region_t region) {
-  return *static_cast<Region*>(required(region, "the region"));
-}
-
-std::string name_of(const char* name) {
-  check_name(required(name, "the region's name"), "a region's name");
-  return name;
-}
+Region& region_of(zap_region_t region) { return handle_of(region).bytes(); }
 
 std::vector<std::string> list_of(const char* const* texts) {
   std::vector<std::string> list;
@@ -28,8 +17,14 @@ std::vector<std::string> list_of(const char* const* texts) {
 }
 
 void describe(const Record& record, zap_region_info_fn_t report, void* context) {
-  const zap_region_info info{record.name.c_str(), record.size, record.flags, record.saved_ms,
-                             static_cast<unsigned>(record.access)};
+  const zap_region_info info{record.name.c_str(),
+                             record.size,
+                             record.flags,
+                             record.saved_ms,
+                             static_cast<unsigned>(record.access),
+                             public_form(record.version),
+                             record.source.c_str(),
+                             record.stale_cause.c_str()};
   required(report, "the function to report to")(&info, context);
 }
 
@@ -122,22 +117,18 @@ zap_err_t zap_region_open(zap_region_t* out, zap_client_t client, const char* na
                           zap_access_t access) {
   return guarded([&] {
     *required(out, "the place for the region") = nullptr;
-    *out = &Region::open(client_of(client), name_of(name), access);
+    *out = new Handle(client_of(client), name_of(name), access);
   });
 }
 
-void zap_region_close(zap_region_t region) {
-  if (region != nullptr) {
-    guarded([&] { region_of(region).close(); });
-  }
-}
+void zap_region_close(zap_region_t region) { delete static_cast<Handle*>(region); }
 
-uint64_t zap_region_size(zap_region_t region) { return static_cast<Region*>(region)->size(); }
+uint64_t zap_region_size(zap_region_t region) { return static_cast<Handle*>(region)->size(); }
 
-uint64_t zap_region_flags(zap_region_t region) { return static_cast<Region*>(region)->flags(); }
+uint64_t zap_region_flags(zap_region_t region) { return static_cast<Handle*>(region)->flags(); }
 
 zap_err_t zap_region_sync(zap_region_t region) {
-  return guarded([&] { region_of(region).sync(); });
+  return guarded([&] { handle_of(region).sync(); });
 }
 
 zap_err_t zap_region_map(zap_region_t region, void** out) {

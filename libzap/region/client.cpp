@@ -207,16 +207,25 @@ void Client::persevere(const std::function<void(const std::shared_ptr<Session>&)
     }
     // The jitter keeps the clients of a daemon that restarts from coming back all at once.
     const auto jitter = pause * static_cast<int>(random_id() / 2 % 50) / 100;
-    Lock lock(mutex_);
-    changed_.wait_until(lock, std::min(deadline, Clock::now() + pause - jitter),
-                        [this] { return closed_; });
+    pause_until(std::min(deadline, Clock::now() + pause - jitter));
   }
 }
 
-std::string Client::call(Method method, std::string_view request, Session::Pace pace) {
+void Client::pause_until(Time time) {
+  Lock lock(mutex_);
+  changed_.wait_until(lock, time, [this] { return closed_; });
+}
+
+bool Client::is_closed() {
+  const Lock lock(mutex_);
+  return closed_;
+}
+
+std::string Client::call(Method method, std::string_view request, Session::Pace pace,
+                         milliseconds extra) {
   check_may_block();
   std::string reply;
-  persevere([&](const auto& session) { reply = session->call(method, request, pace); });
+  persevere([&](const auto& session) { reply = session->call(method, request, pace, extra); });
   return reply;
 }
 

@@ -24,7 +24,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
                  Time since = kNever);
 
   std::string call(Method method, std::string_view request,
-                   Session::Pace pace = Session::Pace::kSlow);
+                   Session::Pace pace = Session::Pace::kSlow, std::chrono::milliseconds extra = {});
 
   // For what must not happen twice. `what` names it, in case its outcome is unknown.
   void call_once(Method method, std::string_view request, std::string_view what);
@@ -35,6 +35,11 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   // Throws Failure in a callback that a wait would hold up.
   void check_may_block() const;
 
+  void notify(const std::string& text) const;
+  void pause_until(Time time);  // or until it is freed
+  bool is_closed();
+
+  [[nodiscard]] std::chrono::milliseconds timeout() const { return settings_.handshake_timeout; }
   [[nodiscard]] Group* group() const { return group_.get(); }
   [[nodiscard]] PollMode poll() const { return settings_.poll; }
   [[nodiscard]] const std::string& address() const { return addresses_[current_].text; }
@@ -47,7 +52,6 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   std::shared_ptr<Session> dial_in_turn(std::size_t first);
   std::shared_ptr<Session> dial(const Address& address);
   void check_open() const;
-  void notify(const std::string& text) const;
 
   const std::vector<Address> addresses_;
   const zap_client_options options_;  // its pointers to text are not kept valid

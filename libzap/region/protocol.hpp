@@ -2,6 +2,7 @@
 #pragma once
 
 #include "libzap/region/codec.hpp"
+#include "libzap/region/version.hpp"
 
 namespace libzap::region {
 
@@ -20,8 +21,25 @@ enum class Method : std::uint32_t {
   kRemove,              // Target -> nothing
   kSync,                // Target -> Record
   kStatus,              // nothing -> JSON text
+  kHold,                // Target -> Granted
+  kDraft,               // Waiting -> Granted
+  kRenew,               // Target -> nothing
+  kCommit,              // Committing -> Version
+  kRelease,             // Target -> nothing
+  kWatch,               // Waiting -> Version
+  kPull,                // Waiting -> Version
+  kPublish,             // a share of the desk, one of the buffer, and then Offer -> nothing
+  kNotify,              // Target -> nothing
+  kWithdraw,            // Target -> nothing
 };
-constexpr Method kLastMethod = Method::kStatus;
+constexpr Method kLastMethod = Method::kWithdraw;
+
+constexpr std::uint64_t kAny = UINT64_MAX;  // generation, or offset
+
+// A hold or a draft is over, or its slot is gone. Another may work.
+constexpr zap_err_t kLapsed = ZAP_ERR_RETRY_EXCEEDED;
+Failure lapsed(const std::string& name);
+Failure too_long(const std::string& name, std::uint64_t length, std::uint64_t size);
 
 struct Hello {
   std::uint64_t version = kProtocolVersion;
@@ -49,9 +67,11 @@ struct Proof {
 
 struct Target {
   std::string name;
-  std::uint64_t id = 0;  // or 0 for whichever region has the name
+  std::uint64_t id = 0;     // or 0 for whichever region has the name
+  std::uint64_t slot = 0;   // of a versioned region
+  std::uint64_t token = 0;  // of a hold or a draft
 
-  static auto fields(auto& self) { return std::tie(self.name, self.id); }
+  static auto fields(auto& self) { return std::tie(self.name, self.id, self.slot, self.token); }
 };
 
 struct Opening {
@@ -80,7 +100,7 @@ struct Order {
   static auto fields(auto& self) { return std::tie(self.name, self.size, self.flags, self.rights); }
 };
 
-// The last four are random numbers, by which a client tells what has happened to a region.
+// From `id` to `intact` they are random numbers, by which a client tells what has happened.
 struct Record {
   std::string name;
   std::uint64_t size = 0;
@@ -91,11 +111,46 @@ struct Record {
   std::uint64_t placement = 0;        // names the memory that it is in
   std::uint64_t epoch = 0;            // names this run of the daemon
   std::vector<std::uint64_t> intact;  // earlier epochs, from which no write was lost
+  Version version{};
+  std::string source{};
+  std::string stale_cause{};
 
   static auto fields(auto& self) {
     return std::tie(self.name, self.size, self.flags, self.access, self.saved_ms, self.id,
-                    self.placement, self.epoch, self.intact);
+                    self.placement, self.epoch, self.intact, self.version, self.source,
+                    self.stale_cause);
   }
+};
+
+struct Waiting {
+  Target target;
+  std::uint64_t generation = 0;  // that a draft must follow, or that a watcher has seen
+  std::uint64_t time_ms = 0;     // that a draft may stall for, or that the others may take
+
+  static auto fields(auto& self) { return std::tie(self.target, self.generation, self.time_ms); }
+};
+
+struct Granted {
+  std::uint64_t slot = 0;
+  std::uint64_t token = 0;
+  Record record;
+
+  static auto fields(auto& self) { return std::tie(self.slot, self.token, self.record); }
+};
+
+struct Committing {
+  Target target;
+  std::uint64_t length = 0;
+
+  static auto fields(auto& self) { return std::tie(self.target, self.length); }
+};
+
+struct Offer {
+  std::string name;
+  std::uint64_t every_ms = 0;  // or 0 for never
+  std::uint64_t offset_ms = kAny;
+
+  static auto fields(auto& self) { return std::tie(self.name, self.every_ms, self.offset_ms); }
 };
 
 // Throws Failure unless `name` is 1 to 255 bytes of UTF-8 without control characters. `what` is

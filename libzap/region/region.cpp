@@ -3,34 +3,52 @@
 
 namespace libzap::region {
 
-Region::Region(Client& client, const Record& record, unsigned access)
+Region::Region(Client& client, Target target, std::uint64_t size, unsigned access)
     : client_(client.shared_from_this()),
-      target_{record.name, record.id},
-      size_(record.size),
-      flags_(record.flags),
-      access_(access) {
-  history_.note(record);
-}
+      target_(std::move(target)),
+      size_(size),
+      access_(access) {}
 
-Region& Region::open(Client& client, const std::string& name, unsigned access) {
-  if (access == 0 || (access & ~kAllAccess) != 0) {
-    throw Failure(ZAP_ERR_PARAMETER, "the access must be ZAP_ACCESS_READ or ZAP_ACCESS_WRITE");
-  }
-  access |= ZAP_ACCESS_READ;
+std::pair<std::shared_ptr<Region>, Record> Region::open(Client& client, const Target& target,
+                                                        unsigned access, std::uint64_t longest) {
   client.check_may_block();
-  std::shared_ptr<Region> region;
+  std::pair<std::shared_ptr<Region>, Record> opened;
   client.persevere([&](const auto& session) {
-    auto [record, map] = session->open({name}, access);
-    region = std::make_shared<Region>(client, record, access);
+    auto [record, map] = session->open(target, access);
+    auto region =
+        std::make_shared<Region>(client, Target{target.name, record.id, target.slot, target.token},
+                                 std::min(longest, map->length()), access);
     region->binding_ = {session, std::move(map)};
+    region->history_.note(record);
+    opened = {std::move(region), std::move(record)};
   });
-  return *(region->handle_ = region);
+  return opened;
 }
 
 void Region::close() {
-  const auto last = std::move(handle_);
   const Lock lock(mutex_);
   views_.clear();
+}
+
+void Region::seal() {
+  sealed_ = true;
+  close();
+}
+
+bool Region::is_idle() {
+  const Lock lock(mutex_);
+  return in_flight_ == 0 && failed_.empty() && waiting_.empty();
+}
+
+void Region::note_write() {
+  const Lock lock(mutex_);
+  history_.note_write();
+}
+
+void Region::check_history(const Record& record) {
+  const Lock lock(mutex_);
+  history_.note(record);
+  history_.check(target_.name);
 }
 
 void Region::rebind(Time asked) {
@@ -68,6 +86,7 @@ void Region::sync() {
 
 void* Region::map() {
   client_->check_may_block();
+  check({});
   void* start = nullptr;
   client_->persevere([&](const auto& session) {
     const auto [record, map] = session->open(target_, access_);

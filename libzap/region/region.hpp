@@ -6,8 +6,6 @@
 #include "libzap/region/history.hpp"
 #include "support/shared_memory.hpp"
 
-struct zap_region {};
-
 namespace libzap::region {
 
 // What an operation does.
@@ -22,19 +20,31 @@ struct Transfer {
   void* context = nullptr;
 };
 
-// An open region. Its operations take effect in the order in which they were started.
+// Memory of the daemon's: a raw region, or a part of a versioned one. Its operations take effect in
+// the order in which they were started.
 //
 // While it is *bound* to a connection's map, they go straight out. One that fails unbinds it. Once
 // nothing is in flight, an errand opens it again and sends what is left, in the same order.
-class Region : public zap_region, public std::enable_shared_from_this<Region>, Immovable {
+class Region : public std::enable_shared_from_this<Region>, Immovable {
  public:
-  // region.cpp. The application's handle, which close() gives up.
-  static Region& open(Client& client, const std::string& name, unsigned access);
-  Region(Client& client, const Record& record, unsigned access);
-  void close();
+  // region.cpp. It reaches no more than `longest` bytes of the target's memory.
+  static std::pair<std::shared_ptr<Region>, Record> open(Client& client, const Target& target,
+                                                         unsigned access,
+                                                         std::uint64_t longest = UINT64_MAX);
+  Region(Client& client, Target target, std::uint64_t size, unsigned access);
+  void close();  // drops its mappings
+  void seal();   // and refuses further operations
 
+  [[nodiscard]] Client& client() const { return *client_; }
+  [[nodiscard]] const Target& target() const { return target_; }
   [[nodiscard]] std::uint64_t size() const { return size_; }
-  [[nodiscard]] std::uint64_t flags() const { return flags_; }
+  [[nodiscard]] bool is_writable() const { return access_ == kAllAccess; }
+  bool is_idle();
+
+  // As in History, for writes that go through other memory.
+  void note_write();
+  void check_history(const Record& record);
+
   void sync();
   void* map();
 
@@ -75,6 +85,7 @@ class Region : public zap_region, public std::enable_shared_from_this<Region>, I
   struct Outcome;
 
   void check(const Transfer& transfer) const;
+  void renew_draft();
   void submit(Op& op);
   void on_event(Op& op, const zap_event& event) noexcept;
   void request_repair();
@@ -88,9 +99,8 @@ class Region : public zap_region, public std::enable_shared_from_this<Region>, I
   const std::shared_ptr<Client> client_;
   const Target target_;
   const std::uint64_t size_;
-  const std::uint64_t flags_;
   const unsigned access_;
-  std::shared_ptr<Region> handle_;
+  std::atomic<bool> sealed_ = false;
   rpc::Signal signal_;
 
   std::mutex bounce_mutex_;
@@ -105,7 +115,8 @@ class Region : public zap_region, public std::enable_shared_from_this<Region>, I
   Ops waiting_;  // started while it was unbound
   rpc::Pool<Op> pool_{1024};
   History history_;
-  std::list<View> views_;  // the newest last
+  Time renewed_ = Clock::now();  // of a draft
+  std::list<View> views_;        // the newest last
 };
 
 }  // namespace libzap::region

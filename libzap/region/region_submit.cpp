@@ -25,6 +25,10 @@ void Region::Op::fail(zap_err_t failure, const char* why) noexcept {
 }
 
 void Region::check(const Transfer& transfer) const {
+  if (sealed_) {
+    throw Failure(ZAP_ERR_PARAMETER, "this version of '{}' has been committed or released",
+                  target_.name);
+  }
   if (!range_within(transfer.offset, transfer.length, 0, size_)) {
     throw Failure(ZAP_ERR_REMOTE_LEN, "{} bytes at offset {} lie outside '{}', which has {} bytes",
                   transfer.length, transfer.offset, target_.name, size_);
@@ -44,6 +48,9 @@ void Region::check(const Transfer& transfer) const {
 void Region::start(const Transfer& transfer) {
   check(transfer);
   const Lock lock(mutex_);
+  if (target_.slot != 0 && is_writable()) {
+    renew_draft();
+  }
   std::unique_ptr<Op> op = pool_.take();
   static_cast<Transfer&>(*op) = transfer;
   op->tries = 0;
@@ -59,6 +66,14 @@ void Region::start(const Transfer& transfer) {
   }
   if (Op* started = op.release(); started->events_due == 0) {
     waiting_.push(started);
+  }
+}
+
+// Needs the lock. The daemon cannot see a writer's progress for itself.
+void Region::renew_draft() {
+  if (const Time now = Clock::now(); now - renewed_ > client_->timeout() / 4) {
+    renewed_ = now;
+    binding_.session->tell(Method::kRenew, encode(target_));
   }
 }
 

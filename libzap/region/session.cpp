@@ -1,8 +1,15 @@
 #include "libzap/region/session.hpp"
 
+#include <zap/region.h>
+
 #include "support/units.hpp"
 
 namespace libzap::region {
+namespace {
+
+constexpr std::chrono::milliseconds kNoTimeout{std::numeric_limits<unsigned>::max()};
+
+}  // namespace
 
 std::shared_ptr<Session> Session::dial(const Address& address, rpc::Terms terms,
                                        std::chrono::milliseconds timeout) {
@@ -35,7 +42,7 @@ void Session::on_event(zap_ep_t ep, zap_event_t event) {
     case ZAP_EVENT_CONNECT_ERROR:
     case ZAP_EVENT_DISCONNECTED:
     case ZAP_EVENT_REJECTED:
-      std::exchange(session.self_, nullptr).reset();
+      session.on_end();
       break;
     default:
       static_cast<Completion*>(event->context)->on_event(*event);
@@ -50,6 +57,25 @@ void Session::on_share(const zap_event& event) {
   if (const auto found = awaited_.find(ticket); found != awaited_.end()) {
     found->second = std::move(map);
   }
+}
+
+void Session::on_end() noexcept {
+  const auto last = std::move(self_);
+  std::unique_lock lock(mutex_);
+  ended_ = true;
+  const auto due = std::move(after_end_);
+  lock.unlock();
+  for (const auto& then : due) {
+    attempt(then, set_error);
+  }
+}
+
+void Session::when_ended(std::function<void()> then) {
+  if (const std::lock_guard lock(mutex_); !ended_) {
+    after_end_.push_back(std::move(then));
+    return;
+  }
+  then();
 }
 
 Lost Session::end() {
@@ -117,16 +143,59 @@ std::string Session::finish(const CallHandle& call) {
                 result->error);
 }
 
-std::string Session::call(Method method, std::string_view request, Pace pace) {
+std::string Session::await(const CallHandle& call) {
   constexpr int kPingPeriodMs = 100;
-  constexpr std::chrono::milliseconds kLongest{std::numeric_limits<unsigned>::max()};
-  const CallHandle call = start(method, request, pace == Pace::kSlow ? kLongest : timeout_);
   for (const zap_rpc_result* result = nullptr;
-       pace == Pace::kSlow &&
        zap_rpc_wait(call.get(), kPingPeriodMs, &result) == ZAP_ERR_TIMEOUT;) {
     finish(start(Method::kPing, {}, timeout_));
   }
   return finish(call);
+}
+
+std::string Session::call(Method method, std::string_view request, Pace pace,
+                          std::chrono::milliseconds extra) {
+  return pace == Pace::kSlow ? await(start(method, request, kNoTimeout))
+                             : finish(start(method, request, timeout_ + extra));
+}
+
+bool Session::tell(Method method, std::string_view request, std::function<void()> answered) {
+  using Callback = std::function<void()>;
+  auto callback = answered ? std::make_unique<Callback>(std::move(answered)) : nullptr;
+  zap_rpc_call_t started = nullptr;
+  if (zap_rpc_call(&started, connection_, static_cast<std::uint32_t>(method), request.data(),
+                   request.size(), static_cast<unsigned>(kNoTimeout.count())) != ZAP_ERR_OK) {
+    return false;
+  }
+  const CallHandle call(started);
+  const auto done = [](zap_rpc_call_t /*call*/, const zap_rpc_result* /*result*/, void* context) {
+    attempt(*std::unique_ptr<Callback>(static_cast<Callback*>(context)), set_error);
+  };
+  // If it has ended already, there is nothing to wait for.
+  return callback && zap_rpc_then(started, done, callback.get()) && callback.release() != nullptr;
+}
+
+Session::CallHandle Session::offer(Map& desk, Map& buffer, const Offer& terms) {
+  const std::string request = encode(terms);
+  zap_rpc_call_t call = nullptr;
+  zap_err_t status = ZAP_ERR_OK;
+  {
+    const std::lock_guard lock(mutex_);  // the daemon goes by the last two shares
+    for (Map* map : {&desk, &buffer}) {
+      status = status == ZAP_ERR_OK ? zap_rpc_share(connection_, map, nullptr, 0) : status;
+    }
+    if (status == ZAP_ERR_OK) {
+      status =
+          zap_rpc_call(&call, connection_, static_cast<std::uint32_t>(Method::kPublish),
+                       request.data(), request.size(), static_cast<unsigned>(kNoTimeout.count()));
+    }
+  }
+  // The second is an adapter's limit on a window, which a new connection is made to get round.
+  if (status == ZAP_ERR_NOT_CONNECTED || status == ZAP_ERR_NOT_SUPPORTED) {
+    abort();
+    throw Lost(status, "{}", zap_last_error());
+  }
+  check_plugin(status);
+  return CallHandle(call);
 }
 
 std::pair<Record, MapReference> Session::open(const Target& target, unsigned access) {
@@ -147,7 +216,10 @@ std::pair<Record, MapReference> Session::open(const Target& target, unsigned acc
     throw;
   }
   MapReference map = collect();
-  if (!map || map->length() != record.size || !map->allows(access)) {
+  const bool describes = (record.flags & ZAP_REGION_VERSIONED) != 0 && target.slot == 0;
+  if (!map ||
+      (target.slot == 0 && map->length() != (describes ? Version::kPackedSize : record.size)) ||
+      !map->allows(describes ? unsigned{ZAP_ACCESS_READ} : access)) {
     throw Failure(ZAP_ERR_TRANSPORT, "{} did not share the memory of '{}'", address_, target.name);
   }
   return {std::move(record), std::move(map)};

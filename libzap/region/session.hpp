@@ -40,7 +40,18 @@ class Session : Immovable {
 
   // A slow one waits for as long as the daemon answers pings. A refusal is a plain Failure.
   enum class Pace : std::uint8_t { kQuick, kSlow };
-  std::string call(Method method, std::string_view request, Pace pace = Pace::kQuick);
+  // A quick one has `extra` on top of the timeout.
+  std::string call(Method method, std::string_view request, Pace pace = Pace::kQuick,
+                   std::chrono::milliseconds extra = {});
+
+  // These two do not block. tell() says whether `answered` is to come, as a callback.
+  using CallHandle = Owned<zap_rpc_future, zap_rpc_call_free>;
+  bool tell(Method method, std::string_view request, std::function<void()> answered = {});
+  CallHandle offer(Map& desk, Map& buffer, const Offer& terms);
+  std::string await(const CallHandle& call);  // as a slow one
+
+  // As a callback, or at once.
+  void when_ended(std::function<void()> then);
 
   std::pair<Record, MapReference> open(const Target& target, unsigned access);
 
@@ -57,10 +68,9 @@ class Session : Immovable {
   Lost end();
 
  private:
-  using CallHandle = Owned<zap_rpc_future, zap_rpc_call_free>;
-
   static void on_event(zap_ep_t ep, zap_event_t event);
   void on_share(const zap_event& event);
+  void on_end() noexcept;
   CallHandle start(Method method, std::string_view request, std::chrono::milliseconds timeout);
   std::string finish(const CallHandle& call);
 
@@ -74,6 +84,8 @@ class Session : Immovable {
   std::uint64_t last_ticket_ = 0;
   std::map<std::uint64_t, MapReference> awaited_;  // by ticket
   std::optional<Lost> cause_;                      // the first
+  std::vector<std::function<void()>> after_end_;
+  bool ended_ = false;
 };
 
 }  // namespace libzap::region

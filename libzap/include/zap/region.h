@@ -38,7 +38,18 @@ zap_err_t zap_client_status(zap_client_t client, char** json);
 
 /* A daemon's regions: zap_region_create(3) */
 
-enum zap_region_flag { ZAP_REGION_PERSIST = 1 };
+enum zap_region_flag { ZAP_REGION_PERSIST = 1, ZAP_REGION_VERSIONED = 2 };
+
+enum zap_version_flag { ZAP_VERSION_STALE = 1 };
+
+/* One value of a versioned region. Before the first commit it is empty, and of generation 0. */
+struct zap_region_version {
+  uint64_t generation;
+  uint64_t length;
+  uint64_t checksum; /* XXH3, of 64 bits */
+  uint64_t time_ms;  /* of its commit, in Unix time by the clock of the host that it came from */
+  uint64_t flags;
+};
 
 /* As above. Each list of identities and patterns ends in NULL. */
 struct zap_region_options {
@@ -55,6 +66,9 @@ struct zap_region_info {
   uint64_t flags;
   uint64_t checkpoint_ms; /* when the last one began, in Unix time; 0 for none */
   unsigned access;        /* bits of zap_access_t: what this client may do */
+  struct zap_region_version version;
+  const char* source;      /* what it is collected from, or "" */
+  const char* stale_cause; /* or "" */
 };
 
 typedef void (*zap_region_info_fn_t)(const struct zap_region_info* info, void* context);
@@ -101,6 +115,65 @@ zap_err_t zap_region_fetch_add(zap_region_t region, uint64_t offset, uint64_t ad
                                uint64_t* previous);
 zap_err_t zap_region_compare_swap(zap_region_t region, uint64_t offset, uint64_t expected,
                                   uint64_t desired, uint64_t* previous);
+
+/* Versioned regions: zap_region_load(3). Each `out` that is a version may be NULL. */
+
+#define ZAP_ANY_GENERATION UINT64_MAX
+
+zap_err_t zap_region_peek(zap_region_t region, struct zap_region_version* out);
+
+/* After ZAP_ERR_LOCAL_LEN, `out` has the length that did not fit. */
+zap_err_t zap_region_load(zap_region_t region, void* buf, size_t capacity,
+                          struct zap_region_version* out);
+
+/* ZAP_ERR_BUSY if the generation is another. */
+zap_err_t zap_region_store(zap_region_t region, const void* buf, size_t len, uint64_t if_generation,
+                           struct zap_region_version* out);
+
+/* Waits until the generation is not `seen`. A negative time never passes. */
+zap_err_t zap_region_watch(zap_region_t region, uint64_t seen, int timeout_ms,
+                           struct zap_region_version* out);
+
+/* Has the daemon collect it now. */
+zap_err_t zap_region_pull(zap_region_t region, struct zap_region_version* out);
+
+/* A version in pieces: zap_region_hold(3). Both kinds of handle are used as a raw region is, and
+ * must be closed in the end. */
+
+zap_err_t zap_region_hold(zap_region_t* out, zap_region_t region,
+                          struct zap_region_version* version);
+zap_err_t zap_region_release(zap_region_t hold);
+
+zap_err_t zap_region_draft(zap_region_t* out, zap_region_t region, uint64_t if_generation);
+zap_err_t zap_region_commit(zap_region_t draft, uint64_t length, struct zap_region_version* out);
+
+/* A buffer for the daemon to collect: zap_publish(3) */
+
+typedef struct zap_publication* zap_publication_t;
+
+enum zap_publish_flag {
+  ZAP_PUBLISH_UNTIMED = 1, /* it is pulled only on a notice or on demand */
+  ZAP_PUBLISH_ALIGNED = 2  /* an offset of 0 counts as one */
+};
+
+/* Each member but `size` has a default, for which it is left as zero. */
+struct zap_publish_options {
+  size_t size; /* sizeof(struct zap_publish_options) */
+  uint64_t flags;
+  uint64_t every_ms;  /* by default 1000 */
+  uint64_t offset_ms; /* after each multiple of that in Unix time; by default, by the name's hash */
+};
+
+zap_err_t zap_publish(zap_publication_t* out, zap_client_t client, const char* name,
+                      const void* buf, size_t size, const struct zap_publish_options* options);
+
+/* Around each update, from one thread at a time. Neither makes a system call. */
+void zap_publication_begin(zap_publication_t publication);
+zap_err_t zap_publication_commit(zap_publication_t publication, size_t length);
+
+/* Asks for a pull, without waiting. */
+zap_err_t zap_publication_notify(zap_publication_t publication);
+void zap_publication_free(zap_publication_t publication);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

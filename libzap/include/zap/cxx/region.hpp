@@ -20,6 +20,14 @@ struct RegionOptions {
   bool persist = false;
   std::vector<std::string> readers{};
   std::vector<std::string> writers{};
+  bool versioned = false;
+};
+
+using RegionVersion = zap_region_version;
+
+struct PublishOptions {
+  std::optional<std::chrono::milliseconds> every = std::chrono::seconds(1);  // or only when asked
+  std::optional<std::chrono::milliseconds> offset{};  // or by the name's hash
 };
 
 struct RegionInfo {
@@ -28,6 +36,9 @@ struct RegionInfo {
   std::uint64_t flags = 0;  // bits of enum zap_region_flag
   std::optional<std::chrono::system_clock::time_point> checkpoint;
   Access access = Access::kNone;  // what this client may do
+  RegionVersion version{};
+  std::string source{};  // what it is collected from
+  std::string stale_cause{};
 };
 
 // An open region. zap_region_read(3) says what each call promises.
@@ -74,11 +85,63 @@ class Region {
     return {static_cast<std::byte*>(start), static_cast<std::size_t>(size())};
   }
 
+  // For a versioned region: zap_region_load(3).
+  [[nodiscard]] RegionVersion peek() const { return version_from(zap_region_peek); }
+  RegionVersion pull() { return version_from(zap_region_pull); }
+
+  // It resizes `value` to the version's length.
+  RegionVersion load(std::vector<std::byte>& value) const {
+    RegionVersion found{};
+    while (true) {
+      const zap_err_t status = zap_region_load(get(), value.data(), value.size(), &found);
+      detail::check(status == ZAP_ERR_LOCAL_LEN && found.length > value.size() ? ZAP_ERR_OK
+                                                                               : status);
+      value.resize(found.length);
+      if (status == ZAP_ERR_OK) {
+        return found;
+      }
+    }
+  }
+
+  RegionVersion store(std::span<const std::byte> value,
+                      std::uint64_t if_generation = ZAP_ANY_GENERATION) {
+    return version_from(zap_region_store, value.data(), value.size(), if_generation);
+  }
+
+  // It throws ZAP_ERR_TIMEOUT if the generation is still `seen` after that time.
+  [[nodiscard]] RegionVersion watch(
+      std::uint64_t seen, std::chrono::milliseconds time = std::chrono::milliseconds::max()) const {
+    return version_from(zap_region_watch, seen, detail::to_ms(time));
+  }
+
+  // A version in pieces: zap_region_hold(3).
+  [[nodiscard]] std::pair<Region, RegionVersion> hold() const {
+    zap_region_t held = nullptr;
+    RegionVersion version{};
+    detail::check(zap_region_hold(&held, get(), &version));
+    return {Region(held, group_), version};
+  }
+  void release() const { detail::check(zap_region_release(get())); }
+
+  [[nodiscard]] Region draft(std::uint64_t if_generation = ZAP_ANY_GENERATION) const {
+    zap_region_t started = nullptr;
+    detail::check(zap_region_draft(&started, get(), if_generation));
+    return {started, group_};
+  }
+  RegionVersion commit(std::uint64_t length) { return version_from(zap_region_commit, length); }
+
   [[nodiscard]] zap_region_t get() const noexcept { return handle_.get(); }
 
  private:
   friend class RegionClient;
   Region(zap_region_t adopted, zap_group_t group) : group_(group), handle_(adopted) {}
+
+  template <typename Call, typename... Args>
+  [[nodiscard]] RegionVersion version_from(Call call, Args... args) const {
+    RegionVersion version{};
+    detail::check(call(get(), args..., &version));
+    return version;
+  }
 
   template <typename Call, typename Byte>
   Future<void> start(Call call, std::uint64_t offset, const Map& map, std::span<Byte> bytes) const {
@@ -99,6 +162,21 @@ class Region {
 
   zap_group_t group_;
   detail::Handle<zap_region_t, zap_region_close> handle_;
+};
+
+// A buffer that a daemon collects: zap_publish(3). Once this is gone, nothing reads the buffer.
+class Publication {
+ public:
+  explicit Publication(zap_publication_t adopted) : handle_(adopted) {}
+
+  void begin() const { zap_publication_begin(get()); }
+  void commit(std::size_t length) const { detail::check(zap_publication_commit(get(), length)); }
+  void notify() const { detail::check(zap_publication_notify(get())); }
+
+  [[nodiscard]] zap_publication_t get() const noexcept { return handle_.get(); }
+
+ private:
+  detail::Handle<zap_publication_t, zap_publication_free> handle_;
 };
 
 // A daemon, by the first of its addresses that answers. After its end, its regions' calls fail.
@@ -141,8 +219,9 @@ class RegionClient {
               const RegionOptions& options = {}) const {
     const auto readers = pointers(options.readers);
     const auto writers = pointers(options.writers);
-    const zap_region_options all{sizeof all, options.persist ? unsigned{ZAP_REGION_PERSIST} : 0U,
-                                 readers.data(), writers.data()};
+    const unsigned flags = (options.persist ? unsigned{ZAP_REGION_PERSIST} : 0U) |
+                           (options.versioned ? unsigned{ZAP_REGION_VERSIONED} : 0U);
+    const zap_region_options all{sizeof all, flags, readers.data(), writers.data()};
     detail::check(zap_region_create(get(), whole(name), size, &all));
   }
 
@@ -163,6 +242,20 @@ class RegionClient {
     return listing.take();
   }
 
+  [[nodiscard]] Publication publish(const std::string& name, std::span<const std::byte> buffer,
+                                    const PublishOptions& options = {}) const {
+    const auto in_ms = [](const std::optional<std::chrono::milliseconds>& time) {
+      return static_cast<std::uint64_t>(time ? time->count() : 0);
+    };
+    const unsigned flags = (options.every ? 0U : unsigned{ZAP_PUBLISH_UNTIMED}) |
+                           (options.offset ? unsigned{ZAP_PUBLISH_ALIGNED} : 0U);
+    const zap_publish_options all{sizeof all, flags, in_ms(options.every), in_ms(options.offset)};
+    zap_publication_t publication = nullptr;
+    detail::check(
+        zap_publish(&publication, get(), whole(name), buffer.data(), buffer.size(), &all));
+    return Publication(publication);
+  }
+
   // A JSON object.
   [[nodiscard]] std::string status() const {
     char* json = nullptr;
@@ -178,8 +271,14 @@ class RegionClient {
     static void add(const zap_region_info* info, void* context) noexcept {
       Listing& listing = *static_cast<Listing*>(context);
       try {
-        RegionInfo& added = listing.all.emplace_back(
-            RegionInfo{info->name, info->size, info->flags, {}, static_cast<Access>(info->access)});
+        RegionInfo& added = listing.all.emplace_back(RegionInfo{info->name,
+                                                                info->size,
+                                                                info->flags,
+                                                                {},
+                                                                static_cast<Access>(info->access),
+                                                                info->version,
+                                                                info->source,
+                                                                info->stale_cause});
         if (info->checkpoint_ms != 0) {
           added.checkpoint.emplace(std::chrono::milliseconds(info->checkpoint_ms));
         }

@@ -1,4 +1,4 @@
-#include "daemon/store/region.hpp"
+#include "daemon/store/placement.hpp"
 
 #include "cli/program.hpp"
 

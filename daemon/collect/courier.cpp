@@ -1,0 +1,179 @@
+#include "daemon/collect/courier.hpp"
+
+#include <thread>
+
+#include "support/signals.hpp"
+#include "support/units.hpp"
+
+namespace libzap::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+
+Outcome trouble_in(const std::function<void()>& work) {
+  return outcome_of([&] {
+    try {
+      work();
+    } catch (const Error& error) {
+      throw Failure(error.status(), "{}", error.what());
+    }
+  });
+}
+
+// The others would fail every region of the round, each after its own timeout.
+bool is_of_one_region(const Failure& failure) {
+  return failure.status() >= ZAP_ERR_LOCAL_LEN && failure.status() <= ZAP_ERR_REMOTE_OPERATION;
+}
+
+region::Version own_form(const RegionVersion& version) {
+  return {version.generation, version.length, version.checksum, version.time_ms, version.flags};
+}
+
+}  // namespace
+
+Courier::Courier(cli::MainLoop& loop, Collection terms, Recipient recipient)
+    : terms_(std::move(terms)), recipient_(std::move(recipient)), loop_(&loop) {}
+
+std::shared_ptr<Courier> Courier::hire(cli::MainLoop& loop, const Collection& terms,
+                                       Recipient recipient) {
+  auto courier = std::make_shared<Courier>(loop, terms, std::move(recipient));
+  const BlockedSignals blocked;
+  std::thread([courier] { courier->work(); }).detach();
+  return courier;
+}
+
+void Courier::start_round(std::uint64_t longest) {
+  const std::lock_guard lock(mutex_);
+  round_ = longest;
+  group_.wake();
+}
+
+void Courier::acknowledge(bool kept) {
+  const std::lock_guard lock(mutex_);
+  kept_ = kept;
+  group_.wake();
+}
+
+void Courier::dismiss() {
+  const std::lock_guard lock(mutex_);
+  loop_ = nullptr;
+  group_.wake();
+}
+
+// It keeps the connection served meanwhile. It gives nothing once it is dismissed.
+template <typename T>
+std::optional<T> Courier::await(std::optional<T>& order) {
+  struct Wait {
+    Courier& courier;
+    std::optional<T>& order;
+  } wait{*this, order};
+  const auto has_come = [](void* context) {
+    const Wait& awaited = *static_cast<Wait*>(context);
+    const std::lock_guard lock(awaited.courier.mutex_);
+    return awaited.order || awaited.courier.loop_ == nullptr;
+  };
+  zap_group_wait(group_.get(), has_come, &wait, -1);
+  const std::lock_guard lock(mutex_);
+  return loop_ == nullptr ? std::nullopt : std::exchange(order, std::nullopt);
+}
+
+void Courier::post(std::function<void(const Recipient&)> delivery) {
+  const std::lock_guard lock(mutex_);
+  if (loop_ == nullptr) {
+    throw Failure(ZAP_ERR_NOT_CONNECTED, "it is no longer collected");
+  }
+  loop_->post([self = shared_from_this(), delivery = std::move(delivery)] {
+    if (self->loop_ != nullptr) {  // only this thread changes that
+      delivery(self->recipient_);
+    }
+  });
+}
+
+void Courier::work() {
+  pthread_setname_np(pthread_self(), "zapd-collect");
+  while (const auto longest = await(round_)) {
+    const Outcome failure = trouble_in([&] { make_round(*longest); });
+    if (failure) {
+      sources_.clear();
+      client_.reset();
+    }
+    outcome_of([&] { post([failure](const Recipient& to) { to.on_round_end(failure); }); });
+  }
+  sources_.clear();
+  client_.reset();
+}
+
+void Courier::make_round(std::uint64_t longest) {
+  if (!client_) {
+    const auto timeout = std::clamp<std::chrono::milliseconds>(5 * terms_.every, 2s, 10s);
+    client_.emplace(terms_.from,
+                    RegionClientOptions{group_, terms_.identity, terms_.key_file, timeout});
+    next_listing_ = {};
+  }
+  find_sources();
+  for (auto& [name, source] : sources_) {
+    visit(name, source, longest);
+  }
+}
+
+void Courier::find_sources() {
+  const auto now = std::chrono::steady_clock::now();
+  if (!terms_.is_pattern()) {
+    sources_[terms_.region];
+  } else if (now >= next_listing_ && client_) {
+    next_listing_ = now + std::clamp<std::chrono::milliseconds>(5 * terms_.every, 1s, 1min);
+    std::map<std::string, Source> listed;
+    for (const RegionInfo& info : client_->list()) {
+      if ((info.flags & ZAP_REGION_VERSIONED) != 0 && matches_name(terms_.region, info.name)) {
+        listed[info.name] = std::move(sources_[info.name]);
+      }
+    }
+    sources_ = std::move(listed);
+  }
+}
+
+Courier::Parcel Courier::read(const std::string& name, Source& source, std::uint64_t longest) {
+  if (!source.handle && client_) {
+    source.handle = client_->open(name, Access::kRead);
+  }
+  if (!source.handle || (source.handle->flags() & ZAP_REGION_VERSIONED) == 0) {
+    throw Failure(ZAP_ERR_REMOTE_OPERATION, "'{}' is not versioned at its source", name);
+  }
+  Parcel parcel{name, source.handle->size(), own_form(source.handle->peek())};
+  if (parcel.version.length > longest) {
+    throw Failure(ZAP_ERR_LOCAL_LEN, "its {} would pass the memory limit",
+                  format_size(parcel.version.length));
+  }
+  if (!source.delivered || !source.delivered->is_same_as(parcel.version)) {
+    parcel.version = own_form(source.handle->load(parcel.value.emplace(parcel.version.length)));
+  }
+  parcel.size = std::max(parcel.size, parcel.version.length);
+  return parcel;
+}
+
+void Courier::visit(const std::string& name, Source& source, std::uint64_t longest) {
+  const auto parcel = std::make_shared<Parcel>(Parcel{name});
+  const auto try_it = [&] { return trouble_in([&] { *parcel = read(name, source, longest); }); };
+  const bool was_open = source.handle.has_value();
+  Outcome failure = try_it();
+  if (failure && was_open &&
+      (failure->status() == ZAP_ERR_REMOTE_MAP || failure->status() == ZAP_ERR_FLUSH)) {
+    source = {};  // the other daemon has been restarted, or the region made anew
+    failure = try_it();
+  }
+  if (failure && !is_of_one_region(*failure)) {
+    throw Failure(*failure);
+  }
+  if (failure) {
+    source = {};
+  }
+  parcel->failure = failure;
+  const bool has_value = parcel->value.has_value();
+  const region::Version version = parcel->version;
+  post([parcel](const Recipient& to) { to.on_parcel(parcel); });
+  if (has_value) {
+    source.delivered = await(kept_).value_or(false) ? std::optional(version) : std::nullopt;
+  }
+}
+
+}  // namespace libzap::daemon

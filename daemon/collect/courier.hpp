@@ -1,0 +1,69 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <zap/zap.hpp>
+
+#include "daemon/config/config.hpp"
+#include "daemon/store/workers.hpp"
+
+namespace libzap::daemon {
+
+// A thread that reads regions from another daemon, as any client would. Looking up a name or
+// connecting can block for long, so nothing ever waits for it: once dismissed, it ends by itself.
+class Courier : public std::enable_shared_from_this<Courier>, Immovable {
+ public:
+  struct Parcel {
+    std::string name;  // at the source
+    std::uint64_t size = 0;
+    region::Version version{};
+    std::optional<std::vector<std::byte>> value{};  // nothing if the last one is still current
+    Outcome failure{};
+  };
+
+  // These run on the main thread. One with a value is to be answered by acknowledge().
+  struct Recipient {
+    std::function<void(const std::shared_ptr<Parcel>&)> on_parcel;
+    Done on_round_end;
+  };
+
+  static std::shared_ptr<Courier> hire(cli::MainLoop& loop, const Collection& terms,
+                                       Recipient recipient);
+  Courier(cli::MainLoop& loop, Collection terms, Recipient recipient);
+
+  // It fetches no value of over `longest` bytes.
+  void start_round(std::uint64_t longest);
+  void acknowledge(bool kept);
+  void dismiss();
+
+ private:
+  struct Source {
+    std::optional<libzap::Region> handle;
+    std::optional<region::Version> delivered;
+  };
+
+  void work();
+  void make_round(std::uint64_t longest);
+  void find_sources();
+  void visit(const std::string& name, Source& source, std::uint64_t longest);
+  Parcel read(const std::string& name, Source& source, std::uint64_t longest);
+  void post(std::function<void(const Recipient&)> delivery);
+  template <typename T>
+  std::optional<T> await(std::optional<T>& order);
+
+  const Collection terms_;
+  Recipient recipient_;  // the main thread's
+
+  // The thread's own.
+  Group group_ = Group::passive(ZAP_POLL_SLEEP);
+  std::optional<RegionClient> client_;
+  std::map<std::string, Source> sources_;
+  std::chrono::steady_clock::time_point next_listing_;
+
+  std::mutex mutex_;
+  cli::MainLoop* loop_;  // null once it is dismissed
+  std::optional<std::uint64_t> round_;
+  std::optional<bool> kept_;
+};
+
+}  // namespace libzap::daemon

@@ -1,0 +1,44 @@
+#include "daemon/collect/ticker.hpp"
+
+namespace libzap::daemon {
+namespace {
+
+using std::chrono::milliseconds;
+
+// Those that it spreads share a few moments, so that the threads wake once for many of them.
+std::uint64_t offset_for(const region::Offer& terms) {
+  constexpr std::uint64_t kMoments = 50;
+  if (terms.offset_ms != region::kAny) {
+    return terms.every_ms == 0 ? 0 : terms.offset_ms % terms.every_ms;
+  }
+  return region::checksum_of_value(region::bytes_of(terms.name)) % kMoments * terms.every_ms /
+         kMoments;
+}
+
+}  // namespace
+
+Ticker::Ticker(cli::MainLoop& loop, const region::Offer& terms,
+               std::function<void(const Tick&)> action)
+    : period_(terms.every_ms),
+      offset_(offset_for(terms)),
+      action_(std::move(action)),
+      timer_(loop, [this] { tick(); }) {
+  if (period_.count() > 0) {
+    timer_.start_at(due_ = after(Clock::now()));
+  }
+}
+
+Clock::time_point Ticker::after(Clock::time_point time) const {
+  const auto in_unix = std::chrono::system_clock::now().time_since_epoch() + (time - Clock::now());
+  return time + period_ - (in_unix + period_ - offset_) % period_;
+}
+
+void Ticker::tick() {
+  const auto missed = std::max<std::int64_t>(0, (Clock::now() - due_) / period_);
+  // From the middle of the period, so that a timer which is a little early does not tick twice.
+  due_ = after(due_ + missed * period_ + Clock::duration(period_) / 2);
+  timer_.start_at(due_);
+  action_({static_cast<std::uint64_t>(missed) + 1, due_});
+}
+
+}  // namespace libzap::daemon

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "daemon/store/waiters.hpp"
+#include "libzap/region/protocol.hpp"
+
+namespace libzap::daemon {
+
+// Ticks at an offset after each multiple of a period in Unix time, so that hosts can keep in step.
+class Ticker {
+ public:
+  struct Tick {
+    std::uint64_t count;     // above 1 if some were missed
+    Clock::time_point next;  // is due
+  };
+
+  // With a period of 0 it never ticks. Without an offset, `name` picks one.
+  Ticker(cli::MainLoop& loop, const region::Offer& terms, std::function<void(const Tick&)> action);
+
+  [[nodiscard]] std::chrono::milliseconds period() const { return period_; }
+
+ private:
+  [[nodiscard]] Clock::time_point after(Clock::time_point time) const;
+  void tick();
+
+  const std::chrono::milliseconds period_;
+  const std::chrono::milliseconds offset_;
+  const std::function<void(const Tick&)> action_;
+  cli::MainLoop::Timer timer_;
+  Clock::time_point due_;
+};
+
+}  // namespace libzap::daemon

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "cli/handles.hpp"
+#include "libzap/region/key.hpp"
+
+namespace libzap::daemon {
+
+// Memory for peers, with a map for each kind of them.
+class Placement {
+ public:
+  explicit Placement(std::size_t size);
+
+  [[nodiscard]] std::uint64_t id() const { return id_; }
+  [[nodiscard]] MutableBytes bytes() const { return memory_.bytes(); }
+  [[nodiscard]] zap_map_t map(unsigned access) const;
+
+  // Blocks. Afterwards only a peer that maps the memory itself can reach it.
+  void withdraw();
+
+ private:
+  std::uint64_t id_ = region::random_id();
+  cli::Memory memory_;
+  cli::MapHandle read_only_;
+};
+
+}  // namespace libzap::daemon

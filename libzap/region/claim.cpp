@@ -1,0 +1,65 @@
+#include "libzap/region/claim.hpp"
+
+namespace libzap::region {
+
+Claim::Claim(std::shared_ptr<Region> head, Method method, const std::string& request)
+    : head_(std::move(head)), target_(head_->target()) {
+  head_->client().check_may_block();
+  head_->client().persevere([&](const auto& session) {
+    auto granted = decode<Granted>(session->call(method, request, Session::Pace::kSlow));
+    session_ = session;
+    target_.slot = granted.slot;
+    target_.token = granted.token;
+    record_ = std::move(granted.record);
+  });
+}
+
+Claim Claim::hold(const std::shared_ptr<Region>& head) {
+  return {head, Method::kHold, encode(head->target())};
+}
+
+Claim Claim::draft(const std::shared_ptr<Region>& head, std::uint64_t expected) {
+  if (!head->is_writable()) {
+    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "'{}' was opened only to read", head->target().name);
+  }
+  const auto lease = static_cast<std::uint64_t>(head->client().timeout().count());
+  Claim claim(head, Method::kDraft, encode(Waiting{head->target(), expected, lease}));
+  head->check_history(claim.record_);
+  return claim;
+}
+
+Claim::~Claim() {
+  if (session_) {
+    attempt([&] { session_->tell(Method::kRelease, encode(target_)); },
+            [](zap_err_t status, const char* /*cause*/) { return status; });
+  }
+}
+
+std::shared_ptr<Session> Claim::take_session() {
+  head_->client().check_may_block();
+  if (!session_ || !session_->is_up()) {
+    throw lapsed(target_.name);
+  }
+  return std::move(session_);
+}
+
+Version Claim::commit(std::uint64_t length) {
+  try {
+    const auto version = decode<Version>(take_session()->call(
+        Method::kCommit, encode(Committing{target_, length}), Session::Pace::kSlow));
+    head_->note_write();
+    return version;
+  } catch (const Lost& lost) {
+    throw Failure(ZAP_ERR_FLUSH, "the commit may or may not have happened: {}", lost.what());
+  }
+}
+
+void Claim::release() {
+  try {
+    take_session()->call(Method::kRelease, encode(target_));
+  } catch (const Lost&) {
+    throw lapsed(target_.name);
+  }
+}
+
+}  // namespace libzap::region

@@ -1,0 +1,57 @@
+// How a version is described in memory, for peers that read it one-sidedly. An adapter places
+// bytes in any order, so a reader believes only what matches a checksum.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <tuple>
+
+#include "support/bytes.hpp"
+
+namespace libzap::region {
+
+std::uint64_t checksum_of_value(Bytes value);
+
+// Coarse, which never takes a system call. It is never 0.
+std::uint64_t unix_ms();
+
+struct Version {
+  static constexpr std::size_t kPackedSize = 64;
+  static constexpr std::uint64_t kStale = 1;     // as ZAP_VERSION_STALE
+  static constexpr std::uint64_t kUpdating = 2;  // a producer has begun the next one
+
+  std::uint64_t generation = 0;
+  std::uint64_t length = 0;
+  std::uint64_t checksum = 0;
+  std::uint64_t time_ms = 0;  // of its first commit, wherever that was
+  std::uint64_t flags = 0;
+  std::uint64_t slot = 0;
+
+  static auto fields(auto& self) {
+    return std::tie(self.generation, self.length, self.checksum, self.time_ms, self.flags,
+                    self.slot);
+  }
+
+  void pack(unsigned char* place) const;
+  static std::optional<Version> unpack(const unsigned char* copy);  // nothing if it is torn
+
+  [[nodiscard]] double age_in_seconds() const {
+    return static_cast<double>(std::max(unix_ms(), time_ms) - time_ms) / 1000;
+  }
+
+  // Whatever each daemon on the way has numbered it.
+  [[nodiscard]] bool is_same_as(const Version& other) const {
+    return length == other.length && checksum == other.checksum && time_ms == other.time_ms;
+  }
+};
+
+// What a producer shares besides its buffer. If the daemon cannot catch the buffer at rest, it
+// changes the word at kAskedAt, and the next commit leaves a copy.
+struct Desk {
+  static constexpr std::size_t kLiveAt = 0;
+  static constexpr std::size_t kCopiedAt = Version::kPackedSize;
+  static constexpr std::size_t kAskedAt = 2 * Version::kPackedSize;
+  static constexpr std::size_t kCopyAt = 3 * Version::kPackedSize;
+};
+
+}  // namespace libzap::region

@@ -1,0 +1,150 @@
+#include "libzap/region/versioned.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace libzap::region {
+namespace {
+
+using std::chrono::milliseconds;
+
+// Of a claim, which only a lost connection, a move or a stall can take away.
+constexpr unsigned kMostClaims = 4;
+
+// Whether it got to the end.
+bool unless_lapsed(const std::function<void()>& work) {
+  try {
+    work();
+    return true;
+  } catch (const Failure& failure) {
+    return failure.status() == kLapsed ? false : throw;
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<Region> Versioned::slot(std::uint64_t id, unsigned access) {
+  constexpr std::size_t kMostKept = 16;
+  std::unique_lock lock(mutex_);
+  for (const auto& kept : slots_) {
+    if (kept->target().slot == id && kept->is_writable() == (access == kAllAccess)) {
+      return kept;
+    }
+  }
+  lock.unlock();
+  const Target& whole = head_->target();
+  auto opened = Region::open(head_->client(), {whole.name, whole.id, id}, access).first;
+  lock.lock();
+  if (slots_.size() == kMostKept) {
+    slots_.erase(slots_.begin());
+  }
+  return slots_.emplace_back(std::move(opened));
+}
+
+void Versioned::forget(std::uint64_t id) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(slots_, [id](const auto& kept) { return kept->target().slot == id; });
+}
+
+Version Versioned::checked(std::uint64_t newest_before, const Version& version) {
+  if (version.generation < newest_before) {
+    newest_ = version.generation;
+    throw Failure(ZAP_ERR_FLUSH, "the daemon was restarted, and '{}' is back at generation {}",
+                  head_->target().name, version.generation);
+  }
+  for (std::uint64_t newest = newest_;
+       newest < version.generation && !newest_.compare_exchange_weak(newest, version.generation);) {
+  }
+  return version;
+}
+
+Version Versioned::version() {
+  constexpr unsigned kMostTries = 4;
+  const std::uint64_t newest = newest_;
+  std::array<unsigned char, Version::kPackedSize> copy{};
+  for (unsigned tries = 0; tries < kMostTries; ++tries) {
+    head_->move(ZAP_OP_READ, 0, copy);
+    if (const auto version = Version::unpack(copy.data())) {
+      return checked(newest, *version);
+    }
+  }
+  const std::string reply = head_->client().call(Method::kStat, encode(head_->target()));
+  return checked(newest, decode<Record>(reply).version);
+}
+
+// False if it has been overtaken.
+bool Versioned::fetch(const Version& version, MutableBytes into) {
+  if (version.length > into.size()) {
+    throw Failure(ZAP_ERR_LOCAL_LEN, "the value of '{}' has {} bytes, and the buffer {}",
+                  head_->target().name, version.length, into.size());
+  }
+  into = into.first(version.length);
+  if (!into.empty() &&
+      !unless_lapsed([&] { slot(version.slot, ZAP_ACCESS_READ)->move(ZAP_OP_READ, 0, into); })) {
+    forget(version.slot);
+    return false;
+  }
+  return checksum_of_value(into) == version.checksum;
+}
+
+void Versioned::load(MutableBytes into, Version& found) {
+  constexpr unsigned kTriesUnaided = 2;
+  for (unsigned tries = 0; tries < kTriesUnaided; ++tries) {
+    if (fetch(found = version(), into)) {
+      return;
+    }
+  }
+  for (unsigned tries = 0; tries < kMostClaims; ++tries) {
+    const std::uint64_t newest = newest_;
+    const Claim held = Claim::hold(head_);
+    if (fetch(found = checked(newest, held.record().version), into)) {
+      return;
+    }
+  }
+  throw Failure(
+      ZAP_ERR_REMOTE_OPERATION,
+      "generation {} of '{}' does not match its checksum; was it written after its commit?",
+      found.generation, head_->target().name);
+}
+
+Version Versioned::store(Bytes value, std::uint64_t expected) {
+  for (unsigned tries = 0; tries < kMostClaims; ++tries) {
+    Claim draft = Claim::draft(head_, expected);
+    if (value.size() > draft.record().size) {
+      throw too_long(head_->target().name, value.size(), draft.record().size);
+    }
+    Version version;
+    if (unless_lapsed([&] {
+          slot(draft.target().slot, kAllAccess)->move(ZAP_OP_WRITE, 0, value);
+          version = draft.commit(value.size());
+        })) {
+      return checked(0, version);
+    }
+    forget(draft.target().slot);
+  }
+  throw lapsed(head_->target().name);
+}
+
+std::optional<Version> Versioned::watch(std::uint64_t seen, Time deadline) {
+  constexpr milliseconds kLongestCall{10'000};
+  do {
+    const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now());
+    const milliseconds wait = std::clamp(left, milliseconds(0), kLongestCall);
+    const Waiting request{head_->target(), seen, static_cast<std::uint64_t>(wait.count())};
+    const std::uint64_t newest = newest_;
+    const auto version = decode<Version>(
+        head_->client().call(Method::kWatch, encode(request), Session::Pace::kQuick, wait));
+    if (checked(newest, version).generation != seen) {
+      return version;
+    }
+  } while (Clock::now() < deadline);
+  return std::nullopt;
+}
+
+Version Versioned::pull() {
+  const auto wait = static_cast<std::uint64_t>(head_->client().timeout().count());
+  const std::string request = encode(Waiting{head_->target(), 0, wait});
+  return checked(0, decode<Version>(head_->client().call(Method::kPull, request)));
+}
+
+}  // namespace libzap::region

@@ -1,0 +1,90 @@
+#include <fcntl.h>
+
+#include "cli/main_loop.hpp"
+#include "support/file.hpp"
+#include "tools/connect.hpp"
+
+namespace libzap::tools {
+namespace {
+
+// To its end, as a file in /proc does not tell its size.
+std::vector<unsigned char> content_of(const std::string& path) {
+  const File file = File::open(path, O_RDONLY);
+  std::vector<unsigned char> content;
+  for (std::size_t size = 0; size == content.size();) {
+    content.resize(2 * size + 4 * kKiB);
+    size += file.read(MutableBytes(content).subspan(size));
+    if (size < content.size()) {
+      content.resize(size);
+      break;
+    }
+  }
+  return content;
+}
+
+class FilePublisher {
+ public:
+  FilePublisher(const RegionClient& client, const Request& request)
+      : client_(client), request_(request) {}
+
+  void offer(const std::vector<unsigned char>& content) {
+    if (!publication_ || content.size() > buffer_.size()) {
+      publication_.reset();
+      buffer_.resize(request_.size != 0 ? request_.size : room_for(content.size()));
+      if (content.size() > buffer_.size()) {
+        throw cli::Fatal(cli::Exit::kFailed, "'{}' has {} bytes, which is over --size",
+                         request_.file, content.size());
+      }
+      publication_ =
+          client_.publish(request_.region, std::as_bytes(std::span(buffer_)), {request_.every});
+    } else if (length_ && std::ranges::equal(content, std::span(buffer_).first(*length_))) {
+      return;
+    }
+    publication_->begin();
+    copy_to(buffer_.data(), content);
+    publication_->commit(*(length_ = content.size()));
+    publication_->notify();
+  }
+
+  // An update that is left open makes the region stale.
+  void reread() {
+    try {
+      offer(content_of(request_.file));
+    } catch (const Failure& failure) {
+      if (std::exchange(length_, std::nullopt) && publication_) {
+        cli::say("Warning", failure.what());
+        publication_->begin();
+      }
+    }
+  }
+
+ private:
+  // With some to spare, so that a file which grows is seldom published anew.
+  static std::size_t room_for(std::size_t size) { return (size + size / 4) / 4096 * 4096 + 4096; }
+
+  const RegionClient& client_;
+  const Request& request_;
+  std::vector<unsigned char> buffer_;
+  std::optional<std::size_t> length_;
+  std::optional<Publication> publication_;
+};
+
+}  // namespace
+
+void publish_file(const Request& request) {
+  const auto content = content_of(request.file);
+  with_client(request, [&](const RegionClient& client) {
+    cli::MainLoop loop;
+    FilePublisher publisher(client, request);
+    publisher.offer(content);
+    cli::say("Info", fmt::format("publishing '{}' as '{}'", request.file, request.region));
+    cli::MainLoop::Timer timer(loop, [&] {
+      timer.start(request.every);
+      publisher.reread();
+    });
+    timer.start(request.every);
+    loop.run();
+  });
+}
+
+}  // namespace libzap::tools
