@@ -30,9 +30,22 @@ auth:
 #regions:
 #  - name: weights
 #    size: 1GiB
+#    versioned: true              # it holds one whole value at a time
 #    persist: true
 #    read: [viewer, "node*"]      # keys, certificates' names, user:NAME, or patterns of them
 #    write: [trainer]             # writers may also read
+
+#publish:                         # who may publish under which names, and read the result
+#  - name: "node*/metrics"
+#    write: ["node*"]
+#    read: [viewer]
+
+#collect:                         # versioned regions of other daemons, by name or pattern
+#  - from: "sock:rack1:20000"
+#    region: "*"
+#    as: "rack1/*"
+#    every: 1s
+#    read: [viewer]
 
 #tls:
 #  cert: server.pem

@@ -1,9 +1,10 @@
 EXTRA_DIST += test/lab test/ldms test/programs/install.sh docs/examples/zap_unix.c \
-  test/service/format-1 test/service/two_hosts.sh
+  test/service/format-1 test/service/hosts.sh test/service/tree.sh test/service/two_hosts.sh
 
 if TESTS_BUILT
 check_PROGRAMS = zap-test test/c/send-and-exit docs/examples/read_region docs/examples/plus_one \
-  docs/examples/count_visits test/rpc/programs/count-allocations
+  docs/examples/count_visits docs/examples/follow_value docs/examples/publish_progress \
+  test/rpc/programs/count-allocations
 TESTS = zap-test
 
 C_PROGRAM_FLAGS = -std=c99 -D_DEFAULT_SOURCE -Wall -Wextra -pedantic-errors -pthread
@@ -12,6 +13,16 @@ docs_examples_read_region_SOURCES = docs/examples/read_region.c
 docs_examples_read_region_CFLAGS = $(C_PROGRAM_FLAGS)
 docs_examples_read_region_LDFLAGS = -no-install
 docs_examples_read_region_LDADD = libzap.la
+
+docs_examples_follow_value_SOURCES = docs/examples/follow_value.c
+docs_examples_follow_value_CFLAGS = $(C_PROGRAM_FLAGS)
+docs_examples_follow_value_LDFLAGS = -no-install
+docs_examples_follow_value_LDADD = libzap.la
+
+docs_examples_publish_progress_SOURCES = docs/examples/publish_progress.c
+docs_examples_publish_progress_CFLAGS = $(C_PROGRAM_FLAGS)
+docs_examples_publish_progress_LDFLAGS = -no-install
+docs_examples_publish_progress_LDADD = libzap.la
 
 docs_examples_plus_one_SOURCES = docs/examples/plus_one.cpp
 docs_examples_plus_one_LDFLAGS = $(AM_LDFLAGS) -no-install
@@ -105,6 +116,7 @@ EXTRA_zap_test_SOURCES = \
   test/rpc/interface_test.cpp \
   test/service/access_test.cpp \
   test/service/client_test.cpp \
+  test/service/collect_test.cpp \
   test/service/commands_test.cpp \
   test/service/config_test.cpp \
   test/service/daemon.cpp \
@@ -112,6 +124,7 @@ EXTRA_zap_test_SOURCES = \
   test/service/operation_test.cpp \
   test/service/persistence_test.cpp \
   test/service/raw_client.hpp \
+  test/service/versions_test.cpp \
   test/shm/bad_peer_test.cpp \
   test/shm/direct_test.cpp \
   test/shm/naming_test.cpp \

@@ -41,3 +41,9 @@ zapctl_SOURCES = \
 noinst_PROGRAMS = tcp-ping-pong
 tcp_ping_pong_LDADD = libsupport.la
 tcp_ping_pong_SOURCES = tools/baseline/tcp_ping_pong.cpp
+
+# The load for scripts/bench-collect.
+noinst_PROGRAMS += many-producers
+many_producers_LDFLAGS = $(AM_LDFLAGS) -no-install
+many_producers_LDADD = libsupport.la libzap.la
+many_producers_SOURCES = tools/load/many_producers.cpp

@@ -17,7 +17,7 @@ void write_stamped_file(const std::string& path, std::size_t size) {
 
 // A sanitizer's own memory would hide zapctl's.
 TEST(Zapctl, AHugeFileWrittenOverOneTransportVerifiesOverEachOtherInLittleMemory) {
-  const bool sanitized = std::string_view(ZAP_BUILD_FLAGS).find("-fsanitize") != std::string::npos;
+  const bool sanitized = is_sanitized();
   const std::size_t size = sanitized ? 8 * kMiB : 2048 * kMiB;
   const Credentials credentials;
   Words addresses;
@@ -140,9 +140,9 @@ TEST(Zapctl, ItListsDescribesAndReports) {
   const Daemon daemon(kOnSock, "state_dir: state");
   EXPECT_EQ(daemon.ask({"create", "naïve", "--size", "2k", "--persist"})["created"], true);
   EXPECT_THAT(expect_success(daemon.ctl({"ls"})),
-              testing::StartsWith("name     size   persist  access  checkpoint\n"
-                                  "default  1 MiB  false    write   -\n"
-                                  "naïve    2 KiB  true     write   20"));
+              testing::StartsWith("name     size   versioned  persist  access  checkpoint\n"
+                                  "default  1 MiB  false      false    write   -\n"
+                                  "naïve    2 KiB  false      true     write   20"));
   EXPECT_THAT(expect_success(daemon.ctl({"stat", "naïve"})), HasSubstr("size: 2048\n"));
   EXPECT_EQ(daemon.ask({"sync", "naïve"})["synced"], true);
   const json status = daemon.ask({"status"});

@@ -27,6 +27,7 @@ TEST(Configuration, HowItWasSavedOrSpeltDoesNotChangeItsMeaning) {
                 std::filesystem::exists(daemon.path("state/lock"))};
   };
   const json expected = json::parse(R"([[{"name": "naïve", "size": 2097152, "persist": true,
+                                          "versioned": false,
                                           "access": "read", "checkpoint": null}], 16777216, true])");
   for (const std::string& yaml : {
            clean,
@@ -76,6 +77,15 @@ TEST(Configuration, AFaultGetsItsFileLineAndCause) {
       {"limits: {memory: 2M}\nregions: {name: a, size: 2M}", "3: the 2 MiB of 'a' would pass"},
       {"auth: {keys: {a: absent}}", "2: a: cannot open"},
       {"auth: {keys: {anonymous: a.key}}", "2: anonymous: no key can be named"},
+      {"regions: {name: default, size: 1, versioned: true}", "2: 'default' cannot be versioned"},
+      {"limits: {memory: 4M}\nregions: {name: a, size: 2M, versioned: on}", "3: the 4 MiB of 'a'"},
+      {"publish: {read: a}", "2: this entry needs a name"},
+      {"collect: {region: a}", "2: this entry needs 'from'"},
+      {"collect: {from: node1, region: a}", "2: from: malformed address"},
+      {"collect: {from: 'shm:/a', region: '*', as: b}", "2: 'as' needs one *"},
+      {"collect: {from: 'shm:/a', region: a, identity: b}", "2: an identity and its key_file"},
+      {"collect:\n- {from: 'shm:/a', region: a}\n- {from: 'shm:/b', region: a}",
+       "4: 'a' is already"},
       {"tls: {cert: absent.pem}", "2: cert: cannot open"},
       {"---\nauth:", "2: the first document ends here"},
       {"io: &a [*a]", "2: an alias cannot stand inside"},
@@ -121,7 +131,7 @@ TEST(Configuration, TheSampleIsGoodAndSoIsAllThatItCommentsOut) {
   place.configure(sample);
   expect_success(place.command() + Words{"--check"});
 
-  for (const char* key : {" ", "regions", "tls", "io", "limits"}) {
+  for (const char* key : {" ", "regions", "publish", "collect", "tls", "io", "limits"}) {
     sample = replaced(sample, std::string("\n#") + key + (*key == ' ' ? " " : ":"),
                       std::string("\n") + key + (*key == ' ' ? " " : ":"));
   }

@@ -99,6 +99,25 @@ std::string Daemon::get(const std::string& target) const {
   return response;
 }
 
+bool can_make_hosts() {
+  return Process({"/bin/sh", "-c",
+                  "PATH=$PATH:/usr/sbin unshare -rn ip link add near type veth peer name far"})
+             .wait() == 0;
+}
+
+Words on_two_hosts(const std::string& script) {
+  return {"/usr/bin/env", "unshare",      "-rnp",
+          "--kill-child", "--mount-proc", ZAP_SOURCE_DIR "/test/service/" + script,
+          ZAP_BUILD_DIR};
+}
+
+void expect_good_metrics(const Daemon& daemon) {
+  const std::string response = daemon.get("/metrics");
+  const std::string file = daemon.put("metrics", response.substr(response.find("\r\n\r\n") + 4));
+  expect_success(
+      in_shell("\"$@\" <" + file, {ZAP_SOURCE_DIR "/scripts/promtool", "check", "metrics"}));
+}
+
 void expect_error(const std::function<void()>& call, zap_err_t status, const std::string& text) {
   try {
     call();

@@ -89,6 +89,26 @@ inline void write_text(const Region& region, std::uint64_t offset, std::string_v
   region.write(offset, std::as_bytes(std::span(text)));
 }
 
+inline std::string load_text(const Region& region) {
+  std::vector<std::byte> value;
+  region.load(value);
+  return {reinterpret_cast<const char*>(value.data()), value.size()};
+}
+
+// Gives its generation.
+inline std::uint64_t store_text(Region& region, std::string_view text) {
+  return region.store(std::as_bytes(std::span(text))).generation;
+}
+
+inline bool is_sanitized() {
+  return std::string_view(ZAP_BUILD_FLAGS).find("-fsanitize") != std::string::npos;
+}
+
+// For the scripts that use hosts.sh.
+bool can_make_hosts();
+Words on_two_hosts(const std::string& script);
+
+void expect_good_metrics(const Daemon& daemon);
 void expect_error(const std::function<void()>& call, zap_err_t status, const std::string& text);
 
 }  // namespace libzap::test

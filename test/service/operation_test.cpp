@@ -88,12 +88,10 @@ TEST(Operation, RepeatedMessagesAreLimitedAndLevelsChooseTheRest) {
 
 // In a network namespace, with the client in another.
 TEST(Operation, WithoutAuthItWarnsBeyondLoopbackAndOnlyThisHostMakesRegions) {
-  if (Process({"/bin/sh", "-c", "unshare -rn ip link add near type veth peer name far"}).wait() !=
-      0) {
+  if (!can_make_hosts()) {
     GTEST_SKIP() << "it needs network namespaces";
   }
-  Process script(Words{"/usr/bin/env", "unshare", "-rnp", "--kill-child", "--mount-proc"} +
-                 Words{ZAP_SOURCE_DIR "/test/service/two_hosts.sh", ZAP_BUILD_DIR});
+  Process script(on_two_hosts("two_hosts.sh"));
   EXPECT_EQ(script.wait(), 0) << script.err();
   EXPECT_EQ(script.out(), "near create 0\nfar create 4\nfar rm 4\nfar write 0\n");
   EXPECT_THAT(script.err(), HasSubstr("anyone who can connect may read and write"));

@@ -199,9 +199,7 @@ TEST(Persistence, AnyNameWorksAsTextInAnswersOnDiskAndInMetrics) {
     EXPECT_THAT(response,
                 HasSubstr(fmt::format("zapd_region_size_bytes{{region={}}} 300\n", label)));
   }
-  const std::string metrics = daemon.put("metrics", response.substr(response.find("\r\n\r\n") + 4));
-  expect_success(
-      in_shell("\"$@\" <" + metrics, {ZAP_SOURCE_DIR "/scripts/promtool", "check", "metrics"}));
+  expect_good_metrics(daemon);
 
   const RegionClient client = daemon.client();
   for (const std::string& name : names) {
