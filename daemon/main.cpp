@@ -63,5 +63,9 @@ void run(int argc, char** argv) {
 }  // namespace libzap::daemon
 
 int main(int argc, char** argv) {
-  return libzap::cli::run_program([&] { libzap::daemon::run(argc, argv); });
+  const int status = libzap::cli::run_program([&] { libzap::daemon::run(argc, argv); });
+  if (!libzap::daemon::couriers_end_soon()) {
+    std::_Exit(status);
+  }
+  return status;
 }

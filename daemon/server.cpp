@@ -87,6 +87,9 @@ class Server : Immovable {
       http_.emplace(loop_, config_.metrics.text, report_);
     }
     listeners_.start(config_, arguments_.strict);
+    if (const Outcome failure = service_.collector().configure(config_.collect)) {
+      throw cli::Fatal(cli::Exit::kFailed, "cannot start to collect: {}", failure->what());
+    }
     warn_if_open();
     if (http_) {
       log::announce(fmt::format("serving metrics at http://{}/metrics", http_->bound()));
@@ -97,7 +100,6 @@ class Server : Immovable {
       }
     }
     started_ = true;
-    service_.collector().configure(config_.collect);
     tell_supervisor("READY=1");
   }
 
@@ -115,11 +117,11 @@ class Server : Immovable {
     config_ = std::move(next);
     log::set_level(config_.log_level);
     store_.adopt(config_);
-    service_.collector().configure(config_.collect);
+    const Outcome collecting = service_.collector().configure(config_.collect);
     listeners_.refresh(config_);
     warn_if_open();
-    service_.enforce(config_, [this](const Outcome& failure) {
-      end_reload(failure, "applied only part of the configuration");
+    service_.enforce(config_, [this, collecting](const Outcome& failure) {
+      end_reload(failure ? failure : collecting, "applied only part of the configuration");
     });
   }
 
@@ -201,8 +203,11 @@ void run_server(const Arguments& arguments) {
   // The library then says why a client's connection failed, and when a listener loses its device.
   const log::Level library =
       config.log_level == log::Level::kInfo ? log::Level::kWarn : config.log_level;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread so far.
+  // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread so far.
   setenv("ZAP_LOG", log::kLevelNames[static_cast<std::size_t>(library)], 0);
+  // Or while libfabric loads, its PSM library would answer SIGTERM by exiting without a checkpoint.
+  setenv("IPATH_NO_BACKTRACE", "1", 0);
+  // NOLINTEND(concurrency-mt-unsafe)
 
   Listeners::check(config, arguments.check);
   if (arguments.check) {

@@ -260,7 +260,7 @@ void run(int argc, char** argv) {
   Common common;
   CLI::App app("The command line of zap.", "zapctl");
   app.require_subcommand(0, 1);
-  RegionCommands region_commands(app, common);
+  const auto region_commands = std::make_unique<RegionCommands>(app, common);
   add_bench(app, common);
   add_doctor(app, common);
   add_info(app, common);

@@ -107,7 +107,7 @@ std::string in_hex(Bytes bytes) {
 std::uint64_t send_file(const File& input, const Region& region, const Request& request) {
   const std::uint64_t room = room_in(region, request);
   const auto length = bytes_left_in(input);
-  if (length > room) {
+  if (length && *length > room) {
     throw Fatal(Exit::kFailed,
                 "{} has {} bytes, and '{}' has room for {} from offset {}; nothing was written",
                 input.name(), *length, request.region, room, request.offset);

@@ -4,15 +4,17 @@
 
 namespace libzap::daemon {
 
-void Collector::configure(const std::vector<Collection>& entries) {
+Outcome Collector::configure(const std::vector<Collection>& entries) {
   std::erase_if(upstreams_, [&](const auto& upstream) {
     return std::ranges::count(entries, upstream->terms()) == 0;
   });
-  for (const Collection& entry : entries) {
-    if (std::ranges::count(upstreams_, entry, &Upstream::terms) == 0) {
-      upstreams_.push_back(Upstream::start(means_, entry));
+  return outcome_of([&] {
+    for (const Collection& entry : entries) {
+      if (std::ranges::count(upstreams_, entry, &Upstream::terms) == 0) {
+        upstreams_.push_back(Upstream::start(means_, entry));
+      }
     }
-  }
+  });
 }
 
 void Collector::close() { upstreams_.clear(); }

@@ -10,8 +10,8 @@ class Collector : Immovable {
  public:
   Collector(cli::MainLoop& loop, Store& store) : means_{loop, store, counts_} {}
 
-  // Entries that have not changed carry on.
-  void configure(const std::vector<Collection>& entries);
+  // Entries that have not changed carry on. One that cannot start is left for the next call.
+  Outcome configure(const std::vector<Collection>& entries);
   void close();
 
   // The caller has the right. `done` is called once, unless this throws Failure.

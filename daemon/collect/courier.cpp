@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "daemon/modes.hpp"
 #include "support/signals.hpp"
 #include "support/units.hpp"
 
@@ -9,6 +10,13 @@ namespace libzap::daemon {
 namespace {
 
 using namespace std::chrono_literals;
+
+std::atomic<std::size_t> threads_at_work;
+
+struct AtWork : Immovable {
+  AtWork() { ++threads_at_work; }
+  ~AtWork() { --threads_at_work; }
+};
 
 Outcome trouble_in(const std::function<void()>& work) {
   return outcome_of([&] {
@@ -31,6 +39,13 @@ region::Version own_form(const RegionVersion& version) {
 
 }  // namespace
 
+bool couriers_end_soon() {
+  for (auto left = 500ms; threads_at_work > 0 && left > 0ms; left -= 5ms) {
+    std::this_thread::sleep_for(5ms);
+  }
+  return threads_at_work == 0;
+}
+
 Courier::Courier(cli::MainLoop& loop, Collection terms, Recipient recipient)
     : terms_(std::move(terms)), recipient_(std::move(recipient)), loop_(&loop) {}
 
@@ -38,7 +53,9 @@ std::shared_ptr<Courier> Courier::hire(cli::MainLoop& loop, const Collection& te
                                        Recipient recipient) {
   auto courier = std::make_shared<Courier>(loop, terms, std::move(recipient));
   const BlockedSignals blocked;
-  std::thread([courier] { courier->work(); }).detach();
+  std::thread([own = courier, at_work = std::make_unique<AtWork>()]() mutable {
+    std::exchange(own, nullptr)->work();
+  }).detach();
   return courier;
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <atomic>
-#include <condition_variable>
 #include <zap/zap.hpp>
 
 #include "daemon/config/config.hpp"

@@ -107,7 +107,8 @@ void Upstream::receive(const Delivery& delivery) {
 }
 
 void Upstream::keep(const Delivery& delivery, Feed& feed) {
-  if (delivery->version.generation == 0 || feed.has(delivery->version)) {
+  const auto& value = delivery->value;
+  if (!value || delivery->version.generation == 0 || feed.has(delivery->version)) {
     settle(delivery, {});
     return;
   }
@@ -116,9 +117,8 @@ void Upstream::keep(const Delivery& delivery, Feed& feed) {
       self->settle(delivery, failure);
     }
   };
-  const auto& value = *delivery->value;
-  means_.counts.bytes += value.size();
-  feed.region()->versions->put(bytes_at(value.data(), value.size()), delivery->version, kept);
+  means_.counts.bytes += value->size();
+  feed.region()->versions->put(bytes_at(value->data(), value->size()), delivery->version, kept);
 }
 
 void Upstream::settle(const Delivery& delivery, const Outcome& failure) {

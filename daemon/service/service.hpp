@@ -57,7 +57,8 @@ class Service final : public Door::Host, Immovable {
   void on_call(const CallPtr& call) override;
   void carry_out(const CallPtr& call);
   void dispatch(const CallPtr& call);
-  RegionPtr find(const Peer& peer, const region::Target& target, unsigned needed) const;
+  [[nodiscard]] RegionPtr find(const Peer& peer, const region::Target& target,
+                               unsigned needed) const;
   bool waits_for_move(const CallPtr& call, Region& region);
   void require_admin(const Peer& peer) const;
   void list(const CallPtr& call) const;

@@ -76,8 +76,8 @@ void Service::on_arrival(const PeerPtr& peer) {
   meters_.connections.add();
   log::debug("{} has arrived", peer->text());
   if (!peer->plain) {
-    peer->deadline.emplace(loop_, [&late = *peer] { drop(late, "it did not log in in time"); });
-    peer->deadline->start(login_time_);
+    peer->deadline.emplace(loop_, [&late = *peer] { drop(late, "it did not log in in time"); })
+        .start(login_time_);
   } else if (may_enter(*peer)) {
     peer->stage = Stage::kIn;
     door_.accept(peer);

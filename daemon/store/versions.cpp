@@ -38,12 +38,21 @@ void Versions::renew() {
 }
 
 void Versions::release(std::uint64_t token) {
-  const auto claim = claims_.extract(token);
-  if (lease_ && lease_->token == token && std::exchange(lease_, std::nullopt)->of_peer) {
-    retire(claim.mapped());
+  if (lease_ && lease_->token == token) {
+    end_lease(lease_->of_peer);
   }
+  claims_.erase(token);
   tidy(false);
   advance();
+}
+
+void Versions::end_lease(bool retiring) {
+  if (const auto ended = std::exchange(lease_, std::nullopt)) {
+    const Slot slot = claims_.extract(ended->token).mapped();
+    if (retiring) {
+      retire(slot);
+    }
+  }
 }
 
 void Versions::advance() {
@@ -53,7 +62,7 @@ void Versions::advance() {
       turns_.pop_front();
     } else if (lease_ && lease_->length && Clock::now() >= lease_->renewed + *lease_->length) {
       log::warn("a writer of '{}' has stalled, and has lost its turn", name_);
-      retire(claims_.extract(std::exchange(lease_, std::nullopt)->token).mapped());
+      end_lease(true);
     } else if (lease_) {
       if (lease_->length) {
         advance_timer_.start_at(lease_->renewed + *lease_->length);
@@ -79,12 +88,16 @@ bool Versions::serve(Turn& turn) {
     claim = {region::random_id(), slot};
     claims_[claim.token] = slot;
     lease_ = Lease{claim.token, turn.lease, turn.lease.has_value()};
-  } else if (coming_ != 0 || !(refusal = outcome_of([this] { add_slot(); }))) {
-    return false;
-  } else if (const auto deadline = turn.came + turn.lease.value_or(kOwnPatience);
-             !claims_.empty() && Clock::now() < deadline) {
-    advance_timer_.start_at(deadline);  // a reader may let go first
-    return false;
+  } else {
+    refusal = coming_ == 0 ? outcome_of([this] { add_slot(); }) : std::nullopt;
+    if (!refusal) {
+      return false;
+    }
+    if (const auto deadline = turn.came + turn.lease.value_or(kOwnPatience);
+        !claims_.empty() && Clock::now() < deadline) {
+      advance_timer_.start_at(deadline);  // a reader may let go first
+      return false;
+    }
   }
   const auto granted = std::move(turn.granted);
   turns_.pop_front();

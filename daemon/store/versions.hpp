@@ -85,6 +85,7 @@ class Versions : public std::enable_shared_from_this<Versions>, Immovable {
   };
 
   // versions.cpp
+  void end_lease(bool retiring);
   void advance();
   bool serve(Turn& turn);
   void adopt(std::uint64_t token, const Version& version);

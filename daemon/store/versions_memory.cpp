@@ -80,6 +80,10 @@ void Versions::resize(std::uint64_t size) {
 }
 
 void Versions::add_slot() {
+  constexpr std::size_t kMostSlots = 64;  // each takes a descriptor, however small it is
+  if (slots_.size() >= kMostSlots) {
+    throw Failure(ZAP_ERR_RESOURCE, "readers are holding {} versions of '{}'", kMostSlots, name_);
+  }
   recharge(size_, size_);
   const auto made = std::make_shared<Slot>();
   const auto adopt_slot = [this, self = shared_from_this(), made](const Outcome& failure) {
@@ -140,9 +144,7 @@ void Versions::tidy(bool surplus_too) {
 }
 
 void Versions::end_claims() {
-  if (lease_) {
-    retire(claims_.at(std::exchange(lease_, std::nullopt)->token));
-  }
+  end_lease(true);
   claims_.clear();
 }
 

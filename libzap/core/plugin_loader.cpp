@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <array>
 #include <csignal>
@@ -9,12 +10,14 @@
 #include <memory>
 #include <ranges>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "libzap/core/address.hpp"
 #include "libzap/core/process.hpp"
 #include "libzap/core/settings.hpp"
 #include "support/failure.hpp"
+#include "support/immovable.hpp"
 
 namespace libzap {
 namespace {
@@ -65,9 +68,24 @@ bool is_whole(const zap_transport& table) {
          table.close != nullptr && table.stop != nullptr && table.destroy != nullptr;
 }
 
+// Not a mutex, which a fork could leave locked for good.
+class OneAtATime : Immovable {
+ public:
+  OneAtATime() {
+    while (owner.exchange(getpid()) == getpid()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+  ~OneAtATime() { owner = 0; }
+
+ private:
+  static inline std::atomic<pid_t> owner;
+};
+
 // Some libraries take over signals as they load, as the PSM library under libfabric does.
 void* load_keeping_signals(const fs::path& file) {
   static constexpr std::array kSignals{SIGABRT, SIGBUS, SIGILL, SIGINT, SIGSEGV, SIGTERM};
+  const OneAtATime turn;  // or a second thread would keep the handlers that the first is undoing
   std::array<struct sigaction, kSignals.size()> before{};
   for (std::size_t index = 0; index < kSignals.size(); ++index) {
     sigaction(kSignals[index], nullptr, &before[index]);

@@ -67,7 +67,7 @@ void Region::start(const Transfer& transfer) {
   if (Op* started = op.release(); started->events_due == 0) {
     waiting_.push(started);
   }
-}
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): otherwise its completion has it
 
 // Needs the lock. The daemon cannot see a writer's progress for itself.
 void Region::renew_draft() {
@@ -169,6 +169,7 @@ void Region::fail_all(zap_err_t status, const char* cause, Ops& ended) noexcept 
   }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): what throws runs only inside attempt()
 void Region::repair(Time asked) noexcept {
   Lock lock(mutex_);
   const bool were_sent = !failed_.empty();

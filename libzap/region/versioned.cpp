@@ -90,14 +90,16 @@ bool Versioned::fetch(const Version& version, MutableBytes into) {
 void Versioned::load(MutableBytes into, Version& found) {
   constexpr unsigned kTriesUnaided = 2;
   for (unsigned tries = 0; tries < kTriesUnaided; ++tries) {
-    if (fetch(found = version(), into)) {
+    found = version();
+    if (fetch(found, into)) {
       return;
     }
   }
   for (unsigned tries = 0; tries < kMostClaims; ++tries) {
     const std::uint64_t newest = newest_;
     const Claim held = Claim::hold(head_);
-    if (fetch(found = checked(newest, held.record().version), into)) {
+    found = checked(newest, held.record().version);
+    if (fetch(found, into)) {
       return;
     }
   }

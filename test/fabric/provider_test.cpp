@@ -15,6 +15,14 @@ TEST(Fabric, AProviderThatIsNotThereIsNamedBesideThoseThatAre) {
 }
 
 TEST(Fabric, ItTakesNoSignalAndLeavesNoVariable) {
+  std::vector<std::jthread> loaders;
+  for (const int delay : {0, 20, 50, 100}) {  // so that some start while the first is under way
+    loaders.emplace_back([delay] {
+      std::this_thread::sleep_for(std::chrono::milliseconds(delay));
+      zap_get("fabric", nullptr);
+    });
+  }
+  loaders.clear();
   const Listener listener("fabric:127.0.0.1:0");
   struct sigaction action{};
   sigaction(SIGTERM, nullptr, &action);

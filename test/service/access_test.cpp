@@ -23,9 +23,9 @@ void expect_denied(const std::function<void()>& call) {
 }
 
 // A write that the owner refuses is only reported by a later operation, on some adapters.
-void expect_cannot_write(const RawClient& client, const Remote& remote) {
-  EXPECT_FALSE(client.write(remote, Memory("forbidden")) == ZAP_ERR_OK &&
-               client.read(remote, Memory(1)) == ZAP_ERR_OK);
+void expect_cannot_write(const Remote& remote) {
+  EXPECT_FALSE(RawClient::write(remote, Memory("forbidden")) == ZAP_ERR_OK &&
+               RawClient::read(remote, Memory(1)) == ZAP_ERR_OK);
 }
 
 class AsNobody : Immovable {
@@ -78,12 +78,12 @@ TEST_P(Regions, AReaderCannotWriteEvenThroughTheRawInterface) {
     expect_denied([&] { viewer.open("default", kReadWrite); });
     const Remote remote = viewer.open("default", ZAP_ACCESS_READ);
     const Memory copy(9);
-    EXPECT_EQ(viewer.read(remote, copy), ZAP_ERR_OK);
+    EXPECT_EQ(RawClient::read(remote, copy), ZAP_ERR_OK);
     EXPECT_EQ(copy.view(), "untouched");
     if (atomic) {
-      EXPECT_NE(viewer.add_one(remote), ZAP_ERR_OK);
+      EXPECT_NE(RawClient::add_one(remote), ZAP_ERR_OK);
     } else {
-      expect_cannot_write(viewer, remote);
+      expect_cannot_write(remote);
     }
   }
   EXPECT_EQ(read_text(region, 0, 9), "untouched");
@@ -111,7 +111,7 @@ TEST(Access, AnotherUserWhoMayReadOverShmCannotWrite) {
     const Forger forger([](zap_notice& notice) { notice.map_access |= ZAP_ACCESS_WRITE; });
     RawClient raw(daemon.address());
     raw.log_in(daemon, "");
-    expect_cannot_write(raw, raw.open("default", ZAP_ACCESS_READ));
+    expect_cannot_write(raw.open("default", ZAP_ACCESS_READ));
   }
   EXPECT_EQ(read_text(admin.open("default"), 0, 9), "untouched");
 }
@@ -129,7 +129,7 @@ TEST_P(Regions, AClientDroppedByAReloadChangesNothingAndTheOthersCarryOn) {
   write_text(handle, 0, "before it");
 
   daemon.reload(rights(""));
-  expect_cannot_write(raw, old_key);
+  expect_cannot_write(old_key);
   if (mapping != nullptr) {
     std::memset(mapping, 'x', 9);
   }
@@ -201,7 +201,7 @@ TEST(Access, AReloadThatTakesNothingAwayDropsAndMovesNothing) {
   raw.log_in(daemon, "trainer");
   const Remote remote = raw.open("default", kReadWrite);
   daemon.reload(rights("'train*', viewer"));
-  EXPECT_EQ(raw.write(remote, Memory("still")), ZAP_ERR_OK);
+  EXPECT_EQ(RawClient::write(remote, Memory("still")), ZAP_ERR_OK);
   EXPECT_THAT(daemon.process().err(), Not(HasSubstr("moving")));
 }
 
@@ -301,7 +301,7 @@ TEST(Access, CertificatesAreIdentitiesAndAReloadReplacesThem) {
 TEST(Access, AClientThatNeverLogsInIsDropped) {
   const Setting timeout("ZAP_HANDSHAKE_TIMEOUT", "1s");
   const Daemon daemon(kOnSock, rights(""));
-  const RawClient idle(daemon.address());
+  RawClient idle(daemon.address());
   idle.call(Method::kPing);
   daemon.process().await("it did not log in in time");
   wait_for([&] { return !idle.is_connected(); }, "the drop");

@@ -117,7 +117,7 @@ TEST(RegionClient, ItFallsBackAtTheStartAndWhenItsAddressFails) {
   write_text(region, 0, "kept");
 
   daemon.stop();
-  Process narrower({"zapd", "-c", daemon.path("zapd.yaml"), "-x", daemon.address(1)});
+  const Process narrower({"zapd", "-c", daemon.path("zapd.yaml"), "-x", daemon.address(1)});
   EXPECT_EQ(read_text(region, 0, 4), "kept");
   EXPECT_EQ(client.address(), daemon.address(1));
 }
@@ -201,7 +201,8 @@ TEST(RegionClient, ManyRegionsGiveUpTogether) {
 
 TEST(RegionClient, AServerThatIsNoZapdIsNamedAsSuch) {
   const Server other("sock:127.0.0.1:0", Service());
-  expect_error([&] { RegionClient client(other.address()); }, ZAP_ERR_NOT_SUPPORTED, "not a zapd");
+  expect_error([&] { const RegionClient client(other.address()); }, ZAP_ERR_NOT_SUPPORTED,
+               "not a zapd");
 }
 
 TEST(RegionClient, TheExampleCountsItsRuns) {

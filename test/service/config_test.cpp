@@ -70,7 +70,7 @@ TEST(Configuration, AFaultGetsItsFileLineAndCause) {
       {"regions: {name: a, size: 1 parsec}", "2: size: "},
       {"regions: {name: a, size: -1}", "2: size: "},
       {"regions: {name: a}", "2: this region needs a size"},
-      {"regions: {name: \"a\\nb\", size: 1}", "2: name: a region's name has a control character"},
+      {R"(regions: {name: "a\nb", size: 1})", "2: name: a region's name has a control character"},
       {"regions: {name: a, size: 1, persist: maybe}", "2: persist: 'maybe' is not one of"},
       {"regions: {name: a, size: 1, persist: true}", "2: 'a' can persist only if there is"},
       {"regions:\n- {name: a, size: 1}\n- {name: a, size: 2}", "4: the region 'a' is repeated"},

@@ -36,7 +36,8 @@ class Daemon : Immovable {
   [[nodiscard]] std::string path(const std::string& name) const {
     return folder_.path() + "/" + name;
   }
-  std::string put(const std::string& name, const std::string& content) const;  // gives its path
+  // NOLINTNEXTLINE(modernize-use-nodiscard): its path is often known already
+  std::string put(const std::string& name, const std::string& content) const;
   void configure(const std::string& yaml) const;
 
   // Again at the same ports, if it has run before.

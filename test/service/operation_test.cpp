@@ -48,7 +48,7 @@ TEST(Operation, EachLimitIsNamedAndGivesWayWhenThereIsRoomAgain) {
 TEST(Operation, AMalformedCallIsRefusedAndTheDaemonServesOn) {
   using region::Method;
   Daemon daemon(kOnSock);
-  const RawClient client(daemon.address());
+  RawClient client(daemon.address());
   client.log_in(daemon, "");
   const std::string order = encode(region::Order{"r", 1, 0, {{"a"}, {"b"}}});
   for (std::size_t length = 0; length < order.size(); ++length) {

@@ -38,7 +38,8 @@ struct Journal {
     RawClient client(daemon.address());
     client.log_in(daemon, "");
     const Remote remote = client.open("default", kReadWrite);
-    while (acknowledged < 16'000 && client.write(remote, Memory(next()), offset()) == ZAP_ERR_OK) {
+    while (acknowledged < 16'000 &&
+           RawClient::write(remote, Memory(next()), offset()) == ZAP_ERR_OK) {
       client.call(region::Method::kSync, encode(region::Target{"default"}));
       ++acknowledged;
     }

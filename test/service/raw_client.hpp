@@ -18,7 +18,8 @@ class RawClient : Immovable {
   ~RawClient() { zap_rpc_free(rpc_); }
 
   // Throws Error with the daemon's code, or ZAP_ERR_NOT_CONNECTED.
-  std::string call(Method method, const std::string& request = "") const {
+  // NOLINTNEXTLINE(readability-make-member-function-const): it acts on the connection
+  std::string call(Method method, const std::string& request = "") {
     zap_rpc_call_t call = nullptr;
     detail::check(zap_rpc_call(&call, rpc_, static_cast<std::uint32_t>(method), request.data(),
                                request.size(), kPatience / 1ms));
@@ -39,7 +40,7 @@ class RawClient : Immovable {
   }
 
   // Gives the two requests that it made.
-  std::pair<std::string, std::string> log_in(const Daemon& daemon, const std::string& key) const {
+  std::pair<std::string, std::string> log_in(const Daemon& daemon, const std::string& key) {
     const region::Hello ours = hello(key);
     const auto challenge = region::decode<region::Challenge>(call(Method::kHello, encode(ours)));
     if (key.empty()) {
@@ -58,13 +59,13 @@ class RawClient : Immovable {
   }
 
   // The status with which an operation was refused, or completed.
-  zap_err_t write(const Remote& remote, const Memory& from, std::size_t offset = 0) const {
+  static zap_err_t write(const Remote& remote, const Memory& from, std::size_t offset = 0) {
     return finish([&](void* context) { return remote.write(from, offset, context); });
   }
-  zap_err_t read(const Remote& remote, const Memory& into) const {
+  static zap_err_t read(const Remote& remote, const Memory& into) {
     return finish([&](void* context) { return remote.read(into, 0, context); });
   }
-  zap_err_t add_one(const Remote& remote) const {
+  static zap_err_t add_one(const Remote& remote) {
     return finish([&](void* context) { return remote.fetch_add(0, 1, context); });
   }
 

@@ -301,7 +301,7 @@ TEST(Versions, RightsHoldForSlotsAndARevokedMappingReachesNoVersion) {
   refused(region::Method::kOpen, encode(region::Opening{{"v", 0, current.slot}, kReadWrite, 1}));
   refused(region::Method::kCommit,
           encode(region::Committing{{"v", 0, current.slot, current.token}, 1}));
-  EXPECT_NE(raw.write(raw.open("v", kReadWrite), Memory("head")), ZAP_ERR_OK);
+  EXPECT_NE(RawClient::write(raw.open("v", kReadWrite), Memory("head")), ZAP_ERR_OK);
   expect_failure(daemon.ctl({"write", "v", daemon.put("file", "x")}, "c"), 4, "may not write");
 
   const RegionClient writer = daemon.client("b");
