@@ -138,7 +138,7 @@ class Server : Immovable {
       tell_supervisor("READY=1");
     }
     if (std::exchange(reloads_due_, 0) > 1) {
-      reload();
+      loop_.post([this] { reload(); });
     }
   }
 

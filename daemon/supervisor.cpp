@@ -23,9 +23,9 @@ void tell_supervisor(std::string_view state) {
     address.sun_path[0] = '\0';  // the abstract namespace
   }
   const Fd channel(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  if (sendto(channel.get(), state.data(), state.size(), MSG_NOSIGNAL,
-             reinterpret_cast<const sockaddr*>(&address),
-             static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + length)) < 0) {
+  if (!channel || sendto(channel.get(), state.data(), state.size(), MSG_NOSIGNAL,
+                         reinterpret_cast<const sockaddr*>(&address),
+                         static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + length)) < 0) {
     log::warn("cannot notify the service manager at '{}': {}", variable, describe_errno(errno));
   }
 }

@@ -24,8 +24,11 @@ dist_man_MANS = \
   man/zap_listen.3 \
   man/zap_map.3 \
   man/zap_new.3 \
+  man/zap_publish.3 \
   man/zap_read.3 \
   man/zap_region_create.3 \
+  man/zap_region_hold.3 \
+  man/zap_region_load.3 \
   man/zap_region_open.3 \
   man/zap_region_read.3 \
   man/zap_rpc_call.3 \

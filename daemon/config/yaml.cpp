@@ -13,27 +13,27 @@
 
 namespace libzap::daemon {
 
-struct Yaml::Node {
+struct Yaml::Element {
   enum class Kind : std::uint8_t { kNull, kText, kList, kMap };
 
   Kind kind = Kind::kNull;
   int line = 1;
   std::string text{};
-  std::vector<std::shared_ptr<const Node>> children{};  // in a mapping, keys and values in turn
-  std::size_t weight = 0;                               // in bytes, with its aliases written out
+  std::vector<std::shared_ptr<const Element>> children{};  // in a mapping, keys and values in turn
+  std::size_t weight = 0;                                  // in bytes, with its aliases written out
 };
 
 namespace {
 
-using Node = Yaml::Node;
-using Kind = Node::Kind;
+using Element = Yaml::Element;
+using Kind = Element::Kind;
 
 constexpr std::size_t kLongestFile = 4 * kMiB;
 
 // yaml-cpp's own tree keeps quiet about repeated keys, and expands aliases without bound.
 class TreeBuilder final : public YAML::EventHandler {
  public:
-  std::shared_ptr<const Node> root = std::make_shared<Node>();
+  std::shared_ptr<const Element> root = std::make_shared<Element>();
 
   void OnDocumentStart(const YAML::Mark& mark) override {
     if (std::exchange(started_, true)) {
@@ -48,7 +48,7 @@ class TreeBuilder final : public YAML::EventHandler {
   }
   void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                 const std::string& value) override {
-    Node& node = open(Kind::kText, mark, anchor);
+    Element& node = open(Kind::kText, mark, anchor);
     node.text = value;
     node.weight += value.size();
     close();
@@ -73,17 +73,18 @@ class TreeBuilder final : public YAML::EventHandler {
 
  private:
   struct Open {
-    std::shared_ptr<Node> node;
+    std::shared_ptr<Element> node;
     YAML::Mark mark;
     YAML::anchor_t anchor;
   };
 
-  Node& open(Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
+  Element& open(Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
     constexpr std::size_t kDeepest = 16;
     if (open_.size() == kDeepest) {
       throw YAML::Exception(mark, "this is nested more deeply than any setting");
     }
-    open_.push_back({std::make_shared<Node>(Node{kind, mark.line + 1, {}, {}, 1}), mark, anchor});
+    open_.push_back(
+        {std::make_shared<Element>(Element{kind, mark.line + 1, {}, {}, 1}), mark, anchor});
     return *open_.back().node;
   }
 
@@ -96,12 +97,12 @@ class TreeBuilder final : public YAML::EventHandler {
     append(closed.node, closed.mark);
   }
 
-  void append(const std::shared_ptr<const Node>& child, const YAML::Mark& mark) {
+  void append(const std::shared_ptr<const Element>& child, const YAML::Mark& mark) {
     if (open_.empty()) {
       root = child;
       return;
     }
-    Node& parent = *open_.back().node;
+    Element& parent = *open_.back().node;
     parent.children.push_back(child);
     parent.weight += child->weight;
     if (parent.weight > 2 * kLongestFile) {
@@ -111,7 +112,7 @@ class TreeBuilder final : public YAML::EventHandler {
 
   bool started_ = false;
   std::vector<Open> open_;
-  std::map<YAML::anchor_t, std::shared_ptr<const Node>> anchors_;
+  std::map<YAML::anchor_t, std::shared_ptr<const Element>> anchors_;
 };
 
 // The parser takes some of these for part of a value, and blames another line for others.

@@ -25,7 +25,7 @@ struct Origin {
 // Each accessor refuses a value of another form.
 class Yaml {
  public:
-  struct Node;
+  struct Element;
   using Reader = std::function<void(const Yaml&)>;
 
   static Yaml load(const std::string& path);
@@ -47,6 +47,7 @@ class Yaml {
 
   // Applies `parse` to the text, and says where a Failure came from.
   template <typename Parse>
+  // NOLINTNEXTLINE(modernize-use-nodiscard): some only check
   auto as(const Parse& parse) const {
     const std::string& written = text();
     try {
@@ -57,13 +58,13 @@ class Yaml {
   }
 
  private:
-  Yaml(std::string file, std::shared_ptr<const Node> node, std::string key, int key_line)
+  Yaml(std::string file, std::shared_ptr<const Element> node, std::string key, int key_line)
       : file_(std::move(file)), node_(std::move(node)), key_(std::move(key)), key_line_(key_line) {}
 
   [[nodiscard]] Origin at(int line) const;
 
   std::string file_;
-  std::shared_ptr<const Node> node_;
+  std::shared_ptr<const Element> node_;
   std::string key_;
   int key_line_;
 };
