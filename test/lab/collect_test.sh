@@ -3,7 +3,7 @@
 
 pulls() { zapctl pull p -x sock:10.77.0.1:20000 --timeout 20s; }
 has_collected() { [[ $(zapctl read p -x sock:10.77.0.1:20000 2>&1) == "$1" ]]; }
-is_stale() { zapctl stat p -x sock:10.77.0.1:20000 | grep -qx 'stale: true'; }
+is_stale() { [[ $(zapctl stat p -x sock:10.77.0.1:20000) == *'stale: true'* ]]; }
 
 test_collection_goes_on_while_the_producer_is_stopped_and_resumes_after_a_link_flap() {
   local file=$TMPDIR/value producer sent
@@ -23,11 +23,18 @@ test_collection_goes_on_while_the_producer_is_stopped_and_resumes_after_a_link_f
   has_collected one
   kill -CONT $producer
 
-  afterwards restore_rail1
-  ip link set eth1 down
+  # A flap that the connection outlives, and then one that ends it.
+  afterwards renew_rail1
+  tc qdisc add dev eth1 root netem loss 100%
   echo two >"$file.new" && mv "$file.new" "$file"
   eventually is_stale
-  eventually grep -q 'connecting again' "$TMPDIR/said"
-  restore_rail1
+  tc qdisc del dev eth1 root
   eventually has_collected two
+
+  ip link set eth1 down
+  echo three >"$file.new" && mv "$file.new" "$file"
+  eventually grep -q 'is DOWN; connecting again' "$TMPDIR/said"
+  eventually is_stale
+  renew_rail1
+  eventually has_collected three
 }

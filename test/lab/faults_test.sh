@@ -74,13 +74,6 @@ test_a_stopped_peer_fails_only_what_needs_its_cpu() {
   serves_again_with_nothing_left
 }
 
-# Soft-RoCE's connection manager stays deaf once it has tried to send on a link that is down, as
-# rping shows too. Only a new device mends that.
-renew_rail1() {
-  quietly scripts/soft-roce remove eth1
-  restore_rail1
-}
-
 test_a_link_that_goes_down_is_named_on_both_sides() {
   afterwards on_both renew_rail1
   serve_bench

@@ -112,6 +112,13 @@ restore_rail1() {
   scripts/soft-roce add eth1 >/dev/null
 }
 
+# Soft-RoCE's connection manager stays deaf once it has tried to send on a link that is down, as
+# rping shows too. Only a new device mends that.
+renew_rail1() {
+  quietly scripts/soft-roce remove eth1
+  restore_rail1
+}
+
 quietly() { "$@" &>/dev/null; }
 
 # as_user_with_locked_kib N: sets `user` to the words that run a program so. The programs are

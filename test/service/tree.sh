@@ -13,7 +13,7 @@ start_middle() {
 
 say() { for node in a b; do echo "$node $1" >new && mv new $node; done; }
 top_has() { [[ $(zapctl read "rack/$1" -x $top) == "$1 $2" ]]; }
-top_says() { zapctl stat "rack/$1" -x $top | grep -qx "stale: $2"; }
+top_says() { [[ $(zapctl stat "rack/$1" -x $top) == *"stale: $2"* ]]; }
 
 # top_shows TEXT STALE
 top_shows() {
