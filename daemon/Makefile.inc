@@ -55,6 +55,7 @@ zapd_SOURCES = \
   daemon/store/state_folder.hpp \
   daemon/store/store.cpp \
   daemon/store/store.hpp \
+  daemon/store/store_feeds.cpp \
   daemon/store/store_saving.cpp \
   daemon/store/versions.cpp \
   daemon/store/versions.hpp \

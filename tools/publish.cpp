@@ -8,17 +8,20 @@ namespace libzap::tools {
 namespace {
 
 // To its end, as a file in /proc does not tell its size.
-std::vector<unsigned char> content_of(const std::string& path) {
-  const File file = File::open(path, O_RDONLY);
+std::vector<unsigned char> content_of(const Request& request) {
+  const std::uint64_t most = request.size != 0 ? request.size : 1024 * kMiB;
+  const File file = File::open(request.file, O_RDONLY);
   std::vector<unsigned char> content;
-  for (std::size_t size = 0; size == content.size();) {
-    content.resize(2 * size + 4 * kKiB);
-    size += file.read(MutableBytes(content).subspan(size));
-    if (size < content.size()) {
-      content.resize(size);
-      break;
+  std::size_t size = 0;
+  while (size == content.size()) {
+    if (size > most) {
+      throw Failure(ZAP_ERR_LOCAL_LEN, "{} has over {} bytes; give a larger --size", file.name(),
+                    most);
     }
+    content.resize(std::min(2 * size + 4 * kKiB - 1, most) + 1);
+    size += file.read(MutableBytes(content).subspan(size));
   }
+  content.resize(size);
   return content;
 }
 
@@ -31,10 +34,6 @@ class FilePublisher {
     if (!publication_ || content.size() > buffer_.size()) {
       publication_.reset();
       buffer_.resize(request_.size != 0 ? request_.size : room_for(content.size()));
-      if (content.size() > buffer_.size()) {
-        throw cli::Fatal(cli::Exit::kFailed, "'{}' has {} bytes, which is over --size",
-                         request_.file, content.size());
-      }
       publication_ =
           client_.publish(request_.region, std::as_bytes(std::span(buffer_)), {request_.every});
     } else if (length_ && std::ranges::equal(content, std::span(buffer_).first(*length_))) {
@@ -49,10 +48,13 @@ class FilePublisher {
   // An update that is left open makes the region stale.
   void reread() {
     try {
-      offer(content_of(request_.file));
-    } catch (const Failure& failure) {
+      offer(content_of(request_));
+      trouble_.clear();
+    } catch (const std::runtime_error& error) {
+      if (std::exchange(trouble_, error.what()) != error.what()) {
+        cli::say("Warning", trouble_);
+      }
       if (std::exchange(length_, std::nullopt) && publication_) {
-        cli::say("Warning", failure.what());
         publication_->begin();
       }
     }
@@ -67,12 +69,13 @@ class FilePublisher {
   std::vector<unsigned char> buffer_;
   std::optional<std::size_t> length_;
   std::optional<Publication> publication_;
+  std::string trouble_;
 };
 
 }  // namespace
 
 void publish_file(const Request& request) {
-  const auto content = content_of(request.file);
+  const auto content = content_of(request);
   with_client(request, [&](const RegionClient& client) {
     cli::MainLoop loop;
     FilePublisher publisher(client, request);

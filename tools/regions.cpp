@@ -131,7 +131,13 @@ void watch_region(const Request& request) {
     const Region region = open_versioned(client, request);
     RegionVersion version{};
     for (std::uint64_t count = 0; count < request.count; ++count) {
-      print_version(request, version = region.watch(version.generation));
+      try {
+        version = region.watch(version.generation);
+      } catch (const Error& error) {
+        error.status() == ZAP_ERR_FLUSH ? cli::say("Warning", error.what()) : throw;
+        version = region.watch(0);
+      }
+      print_version(request, version);
     }
   });
 }

@@ -35,10 +35,10 @@ void Collector::publish(const CallPtr& call, const region::Offer& offer, const D
     attach(call, offer, done);
     return;
   }
-  const auto judge = [=, this, weak = std::weak_ptr(found->second)](const Outcome& silence) {
+  const auto judge = [=, this, weak = std::weak_ptr(found->second), asked = Clock::now()] {
     const auto holder = weak.lock();
     if (holder && !holder->feed().is_stopped()) {
-      if (!silence || silence->status() != ZAP_ERR_TIMEOUT || holder->peer() == call->peer) {
+      if (holder->has_answered_since(asked) || holder->peer() == call->peer) {
         done(Failure(ZAP_ERR_BUSY, "'{}' is already published by {}", offer.name,
                      holder->peer()->text()));
         return;
@@ -49,9 +49,8 @@ void Collector::publish(const CallPtr& call, const region::Offer& offer, const D
     attach(call, offer, done);
   };
   // Later, as it may destroy the producer that is answering.
-  found->second->feed().demand(kPatience, [this, judge](const Outcome& silence) {
-    means_.loop.post([judge, silence] { judge(silence); });
-  });
+  found->second->feed().demand(
+      kPatience, [this, judge](const Outcome& /*outcome*/) { means_.loop.post(judge); });
 }
 
 void Collector::attach(const CallPtr& call, const region::Offer& offer, const Done& done) {
@@ -66,7 +65,7 @@ void Collector::attach(const CallPtr& call, const region::Offer& offer, const Do
     producer->pull();
   };
   means_.store.provide(
-      offer.name, zap_map_len(call->maps[1].get()), nullptr,
+      offer.name, zap_map_len(call->maps[1].get()), {}, nullptr,
       [start, done](const Outcome& failure) { done(failure ? failure : outcome_of(start)); });
 }
 

@@ -32,8 +32,12 @@ Producer::Producer(const Feed::Means& means, const Store::RegionPtr& region, Cal
 }
 
 void Producer::submit(const std::function<zap_err_t(void*)>& start, const Done& then) {
-  auto completion = std::make_unique<Completion>(
-      [self = shared_from_this(), then](const Outcome& failure) { then(failure); });
+  auto completion =
+      std::make_unique<Completion>([self = shared_from_this(), then](const Outcome& failure) {
+        self->filling_ = false;
+        self->answered_ = failure ? self->answered_ : Clock::now();
+        then(failure);
+      });
   if (const zap_err_t status = start(completion.get()); status == ZAP_ERR_OK) {
     std::ignore = completion.release();
   } else {
@@ -117,6 +121,7 @@ void Producer::fill(const Versions::Claim& claim, const Version& version, zap_ma
       feed_.commit(claim.token, version, committed);
     }
   };
+  filling_ = true;
   zap_map_t into = claim.slot->map(cli::kReadWrite);
   submit(
       [&](void* context) {

@@ -15,6 +15,11 @@ class Producer : public std::enable_shared_from_this<Producer>, Immovable {
 
   void pull();
 
+  // A long read gives no sign until its end, so it counts as one.
+  [[nodiscard]] bool has_answered_since(Clock::time_point time) const {
+    return filling_ || answered_ >= time;
+  }
+
   [[nodiscard]] Feed& feed() { return feed_; }
   [[nodiscard]] const PeerPtr& peer() const { return peer_; }
 
@@ -38,6 +43,8 @@ class Producer : public std::enable_shared_from_this<Producer>, Immovable {
   Feed feed_;
   Ticker ticker_;
   cli::MainLoop::Timer pause_timer_;
+  Clock::time_point answered_;
+  bool filling_ = false;
 
   // Of the pull that is under way.
   std::optional<std::uint64_t> found_;  // the generation that was the newest when it began

@@ -17,9 +17,7 @@ Upstream::Upstream(const Feed::Means& means, const Collection& terms)
                   feed->on_tick(tick);
                   feed->begin();
                 }
-                if (!in_round_) {
-                  start_round();
-                }
+                start_round();
               }) {}
 
 Upstream::~Upstream() {
@@ -38,7 +36,7 @@ std::shared_ptr<Upstream> Upstream::start(const Feed::Means& means, const Collec
     self->start_round();
   } else {  // it is there from the start, to say why it is empty
     self->in_round_ = true;
-    self->with_feed(terms.region, 1, [self](const Outcome& /*failure*/) {
+    self->with_feed(terms.region, 0, [self](const Outcome& /*failure*/) {
       self->in_round_ = false;
       self->start_round();
     });
@@ -69,7 +67,7 @@ void Upstream::end_round(const Outcome& failure) {
   }
   new_trouble_ = failure ? failure->what() : new_trouble_;
   if (std::exchange(trouble_, new_trouble_) != new_trouble_ && !new_trouble_.empty()) {
-    log::warn("cannot collect '{}' from {}: {}", terms_.region, terms_.from.front(), trouble_);
+    log::warn("cannot collect {}: {}", terms_.title(), trouble_);
   }
   new_trouble_.clear();
   in_round_ = false;
@@ -93,7 +91,8 @@ void Upstream::with_feed(const std::string& name, std::uint64_t size, const Done
     }
   };
   const auto found = feeds_.find(name);
-  means_.store.provide(local, size, found == feeds_.end() ? nullptr : found->second.get(), attach);
+  means_.store.provide(local, size, {terms_.title(), terms_.as},
+                       found == feeds_.end() ? nullptr : found->second.get(), attach);
 }
 
 void Upstream::receive(const Delivery& delivery) {

@@ -33,7 +33,7 @@ struct Declaration : region::Order {
   Origin origin;
 };
 
-// Rights to the regions that producers and other daemons fill, by a pattern of their names.
+// Rights to the regions that producers make, by a pattern of their names.
 struct Rule {
   std::string pattern;
   region::Rights rights;
@@ -43,6 +43,9 @@ struct Rule {
 struct Collection {
   [[nodiscard]] bool is_pattern() const { return region.find('*') != std::string::npos; }
   [[nodiscard]] std::string name_here(const std::string& name) const;
+  [[nodiscard]] std::string title() const {
+    return fmt::format("'{}' from {}", region, from.front());
+  }
   bool operator==(const Collection&) const = default;
 
   std::vector<std::string> from;
@@ -52,6 +55,7 @@ struct Collection {
   std::optional<std::chrono::milliseconds> offset;
   std::string identity;
   std::string key_file;
+  std::vector<std::string> readers;
 };
 
 // Each * in `pattern` stands for any text.

@@ -266,7 +266,6 @@ class ConfigReader {
   void read_collect(const Yaml& list) {
     for (const Yaml& section : list.list()) {
       Collection entry;
-      Rule rule;
       const auto read_from = [&](const Yaml& value) {
         for (const Yaml& element : value.list()) {
           entry.from.push_back(element.as(parse_address));
@@ -284,11 +283,9 @@ class ConfigReader {
           {"offset", [&](auto& value) { entry.offset = value.as(parse_offset); }},
           {"identity", [&](auto& value) { entry.identity = value.text(); }},
           {"key_file", read_key},
-          {"read", [&](auto& value) { rule.rights.readers = patterns_of(value); }},
+          {"read", [&](auto& value) { entry.readers = patterns_of(value); }},
       });
       check(entry, section.origin());
-      rule.pattern = entry.name_here(entry.region);
-      config_.rules.push_back(rule);
       config_.collect.push_back(entry);
     }
   }

@@ -50,7 +50,7 @@ bool Service::may_enter(const Peer& peer) const {
 unsigned Service::access_to(const Peer& peer, const std::string& name) const {
   const RegionPtr region = store_.find(name);
   return region ? access(peer, *region)
-                : policy_.access(peer.identity, store_.rights_by_rule(name));
+                : policy_.access(peer.identity, store_.rights_for(name, {}));
 }
 
 void Service::record_grant(Peer& peer, Region& region, unsigned access) {

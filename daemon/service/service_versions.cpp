@@ -25,6 +25,13 @@ Store::RegionPtr take_claim(Peer& peer, const region::Target& target) {
   return claim.mapped();
 }
 
+void check_not_collected(const Region& region) {
+  if (region.feed != nullptr) {
+    throw Failure(ZAP_ERR_BUSY, "'{}' is collected from {}, and so takes no other writer",
+                  region.name(), region.source);
+  }
+}
+
 void check_room_for_claim(const Peer& peer) {
   constexpr std::size_t kMost = 1024;
   if (peer.claims.size() >= kMost) {
@@ -80,17 +87,14 @@ void Service::draft(const CallPtr& call) {
   const auto request = decode<region::Waiting>(call->argument);
   const RegionPtr region = find_versioned(*call->peer, request.target, cli::kReadWrite);
   check_room_for_claim(*call->peer);
-  if (region->feed != nullptr) {
-    throw Failure(ZAP_ERR_BUSY, "'{}' is collected from {}, and so takes no other writer",
-                  region->name(), region->source);
-  }
+  check_not_collected(*region);
   const auto granted = [this, call, region](const Outcome& refusal, const Versions::Claim& claim) {
     refusal ? call->fail(*refusal) : grant(*call, region, claim);
   };
   const auto is_wanted = [call] {
     return call->peer->stage == Peer::Stage::kIn && call->is_awaited();
   };
-  region->versions->queue({granted, is_wanted, request.generation, time_in(request)});
+  region->versions->queue({granted, is_wanted, request, time_in(request)});
 }
 
 void Service::renew(const CallPtr& call) {
@@ -111,8 +115,12 @@ void Service::commit(const CallPtr& call) {
       region->stale_cause.clear();
     }
     reply_with_version(*call, *region, failure);
-    region->versions->release(token);  // if it was only a hold
+    region->versions->release(token);  // if no commit has ended it
   };
+  if (const Outcome refusal = outcome_of([&] { check_not_collected(*region); })) {
+    done(refusal);
+    return;
+  }
   region->versions->commit(request.target.token,
                            {.length = request.length, .time_ms = region::unix_ms()}, false, done);
 }
@@ -126,7 +134,7 @@ void Service::release(const CallPtr& call) {
 void Service::watch(const CallPtr& call) {
   const auto request = decode<region::Waiting>(call->argument);
   const RegionPtr region = find_versioned(*call->peer, request.target, ZAP_ACCESS_READ);
-  if (region->versions->version().generation != request.generation) {
+  if (!request.is_at(region->versions->version())) {
     reply_with_version(*call, *region, {});
     return;
   }
@@ -148,8 +156,12 @@ void Service::pull(const CallPtr& call) {
   }
   const auto wait = std::min<std::chrono::milliseconds>(time_in(request), std::chrono::minutes(10));
   region->feed->demand(wait, [call, &pulled = *region, refusal](const Outcome& failure) {
-    reply_with_version(*call, pulled,
-                       failure ? refusal(failure->status(), failure->what()) : Outcome());
+    if (failure) {
+      const bool late = failure->status() == ZAP_ERR_TIMEOUT && !pulled.stale_cause.empty();
+      call->fail(refusal(failure->status(), late ? pulled.stale_cause : failure->what()));
+    } else {
+      reply_with_version(*call, pulled, {});
+    }
   });
 }
 

@@ -80,8 +80,7 @@ std::string Report::status(const Identity& asker) const {
     for (const auto& upstream : service.collector().upstreams()) {
       if (const Collection& terms = upstream->terms(); !upstream->trouble().empty()) {
         all["faults"].push_back(
-            {{"cause", fmt::format("cannot collect '{}' from {}: {}", terms.region,
-                                   terms.from.front(), upstream->trouble())}});
+            {{"cause", fmt::format("cannot collect {}: {}", terms.title(), upstream->trouble())}});
       }
     }
     for (const auto& [job, cause] : store.faults()) {

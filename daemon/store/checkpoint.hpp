@@ -23,9 +23,10 @@ struct Checkpoint {
   std::uint64_t saved_ms = 0;
   std::vector<std::uint64_t> intact{};  // as in region::Record
   region::Version version{};            // of a versioned region
+  std::string source{};                 // if it has been collected
 
   static auto fields(auto& self) {
-    return std::tie(self.order, self.id, self.saved_ms, self.intact, self.version);
+    return std::tie(self.order, self.id, self.saved_ms, self.intact, self.version, self.source);
   }
 
   [[nodiscard]] std::uint64_t data_size() const {

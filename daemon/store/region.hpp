@@ -7,6 +7,9 @@ namespace libzap::daemon {
 
 class Feed;
 
+// The title and the `as` of an entry under `collect`. Both are empty for a producer.
+using Maker = std::pair<std::string, std::string>;
+
 // What a peer has been given.
 struct Grant {
   Identity who;
@@ -37,7 +40,8 @@ struct Region {
   Feed* feed = nullptr;  // while it is being collected
   std::string source;
   std::string stale_cause;
-  bool automatic = false;  // it was made for a feed, and has its size and the rules' rights
+  // If it was made for a feed, whose size it then follows: whose it is.
+  std::optional<Maker> maker;
 
   bool listed = false;  // not while it is being made or removed
   bool moving = false;

@@ -65,6 +65,11 @@ void Store::restore(const Checkpoint& head) {
     region.versions ? region.versions->restore(head.version, load)
                     : load(region.placement->bytes());
   }
+  if (region.versions && !head.source.empty()) {
+    region.source = head.source;
+    region.stale_cause = "its source has not returned since the daemon started";
+    region.versions->set_stale(true);
+  }
   note_placement(region);
   region.listed = true;
 }
@@ -86,12 +91,11 @@ std::vector<Store::RegionPtr> Store::list() const {
 
 region::Record Store::describe(const Region& region, unsigned access) const {
   const Checkpoint& head = region.head;
-  return {region.name(),       region.size(),
-          head.order.flags,    access,
-          head.saved_ms,       head.id,
-          region.placement_id, epoch_,
-          head.intact,         region.versions ? region.versions->version() : region::Version(),
-          region.source,       region.stale_cause};
+  const auto version = region.versions ? region.versions->version() : region::Version();
+  const std::uint64_t size = std::max(region.size(), version.length);  // it may have just shrunk
+  return {region.name(), size,    head.order.flags,    access,
+          head.saved_ms, head.id, region.placement_id, epoch_,
+          head.intact,   version, region.source,       region.stale_cause};
 }
 
 void Store::enqueue(const RegionPtr& region, Region::Job job) {
@@ -178,47 +182,6 @@ void Store::create(const region::Order& order, const Done& done) {
   });
 }
 
-region::Rights Store::rights_by_rule(const std::string& name) const {
-  region::Rights all;
-  for (const auto& [pattern, rights] : rules_) {
-    if (matches_name(pattern, name)) {
-      all.readers.insert(all.readers.end(), rights.readers.begin(), rights.readers.end());
-      all.writers.insert(all.writers.end(), rights.writers.begin(), rights.writers.end());
-    }
-  }
-  return all;
-}
-
-void Store::provide(const std::string& name, std::uint64_t size, const Feed* feed,
-                    const Done& done) {
-  const RegionPtr region = find(name);
-  const auto made = [this, name, done](const Outcome& failure) {
-    if (const RegionPtr fresh = failure ? nullptr : find(name)) {
-      fresh->automatic = true;
-      fresh->head.order.rights = rights_by_rule(name);
-    }
-    done(failure);
-  };
-  const Outcome refusal = outcome_of([&] {
-    region::check_name(name, "a region's name");
-    if (!region) {
-      create({name, size, ZAP_REGION_VERSIONED, {}}, made);
-    } else if (!region->versions) {
-      throw Failure(ZAP_ERR_BUSY, "the region '{}' exists, and is not versioned", name);
-    } else if (region->feed != nullptr && region->feed != feed) {
-      throw Failure(ZAP_ERR_BUSY, "'{}' is already collected from {}", name, region->source);
-    } else if (region->automatic) {
-      region->versions->resize(size);
-      region->head.order.size = size;
-    } else if (size > region->size()) {
-      throw region::too_long(name, size, region->size());
-    }
-  });
-  if (refusal || region) {
-    done(refusal);
-  }
-}
-
 void Store::prepare(const Config& config, const Done& done) {
   std::vector<region::Order> orders;
   for (const Declaration& declared : config.regions) {
@@ -242,19 +205,23 @@ void Store::prepare(const Config& config, const Done& done) {
 void Store::adopt(const Config& config) {
   limits_ = config.limits;
   rules_ = config.rules;
+  entry_rights_.clear();
+  for (const Collection& entry : config.collect) {
+    entry_rights_[{entry.title(), entry.as}].readers = entry.readers;
+  }
   if (std::exchange(interval_, config.checkpoint_interval) != interval_ && folder_ && !in_round_) {
     timer_.start(interval_);
   }
   for (const auto& [name, region] : regions_) {
     region->declared.reset();
-    if (region->automatic) {
-      region->head.order.rights = rights_by_rule(name);
+    if (const auto& maker = region->maker) {
+      region->head.order.rights = rights_for(name, *maker);
     }
   }
   for (const Declaration& declared : config.regions) {
     if (const RegionPtr region = find(declared.name)) {
       region->declared = declared.rights;
-      region->automatic = false;
+      region->maker.reset();
       // Those that it was created with must not come back if the declaration goes.
       if (!std::exchange(region->head.order.rights, {}).empty()) {
         region->saved_sum.reset();

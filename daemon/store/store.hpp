@@ -25,13 +25,6 @@ class Store : Immovable {
   void create(const region::Order& order, const Done& done);
   void remove(const RegionPtr& region, const Done& done);
 
-  // A versioned region with room for `size` bytes, and no feed but `feed`. It only ever calls back.
-  void provide(const std::string& name, std::uint64_t size, const Feed* feed, const Done& done);
-
-  // What the configuration grants to a region of that name that provide() makes.
-  [[nodiscard]] region::Rights rights_by_rule(const std::string& name) const;
-  [[nodiscard]] const std::vector<Rule>& rules() const { return rules_; }
-
   // All of the regions that a new configuration adds, or none. adopt() then takes over the rest.
   void prepare(const Config& config, const Done& done);
   void adopt(const Config& config);
@@ -49,6 +42,15 @@ class Store : Immovable {
 
   // What has failed, and has not worked since. Its keys name the region and the job.
   [[nodiscard]] const auto& faults() const { return faults_; }
+
+  // store_feeds.cpp. A versioned region with no feed but `feed`, and room for `size` bytes; with 0,
+  // of any size. It only ever calls back.
+  void provide(const std::string& name, std::uint64_t size, const Maker& maker, const Feed* feed,
+               const Done& done);
+
+  // What the configuration grants to a region that provide() makes.
+  [[nodiscard]] region::Rights rights_for(const std::string& name, const Maker& maker) const;
+  [[nodiscard]] const std::vector<Rule>& rules() const { return rules_; }
 
   // store_saving.cpp. By a checkpoint that begins after this call.
   void sync(const RegionPtr& region, const Done& done);
@@ -77,6 +79,7 @@ class Store : Immovable {
   Config::Limits limits_;
   cli::MainLoop& loop_;
   std::vector<Rule> rules_;
+  std::map<Maker, region::Rights> entry_rights_;
   Usage usage_;
   Counts counts_;
   std::map<std::string, RegionPtr> regions_;

@@ -41,6 +41,7 @@ void Store::save(const RegionPtr& region, Occasion occasion, const Done& done) {
   Versions::Claim held;
   if (region->versions) {
     held = region->versions->hold();
+    saving->head.source = region->source;
     saving->head.version = region->versions->version();
     if (saving->head.version.generation != region->head.version.generation) {
       saving->previous.reset();

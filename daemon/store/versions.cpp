@@ -81,9 +81,11 @@ bool Versions::serve(Turn& turn) {
   Claim claim;
   if (closed_) {
     refusal = Failure(ZAP_ERR_REMOTE_MAP, "the region '{}' has been removed", name_);
-  } else if (turn.expected != region::kAny && turn.expected != version_.generation) {
-    refusal = Failure(ZAP_ERR_BUSY, "'{}' is at generation {}, not {}", name_, version_.generation,
-                      turn.expected);
+  } else if (turn.expected.generation != region::kAny && !turn.expected.is_at(version_)) {
+    const bool reused = turn.expected.generation == version_.generation;
+    refusal =
+        Failure(ZAP_ERR_BUSY, "'{}' is at generation {}, {} {}", name_, version_.generation,
+                reused ? "but a crash has lost the earlier" : "not", turn.expected.generation);
   } else if (const Slot slot = spare()) {
     claim = {region::random_id(), slot};
     claims_[claim.token] = slot;

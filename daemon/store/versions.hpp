@@ -32,7 +32,7 @@ class Versions : public std::enable_shared_from_this<Versions>, Immovable {
   struct Turn {
     std::function<void(const Outcome&, const Claim&)> granted;
     std::function<bool()> is_wanted{};
-    std::uint64_t expected = region::kAny;
+    region::Waiting expected{{}, region::kAny};
     // How long a peer may stall while another waits. The daemon's own writers have none.
     std::optional<std::chrono::milliseconds> lease{};
     Clock::time_point came = Clock::now();

@@ -8,19 +8,25 @@
 #include <stdlib.h>
 #include <zap/region.h>
 
-static zap_err_t follow(zap_region_t region, void* copy) {
+static void follow(zap_region_t region) {
   struct zap_region_version version = {0};
-  for (;;) {
-    zap_err_t status = zap_region_watch(region, version.generation, -1, NULL);
-    if (status == ZAP_ERR_OK) {
-      status = zap_region_load(region, copy, zap_region_size(region), &version);
+  void* copy = NULL;
+  size_t room = 0;
+  while (zap_region_watch(region, version.generation, -1, NULL) == ZAP_ERR_OK) {
+    zap_err_t status = zap_region_load(region, copy, room, &version);
+    while (status == ZAP_ERR_LOCAL_LEN) { /* it has grown */
+      free(copy);
+      room = version.length;
+      copy = malloc(room);
+      status = zap_region_load(region, copy, room, &version);
     }
     if (status != ZAP_ERR_OK) {
-      return status;
+      break;
     }
     printf("generation %" PRIu64 ": %" PRIu64 " bytes\n", version.generation, version.length);
     fflush(stdout);
   }
+  free(copy);
 }
 
 int main(int argc, char** argv) {
@@ -33,9 +39,7 @@ int main(int argc, char** argv) {
   const char* address = argv[1];
   if (zap_client_connect(&client, &address, 1, NULL) == ZAP_ERR_OK &&
       zap_region_open(&region, client, argv[2], ZAP_ACCESS_READ) == ZAP_ERR_OK) {
-    void* copy = malloc(zap_region_size(region));
-    follow(region, copy);
-    free(copy);
+    follow(region);
   }
   fprintf(stderr, "follow_value: %s\n", zap_last_error());
   zap_region_close(region);

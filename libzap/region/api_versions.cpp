@@ -65,7 +65,7 @@ zap_err_t zap_region_hold(zap_region_t* out, zap_region_t region, zap_region_ver
   return guarded([&] {
     *required(out, "the place for the hold") = nullptr;
     const auto& head = versioned(region).head();
-    Claim claim = Claim::hold(head);
+    Claim claim = versioned(region).hold();
     const Version held = claim.record().version;
     *out = handle_for(head->client(), std::move(claim), ZAP_ACCESS_READ, held.length);
     give(version, held);
@@ -80,7 +80,8 @@ zap_err_t zap_region_draft(zap_region_t* out, zap_region_t region, uint64_t if_g
   return guarded([&] {
     *required(out, "the place for the draft") = nullptr;
     const auto& head = versioned(region).head();
-    *out = handle_for(head->client(), Claim::draft(head, if_generation), kAllAccess, UINT64_MAX);
+    *out =
+        handle_for(head->client(), versioned(region).draft(if_generation), kAllAccess, UINT64_MAX);
   });
 }
 

@@ -18,12 +18,12 @@ Claim Claim::hold(const std::shared_ptr<Region>& head) {
   return {head, Method::kHold, encode(head->target())};
 }
 
-Claim Claim::draft(const std::shared_ptr<Region>& head, std::uint64_t expected) {
+Claim Claim::draft(const std::shared_ptr<Region>& head, Waiting expected) {
   if (!head->is_writable()) {
     throw Failure(ZAP_ERR_REMOTE_PERMISSION, "'{}' was opened only to read", head->target().name);
   }
-  const auto lease = static_cast<std::uint64_t>(head->client().timeout().count());
-  Claim claim(head, Method::kDraft, encode(Waiting{head->target(), expected, lease}));
+  expected.time_ms = static_cast<std::uint64_t>(head->client().timeout().count());
+  Claim claim(head, Method::kDraft, encode(expected));
   head->check_history(claim.record_);
   return claim;
 }

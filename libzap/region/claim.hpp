@@ -10,7 +10,7 @@ class Claim {
  public:
   // `head` is the versioned region's. A draft waits for its turn.
   static Claim hold(const std::shared_ptr<Region>& head);
-  static Claim draft(const std::shared_ptr<Region>& head, std::uint64_t expected);
+  static Claim draft(const std::shared_ptr<Region>& head, Waiting expected);
 
   Claim(Claim&&) = default;
   Claim& operator=(Claim&&) = delete;

@@ -126,8 +126,14 @@ struct Waiting {
   Target target;
   std::uint64_t generation = 0;  // that a draft must follow, or that a watcher has seen
   std::uint64_t time_ms = 0;     // that a draft may stall for, or that the others may take
+  std::uint64_t stamp = 0;  // that generation's time_ms, if it is known: a crash can reuse a number
 
-  static auto fields(auto& self) { return std::tie(self.target, self.generation, self.time_ms); }
+  [[nodiscard]] bool is_at(const Version& version) const {
+    return version.generation == generation && (stamp == 0 || stamp == version.time_ms);
+  }
+  static auto fields(auto& self) {
+    return std::tie(self.target, self.generation, self.time_ms, self.stamp);
+  }
 };
 
 struct Granted {

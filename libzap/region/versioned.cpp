@@ -46,30 +46,51 @@ void Versioned::forget(std::uint64_t id) {
   std::erase_if(slots_, [id](const auto& kept) { return kept->target().slot == id; });
 }
 
-Version Versioned::checked(std::uint64_t newest_before, const Version& version) {
-  if (version.generation < newest_before) {
-    newest_ = version.generation;
-    throw Failure(ZAP_ERR_FLUSH, "the daemon was restarted, and '{}' is back at generation {}",
-                  head_->target().name, version.generation);
+Version Versioned::newest() {
+  const std::lock_guard lock(mutex_);
+  return newest_;
+}
+
+Waiting Versioned::at(std::uint64_t generation) {
+  const Version known = newest();
+  return {head_->target(), generation, 0, known.generation == generation ? known.time_ms : 0};
+}
+
+Version Versioned::checked(const Version& newest_before, const Version& version) {
+  const bool undone =
+      version.generation < newest_before.generation ||
+      (version.generation == newest_before.generation && version.time_ms != newest_before.time_ms);
+  const std::lock_guard lock(mutex_);
+  if (undone || version.generation > newest_.generation) {
+    newest_ = version;
   }
-  for (std::uint64_t newest = newest_;
-       newest < version.generation && !newest_.compare_exchange_weak(newest, version.generation);) {
+  if (undone) {
+    throw Failure(ZAP_ERR_FLUSH,
+                  "a restart has lost generation {} of '{}', which is back at generation {}",
+                  newest_before.generation, head_->target().name, version.generation);
   }
   return version;
 }
 
+Claim Versioned::hold() {
+  const Version before = newest();
+  Claim held = Claim::hold(head_);
+  checked(before, held.record().version);
+  return held;
+}
+
 Version Versioned::version() {
   constexpr unsigned kMostTries = 4;
-  const std::uint64_t newest = newest_;
+  const Version before = newest();
   std::array<unsigned char, Version::kPackedSize> copy{};
   for (unsigned tries = 0; tries < kMostTries; ++tries) {
     head_->move(ZAP_OP_READ, 0, copy);
     if (const auto version = Version::unpack(copy.data())) {
-      return checked(newest, *version);
+      return checked(before, *version);
     }
   }
   const std::string reply = head_->client().call(Method::kStat, encode(head_->target()));
-  return checked(newest, decode<Record>(reply).version);
+  return checked(before, decode<Record>(reply).version);
 }
 
 // False if it has been overtaken.
@@ -96,9 +117,8 @@ void Versioned::load(MutableBytes into, Version& found) {
     }
   }
   for (unsigned tries = 0; tries < kMostClaims; ++tries) {
-    const std::uint64_t newest = newest_;
-    const Claim held = Claim::hold(head_);
-    found = checked(newest, held.record().version);
+    const Claim held = hold();
+    found = held.record().version;
     if (fetch(found, into)) {
       return;
     }
@@ -111,7 +131,7 @@ void Versioned::load(MutableBytes into, Version& found) {
 
 Version Versioned::store(Bytes value, std::uint64_t expected) {
   for (unsigned tries = 0; tries < kMostClaims; ++tries) {
-    Claim draft = Claim::draft(head_, expected);
+    Claim draft = Claim::draft(head_, at(expected));
     if (value.size() > draft.record().size) {
       throw too_long(head_->target().name, value.size(), draft.record().size);
     }
@@ -120,7 +140,7 @@ Version Versioned::store(Bytes value, std::uint64_t expected) {
           slot(draft.target().slot, kAllAccess)->move(ZAP_OP_WRITE, 0, value);
           version = draft.commit(value.size());
         })) {
-      return checked(0, version);
+      return checked({}, version);
     }
     forget(draft.target().slot);
   }
@@ -132,11 +152,12 @@ std::optional<Version> Versioned::watch(std::uint64_t seen, Time deadline) {
   do {
     const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now());
     const milliseconds wait = std::clamp(left, milliseconds(0), kLongestCall);
-    const Waiting request{head_->target(), seen, static_cast<std::uint64_t>(wait.count())};
-    const std::uint64_t newest = newest_;
+    Waiting request = at(seen);
+    request.time_ms = static_cast<std::uint64_t>(wait.count());
+    const Version before = newest();
     const auto version = decode<Version>(
         head_->client().call(Method::kWatch, encode(request), Session::Pace::kQuick, wait));
-    if (checked(newest, version).generation != seen) {
+    if (checked(before, version).generation != seen) {
       return version;
     }
   } while (Clock::now() < deadline);
@@ -146,7 +167,7 @@ std::optional<Version> Versioned::watch(std::uint64_t seen, Time deadline) {
 Version Versioned::pull() {
   const auto wait = static_cast<std::uint64_t>(head_->client().timeout().count());
   const std::string request = encode(Waiting{head_->target(), 0, wait});
-  return checked(0, decode<Version>(head_->client().call(Method::kPull, request)));
+  return checked({}, decode<Version>(head_->client().call(Method::kPull, request)));
 }
 
 }  // namespace libzap::region

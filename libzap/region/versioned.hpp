@@ -19,19 +19,24 @@ class Versioned : Immovable {
   std::optional<Version> watch(std::uint64_t seen, Time deadline);
   Version pull();
 
+  Claim hold();
+  Claim draft(std::uint64_t expected) { return Claim::draft(head_, at(expected)); }
+
   [[nodiscard]] const std::shared_ptr<Region>& head() const { return head_; }
 
  private:
   std::shared_ptr<Region> slot(std::uint64_t id, unsigned access);
   void forget(std::uint64_t id);
   bool fetch(const Version& version, MutableBytes into);
-  Version checked(std::uint64_t newest_before, const Version& version);
+  Version newest();
+  Version checked(const Version& newest_before, const Version& version);
+  Waiting at(std::uint64_t generation);
 
   const std::shared_ptr<Region> head_;
   std::mutex mutex_;
   std::vector<std::shared_ptr<Region>>
-      slots_;  // the last that were opened, so as to keep their keys
-  std::atomic<std::uint64_t> newest_ = 0;
+      slots_;       // the last that were opened, so as to keep their keys
+  Version newest_;  // that this handle has seen
 };
 
 }  // namespace libzap::region

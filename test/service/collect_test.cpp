@@ -184,6 +184,8 @@ TEST(Collecting, NoProducerOrSourceDelaysAnother) {
   await_state(client, "lost", "", "no-such-link");
   EXPECT_THAT(daemon.ask({"status"})["faults"].dump(), HasSubstr("cannot collect 'lost'"));
 
+  expect_error([&] { TestProducer(daemon, "stuck", 10); }, ZAP_ERR_BUSY, "already published");
+  expect_failure(daemon.ctl({"pull", "stuck", "--timeout", "1s"}), 3, "middle of an update");
   stuck.publication.commit(4);
   await_state(client, "stuck", "bood");
   // One that does not answer loses its name, and takes it up again once that is free.
@@ -201,7 +203,7 @@ TEST(Collecting, ZapctlPublishesAFileThroughGrowthLossAndARestart) {
   Daemon daemon(kOnShm);
   const RegionClient client = daemon.client();
   const std::string file = daemon.put("file", "small");
-  Process publisher(daemon.ctl({"publish", "f", file, "--every", "20ms"}));
+  Process publisher(daemon.ctl({"publish", "f", file, "--every", "20ms", "--timeout", "1s"}));
   const Process memory(daemon.ctl({"publish", "meminfo", "/proc/meminfo"}));
   const Process example({"docs/examples/publish_progress", daemon.address(), "job"});
   await_state(client, "f", "small");
@@ -217,8 +219,13 @@ TEST(Collecting, ZapctlPublishesAFileThroughGrowthLossAndARestart) {
   daemon.stop(SIGKILL);
   daemon.start();
   await_state(client, "f", noise(100'000));
+  daemon.stop();
+  std::filesystem::rename(daemon.put("new", noise(200'000)), file);
+  publisher.await("Warning: cannot connect");
+  daemon.start();
+  await_state(client, "f", noise(200'000));
   std::filesystem::remove(file);
-  await_state(client, "f", noise(100'000), "update");
+  await_state(client, "f", noise(200'000), "update");
   std::filesystem::rename(daemon.put("new", "back"), file);
   await_state(client, "f", "back");
   publisher.signal(SIGTERM);
@@ -226,6 +233,7 @@ TEST(Collecting, ZapctlPublishesAFileThroughGrowthLossAndARestart) {
   await_state(client, "f", "back", "its producer");
   client.remove("f");
   expect_failure(daemon.ctl({"publish", "f", daemon.path("absent")}), 1, "No such file");
+  expect_failure(daemon.ctl({"publish", "f", "/dev/zero", "--size", "5000"}), 1, "over 5000 bytes");
 }
 
 TEST(Collecting, PublishingTakesTheRightToWriteThatName) {
@@ -253,6 +261,39 @@ TEST(Collecting, PublishingTakesTheRightToWriteThatName) {
   await_state(viewer, "nodes/1/load", "0.5", "has ended");
   daemon.reload(config("node"));
   await_state(viewer, "nodes/1/load", "0.9");
+}
+
+TEST(Collecting, AnEntrysReadersGetOnlyWhatItHasCollected) {
+  const Daemon lower(kOnShm, "regions: {name: v, size: 100, versioned: true}");
+  const auto config = [&](const std::string& terms) {
+    return "auth: {keys: {node: node.key, viewer: viewer.key}}\npublish: {name: '*', write: node}\n"
+           "collect:\n- {from: 'shm:/nowhere', region: '*', read: viewer}\n- {region: v, from: '" +
+           lower.address() + "', " + terms + "}";
+  };
+  Daemon upper(kOnSock, config("every: 20ms, read: viewer"));
+  const TestProducer producer(upper, "secret", 4, {}, "node");
+  const RegionClient viewer = upper.client("viewer");
+  await_state(viewer, "v", "", "no version yet");
+  expect_failure(upper.ctl({"read", "secret"}, "viewer"), 4, "may not read");
+  expect_failure(upper.ctl({"read", "v"}, "node"), 4, "may not read");
+  upper.reload(config("every: 1h, read: viewer"));
+  EXPECT_EQ(viewer.stat("v").size, 100U);
+  upper.reload(config("every: 1h"));
+  expect_failure(upper.ctl({"read", "v"}, "viewer"), 4, "may not read");
+}
+
+TEST(Collecting, APersistentRegionComesBackStaleAndAnEarlierDraftCannotDisplaceAProducer) {
+  Daemon daemon(kOnSock, "state_dir: s\nregions: {name: v, size: 9, versioned: on, persist: on}");
+  const RegionClient client = daemon.client();
+  Region draft = client.open("v").draft();
+  auto producer = std::make_optional<TestProducer>(daemon, "v", 9);
+  producer->say("one");
+  expect_error([&] { draft.commit(1); }, ZAP_ERR_BUSY, "takes no other writer");
+  await_state(client, "v", "one");
+  producer.reset();
+  daemon.stop();
+  daemon.start();
+  await_state(client, "v", "one", "has not returned");
 }
 
 TEST_P(Regions, ADaemonCollectsFromAnotherByNameAndByPattern) {

@@ -233,6 +233,29 @@ TEST(Versions, AHoldThatLostItsConnectionFailsRatherThanTears) {
   EXPECT_EQ(load_text(region), "one");
 }
 
+TEST(Versions, AHandleIsNotFooledByAGenerationThatACrashHasReused) {
+  Daemon daemon(kOnShm, kOneVersioned);
+  const RegionClient client = daemon.client();
+  const Region watcher = client.open("v");
+  Region writer = client.open("v");
+  const auto store_anew = [&](const char* text) {
+    const RegionClient other = daemon.client();
+    Region region = other.open("v");
+    return store_text(region, text);
+  };
+  store_anew("kept");
+  writer.sync();
+  store_anew("lost");
+  EXPECT_EQ(load_text(watcher) + load_text(writer), "lostlost");
+  daemon.stop(SIGKILL);
+  daemon.start();
+  EXPECT_EQ(store_anew("other"), 2U);
+  expect_error([&] { std::ignore = watcher.watch(2, kPatience); }, ZAP_ERR_FLUSH,
+               "lost generation 2");
+  expect_error([&] { writer.store({}, 2); }, ZAP_ERR_BUSY, "a crash has lost");
+  EXPECT_EQ(load_text(watcher), "other");
+}
+
 TEST(Versions, ACheckpointIsAlwaysOneWholeVersion) {
   Daemon daemon(kOnShm, kOneVersioned + "checkpoint_interval: 1ms");
   const auto value_of = [](std::uint64_t generation) {

@@ -185,6 +185,9 @@ void Connection::stop() {
   path_.reset();
   id_.reset();
   channel_.reset();
+  if (!closing_ && !peer_left_) {
+    one_was_cut = true;
+  }
   if (device_removed_) {
     release_removed_devices();
   }

@@ -79,6 +79,7 @@ class Connection : public LinkHandler {
   CmId id_;
   std::mutex admit_mutex_;  // keeps path_ for admit(), which may run beside stop()
   std::unique_ptr<DataPath> path_;
+  static inline std::atomic<bool> one_was_cut;
 };
 
 }  // namespace libzap::rdma

@@ -44,6 +44,9 @@ Connection::Connection(zap_link_t link, const SocketAddress& destination, Bytes 
     : LinkHandler(link), stage_(Stage::kResolving), destination_(destination.unmapped()) {
   const Options options = Options::of(link);
   terms_.tos = options.tos;
+  if (one_was_cut) {  // its device may have gone since, with no connection there to hear of it
+    release_removed_devices();
+  }
   require_device();
   const bool chosen =
       !options.selectors.empty() || destination_.is_link_local() || destination_.is_loopback();
