@@ -273,7 +273,7 @@ TEST(Collecting, AnEntrysReadersGetOnlyWhatItHasCollected) {
   Daemon upper(kOnSock, config("every: 20ms, read: viewer"));
   const TestProducer producer(upper, "secret", 4, {}, "node");
   const RegionClient viewer = upper.client("viewer");
-  await_state(viewer, "v", "", "no version yet");
+  await_state(viewer, "v", "");
   expect_failure(upper.ctl({"read", "secret"}, "viewer"), 4, "may not read");
   expect_failure(upper.ctl({"read", "v"}, "node"), 4, "may not read");
   upper.reload(config("every: 1h, read: viewer"));
