@@ -137,8 +137,12 @@ Yaml Yaml::load(const std::string& path) {
   } catch (const Failure& failure) {
     Origin().refuse("{}", failure.what());
   }
-  // After a last line break, the parser would let an open quotation swallow the rest of the file.
+  // The parser takes no lone CR for a line break, so a first comment would swallow such a file.
+  // After a last line break, it would let an open quotation do that.
   if (text.find('\0') == std::string::npos) {
+    for (std::size_t at = 0; at < text.size(); ++at) {
+      text[at] = text[at] == '\r' && text[at + 1] != '\n' ? '\n' : text[at];
+    }
     text.erase(text.find_last_not_of(" \t\r\n") + 1);
   }
   Yaml whole(path, nullptr, "the configuration", 1);

@@ -32,6 +32,7 @@ TEST(Configuration, HowItWasSavedOrSpeltDoesNotChangeItsMeaning) {
   for (const std::string& yaml : {
            clean,
            replaced(clean, "\n", "\r\n"),
+           "# comment\r" + replaced(clean, "\n", "\r"),
            "\xef\xbb\xbf" + clean,
            "\xef\xbb\xbf# comment\r\n---\r\n\t\r\n" + replaced(clean, "\n", " \r\n"),
            replaced(replaced(clean, "2MiB", "2mib"), "16MiB", "16 MIB"),
