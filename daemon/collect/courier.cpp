@@ -33,6 +33,11 @@ bool is_of_one_region(const Failure& failure) {
   return failure.status() >= ZAP_ERR_LOCAL_LEN && failure.status() <= ZAP_ERR_REMOTE_OPERATION;
 }
 
+// Copies of an exception share their text, by a count that the thread sanitizer cannot see.
+Outcome unshared(const Outcome& outcome) {
+  return outcome ? Failure(outcome->status(), "{}", outcome->what()) : Outcome();
+}
+
 region::Version own_form(const RegionVersion& version) {
   return {version.generation, version.length, version.checksum, version.time_ms, version.flags};
 }
@@ -109,12 +114,13 @@ void Courier::post(std::function<void(const Recipient&)> delivery) {
 void Courier::work() {
   pthread_setname_np(pthread_self(), "zapd-collect");
   while (const auto longest = await(round_)) {
-    const Outcome failure = trouble_in([&] { make_round(*longest); });
-    if (failure) {
+    const auto failure = std::make_shared<Outcome>(trouble_in([&] { make_round(*longest); }));
+    if (*failure) {
       sources_.clear();
       client_.reset();
     }
-    outcome_of([&] { post([failure](const Recipient& to) { to.on_round_end(failure); }); });
+    outcome_of(
+        [&] { post([failure](const Recipient& to) { to.on_round_end(unshared(*failure)); }); });
   }
   sources_.clear();
   client_.reset();
@@ -184,10 +190,13 @@ void Courier::visit(const std::string& name, Source& source, std::uint64_t longe
   if (failure) {
     source = {};
   }
-  parcel->failure = failure;
+  parcel->failure = std::move(failure);
   const bool has_value = parcel->value.has_value();
   const region::Version version = parcel->version;
-  post([parcel](const Recipient& to) { to.on_parcel(parcel); });
+  post([parcel](const Recipient& to) {
+    parcel->failure = unshared(parcel->failure);
+    to.on_parcel(parcel);
+  });
   if (has_value) {
     source.delivered = await(kept_).value_or(false) ? std::optional(version) : std::nullopt;
   }

@@ -134,7 +134,7 @@ std::shared_ptr<Session> Client::session() {
   if (const std::uint64_t round = rounds_; dialling_) {
     changed_.wait(lock, [&] { return rounds_ != round; });
     if (dial_failure_) {
-      std::rethrow_exception(dial_failure_);
+      dial_failure_->raise();
     }
     check_open();
     return session_;
@@ -147,7 +147,7 @@ std::shared_ptr<Session> Client::session() {
   dialling_ = true;
   lock.unlock();
 
-  std::exception_ptr failure;
+  std::optional<Setback> failure;
   try {
     if (!session) {
       session = dial_in_turn(0);
@@ -163,8 +163,12 @@ std::shared_ptr<Session> Client::session() {
       announced_ = false;
       notify(fmt::format("connected again, to {}", address()));
     }
-  } catch (...) {
-    failure = std::current_exception();
+  } catch (const Lost& lost) {
+    failure = {lost.status(), lost.what(), true};
+  } catch (const Failure& refusal) {
+    failure = {refusal.status(), refusal.what(), false};
+  } catch (const std::exception&) {
+    failure = {ZAP_ERR_RESOURCE, "out of memory", false};
   }
 
   lock.lock();
@@ -175,7 +179,7 @@ std::shared_ptr<Session> Client::session() {
   changed_.notify_all();
   check_open();
   if (failure) {
-    std::rethrow_exception(failure);
+    failure->raise();
   }
   gave_up_.reset();
   return session_ = session;
@@ -189,7 +193,7 @@ void Client::persevere(const std::function<void(const std::shared_ptr<Session>&)
                        Time since) {
   constexpr milliseconds kLongestPause{1000};
   if (const Lock lock(mutex_); gave_up_ && gave_up_at_ > since) {
-    throw Lost(*gave_up_);
+    gave_up_->raise();
   }
   Time deadline = kNever;
   for (milliseconds pause{10};; pause = std::min(2 * pause, kLongestPause)) {
@@ -200,7 +204,7 @@ void Client::persevere(const std::function<void(const std::shared_ptr<Session>&)
       deadline = std::min(deadline, Clock::now() + settings_.handshake_timeout);
       if (is_final(lost) || Clock::now() >= deadline) {
         const Lock lock(mutex_);
-        gave_up_ = lost;
+        gave_up_ = {lost.status(), lost.what(), true};
         gave_up_at_ = Clock::now();
         throw;
       }

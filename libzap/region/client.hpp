@@ -48,6 +48,17 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  // A failure that several threads may each throw.
+  struct Setback {
+    [[noreturn]] void raise() const {
+      lost ? throw Lost(status, "{}", cause) : throw Failure(status, "{}", cause);
+    }
+
+    zap_err_t status;
+    std::string cause;
+    bool lost;
+  };
+
   std::shared_ptr<Session> session();
   std::shared_ptr<Session> dial_in_turn(std::size_t first);
   std::shared_ptr<Session> dial(const Address& address);
@@ -71,9 +82,9 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   // One thread at a time dials, and those that wait for it share its result.
   bool dialling_ = false;
   std::uint64_t rounds_ = 0;
-  std::exception_ptr dial_failure_;
-  bool announced_ = false;       // that session_ is lost
-  std::optional<Lost> gave_up_;  // since the last login
+  std::optional<Setback> dial_failure_;
+  bool announced_ = false;          // that session_ is lost
+  std::optional<Setback> gave_up_;  // since the last login
   Time gave_up_at_;
 };
 

@@ -29,6 +29,13 @@ Daemon::Daemon(Words addresses, const std::string& yaml) : addresses_(std::move(
   }
 }
 
+// A sanitizer's report, or a crash, must not pass unseen.
+Daemon::~Daemon() {
+  if (process_ && process_->exited()) {
+    EXPECT_THAT(process_->wait(), testing::AnyOf(0, 128 + SIGKILL)) << process_->err();
+  }
+}
+
 std::string Daemon::put(const std::string& name, const std::string& content) const {
   std::ofstream(path(name)) << content;
   return path(name);

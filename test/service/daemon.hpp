@@ -32,6 +32,7 @@ class Daemon : Immovable {
  public:
   // It starts at once, unless it has no address. In `yaml`, each NAME.key is made if it is new.
   explicit Daemon(Words addresses = {}, const std::string& yaml = "");
+  ~Daemon();
 
   [[nodiscard]] std::string path(const std::string& name) const {
     return folder_.path() + "/" + name;
