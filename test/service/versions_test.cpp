@@ -51,7 +51,7 @@ struct Race {
   // Two writers and four readers, each on a connection of its own, for as long as `watch` takes.
   void run(const Daemon& daemon, const std::function<void()>& watch) {
     std::list<RegionClient> clients;
-    std::vector<std::future<void>> racers;
+    std::list<std::future<void>> racers;
     for (std::size_t index = 0; index < 6; ++index) {
       racers.push_back(std::async(
           std::launch::async, [&, index, &client = clients.emplace_back(daemon.client())] {
@@ -85,7 +85,7 @@ TEST_P(Regions, RacingReadersOfAVersionedRegionAreNeverTornAndAllGetOn) {
   });
   EXPECT_EQ(race.torn, 0U);
   RecordProperty("generations", std::to_string(daemon.client().stat("r").version.generation));
-  RecordProperty("fewest_seen", *std::ranges::min_element(race.progress));
+  RecordProperty("fewest_seen", std::to_string(*std::ranges::min_element(race.progress)));
 }
 
 TEST_P(Regions, TheSameRaceTearsARawRegion) {
@@ -187,8 +187,11 @@ TEST(Versions, ConditionalWritersLoseNoUpdate) {
       }
     }
   };
-  std::array{std::jthread(count_to_fifty), std::jthread(count_to_fifty),
-             std::jthread(count_to_fifty)};
+  std::array counters{std::jthread(count_to_fifty), std::jthread(count_to_fifty),
+                      std::jthread(count_to_fifty)};
+  for (std::jthread& counter : counters) {
+    counter.join();
+  }
   EXPECT_EQ(daemon.client().stat("v").version.length, 150U);
 }
 
