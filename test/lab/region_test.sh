@@ -53,7 +53,7 @@ test_a_wildcard_fabric_listener_serves_both_rails() {
 }
 
 test_a_file_written_over_each_transport_verifies_over_each_other() {
-  local certs=$LAB_DIR/certs file=$LAB_DIR/file offset=0 writer reader
+  local certs=$LAB_DIR/file-certs file=$LAB_DIR/file offset=0 writer reader
   scripts/make-certs "$certs" --host 10.77.0.1 >/dev/null
   head -c 6M /dev/urandom >"$file"
   local all=(sock:10.77.0.1:20000 shm:localhost:20002
