@@ -12,7 +12,7 @@ const char* cause_of_failed_operation(zap_err_t status) {
     case ZAP_ERR_REMOTE_LEN:
       return "the peer refused the access: the range lies outside its map";
     case ZAP_ERR_REMOTE_PERMISSION:
-      return "the peer refused the access: the map is gone, or does not allow it";
+      return "the peer refused the access: the map forbids it or is gone, as when the peer exits";
     case ZAP_ERR_MAPPING:
       return "the local map was unmapped before the operation completed";
     default:

@@ -54,7 +54,9 @@ test_a_peer_that_is_killed_mid_transfer_is_noticed_by_either_side() {
   serves_again_with_nothing_left
   start_load --op write --size 64K --window 4
   on_host1 signal_server KILL
-  load_ends_with "the connection with $server_at ended"
+  # The kernel frees a dead process's memory windows before its connections, and a write may land
+  # in between.
+  load_ends_with "@(the connection with $server_at ended|$server_at: *as when the peer exits)"
   eventually resources_are "$here_at_rest"
 }
 
