@@ -10,11 +10,15 @@ zapctl_SOURCES = \
   tools/bench/latencies.hpp \
   tools/bench/reception.cpp \
   tools/bench/reception.hpp \
+  tools/bench/region_driver.cpp \
+  tools/bench/region_driver.hpp \
   tools/bench/rpc_driver.cpp \
   tools/bench/rpc_driver.hpp \
   tools/bench/run.cpp \
   tools/bench/run.hpp \
   tools/bench/server.cpp \
+  tools/bench/window_driver.cpp \
+  tools/bench/window_driver.hpp \
   tools/bench/work.cpp \
   tools/bench/work.hpp \
   tools/connect.hpp \
@@ -37,10 +41,13 @@ zapctl_SOURCES = \
   tools/terminal.hpp \
   tools/transfer.cpp
 
-# The limit that scripts/compare measures against.
-noinst_PROGRAMS = tcp-ping-pong
-tcp_ping_pong_LDADD = libsupport.la
-tcp_ping_pong_SOURCES = tools/baseline/tcp_ping_pong.cpp
+# For scripts/compare: a limit, and a benchmark that runs on LDMS's zap too.
+noinst_PROGRAMS = bare-tcp plain-zap
+bare_tcp_LDADD = libsupport.la
+bare_tcp_SOURCES = tools/baseline/bare_tcp.cpp
+plain_zap_LDFLAGS = $(AM_LDFLAGS) -no-install
+plain_zap_LDADD = libsupport.la libzap.la
+plain_zap_SOURCES = tools/plain/plain_zap.cpp
 
 # The load for scripts/bench-collect.
 noinst_PROGRAMS += many-producers

@@ -1,10 +1,13 @@
 #include "tools/bench.hpp"
 
+#include <ctime>
 #include <map>
 
 #include "support/units.hpp"
 #include "tools/bench/endpoint_driver.hpp"
+#include "tools/bench/region_driver.hpp"
 #include "tools/bench/rpc_driver.hpp"
+#include "tools/connect.hpp"
 #include "tools/findings.hpp"
 
 namespace libzap::bench {
@@ -33,16 +36,41 @@ void wait_until(Drivers& drivers, Clock::time_point end) {
   }
 }
 
-void report(const Options& options, const Run& run, Drivers& drivers, double seconds) {
+// What a run came to.
+struct Totals {
+  cli::Address server;
+  std::uint64_t ops = 0;
+  double seconds = 0;
+  double cpu_seconds = 0;  // of this process
+};
+
+Totals drive(const Options& options, Run& run, Drivers drivers) {
+  const auto start = Clock::now();
+  const std::clock_t cpu_start = std::clock();
+  for (const auto& driver : drivers) {
+    driver->start(options.count == 0 ? UINT64_MAX : options.count);
+  }
+  if (options.count == 0) {
+    const std::chrono::duration<double> length(options.seconds);
+    wait_until(drivers, start + std::chrono::duration_cast<Clock::duration>(length));
+    run.stopping = true;
+  }
+  wait_until(drivers, Clock::time_point::max());
+  const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+  const double cpu_seconds = static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC;
   std::uint64_t ops = 0;
   for (const auto& driver : drivers) {
     ops += driver->completed();
   }
+  return {cli::Address(drivers.front()->server().text), ops, seconds, cpu_seconds};
+}
+
+void report(const Options& options, const Run& run, const Totals& totals) {
+  const auto& [server, ops, seconds, cpu_seconds] = totals;
   const double rate = static_cast<double>(ops) / seconds;
   const double megabytes = rate * static_cast<double>(run.work.size) / 1e6;
   const double median = run.latencies.percentile(0.5);
   const double tail = run.latencies.percentile(0.99);
-  const cli::Address& server = drivers.front()->server();
   const std::string& address = server.text;
   // Where an operation is one copy, that is its limit.
   const double limit = server.can(ZAP_CAP_DIRECT) && run.work.op <= Op::kWrite
@@ -56,6 +84,7 @@ void report(const Options& options, const Run& run, Drivers& drivers, double sec
                         {"connections", options.connections},
                         {"ops", ops},
                         {"seconds", seconds},
+                        {"cpu_seconds", cpu_seconds},
                         {"ops_per_s", rate},
                         {"mb_per_s", megabytes},
                         {"p50_us", median},
@@ -88,6 +117,17 @@ void measure(std::span<const cli::Address> addresses, Options options,
   const auto run = std::make_unique<Run>(options.work, options.check_all);
 
   Drivers drivers;
+  if (!options.daemon.region.empty()) {
+    for (const cli::Address& address : addresses) {
+      options.daemon.addresses.push_back(address.text);
+    }
+    tools::with_client(options.daemon, [&](const RegionClient& client) {
+      drivers.push_back(std::make_unique<RegionDriver>(*run, client, options.daemon.region));
+      const Totals totals = drive(options, *run, std::move(drivers));
+      report(options, *run, totals);
+    });
+    return;
+  }
   while (drivers.size() < options.connections) {
     if (run->work.op == Op::kRpc) {
       drivers.push_back(std::make_unique<RpcDriver>(*run, addresses));
@@ -97,18 +137,8 @@ void measure(std::span<const cli::Address> addresses, Options options,
     addresses = {&drivers.back()->server(), 1};  // the rest go where the first got through
     check_message_size(run->work, addresses.front());
   }
-
-  const auto start = Clock::now();
-  for (const auto& driver : drivers) {
-    driver->start(options.count == 0 ? UINT64_MAX : options.count);
-  }
-  if (options.count == 0) {
-    const std::chrono::duration<double> length(options.seconds);
-    wait_until(drivers, start + std::chrono::duration_cast<Clock::duration>(length));
-    run->stopping = true;
-  }
-  wait_until(drivers, Clock::time_point::max());
-  report(options, *run, drivers, std::chrono::duration<double>(Clock::now() - start).count());
+  const Totals totals = drive(options, *run, std::move(drivers));
+  report(options, *run, totals);
 }
 
 }  // namespace libzap::bench

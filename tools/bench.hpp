@@ -7,6 +7,7 @@
 
 #include "cli/handles.hpp"
 #include "tools/bench/work.hpp"
+#include "tools/regions.hpp"
 
 namespace libzap::bench {
 
@@ -18,6 +19,7 @@ struct Options {
   std::uint64_t count = 0;  // for each connection, in place of `seconds`
   bool check_all = false;
   bool json = false;
+  tools::Request daemon;  // if it names a region, the work is on that
 };
 
 void listen(std::span<const cli::Address> addresses);

@@ -72,6 +72,11 @@ void add_bench(CLI::App& app, Common& common) {
            cli::add_count(command, "--count", options->count, UINT64_MAX,
                           "Stop after this many operations on each connection")
                ->excludes(seconds),
+           command
+               .add_option("--region", options->daemon.region,
+                           "Read or write a new region of this name in a zapd, and remove it")
+               ->type_name("NAME")
+               ->excludes("--connections"),
        }) {
     option->excludes(listen);
   }
@@ -84,8 +89,14 @@ void add_bench(CLI::App& app, Common& common) {
       throw cli::Fatal(cli::Exit::kUsage, "--seconds must be above 0, and at most {}",
                        kMostSeconds);
     }
+    if (command.count("--region") > 0 &&
+        (options->daemon.region.empty() || (options->op != "read" && options->op != "write"))) {
+      throw cli::Fatal(cli::Exit::kUsage, "--region needs a name, and --op read or write");
+    }
     const auto timeout = common.waiting.apply();
     options->json = common.json;
+    options->daemon.identity = or_variable("", "ZAP_IDENTITY");
+    options->daemon.key_file = or_variable("", "ZAP_KEY_FILE");
     if (listen->count() > 0) {
       bench::listen(common.addresses());
     } else {

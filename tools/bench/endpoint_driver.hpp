@@ -1,40 +1,29 @@
 #pragma once
 
-#include <vector>
-
 #include "cli/client.hpp"
-#include "tools/bench/run.hpp"
+#include "tools/bench/window_driver.hpp"
 
 namespace libzap::bench {
 
-// Reads, writes, echoed sends and atomics.
-class EndpointDriver : public Driver {
+// Reads, writes, echoed sends and atomics, against the benchmark's own server.
+class EndpointDriver final : public WindowDriver {
  public:
   EndpointDriver(Run& run, std::span<const cli::Address> addresses,
-                 std::chrono::milliseconds timeout);
+                 std::chrono::milliseconds timeout)
+      : WindowDriver(run), client_(cli::Client::connect(addresses, run.work.encode(), timeout)) {}
 
   void start(std::uint64_t count) override;
   bool wait(Clock::time_point deadline) override { return client_->wait(deadline); }
   [[nodiscard]] const cli::Address& server() const override { return client_->address(); }
-  [[nodiscard]] std::uint64_t completed() const override { return issued_; }
 
  private:
+  void read(std::size_t offset, MutableBytes into, Place& place) override {
+    client_->read(offset, landing_, into, &place);
+  }
+  void change(MutableBytes bytes, Place& place) override;
   bool on_event(const zap_event& event);
-  void verify_count(std::uint64_t previous);
-  void issue(Slot& slot);
-  [[nodiscard]] bool may_issue() const;
-  [[nodiscard]] MutableBytes landing(const Slot& slot) const;
 
-  Run& run_;
-  const Work& work_;
-  const cli::Memory landing_;
-  std::vector<Slot> slots_;
-  std::size_t active_slots_ = 0;
   std::size_t next_echo_ = 0;
-  std::uint64_t additions_ = 0;
-  std::uint64_t issued_ = 0;
-  std::uint64_t count_ = 0;
-  Clock::time_point timed_since_;  // only the first slot is timed, as a clock read is not free
   std::unique_ptr<cli::Client> client_;
 };
 

@@ -8,14 +8,9 @@
 namespace libzap::bench {
 namespace {
 
-constexpr std::size_t kShiftStep = 64;
-// For a write, a check takes a read, which is not counted.
-constexpr std::uint64_t kRoundsPerFullCheck = 61;
-// Of any other read or echo, this much is checked at each end. To compare all of a large one takes
+// Of a read or an echo that is not checked in full, this much is checked at each end. To compare all of a large one takes
 // as long as to copy it.
 constexpr std::size_t kCheckedAtEnds = 4 * kKiB;
-
-std::size_t shift_in(std::uint64_t round) { return round * kShiftStep % Work::kShiftRange; }
 
 }  // namespace
 
@@ -41,14 +36,6 @@ double Run::memcpy_bytes_per_second(Clock::duration length) const {
   }
   return static_cast<double>(rounds * work.slots_size()) /
          std::chrono::duration<double>(Clock::now() - start).count();
-}
-
-MutableBytes Run::expected(const Slot& slot) const {
-  return pattern.bytes().subspan(slot.offset + shift_in(slot.round), work.size);
-}
-
-bool Run::checks_in_full(const Slot& slot, bool last) const {
-  return checks_all || last || slot.round % kRoundsPerFullCheck == 1;
 }
 
 void Run::verify(const Slot& slot, Bytes arrived, bool in_full, const cli::Address& server) const {

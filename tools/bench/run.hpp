@@ -17,15 +17,26 @@ struct Slot {
   std::uint64_t round = 0;
 };
 
+constexpr std::size_t shift_in(std::uint64_t round) {
+  constexpr std::size_t kShiftStep = 64;
+  return round * kShiftStep % Work::kShiftRange;
+}
+
 // What the connections of one run share.
 struct Run {
   Run(const Work& each, bool thorough);
 
   // What the slot moves in its current round.
-  [[nodiscard]] MutableBytes expected(const Slot& slot) const;
+  [[nodiscard]] MutableBytes expected(const Slot& slot) const {
+    return pattern.bytes().subspan(slot.offset + shift_in(slot.round), work.size);
+  }
 
   // A slot's first operation, its last, and a sample of the rest are checked in full.
-  [[nodiscard]] bool checks_in_full(const Slot& slot, bool last) const;
+  // For a write, that takes a read, which is not counted.
+  [[nodiscard]] bool checks_in_full(const Slot& slot, bool last) const {
+    constexpr std::uint64_t kRoundsPerFullCheck = 61;
+    return checks_all || last || slot.round % kRoundsPerFullCheck == 1;
+  }
 
   // Throws Fatal, naming the server, unless that has arrived.
   void verify(const Slot& slot, Bytes arrived, bool in_full, const cli::Address& server) const;

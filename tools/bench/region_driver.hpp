@@ -1,0 +1,43 @@
+#pragma once
+
+#include <future>
+#include <zap/zap.hpp>
+
+#include "tools/bench/window_driver.hpp"
+
+namespace libzap::bench {
+
+// Reads and writes of a region in zapd, through the client library. It makes the region, so nobody's
+// data is overwritten, and removes it in the end.
+class RegionDriver final : public WindowDriver {
+ public:
+  RegionDriver(Run& run, const RegionClient& client, const std::string& name);
+
+  void start(std::uint64_t count) override;
+  bool wait(Clock::time_point deadline) override;
+  [[nodiscard]] const cli::Address& server() const override { return server_; }
+
+ private:
+  struct Scratch : libzap::Immovable {
+    Scratch(const RegionClient& owner, std::string called, std::size_t size);
+    ~Scratch();
+
+    const RegionClient& client;
+    const std::string name;
+  };
+
+  void read(std::size_t offset, MutableBytes into, Place& place) override;
+  void change(MutableBytes bytes, Place& place) override;
+  static void on_done(zap_err_t status, void* context);
+
+  const cli::Address server_;
+  const Scratch scratch_;
+  const Region region_;
+  Place starter_;
+  std::size_t under_way_ = 0;
+  std::exception_ptr failure_;
+  std::promise<void> at_rest_;  // no operation is under way, or will be
+  std::future<void> end_ = at_rest_.get_future();
+};
+
+}  // namespace libzap::bench
