@@ -4,7 +4,10 @@ CLI_LINK_LIBS = libcli.la libprotocol.la libsupport.la libzap.la
 
 noinst_LTLIBRARIES += libcli.la
 libcli_la_LIBADD = $(EVENT_LIBS)
-libcli_la_SOURCES = \
+nodist_libcli_la_SOURCES = cli/folder.cpp
+units += $(nodist_libcli_la_SOURCES)
+unit_parts += $(EXTRA_libcli_la_SOURCES)
+EXTRA_libcli_la_SOURCES = \
   cli/client.cpp \
   cli/client.hpp \
   cli/command_line.hpp \

@@ -96,7 +96,7 @@ bool Client::wait(std::chrono::steady_clock::time_point deadline) {
   return true;
 }
 
-void Client::callback(zap_ep_t ep, zap_event_t event) {
+[[gnu::flatten]] void Client::callback(zap_ep_t ep, zap_event_t event) {
   Client& client = *static_cast<Client*>(zap_get_ucontext(ep));
   const bool terminal = event->type == ZAP_EVENT_DISCONNECTED ||
                         event->type == ZAP_EVENT_CONNECT_ERROR || event->type == ZAP_EVENT_REJECTED;

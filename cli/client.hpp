@@ -54,7 +54,7 @@ class Client : Immovable {
   static void callback(zap_ep_t ep, zap_event_t event);
   bool on_event(zap_event& event);
   void on_failed_operation(zap_err_t status);
-  void finish(std::exception_ptr failure, bool ended);
+  [[gnu::noinline]] void finish(std::exception_ptr failure, bool ended);
 
   const Address& address_;
   EndpointHandle ep_;

@@ -36,11 +36,7 @@ Fatal cannot_listen(const Failure& failure) {
           failure.what()};
 }
 
-void check(zap_err_t status) {
-  if (status != ZAP_ERR_OK) {
-    throw Failure(status, "{}", zap_last_error());
-  }
-}
+void throw_last_error(zap_err_t status) { throw Failure(status, "{}", zap_last_error()); }
 
 void say(std::string_view level, std::string_view text) {
   std::fputs(fmt::format("{}: {}\n", level, printable(text)).c_str(), stderr);

@@ -33,8 +33,14 @@ Exit exit_for(zap_err_t status);
 // A server that cannot listen has been misused, or has failed. It is never "unreachable".
 Fatal cannot_listen(const Failure& failure);
 
+[[noreturn, gnu::noinline]] void throw_last_error(zap_err_t status);
+
 // Throws the library's last error as a Failure, unless `status` is OK.
-void check(zap_err_t status);
+inline void check(zap_err_t status) {
+  if (status != ZAP_ERR_OK) {
+    throw_last_error(status);
+  }
+}
 
 // One line on stderr, such as "Info: listening on sock:*:20000".
 void say(std::string_view level, std::string_view text);

@@ -1,7 +1,11 @@
 bin_PROGRAMS += zapd
 zapd_LDFLAGS = $(CLI_LINK_FLAGS)
 zapd_LDADD = $(CLI_LINK_LIBS) $(DAEMON_LIBS)
-zapd_SOURCES = \
+nodist_zapd_SOURCES = daemon/folder.cpp daemon/collect/folder.cpp daemon/config/folder.cpp \
+  daemon/service/folder.cpp daemon/store/folder.cpp
+units += $(nodist_zapd_SOURCES)
+unit_parts += $(EXTRA_zapd_SOURCES)
+EXTRA_zapd_SOURCES = \
   daemon/collect/collector.cpp \
   daemon/collect/collector.hpp \
   daemon/collect/courier.cpp \

@@ -42,7 +42,10 @@ EXTRA_libzap_la_DEPENDENCIES = libzap/libzap.map
 # It is never unloaded, because its threads outlive dlclose().
 libzap_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete -Wl,-Bsymbolic-functions \
   -Wl,--version-script=$(srcdir)/libzap/libzap.map
-libzap_la_SOURCES = \
+nodist_libzap_la_SOURCES = libzap/core/folder.cpp libzap/region/folder.cpp libzap/rpc/folder.cpp
+units += $(nodist_libzap_la_SOURCES)
+unit_parts += $(EXTRA_libzap_la_SOURCES)
+EXTRA_libzap_la_SOURCES = \
   libzap/core/address.cpp \
   libzap/core/address.hpp \
   libzap/core/api_alloc.cpp \

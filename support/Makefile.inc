@@ -14,6 +14,7 @@ libsupport_la_SOURCES = \
   support/host_memory.hpp \
   support/immovable.hpp \
   support/owned.hpp \
+  support/quick_mutex.hpp \
   support/races.hpp \
   support/repeats.hpp \
   support/shared_memory.cpp \

@@ -13,6 +13,7 @@ class Chain {
 
   [[nodiscard]] bool empty() const { return head_ == nullptr; }
   [[nodiscard]] T* front() const { return head_; }
+  [[nodiscard]] T* back() const { return empty() ? nullptr : tail_; }
 
   void push(T* element) {
     element->*Next = nullptr;
@@ -33,8 +34,11 @@ class Chain {
 
   // Adds a list that ends in null.
   void push_all(T* list) {
-    while (list != nullptr) {
-      push(std::exchange(list, list->*Next));
+    if (list != nullptr) {
+      (empty() ? head_ : tail_->*Next) = list;
+      for (tail_ = list; tail_->*Next != nullptr;) {
+        tail_ = tail_->*Next;
+      }
     }
   }
 

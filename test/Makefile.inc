@@ -59,17 +59,12 @@ zap_test_SOURCES = \
   transports/stream/frame.cpp \
   test/main.cpp
 
-# Most of the compiler's time goes to GoogleTest's headers, so each folder is built as one file.
 test_units = test/conformance/folder.cpp test/core/folder.cpp test/harness/folder.cpp \
   test/programs/folder.cpp test/rpc/folder.cpp test/service/folder.cpp test/shm/folder.cpp \
   test/sock/folder.cpp test/tls/folder.cpp test/unit/folder.cpp
 nodist_zap_test_SOURCES = $(test_units)
-CLEANFILES = $(test_units)
-
-$(test_units): Makefile
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && printf '#include "%s"\n' $(EXTRA_zap_test_SOURCES) | \
-	  grep '"$(@D)/.*cpp"' >$@
-
+units += $(test_units)
+unit_parts += $(EXTRA_zap_test_SOURCES)
 EXTRA_zap_test_SOURCES = \
   test/conformance/atomics_test.cpp \
   test/conformance/closing_test.cpp \

@@ -1,7 +1,10 @@
 bin_PROGRAMS += zapctl
 zapctl_LDFLAGS = $(CLI_LINK_FLAGS)
 zapctl_LDADD = $(CLI_LINK_LIBS)
-zapctl_SOURCES = \
+nodist_zapctl_SOURCES = tools/folder.cpp tools/bench/folder.cpp
+units += $(nodist_zapctl_SOURCES)
+unit_parts += $(EXTRA_zapctl_SOURCES)
+EXTRA_zapctl_SOURCES = \
   tools/bench.cpp \
   tools/bench.hpp \
   tools/bench/endpoint_driver.cpp \

@@ -5,7 +5,10 @@ EXTRA_DIST += transports/plugin.map
 
 noinst_LTLIBRARIES += libplugin.la libstream.la libtcp.la
 libplugin_la_SOURCES = transports/attachment.hpp transports/plugin.cpp transports/plugin.hpp
-libstream_la_SOURCES = \
+nodist_libstream_la_SOURCES = transports/stream/folder.cpp
+units += $(nodist_libstream_la_SOURCES)
+unit_parts += $(EXTRA_libstream_la_SOURCES)
+EXTRA_libstream_la_SOURCES = \
   transports/stream/acceptor.cpp \
   transports/stream/acceptor.hpp \
   transports/stream/block.cpp \
@@ -41,7 +44,10 @@ zap_sock_la_SOURCES = transports/sock/plugin.cpp
 plugin_LTLIBRARIES += zap_shm.la
 zap_shm_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 zap_shm_la_LIBADD = $(STREAM_LIBS)
-zap_shm_la_SOURCES = \
+nodist_zap_shm_la_SOURCES = transports/shm/folder.cpp
+units += $(nodist_zap_shm_la_SOURCES)
+unit_parts += $(EXTRA_zap_shm_la_SOURCES)
+EXTRA_zap_shm_la_SOURCES = \
   transports/shm/channel.cpp \
   transports/shm/channel.hpp \
   transports/shm/offers.cpp \
@@ -60,7 +66,10 @@ zap_shm_la_SOURCES = \
 plugin_LTLIBRARIES += zap_tls.la
 zap_tls_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 zap_tls_la_LIBADD = libtcp.la $(STREAM_LIBS) $(OPENSSL_LIBS)
-zap_tls_la_SOURCES = \
+nodist_zap_tls_la_SOURCES = transports/tls/folder.cpp
+units += $(nodist_zap_tls_la_SOURCES)
+unit_parts += $(EXTRA_zap_tls_la_SOURCES)
+EXTRA_zap_tls_la_SOURCES = \
   transports/tls/context.cpp \
   transports/tls/context.hpp \
   transports/tls/errors.cpp \
@@ -75,7 +84,10 @@ if FABRIC
 plugin_LTLIBRARIES += zap_fabric.la
 zap_fabric_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 zap_fabric_la_LIBADD = $(STREAM_LIBS) $(FABRIC_LIBS)
-zap_fabric_la_SOURCES = \
+nodist_zap_fabric_la_SOURCES = transports/fabric/folder.cpp
+units += $(nodist_zap_fabric_la_SOURCES)
+unit_parts += $(EXTRA_zap_fabric_la_SOURCES)
+EXTRA_zap_fabric_la_SOURCES = \
   transports/fabric/endpoint.cpp \
   transports/fabric/endpoint.hpp \
   transports/fabric/fabric_pipe.cpp \
@@ -97,7 +109,10 @@ if RDMA
 plugin_LTLIBRARIES += zap_rdma.la
 zap_rdma_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 zap_rdma_la_LIBADD = libplugin.la libsupport.la libzap.la $(RDMA_LIBS)
-zap_rdma_la_SOURCES = \
+nodist_zap_rdma_la_SOURCES = transports/rdma/folder.cpp
+units += $(nodist_zap_rdma_la_SOURCES)
+unit_parts += $(EXTRA_zap_rdma_la_SOURCES)
+EXTRA_zap_rdma_la_SOURCES = \
   transports/rdma/cm_channel.cpp \
   transports/rdma/cm_channel.hpp \
   transports/rdma/connection.cpp \

@@ -122,7 +122,7 @@ class Endpoint : public zap_ep, Immovable {
     kOpen,
   };
 
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<QuickMutex>;
 
   // For a call that goes on after it has let the callback run, which may free the endpoint.
   struct Held : Immovable {
@@ -131,7 +131,7 @@ class Endpoint : public zap_ep, Immovable {
     Endpoint& endpoint;
   };
 
-  ~Endpoint();
+  [[gnu::noinline]] ~Endpoint();
   void schedule(Lock lock);
   [[nodiscard]] std::string peer_text() const;
 
@@ -185,7 +185,7 @@ class Endpoint : public zap_ep, Immovable {
   Endpoint* listener_ = nullptr;        // held until the request is raised
   bool active_ = false;
 
-  mutable std::mutex mutex_;  // guards this group; the atomics in it may also be read without
+  mutable QuickMutex mutex_;  // guards this group; the atomics in it may also be read without
   std::atomic<Phase> phase_ = Phase::kIdle;
   std::atomic<Closing> closing_ = Closing::kNone;
   IoThread* runner_ = nullptr;  // thread_, or the listener's thread until an accept

@@ -156,14 +156,19 @@ void Endpoint::deliver_arrivals() {
   }
 }
 
-void Endpoint::deliver(ItemChain events) {
-  while (const ItemPtr item{events.pop()}) {
+[[gnu::flatten]] void Endpoint::deliver(ItemChain events) {
+  if (events.empty()) {
+    return;
+  }
+  ItemPool& pool = ItemPool::of_this_thread();
+  while (Item* item = events.pop()) {
     if (item->queued_bytes != 0) {
       queued_bytes_ -= item->queued_bytes;
     }
     if (prepare(*item)) {
       call_back(*item, overlay_.get());
     }
+    pool.give(item);
   }
 }
 

@@ -138,7 +138,7 @@ void Endpoint::atomic(const Map& remote, const void* word, const zap_atomic& ter
   submit(std::move(op), nullptr);
 }
 
-void Endpoint::overlay_send(Bytes head, Bytes body, Map* shared) {
+[[gnu::flatten]] void Endpoint::overlay_send(Bytes head, Bytes body, Map* shared) {
   if (shared != nullptr) {
     check_local(*shared);
   }
@@ -163,7 +163,6 @@ void Endpoint::overlay_read(Map& local, const Map& remote, void* overlay_context
 void Endpoint::submit(ItemPtr op, Map* local) {
   if (local != nullptr) {
     local->leave_parent();
-    local->hold();
     op->map = local;
   }
   link_->admit(*op);
@@ -178,6 +177,14 @@ void Endpoint::submit(ItemPtr op, Map* local) {
       queued_bytes_.fetch_add(op->queued_bytes) + op->queued_bytes > settings_.queue_max) {
     closing_ = Closing::kOverflow;
     state_ = ZAP_EP_ERROR;
+  }
+  if (local != nullptr) {
+    op->holds_map = true;
+    if (Item* last = inbox_.back(); last != nullptr && last->map == local) {
+      last->holds_map = false;
+    } else {
+      local->hold();
+    }
   }
   inbox_.push(op.release());
   schedule(std::move(lock));

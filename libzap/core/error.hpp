@@ -21,12 +21,25 @@ void set_log_level(int level);
 void log(zap_log_level level, std::string_view text) noexcept;
 
 // Puts off pthread_cancel(), whose unwinding cannot pass through the C interface.
+// Only a thread's outermost one costs anything.
 class NoCancellation : Immovable {
  public:
-  NoCancellation() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
-  ~NoCancellation() { pthread_setcancelstate(before_, nullptr); }
+  NoCancellation() {
+    if (!in_force_) {
+      outermost_ = in_force_ = true;
+      pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_);
+    }
+  }
+  ~NoCancellation() {
+    if (outermost_) {
+      in_force_ = false;
+      pthread_setcancelstate(before_, nullptr);
+    }
+  }
 
  private:
+  static inline thread_local bool in_force_ = false;
+  bool outermost_ = false;
   int before_ = 0;
 };
 

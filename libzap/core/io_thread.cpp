@@ -25,6 +25,8 @@ constexpr auto kWaitInterval = 10us;
 // A spinning thread may be holding up the very peer or application that it waits for.
 constexpr auto kYieldInterval = 20us;
 
+// While polls find nothing, it makes this many for each look at the clock, which takes as long.
+constexpr std::size_t kPollsPerTurn = 16;
 constexpr std::size_t kEventsPerWait = 256;
 
 }  // namespace
@@ -128,7 +130,10 @@ bool IoThread::turn(Time limit) {
     wait(timeout_ms);
     worked = run_queued();
   }
-  poll_hot();
+  for (std::size_t polls = poll_hot(); now_ < limit && polls < kPollsPerTurn &&
+                                       !hot_.empty() && !worked && queue_.empty() && !has_mail_;) {
+    polls += poll_hot();
+  }
   ring_alarms();
   worked = run_queued() || worked;
   if (timeout_ms == 0 && now_ < limit && now_ - last_work_ >= kYieldInterval) {
@@ -182,9 +187,11 @@ void IoThread::wait(int timeout_ms) {
   }
 }
 
-void IoThread::poll_hot() {
+// Returns how many it has polled.
+std::size_t IoThread::poll_hot() {
+  std::size_t count = 0;
   auto seats = std::move(hot_);
-  while (Seat* seat = seats.pop()) {
+  for (; Seat* seat = seats.pop(); ++count) {
     const bool cooling = now_ >= seat->hot_until;
     seat->endpoint.poll(cooling);
     if (cooling) {
@@ -194,6 +201,7 @@ void IoThread::poll_hot() {
       hot_.push(seat);
     }
   }
+  return count;
 }
 
 void IoThread::ring_alarms() {

@@ -110,7 +110,7 @@ class IoThread : Immovable {
   int descriptor();  // from now on, it is readable whenever a parked loop has work
   [[nodiscard]] pthread_t handle() const { return handle_; }
   ThreadStats& stats() { return stats_; }
-  void enqueue(Seat& seat);  // takes over one hold on the endpoint
+  [[gnu::noinline]] void enqueue(Seat& seat);  // takes over one hold on the endpoint
   void update(Watch& watch, unsigned old_events);
   void forget(const Watch& watch);
 
@@ -132,7 +132,7 @@ class IoThread : Immovable {
   void wake();
   [[nodiscard]] int sleep_ms(Time limit) const;
   void wait(int timeout_ms);
-  void poll_hot();
+  std::size_t poll_hot();
   void ring_alarms();
   bool run_queued();
 

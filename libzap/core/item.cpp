@@ -24,58 +24,6 @@ void delete_all(Item* list) {
   }
 }
 
-// Without a destructor, so that it still works in an exit handler.
-struct Pool {
-  Item* head;
-  std::size_t size;
-
-  Item* pop() {
-    --size;
-    return std::exchange(head, head->next_item);
-  }
-
-  void push(Item* item) {
-    ++size;
-    item->next_item = std::exchange(head, item);
-  }
-
-  static void empty_when_thread_ends();
-  void refill();
-  void spill();
-};
-
-thread_local Pool pool;
-
-void Pool::empty_when_thread_ends() {
-  struct Emptier {
-    ~Emptier() { delete_all(std::exchange(pool, {}).head); }
-  };
-  static thread_local const Emptier emptier;
-}
-
-void Pool::refill() {
-  empty_when_thread_ends();
-  if (const std::lock_guard lock(process_mutex()); depot_size > 0) {
-    *this = {depot[--depot_size], kBatch};
-    return;
-  }
-  while (size < kBatch) {
-    push(new Item());
-  }
-}
-
-void Pool::spill() {
-  Pool batch{};
-  while (batch.size < kBatch) {
-    batch.push(pop());
-  }
-  if (const std::lock_guard lock(process_mutex()); depot_size < depot.size()) {
-    depot[depot_size++] = batch.head;
-    return;
-  }
-  delete_all(batch.head);
-}
-
 }  // namespace
 
 unsigned char* Item::room_for(std::size_t size) {
@@ -91,34 +39,78 @@ void Item::copy_in(Bytes bytes, Bytes more) {
 
 std::size_t Item::footprint() const { return sizeof(Item) + std::max(length, kSmallestBuffer); }
 
-ItemPtr new_item() {
-  Pool& mine = pool;
-  if (mine.size == 0) {
-    mine.refill();
-  }
-  return ItemPtr(mine.pop());
+ItemPool& ItemPool::of_this_thread() {
+  static thread_local ItemPool pool;
+  return pool;
 }
 
-void Recycle::operator()(Item* item) const noexcept {
-  if (item->map != nullptr && item->event == ZAP_EVENT_RENDEZVOUS) {
-    map_of(item->map).drop_user();
-  } else if (item->map != nullptr) {
-    map_of(item->map).release();
-  }
-  Buffer kept;
-  if (item->buffer.capacity() <= kLargestKeptBuffer) {
-    kept = std::move(item->buffer);
-  }
-  *item = {};
-  item->buffer = std::move(kept);
+Item* ItemPool::pop() {
+  --size_;
+  return std::exchange(head_, head_->next_item);
+}
 
-  Pool& mine = pool;
-  if (mine.size == 0) {
-    Pool::empty_when_thread_ends();
+void ItemPool::push(Item* item) {
+  ++size_;
+  item->next_item = std::exchange(head_, item);
+}
+
+void ItemPool::empty_when_thread_ends() {
+  struct Emptier {
+    ~Emptier() { delete_all(std::exchange(of_this_thread(), {}).head_); }
+  };
+  static thread_local const Emptier emptier;
+  will_be_emptied_ = true;
+}
+
+void ItemPool::refill() {
+  empty_when_thread_ends();
+  if (const std::lock_guard lock(process_mutex()); depot_size > 0) {
+    head_ = depot[--depot_size];
+    size_ = kBatch;
+    return;
   }
-  mine.push(item);
-  if (mine.size > 4 * kBatch) {
-    mine.spill();
+  while (size_ < kBatch) {
+    push(new Item());
+  }
+}
+
+void ItemPool::spill() {
+  ItemPool batch;
+  while (batch.size_ < kBatch) {
+    batch.push(pop());
+  }
+  if (const std::lock_guard lock(process_mutex()); depot_size < depot.size()) {
+    depot[depot_size++] = batch.head_;
+    return;
+  }
+  delete_all(batch.head_);
+}
+
+Item* ItemPool::take() {
+  if (size_ == 0) {
+    refill();
+  }
+  return pop();
+}
+
+void ItemPool::give(Item* item) noexcept {
+  if (item->holds_map) {
+    map_of(item->map).release();
+  } else if (item->event == ZAP_EVENT_RENDEZVOUS && item->map != nullptr) {
+    map_of(item->map).drop_user();
+  }
+  if (item->buffer.capacity() > kLargestKeptBuffer) {
+    item->buffer.release();
+  }
+  static_cast<zap_op&>(*item) = {};
+  static_cast<ItemState&>(*item) = {};
+
+  if (!will_be_emptied_) {
+    empty_when_thread_ends();
+  }
+  push(item);
+  if (size_ > 4 * kBatch) {
+    spill();
   }
 }
 

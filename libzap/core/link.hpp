@@ -3,7 +3,6 @@
 #include <zap/transport.h>
 
 #include <array>
-#include <mutex>
 #include <optional>
 #include <string>
 
@@ -11,6 +10,7 @@
 #include "libzap/core/grants.hpp"
 #include "libzap/core/io_thread.hpp"
 #include "libzap/core/item.hpp"
+#include "support/quick_mutex.hpp"
 #include "support/shared_memory.hpp"
 
 struct zap_link {};
@@ -95,7 +95,7 @@ class Link : public zap_link, Immovable {
   Endpoint& endpoint_;
   const zap_transport& plugin_;
   void* self_ = nullptr;
-  std::mutex mutex_;
+  QuickMutex mutex_;
 
   IoThread* thread_ = nullptr;
   std::array<Watch, 3> watches_;

@@ -65,9 +65,9 @@ class Map : public zap_map, Immovable {
  private:
   static constexpr std::uint32_t kRevoked = 1U << 31;
 
-  ~Map();
-  void forget_parent();
-  void revoke();
+  [[gnu::noinline]] ~Map();
+  [[gnu::noinline]] void forget_parent();
+  [[gnu::noinline]] void revoke();
 
   const std::uint64_t address_;
   const std::uint64_t length_;

@@ -56,7 +56,7 @@ class Region : public std::enable_shared_from_this<Region>, Immovable {
   std::uint64_t atomic(std::uint64_t offset, zap_atomic terms);
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<QuickMutex>;
 
   struct Binding {
     std::shared_ptr<Session> session;
@@ -65,10 +65,12 @@ class Region : public std::enable_shared_from_this<Region>, Immovable {
 
   struct Op final : Transfer, Completion {
     void on_event(const zap_event& event) noexcept override { region->on_event(*this, event); }
-    void fail(zap_err_t failure, const char* why) noexcept;
+    [[gnu::noinline]] void fail(zap_err_t failure, const char* why) noexcept;
+    void hold_map();
 
-    std::shared_ptr<Region> region;
+    Region* region = nullptr;
     Op* next = nullptr;
+    bool holds_map = false;
     unsigned events_due = 0;
     unsigned tries = 0;
     zap_err_t status = ZAP_ERR_OK;
@@ -85,13 +87,13 @@ class Region : public std::enable_shared_from_this<Region>, Immovable {
   struct Outcome;
 
   void check(const Transfer& transfer) const;
-  void renew_draft();
+  [[gnu::noinline]] void renew_draft();
   void submit(Op& op);
   void on_event(Op& op, const zap_event& event) noexcept;
-  void request_repair();
+  [[gnu::noinline]] void request_repair();
   void repair(Time asked) noexcept;
   void rebind(Time asked);
-  void fail_all(zap_err_t status, const char* cause, Ops& ended) noexcept;
+  [[gnu::noinline]] void fail_all(zap_err_t status, const char* cause, Ops& ended) noexcept;
   void conclude(Ops ended, Lock lock) noexcept;
   void await(const Outcome& outcome);
   bool move_small(zap_op_kind kind, std::uint64_t offset, Bytes memory);
@@ -103,14 +105,16 @@ class Region : public std::enable_shared_from_this<Region>, Immovable {
   std::atomic<bool> sealed_ = false;
   rpc::Signal signal_;
 
-  std::mutex bounce_mutex_;
+  QuickMutex bounce_mutex_;
   std::unique_ptr<rpc::Parcel> bounce_;
 
-  std::mutex mutex_;
+  QuickMutex mutex_;
   Binding binding_;
   bool bound_ = true;
   bool repairing_ = false;
   std::size_t in_flight_ = 0;
+  std::size_t unconcluded_ = 0;
+  std::shared_ptr<Region> self_;  // while there are any
   Ops failed_;   // to be sent again
   Ops waiting_;  // started while it was unbound
   rpc::Pool<Op> pool_{1024};

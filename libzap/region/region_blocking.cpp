@@ -12,14 +12,19 @@ struct Region::Outcome {
     if (status != ZAP_ERR_OK) {
       attempt([&] { outcome.cause = zap_last_error(); }, set_error);
     }
-    outcome.due = false;
+    const std::shared_ptr<Region> waiter = std::move(outcome.region);
+    outcome.due = false;  // and now it may be gone
+    if (waiter) {
+      waiter->signal_.notify();
+    }
   }
 
-  void start(Region& region, Transfer transfer) {
+  void start(Region& on, Transfer transfer) {
+    region = on.shared_from_this();
     transfer.done = record;
     transfer.context = this;
     due = true;
-    if (const zap_err_t refusal = attempt([&] { region.start(transfer); }, set_error);
+    if (const zap_err_t refusal = attempt([&] { on.start(transfer); }, set_error);
         refusal != ZAP_ERR_OK) {
       record(refusal, this);
     }
@@ -31,6 +36,7 @@ struct Region::Outcome {
     }
   }
 
+  std::shared_ptr<Region> region;
   std::atomic<bool> due = false;
   zap_err_t status = ZAP_ERR_OK;
   std::string cause;

@@ -24,6 +24,13 @@ void Region::Op::fail(zap_err_t failure, const char* why) noexcept {
   attempt([&] { cause = why; }, set_error);
 }
 
+// While it is out as one operation of the core's, that holds the map.
+void Region::Op::hold_map() {
+  if (map != nullptr && !std::exchange(holds_map, true)) {
+    map->hold();
+  }
+}
+
 void Region::check(const Transfer& transfer) const {
   if (sealed_) {
     throw Failure(ZAP_ERR_PARAMETER, "this version of '{}' has been committed or released",
@@ -45,7 +52,7 @@ void Region::check(const Transfer& transfer) const {
   }
 }
 
-void Region::start(const Transfer& transfer) {
+[[gnu::flatten]] void Region::start(const Transfer& transfer) {
   check(transfer);
   const Lock lock(mutex_);
   if (target_.slot != 0 && is_writable()) {
@@ -54,17 +61,21 @@ void Region::start(const Transfer& transfer) {
   std::unique_ptr<Op> op = pool_.take();
   static_cast<Transfer&>(*op) = transfer;
   op->tries = 0;
-  op->region = shared_from_this();
+  op->region = this;
   if (bound_) {
     submit(*op);
   }
   if (!bound_) {
     request_repair();
   }
-  if (op->map != nullptr) {
-    op->map->hold();
+  if (unconcluded_++ == 0) {
+    self_ = shared_from_this();
   }
-  if (Op* started = op.release(); started->events_due == 0) {
+  Op* started = op.release();
+  if (started->events_due != 1) {
+    started->hold_map();
+  }
+  if (started->events_due == 0) {
     waiting_.push(started);
   }
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): otherwise its completion has it
@@ -115,7 +126,7 @@ void Region::submit(Op& op) {
   }
 }
 
-void Region::on_event(Op& op, const zap_event& event) noexcept {
+[[gnu::flatten]] void Region::on_event(Op& op, const zap_event& event) noexcept {
   Lock lock(mutex_);
   if (event.status != ZAP_ERR_OK && op.status == ZAP_ERR_OK) {
     op.fail(event.status, zap_last_error());
@@ -141,6 +152,7 @@ void Region::on_event(Op& op, const zap_event& event) noexcept {
     ended.push(&op);
   } else {
     bound_ = false;
+    op.hold_map();
     failed_.push(&op);
   }
   if (!failed_.empty() || !waiting_.empty()) {
@@ -210,7 +222,8 @@ void Region::repair(Time asked) noexcept {
   zap_group_wake(client_->group());
 }
 
-// Runs the callbacks, without the lock.
+// Runs the callbacks, without the lock. Once one has begun, another thread may conclude the last
+// operation and so end the region, unless `ended` has more.
 void Region::conclude(Ops ended, Lock lock) noexcept {
   std::shared_ptr<Region> last;
   while (Op* op = ended.pop()) {
@@ -219,18 +232,19 @@ void Region::conclude(Ops ended, Lock lock) noexcept {
     }
     const Transfer transfer = static_cast<Transfer&>(*op);
     const zap_err_t status = op->status;
-    const std::string cause = status == ZAP_ERR_OK ? std::string() : std::move(op->cause);
-    last = std::move(op->region);
+    const bool held_map = std::exchange(op->holds_map, false);
+    if (status != ZAP_ERR_OK) {
+      set_error(status, op->cause.c_str());
+    }
     pool_.give(op);
+    if (--unconcluded_ == 0) {
+      last = std::move(self_);
+    }
     lock.unlock();
-    if (transfer.map != nullptr) {
+    if (held_map) {
       transfer.map->release();
     }
-    if (status != ZAP_ERR_OK) {
-      set_error(status, cause.c_str());
-    }
     transfer.done(status, transfer.context);
-    signal_.notify();
   }
   lock = {};
 }

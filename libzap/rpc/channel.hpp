@@ -13,7 +13,7 @@ namespace libzap::rpc {
 // That lock is never held across a handler or a callback.
 class Channel : Immovable {
  public:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<QuickMutex>;
 
   explicit Channel(Endpoint& endpoint);
   ~Channel() { endpoint_.drop_user(); }
@@ -44,7 +44,7 @@ class Channel : Immovable {
  private:
   Endpoint& endpoint_;
   const std::size_t longest_inline_;
-  std::mutex mutex_;
+  QuickMutex mutex_;
   zap_err_t status_ = ZAP_ERR_OK;
   std::string cause_;
 };

@@ -20,7 +20,7 @@ void EndpointDriver::change(MutableBytes bytes, Place& place) {
   }
 }
 
-bool EndpointDriver::on_event(const zap_event& event) {
+[[gnu::flatten]] bool EndpointDriver::on_event(const zap_event& event) {
   if (event.type == ZAP_EVENT_SEND_MAPPED_COMPLETE) {
     return false;
   }

@@ -22,6 +22,13 @@ constexpr std::size_t shift_in(std::uint64_t round) {
   return round * kShiftStep % Work::kShiftRange;
 }
 
+// A clock read is not free, so only a connection's first slot is timed, and in time only a sample.
+constexpr bool is_timed(std::uint64_t round) {
+  constexpr std::uint64_t kAllTimed = 10'000;
+  constexpr std::uint64_t kRoundsPerSample = 17;
+  return round <= kAllTimed || round % kRoundsPerSample == 0;
+}
+
 // What the connections of one run share.
 struct Run {
   Run(const Work& each, bool thorough);

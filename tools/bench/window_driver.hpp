@@ -46,7 +46,7 @@ class WindowDriver : public Driver {
   std::size_t active_ = 0;
   std::uint64_t additions_ = 0;
   std::uint64_t issued_ = 0;
-  Clock::time_point timed_since_;  // only the first slot is timed, as a clock read is not free
+  Clock::time_point timed_since_;
 };
 
 }  // namespace libzap::bench

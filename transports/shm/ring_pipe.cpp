@@ -136,7 +136,7 @@ void RingPipe::wake_peer(std::uint32_t reason) {
   }
 }
 
-std::optional<std::size_t> RingPipe::read(std::span<iovec> parts) {
+[[gnu::flatten]] std::optional<std::size_t> RingPipe::read(std::span<iovec> parts) {
   const std::size_t count = shared_ ? shared_->rings.read(parts) : 0;
   if (count > 0) {
     wake_peer(kWakeForRoom);

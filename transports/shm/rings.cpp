@@ -49,7 +49,14 @@ std::size_t for_each_run(std::span<const iovec> parts, std::uint64_t position, s
 
 }  // namespace
 
-void Rings::look() { arrived_ = checked(theirs_.written, arrived_, taken_ + kRingSize); }
+// It asks for the next bytes beside the index, so that their cache misses overlap.
+void Rings::look() {
+  constexpr std::size_t kLine = 64;
+  __builtin_prefetch(&theirs_.ring[arrived_ % kRingSize]);
+  __builtin_prefetch(&theirs_.ring[(arrived_ + kLine) % kRingSize]);
+  __builtin_prefetch(&theirs_.ring[(arrived_ + 2 * kLine) % kRingSize]);
+  arrived_ = checked(theirs_.written, arrived_, taken_ + kRingSize);
+}
 
 std::size_t Rings::read(std::span<const iovec> parts) {
   const auto copy = [&](unsigned char* to, std::size_t offset, std::size_t length) {

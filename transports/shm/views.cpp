@@ -104,7 +104,7 @@ const Views::View* Views::view_for(const zap_op& op) const {
   return fits ? view : nullptr;
 }
 
-unsigned Views::take(OpChain& ops) {
+[[gnu::flatten]] unsigned Views::take(OpChain& ops) {
   std::atomic<std::uint32_t>& copying = segment_.ours().copying;
   const View* announced = nullptr;
   Pin pin;

@@ -26,7 +26,7 @@ class Views : Immovable {
  private:
   struct View : Immovable {
     View(const Packet& offered, const Fd& memory);
-    ~View();
+    [[gnu::noinline]] ~View();
 
     const Packet offer;
     Mapping mapping;

@@ -1,5 +1,7 @@
 #include "transports/stream/block.hpp"
 
+#include <utility>
+
 namespace libzap::stream {
 namespace {
 
@@ -7,6 +9,7 @@ namespace {
 struct Spares {
   std::array<BlockBytes*, 4> blocks;
   std::size_t count;
+  bool will_be_freed;
 };
 
 thread_local Spares spares;
@@ -30,8 +33,11 @@ Block borrow_block() {
 }
 
 void ReturnBlock::operator()(BlockBytes* block) const noexcept {
-  free_spares_when_thread_ends();
-  if (Spares& mine = spares; mine.count < mine.blocks.size()) {
+  Spares& mine = spares;
+  if (!std::exchange(mine.will_be_freed, true)) {
+    free_spares_when_thread_ends();
+  }
+  if (mine.count < mine.blocks.size()) {
     mine.blocks[mine.count++] = block;
   } else {
     delete block;

@@ -45,7 +45,7 @@ class Connection : public LinkHandler {
 
   // connection.cpp
   void greet(FrameType type, Bytes data, std::uint32_t features);
-  void on_greeting(Bytes body);
+  [[gnu::noinline]] void on_greeting(Bytes body);
   void on_end_of_stream();
   void finish_closing();
   unsigned conclude();

@@ -6,8 +6,11 @@
 namespace libzap::stream {
 
 // Writes batches until there is no more, the pipe is full, or other connections are due a turn.
-void Connection::pump() {
+[[gnu::flatten]] void Connection::pump() {
   constexpr std::uint64_t kBytesPerTurn = 4 * kMiB;
+  if (queued_.empty() && split_ == nullptr && replies_.empty() && output_.empty()) {
+    return;
+  }
   const std::uint64_t turn_ends = output_.written() + kBytesPerTurn;
   while (!peer_gone_ && fill()) {
     if (output_.written() >= turn_ends) {
