@@ -31,7 +31,7 @@ Fid<fid_mr> Endpoint::register_memory(Bytes memory, std::uint64_t access) {
   return Fid<fid_mr>(errno == 0 ? region : nullptr);
 }
 
-void Endpoint::record_names() const {
+void Endpoint::introduce() const {
   SocketAddress local;
   SocketAddress remote;
   std::size_t size = sizeof local;

@@ -19,7 +19,7 @@ class Endpoint : Immovable {
   // Null, with errno set, if it cannot be done.
   Fid<fid_mr> register_memory(Bytes memory, std::uint64_t access);
 
-  void record_names() const;
+  void introduce() const;
 
   // After this, the provider touches no buffer and makes no completion.
   void close();

@@ -54,7 +54,7 @@ void FabricPipe::take_events() {
     if (event->type == FI_CONNECTED) {
       connected_ = true;
       outcome_ |= ZAP_TP_MOVED;
-      endpoint_.record_names();
+      endpoint_.introduce();
       start_period(link_);
     } else {
       shut_down_ = true;

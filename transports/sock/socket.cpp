@@ -35,11 +35,16 @@ Fd open_socket(zap_link_t link, const SocketAddress& address) {
 
 }  // namespace
 
-void record_names(zap_link_t link, const Fd& socket, const SocketAddress& remote) {
+void introduce(zap_link_t link, const Fd& socket, const SocketAddress& remote) {
   SocketAddress local;
   socklen_t size = sizeof local;
   getsockname(socket.get(), local.get(), &size);
   zap_tp_names(link, local.get(), remote.get());
+  // Within a host nothing is congested, and an algorithm that paces, as BBR does, only costs time.
+  // Reno does not, and every user may choose it.
+  if (!remote.empty() && (remote.unmapped().is_loopback() || remote.host() == local.host())) {
+    setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof "reno");
+  }
 }
 
 Fd listen_on(zap_link_t link, const SocketAddress& address) {
@@ -52,7 +57,7 @@ Fd listen_on(zap_link_t link, const SocketAddress& address) {
       ::listen(socket.get(), SOMAXCONN) != 0) {
     throw system_failure("");
   }
-  record_names(link, socket, {});
+  introduce(link, socket, {});
   return socket;
 }
 
@@ -62,7 +67,7 @@ Fd connect_to(zap_link_t link, const SocketAddress& address) {
   if (connect(socket.get(), address.get(), address.size()) != 0 && errno != EINPROGRESS) {
     throw system_failure("");
   }
-  record_names(link, socket, address);
+  introduce(link, socket, address);
   return socket;
 }
 

@@ -12,6 +12,6 @@ namespace libzap::sock {
 Fd listen_on(zap_link_t link, const SocketAddress& address);
 Fd connect_to(zap_link_t link, const SocketAddress& address);
 
-void record_names(zap_link_t link, const Fd& socket, const SocketAddress& remote);
+void introduce(zap_link_t link, const Fd& socket, const SocketAddress& remote);
 
 }  // namespace libzap::sock
