@@ -15,7 +15,8 @@ namespace libzap {
 class Failure : public std::runtime_error {
  public:
   template <typename... Args>
-  [[gnu::cold, gnu::noinline]] Failure(zap_err_t status, fmt::format_string<Args...> format, Args&&... args)
+  [[gnu::cold, gnu::noinline]] Failure(zap_err_t status, fmt::format_string<Args...> format,
+                                       Args&&... args)
       : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)), status_(status) {}
 
   [[nodiscard]] zap_err_t status() const { return status_; }

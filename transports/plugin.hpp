@@ -96,7 +96,8 @@ std::string option(zap_link_t link, const char* name, const char* variable = nul
 void notify(zap_link_t link, zap_event_type_t type, Bytes data);
 
 template <typename... Args>
-[[gnu::noinline]] void log(zap_log_level level, fmt::format_string<Args...> format, Args&&... args) {
+[[gnu::noinline]] void log(zap_log_level level, fmt::format_string<Args...> format,
+                           Args&&... args) {
   zap_tp_log(level, fmt::format(format, std::forward<Args>(args)...).c_str());
 }
 

@@ -10,7 +10,8 @@ zap_err_t zap_send(zap_ep_t ep, void* buf, size_t len) { return zap_send2(ep, bu
   return attempt([&] { checked(ep).send(checked(buf, len), context); }, set_error);
 }
 
-[[gnu::flatten]] zap_err_t zap_send_mapped(zap_ep_t ep, zap_map_t map, void* buf, size_t len, void* context) {
+[[gnu::flatten]] zap_err_t zap_send_mapped(zap_ep_t ep, zap_map_t map, void* buf, size_t len,
+                                           void* context) {
   return attempt([&] { checked(ep).send_mapped(checked(map), checked(buf, len), context); },
                  set_error);
 }
@@ -19,16 +20,16 @@ zap_err_t zap_share(zap_ep_t ep, zap_map_t map, const char* msg, size_t msg_len)
   return attempt([&] { checked(ep).share(checked(map), checked(msg, msg_len)); }, set_error);
 }
 
-[[gnu::flatten]] zap_err_t zap_read(zap_ep_t ep, zap_map_t src_map, char* src, zap_map_t dst_map, char* dst,
-                   size_t len, void* context) {
+[[gnu::flatten]] zap_err_t zap_read(zap_ep_t ep, zap_map_t src_map, char* src, zap_map_t dst_map,
+                                    char* dst, size_t len, void* context) {
   const auto read = [&] {
     checked(ep).transfer(ZAP_OP_READ, checked(dst_map), dst, checked(src_map), src, len, context);
   };
   return attempt(read, set_error);
 }
 
-[[gnu::flatten]] zap_err_t zap_write(zap_ep_t ep, zap_map_t src_map, void* src, zap_map_t dst_map, void* dst,
-                    size_t len, void* context) {
+[[gnu::flatten]] zap_err_t zap_write(zap_ep_t ep, zap_map_t src_map, void* src, zap_map_t dst_map,
+                                     void* dst, size_t len, void* context) {
   const auto write = [&] {
     checked(ep).transfer(ZAP_OP_WRITE, checked(src_map), src, checked(dst_map), dst, len, context);
   };

@@ -130,8 +130,8 @@ bool IoThread::turn(Time limit) {
     wait(timeout_ms);
     worked = run_queued();
   }
-  for (std::size_t polls = poll_hot(); now_ < limit && polls < kPollsPerTurn &&
-                                       !hot_.empty() && !worked && queue_.empty() && !has_mail_;) {
+  for (std::size_t polls = poll_hot(); now_ < limit && polls < kPollsPerTurn && !hot_.empty() &&
+                                       !worked && queue_.empty() && !has_mail_;) {
     polls += poll_hot();
   }
   ring_alarms();

@@ -115,8 +115,8 @@ class Region : public std::enable_shared_from_this<Region>, Immovable {
   std::size_t in_flight_ = 0;
   std::size_t unconcluded_ = 0;
   std::shared_ptr<Region> self_;  // while there are any
-  Ops failed_;   // to be sent again
-  Ops waiting_;  // started while it was unbound
+  Ops failed_;                    // to be sent again
+  Ops waiting_;                   // started while it was unbound
   rpc::Pool<Op> pool_{1024};
   History history_;
   Time renewed_ = Clock::now();  // of a draft

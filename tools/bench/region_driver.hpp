@@ -7,8 +7,8 @@
 
 namespace libzap::bench {
 
-// Reads and writes of a region in zapd, through the client library. It makes the region, so nobody's
-// data is overwritten, and removes it in the end.
+// Reads and writes of a region in zapd, through the client library. It makes the region, so
+// nobody's data is overwritten, and removes it in the end.
 class RegionDriver final : public WindowDriver {
  public:
   RegionDriver(Run& run, const RegionClient& client, const std::string& name);

@@ -8,8 +8,8 @@
 namespace libzap::bench {
 namespace {
 
-// Of a read or an echo that is not checked in full, this much is checked at each end. To compare all of a large one takes
-// as long as to copy it.
+// Of a read or an echo that is not checked in full, this much is checked at each end. To compare
+// all of a large one takes as long as to copy it.
 constexpr std::size_t kCheckedAtEnds = 4 * kKiB;
 
 }  // namespace

@@ -1,5 +1,6 @@
-// many-producers ADDRESS COUNT SECONDS: that many connections, each of which publishes 4 KiB and
-// changes it twice a second, so that every pull has a new version to read.
+// many-producers ADDRESS COUNT SECONDS [idle]: that many connections, each of which publishes 4 KiB
+// and changes it twice a second, so that every pull has a new version to read. Idle ones only
+// connect.
 #include <array>
 #include <cstdio>
 #include <cstring>
@@ -29,15 +30,17 @@ struct Producer {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const auto count = argc == 4 ? libzap::parse_number(argv[2]) : std::nullopt;
-  const auto seconds = argc == 4 ? libzap::parse_number(argv[3]) : std::nullopt;
+  const bool idle = argc == 5 && std::string_view(argv[4]) == "idle";
+  const auto count = argc == 4 || idle ? libzap::parse_number(argv[2]) : std::nullopt;
+  const auto seconds = count ? libzap::parse_number(argv[3]) : std::nullopt;
   if (!count || !seconds) {
-    std::fputs("usage: many-producers ADDRESS COUNT SECONDS\n", stderr);
+    std::fputs("usage: many-producers ADDRESS COUNT SECONDS [idle]\n", stderr);
     return 2;
   }
   std::deque<Producer> producers;
-  while (producers.size() < *count) {
-    producers.emplace_back(argv[1], producers.size()).update(0);
+  std::deque<libzap::RegionClient> idlers;
+  for (std::size_t number = 0; number < *count; ++number) {
+    idle ? void(idlers.emplace_back(argv[1])) : producers.emplace_back(argv[1], number).update(0);
   }
   std::fputs("ready\n", stderr);
   for (std::uint64_t round = 1; round <= 2 * *seconds; ++round) {

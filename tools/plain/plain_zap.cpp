@@ -1,6 +1,7 @@
-// plain-zap read|write SIZE WINDOW CONNECTIONS DURATION: a benchmark that knows only zap.h, so it runs
-// on LDMS's zap too. Its memory is from malloc(), and it posts from its callbacks. It forks its own
-// server, works over sock on loopback, checks the bytes at the end, and prints a JSON object.
+// plain-zap read|write SIZE WINDOW CONNECTIONS DURATION: a benchmark that knows only zap.h, so it
+// runs on LDMS's zap too. Its memory is from malloc(), and it posts from its callbacks. It forks
+// its own server, works over sock on loopback, checks the bytes at the end, and prints a JSON
+// object.
 #include <netinet/in.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -171,7 +172,8 @@ void measure(int channel, pid_t server, std::chrono::milliseconds length) {
     await(job->shared, std::max(index, kMostConnecting) - kMostConnecting);
     eps[index] = zap_new(zap, on_client_event);
     zap_set_ucontext(eps[index], &slots[index * job->window]);
-    must(zap_connect(eps[index], reinterpret_cast<sockaddr*>(&address), sizeof address, nullptr, 0));
+    must(
+        zap_connect(eps[index], reinterpret_cast<sockaddr*>(&address), sizeof address, nullptr, 0));
   }
   await(job->shared, eps.size());
 
@@ -196,11 +198,11 @@ void measure(int channel, pid_t server, std::chrono::milliseconds length) {
   for (const Slot& slot : slots) {
     ops += static_cast<double>(slot.done);
   }
-  fmt::print(R"({{"ops_per_s":{:.0f},"cpu_us_per_op":{:.3f},"bytes_per_endpoint":{:.0f}}})"
-             "\n",
-             ops / taken.count(), (after.cpu_us - before.cpu_us) / ops,
-             (after.resident_bytes - unconnected.resident_bytes) / 2 /
-                 static_cast<double>(eps.size()));
+  fmt::print(
+      R"({{"ops_per_s":{:.0f},"cpu_us_per_op":{:.3f},"bytes_per_endpoint":{:.0f}}})"
+      "\n",
+      ops / taken.count(), (after.cpu_us - before.cpu_us) / ops,
+      (after.resident_bytes - unconnected.resident_bytes) / 2 / static_cast<double>(eps.size()));
 }
 
 void run(std::span<char*> arguments) {

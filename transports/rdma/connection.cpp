@@ -180,6 +180,7 @@ void Connection::stop() {
   } else if (stage_ == Stage::kOpen || stage_ == Stage::kAccepted) {
     rdma_disconnect(id_.get());
     path_->pair().halt();
+    attempt([&] { path_->log_costs(); }, zap_tp_error);
   }
   const std::lock_guard lock(admit_mutex_);
   path_.reset();

@@ -32,6 +32,8 @@ class DataPath : Immovable {
   // peer's adapter lives, but a message that waits for a credit needs the peer itself.
   unsigned take_outcome();
 
+  void log_costs() const { sends_.log_costs(); }
+
   [[nodiscard]] bool has_heard() const { return heard_; }
   [[nodiscard]] bool drained() const { return queued_.empty() && sends_.idle(); }
 

@@ -32,6 +32,7 @@ ibv_send_wr& SendQueue::Batch::add(ibv_wr_opcode opcode, Bytes memory, std::uint
     if ((opcode == IBV_WR_SEND || opcode == IBV_WR_RDMA_WRITE) &&
         memory.size() <= queue_.pair_.longest_inline()) {
       request.send_flags |= IBV_SEND_INLINE;
+      ++queue_.copies_;
     }
   }
   if (count_ > 0) {
@@ -40,12 +41,14 @@ ibv_send_wr& SendQueue::Batch::add(ibv_wr_opcode opcode, Bytes memory, std::uint
   if (++count_ % kRequestsPerSignal == 0 || memory.size() >= kBytesWorthASignal) {
     request.send_flags |= IBV_SEND_SIGNALED;
   }
+  queue_.operations_ += op != nullptr && last ? 1 : 0;
   queue_.entry(queue_.added_++) = {op, last, opcode == IBV_WR_SEND};
   return request;
 }
 
 void SendQueue::Batch::add_message(const Message& message, zap_op* op) {
   const Bytes bytes = encode(message, queue_.pair_.send_buffer(queue_.messages_added_++));
+  ++queue_.copies_;
   add(IBV_WR_SEND, bytes, queue_.pair_.buffer_key(), op, true);
 }
 
@@ -80,10 +83,18 @@ void SendQueue::Batch::post() {
   if (count_ > 0) {
     requests_[count_ - 1].send_flags |= IBV_SEND_SIGNALED;
     queue_.pair_.post_sends(requests_.data());
+    ++queue_.doorbells_;
   }
 }
 
+void SendQueue::log_costs() const {
+  log(ZAP_LOG_DEBUG,
+      "{} operations took {} work requests, {} doorbells, {} completions and {} copies",
+      operations_, added_, doorbells_, completions_, copies_);
+}
+
 void SendQueue::on_completion(const ibv_wc& completion) {
+  ++completions_;
   // A flush says nothing of the unsignalled requests before it. Any other error is the first.
   const bool failed = completion.status != IBV_WC_SUCCESS;
   if (completion.status == IBV_WC_WR_FLUSH_ERR ||

@@ -55,6 +55,9 @@ class SendQueue {
   // Completes the operations that it stands for. Throws Failure if it is an error.
   void on_completion(const ibv_wc& completion);
 
+  // What the operations so far have cost, in the terms that matter on an adapter.
+  void log_costs() const;
+
  private:
   struct Entry {
     zap_op* op;
@@ -73,6 +76,11 @@ class SendQueue {
   std::uint64_t messages_added_ = 0;
   std::uint64_t messages_retired_ = 0;
   bool advanced_ = false;
+
+  std::uint64_t operations_ = 0;
+  std::uint64_t doorbells_ = 0;
+  std::uint64_t completions_ = 0;
+  std::uint64_t copies_ = 0;  // into a send buffer, or inline into a request
 };
 
 }  // namespace libzap::rdma
