@@ -143,7 +143,7 @@ class Endpoint : public zap_ep, Immovable {
   bool redial();
   void await_connection();
   void begin_answer();
-  bool raise_request(IoThread& thread);
+  [[gnu::noinline]] bool raise_request(IoThread& thread);
 
   void check_connected() const;
   void check_message(Bytes message, zap_err_t too_long) const;
@@ -152,12 +152,12 @@ class Endpoint : public zap_ep, Immovable {
 
   void drain_from_outside();
   void apply_requests(bool running);
-  void finish(IoThread& thread);
+  [[gnu::noinline]] void finish(IoThread& thread);
   [[nodiscard]] std::string explain(const Link::Ending& ending) const;
 
   [[nodiscard]] Watchdog::Status waiting_for() const;
   void time_out(Watchdog::Wait wait);
-  bool await_request();
+  [[gnu::noinline]] bool await_request();
   void deliver_arrivals();
   void deliver(ItemChain events);
   bool prepare(const Item& item);

@@ -32,7 +32,7 @@ void Endpoint::on_ready(const Watch& watch, unsigned events) {
   schedule(Lock(mutex_));
 }
 
-void Endpoint::poll(bool cooling) {
+[[gnu::flatten]] void Endpoint::poll(bool cooling) {
   if (finished_ || (cooling && !link_->must_arm())) {
     return;
   }
@@ -80,7 +80,7 @@ void Endpoint::time_out(Watchdog::Wait wait) {
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): what throws runs only inside attempt()
-void Endpoint::run(IoThread& thread) noexcept {
+[[gnu::flatten]] void Endpoint::run(IoThread& thread) noexcept {
   if (finished_ || (phase_ == Phase::kArriving && raise_request(thread))) {
     return;
   }
@@ -156,7 +156,7 @@ void Endpoint::deliver_arrivals() {
   }
 }
 
-[[gnu::flatten]] void Endpoint::deliver(ItemChain events) {
+[[gnu::flatten, gnu::noinline]] void Endpoint::deliver(ItemChain events) {
   if (events.empty()) {
     return;
   }

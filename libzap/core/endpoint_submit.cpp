@@ -94,8 +94,9 @@ void Endpoint::share(Map& map, Bytes message) {
   submit(std::move(op), &map);
 }
 
-void Endpoint::transfer(zap_op_kind kind, Map& local, const void* local_at, const Map& remote,
-                        const void* remote_at, std::size_t length, void* user_context) {
+[[gnu::flatten]] void Endpoint::transfer(zap_op_kind kind, Map& local, const void* local_at,
+                                         const Map& remote, const void* remote_at,
+                                         std::size_t length, void* user_context) {
   const bool reading = kind == ZAP_OP_READ;
   check_local(local);
   check_remote(remote, remote_at, length, reading ? ZAP_ACCESS_READ : ZAP_ACCESS_WRITE);

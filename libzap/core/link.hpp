@@ -63,12 +63,12 @@ class Link : public zap_link, Immovable {
   void* buffer(std::size_t length);
   void notify(const zap_notice& notice);
   void complete(Item& op, zap_err_t status);
-  void end(zap_err_t status, const char* cause) noexcept;
+  [[gnu::noinline]] void end(zap_err_t status, const char* cause) noexcept;
   Grants& grants() { return grants_; }
 
   // Ends it with a cause that is put together, which can fail for want of memory.
   template <typename Describe>
-  void end_with(zap_err_t status, const Describe& describe) noexcept {
+  [[gnu::noinline]] void end_with(zap_err_t status, const Describe& describe) noexcept {
     attempt([&] { end(status, describe().c_str()); }, set_error);
     end(status, zap_err_str(status));
   }

@@ -28,7 +28,7 @@ void describe(const Record& record, zap_region_info_fn_t report, void* context) 
   required(report, "the function to report to")(&info, context);
 }
 
-zap_err_t start_async(zap_region_t region, zap_map_t map, Transfer transfer) {
+[[gnu::flatten]] zap_err_t start_async(zap_region_t region, zap_map_t map, Transfer transfer) {
   const auto start = [&] {
     transfer.map = &checked(map);
     required(transfer.done, "the callback");

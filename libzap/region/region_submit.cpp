@@ -52,7 +52,7 @@ void Region::check(const Transfer& transfer) const {
   }
 }
 
-[[gnu::flatten]] void Region::start(const Transfer& transfer) {
+void Region::start(const Transfer& transfer) {
   check(transfer);
   const Lock lock(mutex_);
   if (target_.slot != 0 && is_writable()) {

@@ -86,8 +86,8 @@ zap_err_t zap_rpc_accept(zap_rpc_t* out, zap_event_t request, const zap_rpc_opti
   });
 }
 
-zap_err_t zap_rpc_call(zap_rpc_call_t* out, zap_rpc_t rpc, uint32_t method, const void* data,
-                       size_t len, unsigned timeout_ms) {
+[[gnu::flatten]] zap_err_t zap_rpc_call(zap_rpc_call_t* out, zap_rpc_t rpc, uint32_t method,
+                                        const void* data, size_t len, unsigned timeout_ms) {
   return guarded([&] {
     *required(out, "the place for the call") = nullptr;
     *out =
@@ -114,7 +114,7 @@ bool zap_rpc_cancel(zap_rpc_call_t call) {
   return call != nullptr && Caller::cancel(*static_cast<Call*>(call));
 }
 
-void zap_rpc_call_free(zap_rpc_call_t call) {
+[[gnu::flatten]] void zap_rpc_call_free(zap_rpc_call_t call) {
   if (call != nullptr) {
     guarded([&] { Caller::release(call_of(call)); });
   }
@@ -149,7 +149,7 @@ void zap_rpc_stream_free(zap_rpc_stream_t stream) {
   }
 }
 
-zap_err_t zap_rpc_reply(zap_rpc_request_t request, const void* data, size_t len) {
+[[gnu::flatten]] zap_err_t zap_rpc_reply(zap_rpc_request_t request, const void* data, size_t len) {
   return guarded([&] {
     if (data == nullptr && len != 0) {
       Responder::fail(request_of(request), ZAP_RPC_BAD_PAYLOAD, "the handler's reply is NULL");

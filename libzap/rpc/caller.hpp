@@ -85,19 +85,20 @@ class Caller : Immovable {
 
   void check_room(Bytes payload, bool large) const;
   void expire_if_due(Call& call, Time now, bool sent) const noexcept;
-  void hold_back(Call& call);
+  [[gnu::noinline]] void hold_back(Call& call);
   void make_free_slot();
   void send_waiting() noexcept;
   [[nodiscard]] bool has_free_slot() const {
     return !free_.empty() || slots_.size() < peers_window_;
   }
   void send(Call& call, Bytes payload) noexcept;
-  bool fetch(std::uint16_t index, const RemoteParcel& remote);
+  [[gnu::noinline]] bool fetch(std::uint16_t index, const RemoteParcel& remote);
   void vacate(std::uint16_t index, bool release, Channel::Lock lock);
   void watch(Time deadline);
-  static void settle(Call& call, zap_rpc_outcome outcome, std::int32_t code,
-                     std::string_view error) noexcept;
-  void doom(Call& call, zap_rpc_outcome outcome, std::int32_t code, std::string_view error);
+  [[gnu::noinline]] static void settle(Call& call, zap_rpc_outcome outcome, std::int32_t code,
+                                       std::string_view error) noexcept;
+  [[gnu::noinline]] void doom(Call& call, zap_rpc_outcome outcome, std::int32_t code,
+                              std::string_view error);
   void end(Call& call, Calls& ended);
   template <typename IsOver>
   Calls end_those(const IsOver& is_over);

@@ -31,11 +31,11 @@ class Channel : Immovable {
   void send(const Head& head, Bytes payload = {}) noexcept;
 
   // These two throw Failure if the transport cannot take the parcel.
-  void send(const Head& head, const Parcel& parcel);
-  std::unique_ptr<Parcel> fetch(const RemoteParcel& remote, void* context);
+  [[gnu::noinline]] void send(const Head& head, const Parcel& parcel);
+  [[gnu::noinline]] std::unique_ptr<Parcel> fetch(const RemoteParcel& remote, void* context);
 
   // Aborts the connection. The first cause sticks.
-  void give_up(zap_err_t status, const char* cause) noexcept;
+  [[gnu::noinline]] void give_up(zap_err_t status, const char* cause) noexcept;
   void record_end(zap_err_t status, const char* cause) noexcept;
   [[nodiscard]] bool failed() const { return status_ != ZAP_ERR_OK; }
   [[nodiscard]] zap_err_t status() const { return status_; }

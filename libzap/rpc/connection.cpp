@@ -167,7 +167,7 @@ void Connection::on_connected(const zap_event& event) {
   signal_.notify();
 }
 
-void Connection::on_message(const zap_event& event) {
+[[gnu::flatten]] void Connection::on_message(const zap_event& event) {
   const Head head = decode({event.data, event.data_len});
   if (head.kind == Kind::kShare) {
     on_share(event);

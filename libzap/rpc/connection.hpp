@@ -59,7 +59,7 @@ class Connection : public zap_rpc, public Overlay, public std::enable_shared_fro
 
   void on_connected(const zap_event& event);
   void on_message(const zap_event& event);
-  void on_share(zap_event event);
+  [[gnu::noinline]] void on_share(zap_event event);
   void on_read(const zap_event& event);
   void record_cause(const zap_event& event);
   void finish(zap_event& event) noexcept;

@@ -43,7 +43,8 @@ class Responder : Immovable {
 
   // From any thread. Each uses up the request, even if it throws.
   static void reply(Request& request, Bytes payload);
-  static void fail(Request& request, std::int32_t code, std::string_view error) noexcept;
+  [[gnu::noinline]] static void fail(Request& request, std::int32_t code,
+                                     std::string_view error) noexcept;
 
   // Starts no more handlers, and closes the connection once its large replies have been read.
   void wind_down();
@@ -54,7 +55,7 @@ class Responder : Immovable {
   void on_call(std::shared_ptr<Responder> self, const Head& head, Bytes payload,
                RemoteParcel remote);
   void on_cancel(const Head& head);
-  void on_release(const Head& head);
+  [[gnu::noinline]] void on_release(const Head& head);
   void on_fetched();
   void on_end();
 
@@ -68,11 +69,11 @@ class Responder : Immovable {
   template <typename Send>
   static void conclude(Request& request, const Send& send);
   static void answer(Request& request, Kind kind, std::int32_t code, Bytes payload) noexcept;
-  static void answer(Request& request, std::unique_ptr<Parcel>& parcel);
+  [[gnu::noinline]] static void answer(Request& request, std::unique_ptr<Parcel>& parcel);
   [[nodiscard]] const zap_rpc_method* find(std::uint32_t number) const;
   [[nodiscard]] bool is_paused() const;
   void dispatch(Request& request, Bytes payload) const;
-  void serve_queue();
+  [[gnu::noinline]] void serve_queue();
 
   Channel& channel_;
   zap_rpc& connection_;

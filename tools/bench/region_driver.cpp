@@ -54,7 +54,7 @@ void RegionDriver::change(MutableBytes bytes, Place& place) {
   ++under_way_;
 }
 
-void RegionDriver::on_done(zap_err_t status, void* context) {
+[[gnu::flatten]] void RegionDriver::on_done(zap_err_t status, void* context) {
   Place& place = *static_cast<Place*>(context);
   auto& self = *static_cast<RegionDriver*>(place.driver);
   try {

@@ -22,7 +22,7 @@ void RpcDriver::start(std::uint64_t count) {
   count_ = count;
   for (std::size_t index = 0; index < lanes_.size(); ++index) {
     lanes_[index].driver = this;
-    lanes_[index].offset = index * run_.work.size;
+    lanes_[index].place(index, run_.work.size);
     go_on(lanes_[index], nullptr);
   }
 }
@@ -61,7 +61,7 @@ bool RpcDriver::check_and_count(Lane& lane, const zap_rpc_result* result) {
   return goes_on;
 }
 
-void RpcDriver::go_on(Lane& lane, const zap_rpc_result* result) noexcept {
+[[gnu::flatten]] void RpcDriver::go_on(Lane& lane, const zap_rpc_result* result) noexcept {
   constexpr unsigned kPatienceMs = 60'000;
   std::exception_ptr failure;
   try {

@@ -22,9 +22,10 @@ Run::Run(const Work& each, bool thorough)
 double Run::memcpy_bytes_per_second(Clock::duration length) const {
   const cli::Memory landing(work.slots_size(), ZAP_ACCESS_NONE);
   const auto copy_round = [&](std::uint64_t round) {
-    for (std::size_t offset = 0; offset < work.slots_size(); offset += work.size) {
-      copy_to(&landing.bytes()[offset],
-              pattern.bytes().subspan(offset + shift_in(round), work.size));
+    for (std::size_t index = 0; index < work.window; ++index) {
+      Slot slot{.round = round};
+      slot.place(index, work.size);
+      copy_to(&landing.bytes()[slot.offset], expected(slot));
     }
   };
   copy_round(0);  // for the page faults

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 
@@ -13,7 +14,14 @@ using Clock = std::chrono::steady_clock;
 
 // One of the places in a connection's window.
 struct Slot {
-  std::size_t offset = 0;  // of its part of the memory, on both sides
+  // Large slots' sources overlap, as other benchmarks send from one buffer, but no two start alike.
+  void place(std::size_t index, std::size_t size) {
+    source = index * std::min(size, Work::kShiftRange);
+    offset = index * size;
+  }
+
+  std::size_t source = 0;  // where its bytes start in the pattern, before the shift
+  std::size_t offset = 0;  // where they land
   std::uint64_t round = 0;
 };
 
@@ -35,7 +43,7 @@ struct Run {
 
   // What the slot moves in its current round.
   [[nodiscard]] MutableBytes expected(const Slot& slot) const {
-    return pattern.bytes().subspan(slot.offset + shift_in(slot.round), work.size);
+    return pattern.bytes().subspan(slot.source + shift_in(slot.round), work.size);
   }
 
   // A slot's first operation, its last, and a sample of the rest are checked in full.

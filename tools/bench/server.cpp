@@ -38,27 +38,57 @@ class Budget {
   std::atomic<std::uint64_t> used_ = 0;
 };
 
-// Gives a client memory of its own, and echoes its messages.
-class Target : public Service {
- public:
-  Target(const Work& work, Budget& budget, cli::Memory::Kind kind)
-      : share_(budget, work.pattern_size()), memory_(work.pattern_size(), cli::kReadWrite, kind) {
+struct Store {
+  Store(const Work& work, Budget& budget, cli::Memory::Kind kind)
+      : share(budget, work.pattern_size()),
+        memory(work.pattern_size(),
+               work.op == Op::kRead ? unsigned{ZAP_ACCESS_READ} : cli::kReadWrite, kind) {
     if (work.op == Op::kRead) {
-      fill_with_pattern(memory_.bytes());
+      fill_with_pattern(memory.bytes());
     }
   }
 
+  Budget::Share share;
+  cli::Memory memory;
+};
+
+// Clients that only read, as much as the last one did, share their memory. Any other has its own.
+class Stores {
+ public:
+  explicit Stores(cli::Memory::Kind kind) : kind_(kind) {}
+
+  std::shared_ptr<const Store> store_for(const Work& work) {
+    std::shared_ptr<const Store> store = work.op == Op::kRead ? last_read_.lock() : nullptr;
+    if (!store || store->memory.bytes().size() != work.pattern_size()) {
+      store = std::make_shared<Store>(work, budget_, kind_);
+    }
+    if (work.op == Op::kRead) {
+      last_read_ = store;
+    }
+    return store;
+  }
+
+ private:
+  const cli::Memory::Kind kind_;
+  Budget budget_;
+  std::weak_ptr<const Store> last_read_;
+};
+
+// Gives a client memory, and echoes its messages.
+class Target : public Service {
+ public:
+  explicit Target(std::shared_ptr<const Store> store) : store_(std::move(store)) {}
+
   void on_event(zap_ep_t ep, const zap_event& event) override {
     if (event.type == ZAP_EVENT_CONNECTED) {
-      cli::check(zap_share(ep, memory_.map(), nullptr, 0));
+      cli::check(zap_share(ep, store_->memory.map(), nullptr, 0));
     } else if (event.type == ZAP_EVENT_RECV_COMPLETE) {
       cli::check(zap_send(ep, event.data, event.data_len));
     }
   }
 
  private:
-  Budget::Share share_;
-  cli::Memory memory_;
+  std::shared_ptr<const Store> store_;
 };
 
 void echo(zap_rpc_request_t request, const void* data, std::size_t length, void* /*context*/) {
@@ -74,13 +104,14 @@ constexpr zap_rpc_options kRpc{sizeof kRpc,      nullptr, &kEcho,  1,
 void listen(std::span<const cli::Address> addresses) {
   // The library then says why a client's connection failed.
   setenv("ZAP_LOG", "warn", 0);  // NOLINT(concurrency-mt-unsafe): there is one thread so far.
-  Budget budget;
   const bool direct =
       std::ranges::any_of(addresses, [](auto& each) { return each.can(ZAP_CAP_DIRECT); });
-  const auto kind = direct ? cli::Memory::Kind::kShared : cli::Memory::Kind::kPrivate;
+  Stores stores(direct ? cli::Memory::Kind::kShared : cli::Memory::Kind::kPrivate);
   cli::MainLoop loop;
   Reception reception(
-      [&](Bytes request) { return std::make_unique<Target>(Work::decode(request), budget, kind); },
+      [&](Bytes request) {
+        return std::make_unique<Target>(stores.store_for(Work::decode(request)));
+      },
       &kRpc);
   for (const cli::Address& address : addresses) {
     try {

@@ -25,7 +25,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 // The same in both processes. Each connection has `window` slots, which all read or write the
-// server's one map.
+// server's one map. Their bytes come from one buffer, and land in one for each slot.
 struct Job {
   bool reads;
   std::size_t size;
@@ -59,7 +59,7 @@ void must(zap_err_t status) {
 
 char pattern_at(std::size_t offset) {
   constexpr std::size_t kPrime = 251;
-  return static_cast<char>(offset % (job->size * job->window) % kPrime + 1);
+  return static_cast<char>(offset % job->size % kPrime + 1);
 }
 
 zap_t open_with_memory(std::size_t slots, bool filled) {
@@ -108,8 +108,8 @@ void on_server_event(zap_ep_t ep, zap_event_t event) {
 }
 
 void post(zap_ep_t ep, Slot& slot) {
-  char* here = &job->memory[slot.index * job->size];
-  char* there = zap_map_addr(slot.remote) + slot.index % job->window * job->size;
+  char* here = &job->memory[job->reads ? slot.index * job->size : 0];
+  char* there = zap_map_addr(slot.remote) + (job->reads ? 0 : slot.index % job->window * job->size);
   must(job->reads ? zap_read(ep, slot.remote, there, job->map, here, job->size, &slot)
                   : zap_write(ep, job->map, here, slot.remote, there, job->size, &slot));
 }

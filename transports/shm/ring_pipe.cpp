@@ -86,7 +86,7 @@ void RingPipe::take_packet(const Channel::Arrival& arrival) {
   }
 }
 
-unsigned RingPipe::ready(int fd, unsigned events) {
+[[gnu::flatten]] unsigned RingPipe::ready(int fd, unsigned events) {
   if (server_) {
     return (events & ZAP_TP_TIMER) != 0 ? ZAP_TP_WRITABLE : 0;
   }
@@ -144,7 +144,7 @@ void RingPipe::wake_peer(std::uint32_t reason) {
   return count == 0 && channel_->hung_up() ? std::nullopt : std::optional(count);
 }
 
-std::size_t RingPipe::write(std::span<iovec> parts) {
+[[gnu::flatten]] std::size_t RingPipe::write(std::span<iovec> parts) {
   if (server_) {
     dial();
   }

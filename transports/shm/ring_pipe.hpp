@@ -46,8 +46,8 @@ class RingPipe final : public stream::Pipe, stream::Bypass {
     return shared_->views.attach(key, length);
   }
 
-  void dial();
-  void take_packets();
+  [[gnu::noinline]] void dial();
+  [[gnu::noinline]] void take_packets();
   void take_packet(const Channel::Arrival& arrival);
   void wake_peer(std::uint32_t reason);
 

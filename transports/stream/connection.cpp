@@ -65,7 +65,7 @@ void Connection::on_greeting(Bytes body) {
   }
 }
 
-unsigned Connection::transmit(zap_op* ops) {
+[[gnu::flatten]] unsigned Connection::transmit(zap_op* ops) {
   queued_.push_all(ops);
   if (!blocked_) {  // otherwise the pipe says when it has room
     pump();
@@ -73,7 +73,7 @@ unsigned Connection::transmit(zap_op* ops) {
   return conclude();
 }
 
-unsigned Connection::progress(int fd, unsigned events) {
+[[gnu::flatten]] unsigned Connection::progress(int fd, unsigned events) {
   const unsigned ready = pipe_->ready(fd, events);
   if ((events & ZAP_TP_TIMER) == 0) {
     notified_ = false;

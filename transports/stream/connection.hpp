@@ -46,8 +46,8 @@ class Connection : public LinkHandler {
   // connection.cpp
   void greet(FrameType type, Bytes data, std::uint32_t features);
   [[gnu::noinline]] void on_greeting(Bytes body);
-  void on_end_of_stream();
-  void finish_closing();
+  [[gnu::noinline]] void on_end_of_stream();
+  [[gnu::noinline]] void finish_closing();
   unsigned conclude();
 
   // connection_send.cpp

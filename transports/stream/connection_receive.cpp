@@ -66,7 +66,7 @@ void Connection::receive() {
   parse();
 }
 
-[[gnu::flatten]] void Connection::parse() {
+[[gnu::flatten, gnu::noinline]] void Connection::parse() {
   stall_ = Stall::kNone;
   while (true) {
     if (!in_frame_) {

@@ -6,8 +6,8 @@
 namespace libzap::stream {
 
 // Writes batches until there is no more, the pipe is full, or other connections are due a turn.
-[[gnu::flatten]] void Connection::pump() {
-  constexpr std::uint64_t kBytesPerTurn = 4 * kMiB;
+[[gnu::flatten, gnu::noinline]] void Connection::pump() {
+  constexpr std::uint64_t kBytesPerTurn = kMiB;
   if (queued_.empty() && split_ == nullptr && replies_.empty() && output_.empty()) {
     return;
   }

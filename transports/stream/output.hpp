@@ -41,7 +41,7 @@ class Output {
  private:
   static constexpr std::size_t kLongestCopy = 8 * kKiB;
   static constexpr std::size_t kMostLoans = 32;
-  static constexpr std::size_t kMostBytes = 2 * kMiB;
+  static constexpr std::size_t kMostBytes = kMiB;
 
   struct Insert {
     std::size_t offset = 0;  // the place in the block at which it comes
