@@ -93,6 +93,7 @@ EXTRA_zap_test_SOURCES = \
   test/harness/process.hpp \
   test/programs/atomics_test.cpp \
   test/programs/bench_test.cpp \
+  test/programs/compare_test.cpp \
   test/programs/inspection_test.cpp \
   test/programs/install_test.cpp \
   test/programs/programs.hpp \
@@ -110,6 +111,7 @@ EXTRA_zap_test_SOURCES = \
   test/rpc/groups_test.cpp \
   test/rpc/interface_test.cpp \
   test/service/access_test.cpp \
+  test/service/bench_test.cpp \
   test/service/client_test.cpp \
   test/service/collect_test.cpp \
   test/service/commands_test.cpp \
@@ -128,10 +130,12 @@ EXTRA_zap_test_SOURCES = \
   test/sock/closing_test.cpp \
   test/sock/script.cpp \
   test/sock/script.hpp \
+  test/sock/socket_test.cpp \
   test/sock/wire_test.cpp \
   test/tls/certificates_test.cpp \
   test/unit/codec_test.cpp \
   test/unit/host_memory_test.cpp \
+  test/unit/quick_mutex_test.cpp \
   test/unit/rates_test.cpp \
   test/unit/selection_test.cpp \
   test/unit/text_test.cpp

@@ -107,6 +107,28 @@ TEST_P(Conformance, AMapStaysOpenUntilItsLastReferenceGoes) {
   EXPECT_NE(pair.active->next().status, ZAP_ERR_OK);
 }
 
+// They are queued together, so only the last of each run on one map holds it.
+TEST_P(Conformance, QueuedWritesOutliveTheirLocalMaps) {
+  const Memory theirs(64);
+  const Pair pair(listener());
+  const Remote remote = share(pair, theirs);
+  const Memory kept(64);
+  pair.active->on_event([&](zap_ep_t, const zap_event& event) {
+    if (event.type == ZAP_EVENT_READ_COMPLETE) {
+      const std::array<Memory, 2> gone{Memory(noise(64)), Memory(noise(64))};
+      for (const int which : {0, 0, 0, 1, 1, 0}) {
+        EXPECT_EQ(remote.write(gone.at(which)), ZAP_ERR_OK);
+      }
+    }
+  });
+  must(remote.read(kept));
+  pair.active->next(ZAP_EVENT_READ_COMPLETE);
+  for (int count = 0; count < 6; ++count) {
+    EXPECT_EQ(pair.active->next(ZAP_EVENT_WRITE_COMPLETE).status, ZAP_ERR_MAPPING);
+  }
+  EXPECT_EQ(theirs.view(), std::string(64, 0));
+}
+
 TEST_P(Conformance, AfterAnUnmapUnderLoadNothingTouchesTheMemory) {
   const Memory ours(noise(256 << 10));
   for (const bool writing : {true, false}) {

@@ -20,6 +20,7 @@ TEST_P(Programs, TheBenchmarkReportsEachOperation) {
     EXPECT_DOUBLE_EQ(result["mb_per_s"],
                      result["ops_per_s"].get<double>() * (op == "fetch-add" ? 8 : 1024) / 1e6);
     EXPECT_GT(result["p50_us"], 0);
+    EXPECT_GT(result["cpu_seconds"], 0);
     EXPECT_EQ(result.value("memcpy_mb_per_s", 0.0) > 0,
               GetParam() == "shm" && (op == "read" || op == "write"));
     EXPECT_GE(result["p99_us"], result["p50_us"]);
@@ -29,6 +30,15 @@ TEST_P(Programs, TheBenchmarkReportsEachOperation) {
   expect_failure({"zapctl", "bench", "--op", "send", "--size", "2M"}, 2, "lower --size");
   server.signal(SIGTERM);
   EXPECT_EQ(server.wait(), 0) << server.err();
+}
+
+class Allocations : public Programs {};
+INSTANTIATE_TEST_SUITE_P(On, Allocations, testing::Values("sock", "shm", "rdma"),
+                         [](const auto& each) { return each.param; });
+
+TEST_P(Allocations, ASteadyStreamOfReadsAndWritesMakesNone) {
+  EXPECT_EQ(expect_success({"test/rpc/programs/count-allocations", any_port(), "transfers"}),
+            "0\n");
 }
 
 TEST_P(Programs, AServerThatIsKilledUnderLoadGetsOneLine) {

@@ -1,5 +1,6 @@
 // What Soft-RoCE cannot show by itself, on Soft-RoCE behind a mask.
 #include "test/harness/device_mask.hpp"
+#include "test/harness/process.hpp"
 #include "test/rdma/script.hpp"
 
 namespace libzap::test {
@@ -59,6 +60,17 @@ TEST_F(RdmaOtherDevices, ACallbacksOperationsShareOneDoorbellAndFewCompletions) 
   EXPECT_EQ(DeviceMask::requests, 64);
   EXPECT_EQ(DeviceMask::doorbells, 1);
   EXPECT_EQ(DeviceMask::signalled, 2);
+}
+
+TEST_F(RdmaOtherDevices, AConnectionLogsWhatItsOperationsCost) {
+  Process server({"zapctl", "bench", "--listen", "-x", "rdma:" + host_for("rdma") + ":0"});
+  const std::string address = server.await("listening on ");
+  const Setting level("ZAP_LOG", "debug");
+  Process client({"zapctl", "bench", "-x", address, "--count", "100"});
+  ASSERT_EQ(client.wait(), 0) << client.err();
+  // An empty read starts it, and one credit update of two copies ends the handshake.
+  EXPECT_THAT(client.err(), HasSubstr("101 operations took 102 work requests, 102 doorbells, "
+                                      "102 completions and 2 copies"));
 }
 
 TEST_F(RdmaOtherDevices, APostThatFailsInMidChainCompletesEachOperationOnce) {

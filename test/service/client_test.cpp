@@ -181,6 +181,27 @@ TEST(RegionClient, ItGivesUpOnADaemonThatStaysAwayAndFreeingItEndsWhatWaits) {
   expect_error([&] { read.get(); }, ZAP_ERR_NOT_CONNECTED, "has been freed");
 }
 
+// The first is under way when the daemon dies, and the second waits for it to come back.
+TEST(RegionClient, OperationsThatAreSentAgainOutliveTheirMapAndTheirHandle) {
+  Daemon daemon(kOnSock, kOnePersistent);
+  const RegionClient client = daemon.client();
+  std::vector<Future<void>> reads;
+  {
+    const Region region = client.open("kept");
+    region.sync();
+    const Map first = Map::allocate(8);
+    const Map second = Map::allocate(8);
+    daemon.process().pause();
+    reads.push_back(region.read(0, first, first.bytes()));
+    daemon.stop(SIGKILL);
+    reads.push_back(region.read(0, second, second.bytes()));
+  }
+  daemon.start();
+  for (Future<void>& read : reads) {
+    expect_error([&] { read.get(); }, ZAP_ERR_MAPPING, "unmapped");
+  }
+}
+
 // One after another, their timeouts would add up to more than the test's patience.
 TEST(RegionClient, ManyRegionsGiveUpTogether) {
   Daemon daemon(kOnShm);

@@ -1,4 +1,5 @@
-// Prints how often the whole process allocates during 20,000 calls, once it has warmed up.
+// Prints how often the whole process allocates during 20,000 calls, once it has warmed up; or with
+// a second argument, during 2,560 reads and writes.
 #include <unistd.h>
 
 #include <array>
@@ -64,6 +65,32 @@ long count(const char* address, const libzap::Group& group) {
   return chain.counted;
 }
 
+long count_transfers(const char* address) {
+  using libzap::Map;
+  const auto group = libzap::Group::passive();
+  libzap::Listener listener(address, group);
+  const Map here = Map::allocate(20'000);
+  const Map there = Map::allocate(20'000, libzap::Access::kReadWrite);
+  auto client = libzap::Endpoint::connect(listener.address(), group).get();
+  const auto server = listener.accept().get();
+  server.share(there);
+  const libzap::Message share = client.receive().get();
+  std::vector<libzap::Future<void>> window;
+  long before = 0;
+  for (int round = -20; round < 40; ++round, window.clear()) {
+    before = round == 0 ? allocations.load() : before;
+    for (int pair = 0; pair < 32 && share.map; ++pair) {
+      const auto part = here.bytes().first(pair == 0 ? here.bytes().size() : 64);
+      window.push_back(client.write(*share.map, 0, here, part));
+      window.push_back(client.read(*share.map, 0, here, part));
+    }
+    for (auto& each : window) {
+      each.get();
+    }
+  }
+  return share.map ? allocations - before : -1;
+}
+
 }  // namespace
 
 // The library allocates in no other way.
@@ -77,7 +104,11 @@ void* operator new[](std::size_t size) { return operator new(size); }
 void operator delete[](void* memory) noexcept { std::free(memory); }
 void operator delete[](void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
 
-int main(int /*argc*/, char** argv) try {
+int main(int argc, char** argv) try {
+  if (argc > 2) {
+    std::cout << count_transfers(argv[1]) << '\n';
+    return 0;
+  }
   const long active = count(argv[1], libzap::Group());
   const long passive = count(argv[1], libzap::Group::passive());
   std::cout << "active " << active << "\npassive " << passive << '\n';

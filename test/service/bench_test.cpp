@@ -1,0 +1,39 @@
+// zapctl bench --region
+#include "test/service/daemon.hpp"
+
+namespace libzap::test {
+namespace {
+
+TEST_P(Regions, TheBenchmarkMeasuresARegionOfItsOwnAndRemovesIt) {
+  const Daemon daemon({any_port()});
+  for (const std::string op : {"read", "write"}) {
+    const json result = daemon.ask(
+        {"bench", "--region", "b", "--op", op, "--size", "20K", "--window", "3", "--count", "100"});
+    EXPECT_EQ(result["ops"], 100);
+    EXPECT_EQ(expect_success(daemon.ctl({"ls", "--names"})), "default\n");
+  }
+}
+
+TEST(RegionBench, ItLeavesAnExistingRegionAlone) {
+  const Daemon daemon(kOnSock);
+  const RegionClient client = daemon.client();
+  write_text(client.open("default"), 0, "mine");
+  expect_failure(daemon.ctl({"bench", "--region", "default", "--op", "write"}), 1, "exists");
+  EXPECT_EQ(read_text(client.open("default"), 0, 4), "mine");
+  expect_failure(daemon.ctl({"bench", "--region", "b", "--op", "rpc"}), 2, "read or write");
+  expect_failure(daemon.ctl({"bench", "--region", "b", "--connections", "2"}), 2, "--connections");
+}
+
+TEST(RegionBench, ItFailsIfTheDaemonGoesAndNamesWhatItMayHaveLeft) {
+  Daemon daemon(kOnSock);
+  Process bench(daemon.ctl(
+      {"bench", "--region", "b", "--window", "8", "--seconds", "600", "--timeout", "1s"}));
+  wait_for([&] { return daemon.client().list().size() == 2; }, "the region");
+  daemon.stop(SIGKILL);
+  EXPECT_EQ(bench.wait(), 3) << bench.err();
+  EXPECT_THAT(bench.err(), HasSubstr(daemon.address()));
+  EXPECT_THAT(bench.err(), HasSubstr("'b' may be left behind"));
+}
+
+}  // namespace
+}  // namespace libzap::test
