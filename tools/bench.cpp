@@ -1,5 +1,6 @@
 #include "tools/bench.hpp"
 
+#include <csignal>
 #include <ctime>
 #include <map>
 
@@ -35,6 +36,27 @@ void wait_until(Drivers& drivers, Clock::time_point end) {
     }
   }
 }
+
+// While one lives, the first SIGINT or SIGTERM only ends the run early.
+class StopOnSignal : Immovable {
+ public:
+  explicit StopOnSignal(Run& run) {
+    stopping = &run.stopping;
+    handle([](int /*signal*/) { *stopping.load() = true; });
+  }
+  ~StopOnSignal() { handle(SIG_DFL); }
+
+ private:
+  static void handle(void (*handler)(int)) {
+    struct sigaction action{};
+    action.sa_handler = handler;
+    action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+    sigaction(SIGINT, &action, nullptr);
+    sigaction(SIGTERM, &action, nullptr);
+  }
+
+  static inline std::atomic<std::atomic<bool>*> stopping;
+};
 
 // What a run came to.
 struct Totals {
@@ -122,6 +144,7 @@ void measure(std::span<const cli::Address> addresses, Options options,
       options.daemon.addresses.push_back(address.text);
     }
     tools::with_client(options.daemon, [&](const RegionClient& client) {
+      const StopOnSignal so_that_the_region_is_removed(*run);
       drivers.push_back(std::make_unique<RegionDriver>(*run, client, options.daemon.region));
       const Totals totals = drive(options, *run, std::move(drivers));
       report(options, *run, totals);

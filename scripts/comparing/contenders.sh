@@ -5,6 +5,7 @@
 missing() {
   grep -qsxF "$1" "$work/missing" || echo "Warning: there is no $1, so it is left out" >&2
   echo "$1" >>"$work/missing"
+  touch "$work/left-out"
   return 1
 }
 
@@ -55,7 +56,9 @@ region() {
   against_server "${@:2}" --region bench
 }
 
-last_memcpy() { awk -v mb="$(field memcpy_mb_per_s)" -v size="$(field size)" 'BEGIN { print mb * 1e6 / size }'; }
+last_memcpy() {
+  awk -v mb="$(field memcpy_mb_per_s)" -v size="$(field size)" 'BEGIN { print mb * 1e6 / size }'
+}
 
 # plain POLL OP SIZE WINDOW CONNECTIONS [DURATION]
 plain() {
@@ -74,7 +77,15 @@ ldms() {
   echo "$(field ops_per_s) $(field cpu_us_per_op)"
 }
 
-last_resident() { [[ ! -s $work/result ]] || field bytes_per_endpoint; }
+last_resident() {
+  if [[ -s $work/result ]]; then field bytes_per_endpoint; else touch "$work/left-out"; fi
+}
+
+# For a run whose connections take so long to make that the server's CPU time would mislead.
+rate_only() {
+  "$@" >/dev/null
+  field ops_per_s
+}
 
 is_listening() { [[ -n $(ss -Htln "sport = :$port") ]]; }
 

@@ -3,6 +3,7 @@
 
 BEGIN {
   FS = "\t"
+  region_target = 0.8
   ours = "^(busy|busy again|adaptive|sleep|plain|region)$"
 }
 
@@ -76,35 +77,40 @@ function best_reference(title,    i, name, best) {
   return best
 }
 
+function judged(middle, wanted) {
+  return with_range(middle, "", 1) (middle < wanted ? ", **missed**" : "")
+}
+
 function comparison(title,    best, i, list, plain, middle, cell) {
   for (i = 1; i <= other_count[title]; i++)
     list = list (i > 1 ? "<br>" : "") others[title, i] " " rate(title, others[title, i], 1)
   if ((best = best_reference(title)) != "") {
-    if ((title, "plain") in rates) plain = with_range(ratio(title, "plain", best), "", 1)
+    if ((title, "plain") in rates) plain = judged(ratio(title, "plain", best), target[title])
     middle = ratio(title, "busy", best)
-    cell = with_range(middle, "", 1)
+    cell = judged(middle, target[title])
     printf "%s\t%g\t%g\t%g\t%g\n", title " / " best, middle, least, most, target[title] > bars
-    best = target[title] " x " best (middle < target[title] ? ", **missed**" : "")
+    best = target[title] " x " best
   }
-  printf "| %s | %s | %s | %s | %s | %s |\n", title, rate(title, "busy", 1), list, cell, plain, best
+  printf "| %s | %s | %s | %s | %s | %s |\n", title, rate(title, "busy", 1), list, best, cell, plain
 }
 
 function mode(title, name) {
+  if (cpu[title, name] !~ /[0-9]/) name = "plain"
   return rate(title, name, 0) ", " short(median(cpu[title, name])) " µs"
 }
 
 function modes(title,    region) {
-  if ((title, "region") in rates) region = with_range(ratio(title, "region", "busy again"), "", 1)
+  if ((title, "region") in rates) region = judged(ratio(title, "region", "busy again"), region_target)
   printf "| %s | %s | %s | %s | %s |\n", title, mode(title, "busy"), mode(title, "adaptive"),
     mode(title, "sleep"), region
 }
 
 END {
   if (rows > 0) {
-    print "| Work | `zapctl bench` | Peers and limits | Ratio | With `zap.h` alone | Target |"
+    print "| Work | `zapctl bench` | Peers and limits | Target | Ratio | With `zap.h` alone |"
     print "|---|---|---|---|---|---|"
     for (row = 1; row <= rows; row++) comparison(titles[row])
-    print "\n| Rate, and CPU time for each | `busy` | `adaptive` | `sleep` | A region, over `busy` |"
+    print "\n| Rate, and CPU time for each | `busy` | `adaptive` | `sleep` | A region (target: " region_target " x `busy`) |"
     print "|---|---|---|---|---|"
     for (row = 1; row <= rows; row++) modes(titles[row])
   }

@@ -14,22 +14,29 @@ row() {
   [[ $title =~ $pattern ]] && record row "$1" "$2" "$3" "${4:-0}"
 }
 
-# Each COMMAND prints its numbers, or nothing if it is not installed.
+# measure COMMAND...: sets `numbers` to what it prints. One that is not installed prints nothing, and
+# leaves the file left-out.
+measure() {
+  rm -f "$work/left-out"
+  "$@" >"$work/numbers"
+  read -ra numbers <"$work/numbers" || true
+  if [[ ! -e $work/left-out && ! ${numbers[0]:-} =~ ^[0-9] ]]; then
+    echo "compare: '$*' gave no result" >&2
+    exit 1
+  fi
+}
 
 # try CONTENDER COMMAND...
 try() {
-  local numbers
-  "${@:2}" >"$work/numbers"
-  if read -ra numbers <"$work/numbers"; then
-    record rate "$title" "$1" "$round" "${numbers[@]}"
-  fi
+  measure "${@:2}"
+  ((${#numbers[@]} == 0)) || record rate "$title" "$1" "$round" "${numbers[@]}"
 }
 
 # figure TITLE COMMAND...
 figure() {
   [[ $1 =~ $pattern ]] || return 0
-  "${@:2}" >"$work/numbers"
-  [[ ! -s $work/numbers ]] || record figure "$1" "$(<"$work/numbers")"
+  measure "${@:2}"
+  ((${#numbers[@]} == 0)) || record figure "$1" "${numbers[0]}"
 }
 
 # field KEY: a number from the last JSON result.

@@ -28,7 +28,7 @@ TEST(Compare, ARatioIsTheMedianOfEachRoundsToTheBestPeer) {
       expect_success({"/usr/bin/awk", "-v", "bars=" + folder.path() + "/bars", "-f",
                       ZAP_SOURCE_DIR "/scripts/comparing/report.awk", folder.path() + "/samples"});
   EXPECT_THAT(report, HasSubstr("| work | 6.00 k/s (2.00 to 9.00) | fast 2.00 k/s (1.00 to 4.00)"));
-  EXPECT_THAT(report, HasSubstr("| 2.00 (1.50 to 4.50) |  | 2.5 x fast, **missed** |"));
+  EXPECT_THAT(report, HasSubstr("| 2.5 x fast | 2.00 (1.50 to 4.50), **missed** |"));
   EXPECT_THAT(report, HasSubstr("| size | 9.50 (9.00 to 10.0) |"));
   EXPECT_THAT(report, HasSubstr("| writes | 64.0 | 0.040 | 0.50 |"));
 }

@@ -24,6 +24,16 @@ TEST(RegionBench, ItLeavesAnExistingRegionAlone) {
   expect_failure(daemon.ctl({"bench", "--region", "b", "--connections", "2"}), 2, "--connections");
 }
 
+TEST(RegionBench, AnInterruptedRunStillReportsAndRemovesItsRegion) {
+  const Daemon daemon(kOnSock);
+  Process bench(daemon.ctl({"bench", "--region", "b", "--seconds", "600"}));
+  wait_for([&] { return daemon.client().list().size() == 2; }, "the region");
+  bench.signal(SIGINT);
+  EXPECT_EQ(bench.wait(), 0) << bench.err();
+  EXPECT_THAT(bench.out(), HasSubstr("ops/s"));
+  EXPECT_EQ(daemon.client().list().size(), 1);
+}
+
 TEST(RegionBench, ItFailsIfTheDaemonGoesAndNamesWhatItMayHaveLeft) {
   Daemon daemon(kOnSock);
   Process bench(daemon.ctl(

@@ -1,12 +1,14 @@
 // bare-tcp SIZE WINDOW DURATION: what TCP over loopback can do between two processes that poll it.
-// A request of 64 bytes is answered with SIZE bytes, and WINDOW of them travel together. It prints
-// the answers a second. Large answers are spliced, so only the receiver copies them.
+// A request of 64 bytes is answered with SIZE bytes, and WINDOW of them are under way. It prints
+// the answers a second. Small ones travel together. Large ones are spliced from one buffer, so only
+// the receiver copies them.
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <vector>
 
@@ -79,13 +81,15 @@ bool take(const Fd& end, MutableBytes room) {
 void run(std::size_t size, std::size_t window, std::chrono::milliseconds length) {
   using Clock = std::chrono::steady_clock;
   auto [near, far] = connected_pair();
-  std::vector<unsigned char> requests(kRequestSize * window, 1);
-  std::vector<unsigned char> answers(size * window, 1);
+  const std::size_t batch = size < kShortestSplice ? window : 1;
+  std::vector<unsigned char> requests(kRequestSize * batch, 1);
+  std::vector<unsigned char> answers(size * batch, 1);
   std::array<int, 2> pipe{};
   checked(pipe2(pipe.data(), 0));
   checked(fcntl(pipe[1], F_SETPIPE_SZ, kMiB / 4));
   if (checked(fork()) == 0) {
     near.reset();
+    std::signal(SIGPIPE, SIG_IGN);
     while (take(far, requests) &&
            (size < kShortestSplice ? give(far, answers) : lend(far, pipe, answers))) {
     }
@@ -94,8 +98,9 @@ void run(std::size_t size, std::size_t window, std::chrono::milliseconds length)
   far.reset();
   const auto start = Clock::now();
   std::size_t answered = 0;
-  for (; Clock::now() - start < length; answered += window) {
-    if (!give(near, requests) || !take(near, answers)) {
+  for (std::size_t asked = batch; Clock::now() - start < length; asked += batch) {
+    answered += asked < window ? 0 : batch;
+    if (!give(near, requests) || (asked >= window && !take(near, answers))) {
       throw Failure(ZAP_ERR_NOT_CONNECTED, "the other process has gone");
     }
   }

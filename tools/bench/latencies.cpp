@@ -8,10 +8,10 @@
 namespace libzap::bench {
 
 // A bucket is a value's leading kFineBits + 1 bits, placed by how many bits were dropped.
-void Latencies::add(std::chrono::nanoseconds latency) {
+void Latencies::add(std::chrono::nanoseconds latency, std::uint64_t times) {
   const auto ns = static_cast<std::uint64_t>(latency.count());
   const auto dropped = static_cast<std::size_t>(std::bit_width(ns >> (kFineBits + 1)));
-  counts_[(dropped << kFineBits) + (ns >> dropped)].fetch_add(1, std::memory_order_relaxed);
+  counts_[(dropped << kFineBits) + (ns >> dropped)].fetch_add(times, std::memory_order_relaxed);
 }
 
 double Latencies::percentile(double fraction) const {

@@ -10,7 +10,7 @@ namespace libzap::bench {
 // A histogram that is accurate to under 1%, and that any thread may add to.
 class Latencies {
  public:
-  void add(std::chrono::nanoseconds latency);
+  void add(std::chrono::nanoseconds latency, std::uint64_t times = 1);
 
   // In microseconds. 1 gives the longest, and no samples give 0.
   [[nodiscard]] double percentile(double fraction) const;

@@ -10,8 +10,9 @@ RegionDriver::Scratch::Scratch(const RegionClient& owner, std::string called, st
 }
 
 RegionDriver::Scratch::~Scratch() {
-  if (zap_region_remove(client.get(), name.c_str()) != ZAP_ERR_OK) {
-    cli::say("Warning", fmt::format("'{}' may be left behind: {}", name, zap_last_error()));
+  if (!in_reach || zap_region_remove(client.get(), name.c_str()) != ZAP_ERR_OK) {
+    cli::say("Warning", fmt::format("'{}' may be left behind: {}", name,
+                                    in_reach ? zap_last_error() : "the daemon is out of reach"));
   }
 }
 
@@ -57,6 +58,7 @@ void RegionDriver::change(MutableBytes bytes, Place& place) {
 [[gnu::flatten]] void RegionDriver::on_done(zap_err_t status, void* context) {
   Place& place = *static_cast<Place*>(context);
   auto& self = *static_cast<RegionDriver*>(place.driver);
+  std::unique_lock lock(self.mutex_);
   try {
     cli::check(status);
     if (!self.failure_) {
@@ -64,9 +66,13 @@ void RegionDriver::change(MutableBytes bytes, Place& place) {
     }
   } catch (const std::exception&) {
     self.failure_ = self.failure_ ? self.failure_ : std::current_exception();
+    self.scratch_.in_reach =
+        status == ZAP_ERR_OK || cli::exit_for(status) != cli::Exit::kUnreachable;
   }
   if (--self.under_way_ == 0) {
-    std::promise(std::move(self.at_rest_)).set_value();  // `self` may go as soon as it is set
+    std::promise at_rest = std::move(self.at_rest_);
+    lock.unlock();
+    at_rest.set_value();  // and now `self` may be gone
   }
 }
 

@@ -3,6 +3,7 @@
 #include <future>
 #include <zap/zap.hpp>
 
+#include "support/quick_mutex.hpp"
 #include "tools/bench/window_driver.hpp"
 
 namespace libzap::bench {
@@ -24,6 +25,7 @@ class RegionDriver final : public WindowDriver {
 
     const RegionClient& client;
     const std::string name;
+    bool in_reach = true;
   };
 
   void read(std::size_t offset, MutableBytes into, Place& place) override;
@@ -31,9 +33,10 @@ class RegionDriver final : public WindowDriver {
   static void on_done(zap_err_t status, void* context);
 
   const cli::Address server_;
-  const Scratch scratch_;
+  Scratch scratch_;
   const Region region_;
   Place starter_;
+  QuickMutex mutex_;  // after a lost connection, completions come from other threads
   std::size_t under_way_ = 0;
   std::exception_ptr failure_;
   std::promise<void> at_rest_;  // no operation is under way, or will be

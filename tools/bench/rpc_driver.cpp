@@ -50,14 +50,14 @@ bool RpcDriver::check_and_count(Lane& lane, const zap_rpc_result* result) {
   }
   const bool goes_on = !run_.stopping.load(std::memory_order_relaxed) && tickets_++ < count_;
   const bool timed = &lane == lanes_.data();
-  if (result != nullptr && timed && is_timed(lane.round)) {
-    run_.latencies.add(Clock::now() - lane.since);
+  if (result != nullptr && timed && weight_of(lane.round) > 0) {
+    run_.latencies.add(Clock::now() - lane.since, weight_of(lane.round));
   }
   if (result != nullptr) {
     run_.verify(lane, bytes_at(result->data, result->len), run_.checks_in_full(lane, !goes_on),
                 server());
   }
-  lane.since = timed && is_timed(lane.round + 1) ? Clock::now() : lane.since;
+  lane.since = timed && weight_of(lane.round + 1) > 0 ? Clock::now() : lane.since;
   return goes_on;
 }
 

@@ -31,10 +31,14 @@ constexpr std::size_t shift_in(std::uint64_t round) {
 }
 
 // A clock read is not free, so only a connection's first slot is timed, and in time only a sample.
-constexpr bool is_timed(std::uint64_t round) {
+// This is how many rounds a round's time stands for: 0 if it is not timed.
+constexpr std::uint64_t weight_of(std::uint64_t round) {
   constexpr std::uint64_t kAllTimed = 10'000;
   constexpr std::uint64_t kRoundsPerSample = 17;
-  return round <= kAllTimed || round % kRoundsPerSample == 0;
+  if (round <= kAllTimed) {
+    return 1;
+  }
+  return round % kRoundsPerSample == 0 ? kRoundsPerSample : 0;
 }
 
 // What the connections of one run share.

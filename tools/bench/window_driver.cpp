@@ -15,7 +15,7 @@ WindowDriver::WindowDriver(Run& run)
 void WindowDriver::issue(Place& place) {
   ++issued_;
   ++place.round;
-  if (&place == places_.data() && is_timed(place.round)) {
+  if (&place == places_.data() && weight_of(place.round) > 0) {
     timed_since_ = Clock::now();
   }
   const MutableBytes bytes = run_.expected(place);
@@ -36,8 +36,8 @@ bool WindowDriver::fill() {
 bool WindowDriver::on_completion(Place& place, Bytes answer) {
   const Op op = run_.work.op;
   const bool read_back = std::exchange(place.reading_back, false);
-  if (&place == places_.data() && is_timed(place.round) && !read_back) {
-    run_.latencies.add(Clock::now() - timed_since_);
+  if (&place == places_.data() && weight_of(place.round) > 0 && !read_back) {
+    run_.latencies.add(Clock::now() - timed_since_, weight_of(place.round));
   }
   const bool goes_on = may_issue();
   const bool in_full = run_.checks_in_full(place, !goes_on);
