@@ -57,24 +57,6 @@ void Client::open(Bytes request, std::chrono::milliseconds timeout) {
   }
 }
 
-void Client::read(std::size_t offset, const Memory& into, MutableBytes part, void* context) {
-  check(zap_read(ep(), remote_.get(),
-                 pointer_to<char>(address_of(zap_map_addr(remote_.get())) + offset), into.map(),
-                 reinterpret_cast<char*>(part.data()), part.size(), context));
-}
-
-void Client::write(std::size_t offset, const Memory& from, MutableBytes part, void* context) {
-  check(zap_write(ep(), from.map(), part.data(), remote_.get(),
-                  pointer_to(address_of(zap_map_addr(remote_.get())) + offset), part.size(),
-                  context));
-}
-
-void Client::fetch_add(std::size_t offset, std::uint64_t addend, void* context) {
-  check(zap_fetch_add(ep(), remote_.get(),
-                      pointer_to(address_of(zap_map_addr(remote_.get())) + offset), addend,
-                      context));
-}
-
 void Client::start(Handler handler) {
   const std::lock_guard lock(mutex_);
   if (failure_) {
@@ -96,19 +78,19 @@ bool Client::wait(std::chrono::steady_clock::time_point deadline) {
   return true;
 }
 
-[[gnu::flatten]] void Client::callback(zap_ep_t ep, zap_event_t event) {
+void Client::callback(zap_ep_t ep, zap_event_t event) {
   Client& client = *static_cast<Client*>(zap_get_ucontext(ep));
-  const bool terminal = event->type == ZAP_EVENT_DISCONNECTED ||
-                        event->type == ZAP_EVENT_CONNECT_ERROR || event->type == ZAP_EVENT_REJECTED;
+  const bool completed = event->status == ZAP_ERR_OK && (event->type == ZAP_EVENT_READ_COMPLETE ||
+                                                         event->type == ZAP_EVENT_WRITE_COMPLETE);
   std::exception_ptr failure;
   try {
-    if (!client.on_event(*event)) {
+    if (!(completed ? client.handling_ && client.handler_(*event) : client.on_event(*event))) {
       return;
     }
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
-  client.finish(std::move(failure), terminal);
+  client.finish(std::move(failure), *event);
 }
 
 // True if the wait is over.
@@ -124,6 +106,7 @@ bool Client::on_event(zap_event& event) {
       MapHandle map(event.map);
       if (!remote_) {
         remote_ = std::move(map);
+        remote_address_ = address_of(zap_map_addr(remote_.get()));
         return true;
       }
       return false;
@@ -159,7 +142,7 @@ void Client::on_failed_operation(zap_err_t status) {
   zap_abort(ep());
 }
 
-void Client::finish(std::exception_ptr failure, bool ended) {
+void Client::finish(std::exception_ptr failure, const zap_event& event) {
   handling_ = false;
   const std::lock_guard lock(mutex_);
   if (!std::exchange(done_, true)) {
@@ -168,7 +151,8 @@ void Client::finish(std::exception_ptr failure, bool ended) {
   if (!failure_) {
     failure_ = std::move(failure);
   }
-  ended_ = ended;
+  ended_ = event.type == ZAP_EVENT_DISCONNECTED || event.type == ZAP_EVENT_CONNECT_ERROR ||
+           event.type == ZAP_EVENT_REJECTED;
   changed_.notify_all();
 }
 

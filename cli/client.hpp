@@ -39,9 +39,17 @@ class Client : Immovable {
   [[nodiscard]] std::size_t remote_size() const { return zap_map_len(remote_.get()); }
 
   // These only submit.
-  void read(std::size_t offset, const Memory& into, MutableBytes part, void* context = nullptr);
-  void write(std::size_t offset, const Memory& from, MutableBytes part, void* context = nullptr);
-  void fetch_add(std::size_t offset, std::uint64_t addend, void* context);
+  void read(std::size_t offset, const Memory& into, MutableBytes part, void* context = nullptr) {
+    check(zap_read(ep(), remote_.get(), at(offset), into.map(),
+                   reinterpret_cast<char*>(part.data()), part.size(), context));
+  }
+  void write(std::size_t offset, const Memory& from, MutableBytes part, void* context = nullptr) {
+    check(
+        zap_write(ep(), from.map(), part.data(), remote_.get(), at(offset), part.size(), context));
+  }
+  void fetch_add(std::size_t offset, std::uint64_t addend, void* context) {
+    check(zap_fetch_add(ep(), remote_.get(), at(offset), addend, context));
+  }
 
   // Sets the handler, while nothing is under way.
   void start(Handler handler);
@@ -52,13 +60,17 @@ class Client : Immovable {
 
  private:
   static void callback(zap_ep_t ep, zap_event_t event);
-  bool on_event(zap_event& event);
+  [[gnu::noinline]] bool on_event(zap_event& event);
   void on_failed_operation(zap_err_t status);
-  [[gnu::noinline]] void finish(std::exception_ptr failure, bool ended);
+  [[gnu::noinline]] void finish(std::exception_ptr failure, const zap_event& event);
+  [[nodiscard]] char* at(std::size_t offset) const {
+    return pointer_to<char>(remote_address_ + offset);
+  }
 
   const Address& address_;
   EndpointHandle ep_;
   MapHandle remote_;
+  std::uint64_t remote_address_ = 0;
   Handler handler_;
   std::optional<Failure> refusal_;
   std::atomic<bool> handling_ = false;

@@ -94,52 +94,55 @@ void* Views::attach(std::uint64_t key, std::uint64_t length) const {
   return start == MAP_FAILED ? nullptr : start;
 }
 
-const Views::View* Views::view_for(const zap_op& op) const {
-  const View* view = view_with_key(op);
-  const bool fits =
-      view != nullptr &&
-      range_within(op.remote_address, op.length, view->offer.address, view->offer.length) &&
-      (op.kind == ZAP_OP_READ || (view->offer.access & ZAP_ACCESS_WRITE) != 0) &&
-      (op.kind != ZAP_OP_ATOMIC || view->offer.address % sizeof(std::uint64_t) == 0);
-  return fits ? view : nullptr;
+bool Views::View::fits(const zap_op& op) const {
+  return range_within(op.remote_address, op.length, offer.address, offer.length) &&
+         (op.kind == ZAP_OP_READ || (offer.access & ZAP_ACCESS_WRITE) != 0) &&
+         (op.kind != ZAP_OP_ATOMIC || offer.address % sizeof(std::uint64_t) == 0);
 }
 
-[[gnu::flatten]] unsigned Views::take(OpChain& ops) {
+bool Views::reaches(const zap_op& op) const {
+  const View* view = view_with_key(op);
+  return view != nullptr && view->fits(op);
+}
+
+unsigned Views::take(OpChain& ops) {
   std::atomic<std::uint32_t>& copying = segment_.ours().copying;
-  const View* announced = nullptr;
-  Pin pin;
+  std::size_t budget = kBytesPerTurn;
   unsigned outcome = 0;
-  for (std::size_t budget = kBytesPerTurn; !ops.empty();) {
-    zap_op& op = *ops.front();
-    const View* view = view_for(op);
-    if (view == nullptr) {
+  while (budget > 0 && !ops.empty() && reaches(*ops.front())) {
+    const View& view = *view_with_key(*ops.front());
+    copying = view.offer.key;
+    if (!stands(view)) {  // the owner will answer for it
+      slots_[view.offer.slot].reset();
       break;
-    }
-    if (budget == 0) {
-      outcome |= ZAP_TP_AGAIN;
-      break;
-    }
-    if (view != std::exchange(announced, view)) {
-      copying = view->offer.key;
-      if (!stands(*view)) {  // the owner will answer for it
-        slots_[view->offer.slot].reset();
-        break;
-      }
     }
     outcome = ZAP_TP_MOVED | ZAP_TP_ADVANCED;
-    if (op.map != nullptr && pin.map() != op.map && !pin.take(op.map)) {
-      zap_tp_complete(link_, ops.pop(), ZAP_ERR_MAPPING);
-      continue;
-    }
-    budget -= std::min(
-        budget,
-        advance(op, view->mapping.data() + (op.remote_address - view->offer.address), budget));
-    if (bytes_copied(op) == op.length) {
-      zap_tp_complete(link_, ops.pop(), ZAP_ERR_OK);
-    }
+    budget = take_run(ops, view, budget);
   }
   copying.store(0, std::memory_order_release);
-  return outcome;
+  return outcome | (budget == 0 && !ops.empty() ? unsigned{ZAP_TP_AGAIN} : 0U);
+}
+
+// Takes the operations at the front that are between the same two maps, and returns what is left of
+// the budget.
+[[gnu::flatten]] std::size_t Views::take_run(OpChain& ops, const View& view, std::size_t budget) {
+  zap_op* op = ops.front();
+  const std::uint64_t key = op->remote_key;
+  Pin pin;
+  if (op->map != nullptr && !pin.take(op->map)) {
+    zap_tp_complete(link_, ops.pop(), ZAP_ERR_MAPPING);
+    return budget;
+  }
+  const std::uint64_t shift = address_of(view.mapping.data()) - view.offer.address;
+  do {
+    budget -= std::min(budget, advance(*op, pointer_to(op->remote_address + shift), budget));
+    if (bytes_copied(*op) == op->length) {
+      zap_tp_complete(link_, ops.pop(), ZAP_ERR_OK);
+    }
+    op = ops.front();
+  } while (budget > 0 && op != nullptr && op->remote_key == key && op->map == pin.map() &&
+           view.fits(*op));
+  return budget;
 }
 
 }  // namespace libzap::shm

@@ -19,21 +19,22 @@ class Views : Immovable {
   void add(const Packet& offer, const Fd& memory);
 
   // As in stream::Bypass.
-  [[nodiscard]] bool reaches(const zap_op& op) const { return view_for(op) != nullptr; }
+  [[nodiscard]] bool reaches(const zap_op& op) const;
   unsigned take(OpChain& ops);
   [[nodiscard]] void* attach(std::uint64_t key, std::uint64_t length) const;
 
  private:
   struct View : Immovable {
     View(const Packet& offered, const Fd& memory);
-    [[gnu::noinline]] ~View();
+    ~View();
+    [[nodiscard]] bool fits(const zap_op& op) const;
 
     const Packet offer;
     Mapping mapping;
   };
 
   [[nodiscard]] const View* view_with_key(const zap_op& op) const;
-  [[nodiscard]] const View* view_for(const zap_op& op) const;
+  std::size_t take_run(OpChain& ops, const View& view, std::size_t budget);
   [[nodiscard]] bool stands(const View& view) const;
 
   zap_link_t link_;
