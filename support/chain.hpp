@@ -13,7 +13,7 @@ class Chain {
 
   [[nodiscard]] bool empty() const { return head_ == nullptr; }
   [[nodiscard]] T* front() const { return head_; }
-  [[nodiscard]] T* back() const { return empty() ? nullptr : tail_; }
+  [[nodiscard]] T& back() const { return *tail_; }  // unless it is empty
 
   void push(T* element) {
     element->*Next = nullptr;

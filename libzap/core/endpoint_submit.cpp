@@ -181,8 +181,8 @@ void Endpoint::submit(ItemPtr op, Map* local) {
   }
   if (local != nullptr) {
     op->holds_map = true;
-    if (Item* last = inbox_.back(); last != nullptr && last->map == local) {
-      last->holds_map = false;
+    if (!inbox_.empty() && inbox_.back().map == local) {
+      inbox_.back().holds_map = false;
     } else {
       local->hold();
     }

@@ -191,7 +191,8 @@ void IoThread::wait(int timeout_ms) {
 std::size_t IoThread::poll_hot() {
   std::size_t count = 0;
   auto seats = std::move(hot_);
-  for (; Seat* seat = seats.pop(); ++count) {
+  while (Seat* seat = seats.pop()) {
+    ++count;
     const bool cooling = now_ >= seat->hot_until;
     seat->endpoint.poll(cooling);
     if (cooling) {
