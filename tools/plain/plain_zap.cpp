@@ -92,7 +92,9 @@ void on_server_event(zap_ep_t ep, zap_event_t event) {
 
 // Writes its address to `channel`, and serves until that ends.
 [[noreturn]] void serve(int channel) {
-  zap_ep_t ep = zap_new(open_with_memory(job->window, job->reads), on_server_event);
+  zap_ep_t ep =
+      zap_new(open_with_memory(job->reads ? 1 : job->connections * job->window, job->reads),
+              on_server_event);
   sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
   sockaddr_in none{};
   socklen_t size = sizeof address;
@@ -109,7 +111,7 @@ void on_server_event(zap_ep_t ep, zap_event_t event) {
 
 void post(zap_ep_t ep, Slot& slot) {
   char* here = &job->memory[job->reads ? slot.index * job->size : 0];
-  char* there = zap_map_addr(slot.remote) + (job->reads ? 0 : slot.index % job->window * job->size);
+  char* there = zap_map_addr(slot.remote) + (job->reads ? 0 : slot.index * job->size);
   must(job->reads ? zap_read(ep, slot.remote, there, job->map, here, job->size, &slot)
                   : zap_write(ep, job->map, here, slot.remote, there, job->size, &slot));
 }
