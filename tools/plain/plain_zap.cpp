@@ -74,7 +74,9 @@ zap_t open_with_memory(std::size_t slots, bool filled) {
   return zap;
 }
 
+// The unmap orders the I/O threads' writes before these reads.
 void check_memory() {
+  must(zap_unmap(job->map));
   for (std::size_t offset = 0; offset < job->memory.size(); ++offset) {
     if (job->memory[offset] != pattern_at(offset)) {
       give_up("wrong data");
@@ -117,13 +119,13 @@ void post(zap_ep_t ep, Slot& slot) {
 }
 
 void on_client_event(zap_ep_t ep, zap_event_t event) {
-  must(event->status);
   if (event->type == ZAP_EVENT_RENDEZVOUS) {
     for (Slot& slot : std::span(static_cast<Slot*>(zap_get_ucontext(ep)), job->window)) {
       slot.remote = event->map;
     }
     ++job->shared;
   } else if (event->type == ZAP_EVENT_READ_COMPLETE || event->type == ZAP_EVENT_WRITE_COMPLETE) {
+    must(event->status);
     Slot& slot = *static_cast<Slot*>(event->context);
     ++slot.done;
     job->stopping.load(std::memory_order_relaxed) ? void(++job->idle_slots) : post(ep, slot);
