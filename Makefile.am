@@ -20,6 +20,7 @@ include tools/Makefile.inc
 include etc/Makefile.inc
 include man/Makefile.inc
 include test/Makefile.inc
+include test/fuzz/Makefile.inc
 
 # A folder's files are compiled as one. Most of the compiler's time goes to headers, and the data
 # path is made of short functions that it can then inline.

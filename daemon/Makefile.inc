@@ -42,6 +42,8 @@ EXTRA_zapd_SOURCES = \
   daemon/service/peer.cpp \
   daemon/service/peer.hpp \
   daemon/service/report.hpp \
+  daemon/service/reserve.cpp \
+  daemon/service/reserve.hpp \
   daemon/service/service.hpp \
   daemon/service/service_calls.cpp \
   daemon/service/service_peers.cpp \
@@ -50,6 +52,8 @@ EXTRA_zapd_SOURCES = \
   daemon/service/status.cpp \
   daemon/store/checkpoint.cpp \
   daemon/store/checkpoint.hpp \
+  daemon/store/kernel_share.cpp \
+  daemon/store/kernel_share.hpp \
   daemon/store/placement.cpp \
   daemon/store/placement.hpp \
   daemon/store/plan.cpp \
@@ -69,7 +73,9 @@ EXTRA_zapd_SOURCES = \
   daemon/store/workers.cpp \
   daemon/store/workers.hpp \
   daemon/supervisor.cpp \
-  daemon/supervisor.hpp
+  daemon/supervisor.hpp \
+  daemon/trimmer.cpp \
+  daemon/trimmer.hpp
 
 install-exec-hook:
 	ln -sf zapd '$(DESTDIR)$(bindir)/zap_test_shared_map'

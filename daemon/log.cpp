@@ -20,8 +20,11 @@ void write(Level level, fmt::string_view format, fmt::format_args arguments) {
   }
   if (const auto remark = most == Level::kDebug ? Repeats::Remark()
                                                 : repeats.admit({format.data(), format.size()})) {
-    cli::say(kLabels[static_cast<std::size_t>(level)],
-             fmt::vformat(format, arguments) + remark->data());
+    const auto say = [&] {
+      cli::say(kLabels[static_cast<std::size_t>(level)],
+               fmt::vformat(format, arguments) + remark->data());
+    };
+    attempt(say, [](zap_err_t status, const char*) { return status; });  // there may be no memory
   }
 }
 

@@ -6,7 +6,9 @@
 
 #include "daemon/modes.hpp"
 #include "daemon/service/http.hpp"
+#include "daemon/service/reserve.hpp"
 #include "daemon/supervisor.hpp"
+#include "daemon/trimmer.hpp"
 
 namespace libzap::daemon {
 namespace {
@@ -197,6 +199,8 @@ void run_server(const Arguments& arguments) {
   loop.on_signal(SIGHUP, [&] { server->reload(); });  // caught from now, and heard once it runs
   std::signal(SIGXFSZ, SIG_IGN);
   raise_descriptor_limit();
+  reserve::install();
+  const Trimmer trimmer(loop);
 
   Config config = Config::load(arguments);
   log::set_level(config.log_level);

@@ -1,10 +1,11 @@
 EXTRA_DIST += test/lab test/ldms test/programs/install.sh docs/examples/zap_unix.c \
-  test/service/format-1 test/service/hosts.sh test/service/tree.sh test/service/two_hosts.sh
+  test/service/format-1 test/service/hosts.sh test/service/tree.sh test/service/two_hosts.sh \
+  test/survival/partition.sh test/survival/small_buffers.sh
 
 if TESTS_BUILT
 check_PROGRAMS = zap-test test/c/send-and-exit docs/examples/read_region docs/examples/plus_one \
   docs/examples/count_visits docs/examples/follow_value docs/examples/publish_progress \
-  test/rpc/programs/count-allocations
+  test/rpc/programs/count-allocations api-walk starved-client
 TESTS = zap-test
 
 C_PROGRAM_FLAGS = -std=c99 -D_DEFAULT_SOURCE -Wall -Wextra -pedantic-errors -pthread
@@ -37,6 +38,26 @@ test_rpc_programs_count_allocations_CXXFLAGS = -Wall -pthread
 test_rpc_programs_count_allocations_LDFLAGS = $(AM_LDFLAGS) -no-install
 test_rpc_programs_count_allocations_LDADD = libzap.la
 
+api_walk_CXXFLAGS = -Wall -pthread
+api_walk_LDFLAGS = $(AM_LDFLAGS) -no-install
+api_walk_LDADD = libzap.la
+nodist_api_walk_SOURCES = test/survival/walk/folder.cpp
+units += $(nodist_api_walk_SOURCES)
+unit_parts += $(EXTRA_api_walk_SOURCES)
+EXTRA_api_walk_SOURCES = \
+  test/survival/walk/area.cpp \
+  test/survival/walk/area.hpp \
+  test/survival/walk/hunger.cpp \
+  test/survival/walk/hunger.hpp \
+  test/survival/walk/main.cpp \
+  test/survival/walk/side.cpp \
+  test/survival/walk/side.hpp
+
+starved_client_SOURCES = test/survival/starved/main.cpp test/survival/walk/hunger.cpp
+starved_client_CXXFLAGS = -Wall -pthread
+starved_client_LDFLAGS = $(AM_LDFLAGS) -no-install
+starved_client_LDADD = libzap.la
+
 test_c_send_and_exit_SOURCES = test/c/send_and_exit.c
 test_c_send_and_exit_CFLAGS = $(C_PROGRAM_FLAGS)
 test_c_send_and_exit_LDFLAGS = -no-install
@@ -46,8 +67,10 @@ zap_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DZAP_BUILD_DIR='"$(abs_build
   -DZAP_SOURCE_DIR='"$(abs_srcdir)"' -DZAP_BUILD_FLAGS='"$(CFLAGS)"'
 zap_test_CXXFLAGS = -Wall -pthread
 zap_test_LDFLAGS = $(AM_LDFLAGS) -no-install -export-dynamic
-zap_test_LDADD = libprotocol.la libsupport.la libzap.la $(OPENSSL_LIBS) $(GTEST_LIBS) -lrapidcheck
+zap_test_LDADD = libprotocol.la libsupport.la libzap.la $(OPENSSL_LIBS) $(PROTOCOL_LIBS) \
+  $(GTEST_LIBS) -lrapidcheck
 zap_test_SOURCES = \
+  daemon/store/checkpoint.cpp \
   libzap/rpc/wire.cpp \
   tools/bench/latencies.cpp \
   transports/rdma/inventory.cpp \
@@ -61,7 +84,8 @@ zap_test_SOURCES = \
 
 test_units = test/conformance/folder.cpp test/core/folder.cpp test/harness/folder.cpp \
   test/programs/folder.cpp test/rpc/folder.cpp test/service/folder.cpp test/shm/folder.cpp \
-  test/sock/folder.cpp test/tls/folder.cpp test/unit/folder.cpp
+  test/sock/folder.cpp test/stream/folder.cpp test/survival/folder.cpp test/tls/folder.cpp \
+  test/unit/folder.cpp
 nodist_zap_test_SOURCES = $(test_units)
 units += $(test_units)
 unit_parts += $(EXTRA_zap_test_SOURCES)
@@ -78,6 +102,7 @@ EXTRA_zap_test_SOURCES = \
   test/core/thread_stats_test.cpp \
   test/core/threads_test.cpp \
   test/fabric/provider_test.cpp \
+  test/fabric/wire.cpp \
   test/harness/certificates.hpp \
   test/harness/device_mask.cpp \
   test/harness/device_mask.hpp \
@@ -126,12 +151,22 @@ EXTRA_zap_test_SOURCES = \
   test/shm/direct_test.cpp \
   test/shm/naming_test.cpp \
   test/shm/script.hpp \
-  test/sock/bad_peer_test.cpp \
   test/sock/closing_test.cpp \
-  test/sock/script.cpp \
-  test/sock/script.hpp \
   test/sock/socket_test.cpp \
   test/sock/wire_test.cpp \
+  test/stream/bad_peer_test.cpp \
+  test/stream/script.cpp \
+  test/stream/script.hpp \
+  test/stream/wire.cpp \
+  test/stream/wire.hpp \
+  test/survival/crowds_test.cpp \
+  test/survival/faults_test.cpp \
+  test/survival/fixture.cpp \
+  test/survival/fixture.hpp \
+  test/survival/floods_test.cpp \
+  test/survival/lifetimes_test.cpp \
+  test/survival/limits_test.cpp \
+  test/survival/shortages_test.cpp \
   test/tls/certificates_test.cpp \
   test/unit/codec_test.cpp \
   test/unit/host_memory_test.cpp \

@@ -57,3 +57,9 @@ noinst_PROGRAMS += many-producers
 many_producers_LDFLAGS = $(AM_LDFLAGS) -no-install
 many_producers_LDADD = libsupport.la libzap.la
 many_producers_SOURCES = tools/load/many_producers.cpp
+
+# The load for scripts/soak.
+noinst_PROGRAMS += soak-client
+soak_client_LDFLAGS = $(AM_LDFLAGS) -no-install
+soak_client_LDADD = libsupport.la libzap.la
+soak_client_SOURCES = tools/soak/soak_client.cpp

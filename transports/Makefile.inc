@@ -92,6 +92,8 @@ EXTRA_zap_fabric_la_SOURCES = \
   transports/fabric/endpoint.hpp \
   transports/fabric/fabric_pipe.cpp \
   transports/fabric/fabric_pipe.hpp \
+  transports/fabric/idlers.cpp \
+  transports/fabric/idlers.hpp \
   transports/fabric/listener.cpp \
   transports/fabric/listener.hpp \
   transports/fabric/messages.cpp \

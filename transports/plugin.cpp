@@ -23,6 +23,16 @@ void check(zap_err_t status) {
 
 }  // namespace
 
+unsigned ListenerHandler::progress(int /*fd*/, unsigned events) {
+  try {
+    take_peers(events);
+  } catch (const std::bad_alloc&) {
+    constexpr unsigned kRetryMs = 100;
+    zap_tp_timer(link(), kRetryMs);
+  }
+  return 0;
+}
+
 void watch(zap_link_t link, int fd, unsigned events) { check(zap_tp_watch(link, fd, events)); }
 
 void identify(zap_link_t link, const std::string& identity) {

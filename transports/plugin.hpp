@@ -1,9 +1,11 @@
 // zap/transport.h in C++ terms, for the plugins that come with libzap.
 #pragma once
 
+#include <fmt/format.h>
 #include <zap/ext.h>
 #include <zap/transport.h>
 
+#include <array>
 #include <memory>
 #include <string>
 
@@ -39,6 +41,17 @@ class LinkHandler : Immovable {
 
  private:
   zap_link_t link_;
+};
+
+// Nothing tells an application that its listener has ended, so a lack of memory must not end one.
+class ListenerHandler : public LinkHandler {
+ public:
+  using LinkHandler::LinkHandler;
+
+  unsigned progress(int fd, unsigned events) final;
+
+  // In place of progress(). After std::bad_alloc it is called again, with ZAP_TP_TIMER.
+  virtual void take_peers(unsigned events) = 0;
 };
 
 // Keeps a map's memory from being revoked, if it has not been yet.
@@ -98,7 +111,9 @@ void notify(zap_link_t link, zap_event_type_t type, Bytes data);
 template <typename... Args>
 [[gnu::noinline]] void log(zap_log_level level, fmt::format_string<Args...> format,
                            Args&&... args) {
-  zap_tp_log(level, fmt::format(format, std::forward<Args>(args)...).c_str());
+  std::array<char, 1024> text{};  // so that a lack of memory can be logged too
+  fmt::format_to_n(text.data(), text.size() - 1, format, std::forward<Args>(args)...);
+  zap_tp_log(level, text.data());
 }
 
 // The body of listen() or connect(). `make` returns a std::unique_ptr to the handler.

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "cli/program.hpp"
+#include "daemon/service/reserve.hpp"
 
 namespace libzap::daemon {
 namespace {
@@ -69,6 +70,7 @@ void Door::on_request(zap_ep_t ep, zap_event_t event) noexcept {
 // If it throws, the host knows nothing of the peer.
 void Door::receive(const Entrance& entrance, zap_event& request) {
   constexpr std::size_t kWindow = 64;
+  reserve::require();
   const bool speaks_rpc = zap_rpc_can_accept(&request);
   if (!speaks_rpc && request.data_len > 0) {
     throw Failure(ZAP_ERR_CONNECT, "this is zapd, which takes no connect data");

@@ -11,6 +11,8 @@
 namespace libzap::daemon {
 namespace {
 
+constexpr std::size_t kMostVisitors = 256;
+
 // libevent gives its listener's error callback no argument of ours.
 cli::MainLoop::Timer* resume_accepting = nullptr;
 
@@ -65,6 +67,10 @@ Http::Http(cli::MainLoop& loop, const std::string& address, const Report& report
       },
       this);
 
+  visitors_.reserve(kMostVisitors);
+  evhttp_set_bevcb(
+      server_.get(),
+      [](event_base* base, void* self) { return static_cast<Http*>(self)->admit(base); }, this);
   evhttp_bound_socket* socket = bind_to(server_.get(), address);
   SocketAddress local;
   socklen_t length = sizeof(sockaddr_in6);
@@ -79,6 +85,26 @@ Http::Http(cli::MainLoop& loop, const std::string& address, const Report& report
     evconnlistener_disable(listener);
     resume_accepting->start(std::chrono::seconds(1));
   });
+}
+
+// Visitors must not take the clients' descriptors, so one too many ends the oldest. libevent does
+// not say when it has done with a connection, but it clears the callbacks.
+bufferevent* Http::admit(event_base* base) noexcept {
+  std::erase_if(visitors_, [](const Visitor& visitor) {
+    bufferevent_event_cb on_event = nullptr;
+    bufferevent_getcb(visitor.get(), nullptr, nullptr, &on_event, nullptr);
+    return on_event == nullptr;
+  });
+  if (visitors_.size() == kMostVisitors) {
+    bufferevent_trigger_event(visitors_.front().get(), BEV_EVENT_READING | BEV_EVENT_EOF, 0);
+    visitors_.erase(visitors_.begin());
+  }
+  bufferevent* fresh = bufferevent_socket_new(base, -1, 0);
+  if (fresh != nullptr) {
+    bufferevent_incref(fresh);
+    visitors_.emplace_back(fresh);
+  }
+  return fresh;
 }
 
 void Http::answer(evhttp_request* request) const {

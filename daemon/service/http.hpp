@@ -1,5 +1,6 @@
 #pragma once
 
+#include <event2/bufferevent.h>
 #include <event2/http.h>
 
 #include "daemon/service/report.hpp"
@@ -15,9 +16,13 @@ class Http : Immovable {
   [[nodiscard]] const std::string& bound() const { return bound_; }
 
  private:
+  using Visitor = Owned<bufferevent, bufferevent_decref>;
+
+  bufferevent* admit(event_base* base) noexcept;
   void answer(evhttp_request* request) const;
 
   const Report& report_;
+  std::vector<Visitor> visitors_;  // the connections, oldest first
   Owned<evhttp, evhttp_free> server_;
   std::string bound_;
   evconnlistener* listener_ = nullptr;

@@ -1,4 +1,5 @@
 // Taking calls, and those that any region has.
+#include "daemon/service/reserve.hpp"
 #include "daemon/service/service.hpp"
 #include "support/units.hpp"
 
@@ -203,6 +204,7 @@ void Service::create(const CallPtr& call) {
   require_admin(*call->peer);
   const auto order = decode<region::Order>(call->argument);
   check_order(order);
+  reserve::require();
   store_.create(order, [call, name = order.name, size = order.size](const Outcome& failure) {
     if (failure) {
       call->fail(*failure);

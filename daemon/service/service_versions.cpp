@@ -1,4 +1,5 @@
 // The calls for versioned regions and for producers.
+#include "daemon/service/reserve.hpp"
 #include "daemon/service/service.hpp"
 
 namespace libzap::daemon {
@@ -173,6 +174,7 @@ void Service::publish(const CallPtr& call) {
     throw Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: {} may not write '{}'",
                   peer.identity.name, offer.name);
   }
+  reserve::require();
   const bool was_open = !peer.opened.emplace(offer.name, 0).second;
   peer.opened[offer.name] |= cli::kReadWrite;  // from now, so that a reload meanwhile sees it
   collector_.publish(call, offer, [call, was_open, name = offer.name](const Outcome& failure) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/handles.hpp"
+#include "daemon/store/kernel_share.hpp"
 #include "libzap/region/key.hpp"
 
 namespace libzap::daemon {
@@ -19,6 +20,7 @@ class Placement {
 
  private:
   std::uint64_t id_ = region::random_id();
+  KernelShare share_;
   cli::Memory memory_;
   cli::MapHandle read_only_;
 };

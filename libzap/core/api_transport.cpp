@@ -91,7 +91,11 @@ uint32_t zap_tp_grant(zap_link_t link, zap_map_t map) {
 
 zap_err_t zap_tp_lookup(zap_link_t link, uint32_t key, uint64_t address, uint64_t length,
                         zap_access_t access, zap_map_t* map) {
-  return link_of(link).grants().lookup(key, address, length, access, *map);
+  const zap_err_t status = link_of(link).grants().lookup(key, address, length, access, *map);
+  if (status != ZAP_ERR_OK) {
+    link_of(link).judge_refused(key, address, length);
+  }
+  return status;
 }
 
 zap_err_t zap_tp_grant_as(zap_link_t link, zap_map_t map, uint32_t key) {
@@ -99,7 +103,11 @@ zap_err_t zap_tp_grant_as(zap_link_t link, zap_map_t map, uint32_t key) {
 }
 
 zap_err_t zap_tp_serve_atomic(zap_link_t link, uint32_t key, uint64_t address, zap_atomic* atomic) {
-  return link_of(link).grants().serve_atomic(key, address, *atomic);
+  const zap_err_t status = link_of(link).grants().serve_atomic(key, address, *atomic);
+  if (status != ZAP_ERR_OK) {
+    link_of(link).judge_refused(key, address, sizeof atomic->previous);
+  }
+  return status;
 }
 
 unsigned zap_tp_map_access(zap_map_t map) { return map_of(map).access(); }

@@ -121,7 +121,9 @@ void Endpoint::finish(IoThread& thread) {
 
   Link::Ending& ending = link_->ending();
   std::string why;
-  attempt([&] { why = explain(ending); }, set_error);
+  if (attempt([&] { why = explain(ending); }, set_error) != ZAP_ERR_OK) {
+    why = std::move(ending.cause);
+  }
   const bool failed = ending.status != ZAP_ERR_OK && phase != Phase::kRefusing;
   log(failed ? ZAP_LOG_WARN : ZAP_LOG_DEBUG, why);
 

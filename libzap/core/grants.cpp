@@ -1,5 +1,6 @@
 #include "libzap/core/grants.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -25,8 +26,10 @@ std::uint32_t Grants::grant(Map& map) {
   if (maps_.size() >= sweep_at_) {
     drop_revoked();
   }
-  for (auto key = static_cast<std::uint32_t>(map.key()) ^ salt_;; ++key) {
-    if (key != 0) {
+  for (std::uint64_t serial = map.key();; ++serial) {
+    if (const std::uint32_t key = static_cast<std::uint32_t>(serial) + salt_; key != 0) {
+      first_serial_ = std::min(first_serial_, serial);
+      last_serial_ = std::max(last_serial_, serial);
       const auto [entry, added] = maps_.emplace(key, &map);
       if (added) {
         map.hold();
@@ -42,11 +45,18 @@ void Grants::grant_as(Map& map, std::uint32_t key) {
   if (maps_.size() >= sweep_at_) {
     drop_revoked();
   }
+  first_serial_ = 0;  // the plugin's keys follow no rule
+  last_serial_ = UINT64_MAX;
   Map* before = std::exchange(maps_[key], &map);
   map.hold();
   if (before != nullptr) {
     before->release();
   }
+}
+
+bool Grants::never_gave(std::uint32_t key) const {
+  const std::uint32_t from_first = key - salt_ - static_cast<std::uint32_t>(first_serial_);
+  return first_serial_ > last_serial_ || from_first > last_serial_ - first_serial_;
 }
 
 // It reveals the word and changes it, so it takes both rights.

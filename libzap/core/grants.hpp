@@ -23,6 +23,9 @@ class Grants : Immovable {
 
   zap_err_t serve_atomic(std::uint32_t key, std::uint64_t address, zap_atomic& atomic);
 
+  // Tells a foreign key from one whose map has gone. It may take the first for the second.
+  [[nodiscard]] bool never_gave(std::uint32_t key) const;
+
   void clear();
 
  private:
@@ -31,6 +34,8 @@ class Grants : Immovable {
   std::unordered_map<std::uint32_t, Map*> maps_;  // each is held
   std::size_t sweep_at_ = 0;
   std::uint32_t salt_ = 0;
+  std::uint64_t first_serial_ = UINT64_MAX;  // each key is the salt plus one from this range
+  std::uint64_t last_serial_ = 0;
 };
 
 }  // namespace libzap

@@ -91,11 +91,9 @@ void IoThread::set_alarm(Seat& seat, Time when) {
     if (seat.alarm != kNever) {
       seat.spare_alarm = alarms_.extract({std::exchange(seat.alarm, kNever), &seat});
     }
-    if (when != kNever && seat.spare_alarm) {
+    if (when != kNever) {
       seat.spare_alarm.value().first = when;
       alarms_.insert(std::move(seat.spare_alarm));
-    } else if (when != kNever) {
-      alarms_.emplace(when, &seat);
     }
     seat.alarm = when;
   }

@@ -44,7 +44,8 @@ using Alarms = std::set<std::pair<Time, Seat*>>;
 
 // An endpoint's place in its thread's lists. Only IoThread looks inside.
 struct Seat {
-  explicit Seat(Endpoint& owner) : endpoint(owner) {}
+  explicit Seat(Endpoint& owner)
+      : endpoint(owner), spare_alarm(Alarms{{kNever, this}}.extract({kNever, this})) {}
 
   Endpoint& endpoint;
   Seat* next_to_run = nullptr;

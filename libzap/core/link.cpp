@@ -170,10 +170,20 @@ void Link::complete(Item& op, zap_err_t status) {
   }
 }
 
+void Link::judge_refused(std::uint32_t key, std::uint64_t address, std::uint64_t length) noexcept {
+  if (grants_.never_gave(key)) {
+    end(ZAP_ERR_TRANSPORT, "the peer used a key that it was not given on this connection");
+  } else if (address + length < address) {
+    end(ZAP_ERR_TRANSPORT, "the peer asked for a range that wraps around");
+  }
+}
+
 void Link::end(zap_err_t status, const char* cause) noexcept {
   if (!std::exchange(ended_, true)) {
     ending_.status = status;
-    attempt([&] { ending_.cause = cause; }, set_error);
+    if (attempt([&] { ending_.cause = cause; }, set_error) != ZAP_ERR_OK) {
+      ending_.cause = "out of memory";  // which is short enough to need none
+    }
   }
 }
 

@@ -66,6 +66,10 @@ class Link : public zap_link, Immovable {
   [[gnu::noinline]] void end(zap_err_t status, const char* cause) noexcept;
   Grants& grants() { return grants_; }
 
+  // For a request that was refused. It ends the link if no sound peer could have made it.
+  [[gnu::noinline]] void judge_refused(std::uint32_t key, std::uint64_t address,
+                                       std::uint64_t length) noexcept;
+
   // Ends it with a cause that is put together, which can fail for want of memory.
   template <typename Describe>
   [[gnu::noinline]] void end_with(zap_err_t status, const Describe& describe) noexcept {

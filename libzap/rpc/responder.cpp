@@ -1,5 +1,7 @@
 #include "libzap/rpc/responder.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace libzap::rpc {

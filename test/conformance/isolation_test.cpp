@@ -38,7 +38,7 @@ TEST_P(Conformance, TheOwnerRefusesAPeerThatClaimsMoreRightsOrBytes) {
   EXPECT_EQ(ours.view(), noise(64, 4));
 }
 
-TEST_P(Conformance, TheOwnerRefusesAKeyFromAnotherConnection) {
+TEST_P(Conformance, AKeyFromAnotherConnectionIsRefusedAndEndsThisOne) {
   if (!can(ZAP_CAP_ISOLATION)) {
     GTEST_SKIP() << kNoIsolation;
   }
@@ -54,7 +54,9 @@ TEST_P(Conformance, TheOwnerRefusesAKeyFromAnotherConnection) {
     notice.map_address = reinterpret_cast<std::uintptr_t>(secret.data());
   });
   const Remote rightful = share(trusted, secret);
-  expect_refused(other, share(other, decoy).read(ours));
+  must(share(other, decoy).read(ours));
+  EXPECT_NE(other.active->next(ZAP_EVENT_READ_COMPLETE).status, ZAP_ERR_OK);
+  other.active->next(ZAP_EVENT_DISCONNECTED);
   EXPECT_EQ(ours.view(), decoy.view());
   must(rightful.read(ours));
   EXPECT_EQ(trusted.active->next().status, ZAP_ERR_OK);

@@ -38,7 +38,8 @@ class Credentials {
  public:
   explicit Credentials(bool wanted = true) {
     if (wanted) {
-      static const Certificates certificates;
+      static const Certificates certificates(
+          std::vector<std::string>{"--host", "10.0.0.1"});  // as in hosts.sh
       settings_.emplace_back("ZAP_TLS_CA", certificates.file("ca.pem"));
       settings_.emplace_back("ZAP_TLS_CERT", certificates.file("server.pem"));
       settings_.emplace_back("ZAP_TLS_KEY", certificates.file("server.key"));

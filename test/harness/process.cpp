@@ -91,6 +91,15 @@ std::size_t Process::private_bytes() const {
   return (resident - shared) * getpagesize();
 }
 
+std::chrono::milliseconds Process::cpu_time() const {
+  clockid_t clock = 0;
+  timespec used{};
+  if (clock_getcpuclockid(pid_, &clock) != 0 || clock_gettime(clock, &used) != 0) {
+    throw std::runtime_error("the process has gone: " + err());
+  }
+  return std::chrono::milliseconds(used.tv_sec * 1000 + used.tv_nsec / 1'000'000);
+}
+
 void Process::signal(int number) const { kill(pid_, number); }
 
 void Process::pause() const {

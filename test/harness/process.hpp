@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,7 @@ class Process : Immovable {
   [[nodiscard]] std::size_t resident_bytes() const;
   [[nodiscard]] std::size_t shared_bytes() const;  // of those, with other processes or files
   [[nodiscard]] std::size_t private_bytes() const;
+  [[nodiscard]] std::chrono::milliseconds cpu_time() const;
   [[nodiscard]] pid_t pid() const { return pid_; }
   void signal(int number) const;
   void pause() const;  // returns once it has stopped

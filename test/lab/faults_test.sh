@@ -158,14 +158,22 @@ test_a_low_locked_memory_limit_is_named() {
   serves_again_with_nothing_left
 }
 
-test_data_verifies_over_a_link_that_loses_one_packet_in_a_hundred() {
-  local op
-  serve env ZAP_HANDSHAKE_TIMEOUT=1m ZAP_PEER_TIMEOUT=5s zapctl bench --listen -x 'rdma:*:20001'
+test_data_verifies_on_each_transport_over_a_link_that_loses_one_packet_in_twenty() {
+  local address op addresses=() options=() port=20010
+  quietly scripts/make-certs "$LAB_DIR/lossy" --host 10.77.1.1
+  for address in sock "tls,cert=$LAB_DIR/lossy/server.pem,key=$LAB_DIR/lossy/server.key" \
+    fabric,provider={tcp,verbs} rdma; do
+    addresses+=("${address%%,*}:10.77.1.1:$((++port))${address#"${address%%,*}"}")
+    options+=(-x "${addresses[-1]}")
+  done
+  export ZAP_HANDSHAKE_TIMEOUT=1m ZAP_TLS_CA=$LAB_DIR/lossy/ca.pem
+  serve env ZAP_HANDSHAKE_TIMEOUT=1m zapctl bench --listen "${options[@]}"
   afterwards on_both tc qdisc delete dev eth1 root
-  on_both tc qdisc add dev eth1 root netem loss 1%
-  for op in read write send; do
-    ZAP_HANDSHAKE_TIMEOUT=1m ZAP_PEER_TIMEOUT=5s expect 0 '"ops":400,' \
-      zapctl bench -x $server_at --op $op --size 2000 --window 8 --count 400 --json
+  on_both tc qdisc add dev eth1 root netem loss 5%
+  for address in "${addresses[@]}"; do
+    for op in read write send; do
+      time expect 0 '"ops":60,' zapctl bench -x "${address%%,cert=*}" --op $op --size 2000 --window 8 --count 60 --json
+    done
   done
   tc -s qdisc show dev eth1 | grep -q 'dropped [1-9]'
 }

@@ -3,7 +3,7 @@
 
 #include "test/harness/memory.hpp"
 #include "test/programs/programs.hpp"
-#include "test/sock/script.hpp"
+#include "test/stream/script.hpp"
 
 namespace libzap::test {
 namespace {
@@ -60,10 +60,10 @@ TEST_P(Programs, AServerThatIsKilledUnderLoadGetsOneLine) {
 
 // The script answers every request with success and zeros, and echoes every message as zeros.
 TEST(Bench, WrongDataIsAFailure) {
-  const SockScriptListener listener;
+  const ScriptListener listener;
   for (const std::string op : {"read", "write", "send"}) {
     Process client({"zapctl", "bench", "-x", listener.address(), "--op", op, "--seconds", "600"});
-    const SockScript script = listener.accept();
+    const Script script = listener.accept();
     for (std::string got = script.receive_frame(); !got.empty(); got = script.receive_frame()) {
       const std::uint64_t type = from_be(got.substr(0, 2));
       if (type == 1) {

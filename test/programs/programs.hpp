@@ -49,7 +49,15 @@ class Programs : public testing::TestWithParam<std::string> {
 
   static std::string any_port() { return GetParam() + ":" + host_for(GetParam()) + ":0"; }
 
+  // The same, but a path for shm, which a script can connect to.
+  std::string any_place() {
+    return GetParam() == "shm" ? "shm:" + folder_.path() + "/" + std::to_string(++places_)
+                               : any_port();
+  }
+
  private:
+  Folder folder_;
+  unsigned places_ = 0;
   Credentials credentials_{GetParam() == "tls"};
 };
 

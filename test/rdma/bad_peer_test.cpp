@@ -1,6 +1,9 @@
 // Peers that skip their own checks, or break the protocol.
+#include "support/bytes.hpp"
 #include "test/harness/device_mask.hpp"
 #include "test/rdma/script.hpp"
+#include "test/service/daemon.hpp"
+#include "test/stream/wire.hpp"
 
 namespace libzap::test {
 namespace {
@@ -47,6 +50,15 @@ TEST_P(RdmaKeys, TheOwnersAdapterChecksRangeRightsAndRevocation) {
   }
 }
 
+TEST_P(RdmaKeys, TheOwnersAdapterRefusesARangeThatWrapsAround) {
+  const Memory memory(noise(64));
+  for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_READ, IBV_WR_RDMA_WRITE}) {
+    ScriptedRdmaPair pair(listener());
+    expect_refusal(pair, opcode, pair.share(memory), pointer_to<char>(UINT64_MAX - 3));
+  }
+  EXPECT_EQ(memory.view(), noise(64));
+}
+
 TEST_P(RdmaKeys, AKeyIsUselessOnAnotherConnection) {
   const Memory memory(noise(8));
   ScriptedRdmaPair owner_of_key(listener());
@@ -78,6 +90,26 @@ TEST_F(RdmaBadPeer, ABadMessageEndsOnlyItsConnection) {
   }
   must(bystander.active->send("fine"));
   EXPECT_EQ(bystander.passive->next(ZAP_EVENT_RECV_COMPLETE).data, "fine");
+}
+
+TEST_F(RdmaBadPeer, AResponseThatNobodyAskedForEndsItsConnection) {
+  RdmaScript script;
+  script.connect(listener().port(), from_hex("0103e508 00"));
+  const auto peer = listener().next().peer;
+  must(peer->accept());
+  ASSERT_EQ(script.answer().type, RDMA_CM_EVENT_ESTABLISHED);
+  peer->next(ZAP_EVENT_CONNECTED);
+  script.send(from_hex("0000 4003") + std::string(12, 0));
+  EXPECT_THAT(peer->next(ZAP_EVENT_DISCONNECTED).error, HasSubstr("matches no request"));
+}
+
+TEST_F(RdmaBadPeer, TheLogNamesBothVersionsOfAPeerThatSpeaksAnother) {
+  const Daemon daemon({"rdma:" + host_for("rdma") + ":0"});
+  RdmaScript script;
+  script.connect(std::stoi(port_of(daemon.address())), from_hex("02070100 00"));
+  EXPECT_EQ(script.answer().type, RDMA_CM_EVENT_REJECTED);
+  EXPECT_EQ(daemon.process().await("the peer speaks "), "zap 2.7, and this side 1.3");
+  expect_success(daemon.ctl({"ls"}));
 }
 
 TEST_F(RdmaBadPeer, ABadRequestIsRejectedWithoutAnEvent) {

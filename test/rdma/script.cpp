@@ -63,14 +63,16 @@ void RdmaScript::create_queue_pair() {
   }
 }
 
-void RdmaScript::connect(std::uint16_t port, const std::string& request) {
+void RdmaScript::connect(std::uint16_t port, const std::string& request, bool with_queue_pair) {
   sockaddr_in target = host_address(port);
   ok(rdma_create_id(channel_, &id_, nullptr, RDMA_PS_TCP) == 0 &&
          rdma_resolve_addr(id_, nullptr, reinterpret_cast<sockaddr*>(&target), 2000) == 0 &&
          answer().type == RDMA_CM_EVENT_ADDR_RESOLVED && rdma_resolve_route(id_, 2000) == 0 &&
          answer().type == RDMA_CM_EVENT_ROUTE_RESOLVED,
      "resolve");
-  create_queue_pair();
+  if (with_queue_pair) {
+    create_queue_pair();
+  }
   rdma_conn_param wanted = parameters(request);
   ok(rdma_connect(id_, &wanted) == 0, "connect");
 }

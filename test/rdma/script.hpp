@@ -25,7 +25,7 @@ class RdmaScript : Immovable {
   RdmaScript();
   ~RdmaScript();
 
-  void connect(std::uint16_t port, const std::string& request);
+  void connect(std::uint16_t port, const std::string& request, bool with_queue_pair = true);
   Answer answer();
 
   std::string listen();   // returns the address

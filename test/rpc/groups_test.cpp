@@ -6,7 +6,7 @@
 
 #include "test/programs/programs.hpp"
 #include "test/rpc/fixture.hpp"
-#include "test/sock/script.hpp"
+#include "test/stream/script.hpp"
 
 namespace libzap::test {
 namespace {
@@ -112,10 +112,10 @@ TEST(Group, ItsThreadsRunOnItsNumaNode) {
 }
 
 TEST(Group, ItsQueueDepthBoundsTheRequestsUnderWay) {
-  const SockScriptListener server;
+  const ScriptListener server;
   const Group group({.queue_depth = 8});
   auto connecting = Endpoint::connect(server.address(), group);
-  const SockScript script = server.accept();
+  const Script script = server.accept();
   EXPECT_NE(script.receive_frame(), "");
   script.send(frame(8, be(0, 4)) + frame(3, "KEY!" + be(3, 4) + be(0, 8) + be(64, 4)));
   EXPECT_EQ(script.receive_frame().substr(0, 2), be(10, 2));

@@ -336,7 +336,7 @@ TEST(Collecting, ATreeConvergesAfterAPartitionAndARestartOfItsMiddle) {
     GTEST_SKIP() << "it needs network namespaces";
   }
   const Folder work;
-  Process script(on_two_hosts("tree.sh") + Words{work.path()});
+  Process script(on_two_hosts("service/tree.sh") + Words{work.path()});
   EXPECT_EQ(script.wait(), 0) << script.err();
   EXPECT_EQ(script.out(),
             "first, stale: false\nfirst, stale: true\napart, stale: false\n"

@@ -114,7 +114,7 @@ bool can_make_hosts() {
 
 Words on_two_hosts(const std::string& script) {
   return {"/usr/bin/env", "unshare",      "-rnp",
-          "--kill-child", "--mount-proc", ZAP_SOURCE_DIR "/test/service/" + script,
+          "--kill-child", "--mount-proc", ZAP_SOURCE_DIR "/test/" + script,
           ZAP_BUILD_DIR};
 }
 

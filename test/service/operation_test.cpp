@@ -91,7 +91,7 @@ TEST(Operation, WithoutAuthItWarnsBeyondLoopbackAndOnlyThisHostMakesRegions) {
   if (!can_make_hosts()) {
     GTEST_SKIP() << "it needs network namespaces";
   }
-  Process script(on_two_hosts("two_hosts.sh"));
+  Process script(on_two_hosts("service/two_hosts.sh"));
   EXPECT_EQ(script.wait(), 0) << script.err();
   EXPECT_EQ(script.out(), "near create 0\nfar create 4\nfar rm 4\nfar write 0\n");
   EXPECT_THAT(script.err(), HasSubstr("anyone who can connect may read and write"));

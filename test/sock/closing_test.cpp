@@ -2,7 +2,7 @@
 #include <future>
 #include <thread>
 
-#include "test/sock/script.hpp"
+#include "test/stream/script.hpp"
 
 namespace libzap::test {
 namespace {

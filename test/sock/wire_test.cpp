@@ -1,6 +1,6 @@
 // The bytes that a plain LDMS peer sees and sends.
 #include "support/bytes.hpp"
-#include "test/sock/script.hpp"
+#include "test/stream/script.hpp"
 
 namespace libzap::test {
 namespace {
@@ -15,10 +15,10 @@ class SockWire : public testing::Test {
 };
 
 TEST_F(SockWire, TheActiveSidesHandshakeIsLdmssWithAnOfferAfterItsData) {
-  const SockScriptListener server;
+  const ScriptListener server;
   Peer active("sock");
   must(active.connect(server.address(), "hi"));
-  const SockScript script = server.accept();
+  const Script script = server.accept();
   EXPECT_EQ(script.receive_frame(), from_hex("0001 0000 00000036") + kFirstIds +
                                         from_hex("01030100 534f434b45540000 00000002 6869") +
                                         kTrailer);
@@ -29,7 +29,7 @@ TEST_F(SockWire, TheActiveSidesHandshakeIsLdmssWithAnOfferAfterItsData) {
 
 TEST_F(SockWire, APlainRequestGetsAPlainAnswer) {
   for (const bool welcome : {true, false}) {
-    const auto script = SockScript::connect(listener.port());
+    const auto script = Script::connect(listener.address());
     script.send(from_hex(
         "0001 0000 00000026 13000000 0000000000000000 01030100 534f434b45540000 00000002 6869"));
     const auto request = listener.next();
@@ -44,7 +44,7 @@ TEST_F(SockWire, AnOfferIsAnsweredWithWhatWeKnowOfItAndAForeignTrailerWithNothin
   const std::string later = from_hex("89 7a6170657874 0a 0012 0002 80000003 ffff");
   const std::string too_long = from_hex("89 7a6170657874 0a 0011 0001 00000001");
   for (const std::string& offer : {later, too_long, std::string(16, 'x'), kTrailer.substr(0, 15)}) {
-    const auto script = SockScript::connect(listener.port());
+    const auto script = Script::connect(listener.address());
     script.send(frame(1, kPlainConnect.substr(20) + offer));
     const auto request = listener.next();
     EXPECT_EQ(request.data, "");
@@ -81,7 +81,7 @@ TEST_F(SockWire, APlainPeerIsNeverSentAnAtomicAndMayNotSendOne) {
 
 TEST_F(SockWire, AtomicsHaveTheirLayoutAndAreCheckedByTheOwner) {
   const Memory memory(16);
-  const auto script = SockScript::connect(listener.port());
+  const auto script = Script::connect(listener.address());
   script.send(frame(1, kPlainConnect.substr(20) + kTrailer));
   const auto peer = listener.next().peer;
   must(peer->accept());
@@ -129,7 +129,7 @@ TEST_F(SockWire, ResponsesEchoTheRequestEvenIfItArrivesByteByByte) {
   for (const char byte : write_request(key, memory.data() + 2, "abc") +
                              read_request(key, memory.data() + 1, 5) +
                              frame(2, be(2, 4) + "hi" + "ignored")) {
-    pair.script.send({byte});
+    pair.script.send({&byte, 1});
   }
   EXPECT_EQ(pair.script.receive_frame(),
             from_hex("0007 0000 00000018") + "xid!context!" + be(0, 4));

@@ -6,7 +6,7 @@
 #include "support/owned.hpp"
 #include "test/harness/memory.hpp"
 #include "test/programs/programs.hpp"
-#include "test/sock/script.hpp"
+#include "test/stream/script.hpp"
 
 namespace libzap::test {
 namespace {

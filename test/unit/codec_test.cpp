@@ -3,9 +3,12 @@
 #include <rapidcheck.h>
 #include <rapidcheck/gtest.h>
 
+#include "daemon/store/checkpoint.hpp"
 #include "libzap/rpc/wire.hpp"
 #include "support/failure.hpp"
+#include "test/harness/memory.hpp"
 #include "transports/rdma/wire.hpp"
+#include "transports/shm/rings.hpp"
 #include "transports/stream/frame.hpp"
 
 namespace libzap::test {
@@ -37,6 +40,7 @@ stream::Frame any_frame() {
   }
   if (share || frame.type == kReadRequest) {
     frame.length = frame.type == kWideRendezvous ? any<std::uint64_t>() : any<std::uint32_t>();
+    frame.length = share ? frame.length : std::min(frame.length, stream::kLongestTransfer);
   }
   if (frame.type == kReadResponse || frame.type == kWriteResponse ||
       frame.type == kAtomicResponse) {
@@ -119,6 +123,101 @@ RC_GTEST_PROP(RpcCodec, AHeadDecodesToItselfAndNoPartOfItDecodes, ()) {
   const auto bytes = encode(head);
   RC_ASSERT(rpc::decode(bytes) == head);
   RC_ASSERT_THROWS_AS(rpc::decode(Bytes(bytes).first(any<std::uint8_t>() % bytes.size())), Failure);
+}
+
+RC_GTEST_PROP(VerbsCodec, AnAtomicDecodesToItselfAndNoPartOfItDecodes, ()) {
+  using enum rdma::MessageType;
+  rdma::Message message{.type = *rc::gen::element(kAddRequest, kSwapRequest, kAtomicResponse),
+                        .value = any<std::uint64_t>()};
+  (message.type == kAtomicResponse ? message.status : message.key) = any<std::uint32_t>();
+  message.address = message.type == kAtomicResponse ? 0 : any<std::uint64_t>();
+  message.expected = message.type == kSwapRequest ? any<std::uint64_t>() : 0;
+  Octets room(rdma::kMessageSize);
+  const Bytes bytes = encode(message, room);
+  const rdma::Message seen = rdma::decode_message(bytes);
+  RC_ASSERT(seen.type == message.type && seen.value == message.value && seen.key == message.key &&
+            seen.status == message.status && seen.address == message.address &&
+            seen.expected == message.expected);
+  RC_ASSERT_THROWS_AS(rdma::decode_message(bytes.first(any<std::uint8_t>() % bytes.size())),
+                      Failure);
+}
+
+RC_GTEST_PROP(RingCodec, BytesComeOutAsTheyWentInWhateverThePieces, ()) {
+  static const auto halves = std::make_unique<std::array<shm::Half, 2>>();
+  static const std::string endless = noise(16 * shm::kRingSize);
+  auto& [first, second] = *halves;
+  first.written = second.taken = 0;
+  shm::Rings writer(first, second);
+  shm::Rings reader(second, first);
+  std::size_t written = 0;
+  std::size_t taken = 0;
+  static std::string piece(shm::kRingSize, 0);
+  for (int turn = 0; turn < 6; ++turn) {
+    const iovec out{const_cast<char*>(&endless[written]),
+                    any<std::uint32_t>() % (2 * shm::kRingSize)};
+    const iovec in{piece.data(), any<std::uint32_t>() % piece.size()};
+    const std::size_t room = shm::kRingSize - (written - taken);
+    RC_ASSERT(writer.write({&out, 1}) == std::min(out.iov_len, room));
+    written += std::min(out.iov_len, room);
+    reader.look();
+    const std::size_t count = reader.read({&in, 1});
+    RC_ASSERT(count == std::min(in.iov_len, written - taken));
+    RC_ASSERT(endless.compare(taken, count, piece, 0, count) == 0);
+    taken += count;
+  }
+}
+
+RC_GTEST_PROP(RegionCodec, AMessageDecodesToItselfAndNoPartOfItDecodes,
+              (const std::string& name, const std::vector<std::string>& readers)) {
+  const region::Order order{name, any<std::uint64_t>(), any<std::uint64_t>(), {readers, {name}}};
+  const std::string bytes = encode(order);
+  const auto seen = region::decode<region::Order>(bytes);
+  RC_ASSERT(seen.name == name && seen.size == order.size && seen.flags == order.flags &&
+            seen.rights.readers == readers && seen.rights.writers == order.rights.writers);
+  RC_ASSERT_THROWS_AS(
+      region::decode<region::Order>(bytes.substr(0, any<std::uint16_t>() % bytes.size())), Failure);
+}
+
+// Proof is a string alone, and Target is a string and then more.
+RC_GTEST_PROP(RegionCodec, MembersThatOnlyOneSideKnowsAreSkippedOrLeftAlone,
+              (const std::string& name)) {
+  const std::vector<region::Target> newer{{name, any<std::uint64_t>()}, {"next"}};
+  const auto older = region::decode<std::vector<region::Proof>>(encode(newer));
+  RC_ASSERT(older.size() == 2U && older[0].code == name && older[1].code == "next");
+  const auto again = region::decode<std::vector<region::Target>>(encode(older));
+  RC_ASSERT(again[0].name == name && again[0].id == 0U);
+}
+
+RC_GTEST_PROP(RegionCodec, AVersionsHeadUnpacksUnlessABitHasChanged, ()) {
+  const region::Version version{any<std::uint64_t>(), any<std::uint64_t>(), any<std::uint64_t>()};
+  Octets bytes(region::Version::kPackedSize);
+  version.pack(bytes.data());
+  const auto seen = region::Version::unpack(bytes.data()).value_or(region::Version{.slot = 1});
+  RC_ASSERT(region::Version::fields(seen) == region::Version::fields(version));
+  bytes[any<std::uint8_t>() % bytes.size()] ^= 1 << any<std::uint8_t>() % 8;
+  RC_ASSERT(!region::Version::unpack(bytes.data()).has_value());
+}
+
+RC_GTEST_PROP(CheckpointCodec, AFileReadsBackWholeUnlessABitHasChanged,
+              (const std::string& name, const std::vector<std::uint64_t>& words)) {
+  const Bytes data = bytes_at(words.data(), words.size() * sizeof words[0]);
+  const File file = File::inherit(Fd(memfd_create("checkpoint", 0)).get(), "it");
+  const daemon::Checkpoint head{{name, data.size(), ZAP_REGION_PERSIST, {}}, any<std::uint64_t>()};
+  const daemon::Checksum sum = head.write(file, data);
+  const auto read_back = [&] {
+    lseek(file.fd(), 0, SEEK_SET);
+    const auto seen = daemon::Checkpoint::read_head(file);
+    Octets copy(seen.data_size());
+    return seen.read_data(file, copy) == sum && std::ranges::equal(copy, data) &&
+           seen.order.name == name && seen.id == head.id;
+  };
+  RC_ASSERT(read_back());
+  const off_t at = any<std::uint16_t>() % file.status().st_size;
+  unsigned char byte = 0;
+  RC_ASSERT(pread(file.fd(), &byte, 1, at) == 1);
+  byte ^= 1 << any<std::uint8_t>() % 8;
+  RC_ASSERT(pwrite(file.fd(), &byte, 1, at) == 1);
+  RC_ASSERT_THROWS_AS(read_back(), Failure);
 }
 
 RC_GTEST_PROP(Ranges, ContainmentAgreesWithArithmeticThatCannotOverflow, ()) {

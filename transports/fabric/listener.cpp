@@ -4,12 +4,13 @@
 
 #include "support/fd.hpp"
 #include "transports/fabric/fabric_pipe.hpp"
+#include "transports/fabric/idlers.hpp"
 #include "transports/stream/connection.hpp"
 
 namespace libzap::fabric {
 
 Listener::Listener(zap_link_t link, const SocketAddress& address)
-    : LinkHandler(link),
+    : ListenerHandler(link),
       info_(find_provider(link, address, true)),
       fabric_(open_fabric(*info_)),
       events_(std::make_unique<EventQueue>(link, fabric_)),
@@ -18,16 +19,18 @@ Listener::Listener(zap_link_t link, const SocketAddress& address)
       })) {
   check(fi_pep_bind(endpoint_.get(), &events_->get()->fid, 0), "");
   check(fi_listen(endpoint_.get()), "");
-  SocketAddress local;
-  std::size_t size = sizeof local;
-  check(fi_getname(&endpoint_->fid, local.get(), &size), "cannot learn the port");
-  zap_tp_names(link, local.get(), nullptr);
+  std::size_t size = sizeof local_;
+  check(fi_getname(&endpoint_->fid, local_.get(), &size), "cannot learn the port");
+  zap_tp_names(link, local_.get(), nullptr);
 }
 
-unsigned Listener::progress(int /*fd*/, unsigned /*events*/) {
+void Listener::take_peers(unsigned events) {
   constexpr int kPeersPerTurn = 64;
   constexpr unsigned kMostIdleWakes = 64;
   watch(link(), events_->fd(), ZAP_TP_READABLE);
+  if (is_on_sockets()) {
+    look_for_idlers((events & ZAP_TP_READABLE) != 0 || starved_);
+  }
   bool armed = false;
   for (int count = 0; count < kPeersPerTurn && !armed; ++count) {
     const auto event = events_->next();
@@ -42,7 +45,23 @@ unsigned Listener::progress(int /*fd*/, unsigned /*events*/) {
   } else if (!armed) {
     zap_tp_timer(link(), 0);
   }
-  return 0;
+}
+
+// Each is gone within three quarters of the peer's time.
+void Listener::look_for_idlers(bool woken_by_peer) {
+  const std::chrono::milliseconds period(zap_tp_peer_timeout(link()) / 4 + 1);
+  const Clock::time_point now = Clock::now();
+  if (next_look_ && *next_look_ <= now) {
+    woken_by_peer = drop_idlers(local_, 2 * period) || woken_by_peer;
+    next_look_.reset();
+  }
+  if (!next_look_ && woken_by_peer) {
+    next_look_ = now + period;
+  }
+  if (next_look_) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(*next_look_ - now);
+    zap_tp_timer(link(), static_cast<unsigned>(left.count()));
+  }
 }
 
 // A provider that is out of descriptors, or that never clears its signal, wakes it without end.
@@ -70,7 +89,20 @@ void Listener::take_peer(fi_info& request) {
   }
 }
 
+// The provider would forget the peers that it has not yet reported, and leave their sockets open.
+void Listener::turn_away_waiting() {
+  std::size_t looks = is_on_sockets() ? drop_all_unanswered(local_) + 1 : 1;
+  for (std::size_t most = 2 * looks + SOMAXCONN; looks > 0 && most > 0; --most) {
+    const auto event = events_->next();
+    looks -= event ? 0U : 1U;
+    if (event && event->request) {
+      fi_reject(endpoint_.get(), event->request->handle, nullptr, 0);
+    }
+  }
+}
+
 void Listener::stop() {
+  attempt([&] { turn_away_waiting(); }, zap_tp_error);
   endpoint_.reset();
   events_.reset();
   fabric_.reset();

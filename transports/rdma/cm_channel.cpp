@@ -41,13 +41,11 @@ std::optional<CmEvent> CmChannel::next_event() {
   const rdma_conn_param& peer = event->param.conn;
   const Bytes data =
       bytes_at(peer.private_data, peer.private_data == nullptr ? 0 : peer.private_data_len);
-  return CmEvent{event->event,
-                 event->status,
-                 event->id,
-                 event->listen_id,
-                 {data.begin(), data.end()},
-                 peer.responder_resources,
-                 peer.initiator_depth};
+  CmEvent copy{
+      event->event,         event->status, event->id, event->listen_id, peer.responder_resources,
+      peer.initiator_depth, data.size()};
+  copy_to(copy.room.data(), data);
+  return copy;
 }
 
 std::string device_of(const rdma_cm_id* id) {

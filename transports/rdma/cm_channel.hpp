@@ -1,21 +1,26 @@
 #pragma once
 
+#include <array>
 #include <optional>
-#include <vector>
 
+#include "support/bytes.hpp"
 #include "transports/rdma/verbs.hpp"
 
 namespace libzap::rdma {
 
-// A copy of an event of the connection manager, which has already been acknowledged.
+// A copy of an event of the connection manager, which has already been acknowledged. Making one
+// cannot fail, or a request would be lost.
 struct CmEvent {
+  [[nodiscard]] Bytes data() const { return Bytes(room).first(length); }
+
   rdma_cm_event_type type;
   int status;
   rdma_cm_id* id;  // new, and the taker's, for a request
   const rdma_cm_id* listener;
-  std::vector<unsigned char> data;
   std::uint8_t responder_resources;
   std::uint8_t initiator_depth;
+  std::size_t length;
+  std::array<unsigned char, UINT8_MAX> room{};
 };
 
 // Each link has its own, so that its events come to its own thread.

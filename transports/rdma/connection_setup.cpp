@@ -204,7 +204,7 @@ void Connection::send_request() {
 
 // On iWARP the kernel has already moved the queue pair, and the event is ESTABLISHED.
 void Connection::on_acceptance(const CmEvent& event) {
-  Handshake acceptance = decode_answer(event.data).value_or(Handshake{});
+  Handshake acceptance = decode_answer(event.data()).value_or(Handshake{});
   if (acceptance.kind != Greeting::kAccept) {
     acceptance = {};
   }
@@ -230,7 +230,7 @@ void Connection::on_acceptance(const CmEvent& event) {
 
 void Connection::on_rejection(const CmEvent& event) {
   constexpr int kInvalidService = 8;  // InfiniBand's reason when nothing listens
-  const auto rejection = decode_answer(event.data);
+  const auto rejection = decode_answer(event.data());
   if (stage_ != Stage::kConnecting) {
     throw Failure(ZAP_ERR_CONNECT, "the peer gave up during the handshake");
   }

@@ -15,7 +15,7 @@ constexpr unsigned kSurveyPeriodMs = 2000;
 }  // namespace
 
 Listener::Listener(zap_link_t link, const SocketAddress& address)
-    : LinkHandler(link), options_(Options::of(link)), address_(address.unmapped()) {
+    : ListenerHandler(link), options_(Options::of(link)), address_(address.unmapped()) {
   const Inventory inventory = survey();
   channel_ = std::make_unique<CmChannel>();
   if (on_every_device()) {
@@ -124,7 +124,7 @@ void Listener::report(const std::string& trouble) {
   }
 }
 
-unsigned Listener::progress(int /*fd*/, unsigned events) {
+void Listener::take_peers(unsigned events) {
   if ((events & ZAP_TP_TIMER) != 0) {
     if (!on_every_device() && may_have_changed()) {
       follow_changes();
@@ -141,20 +141,20 @@ unsigned Listener::progress(int /*fd*/, unsigned events) {
       zap_tp_timer(link(), 0);
     }
   }
-  return 0;
 }
 
 void Listener::on_request(const CmEvent& event) {
   CmId id(event.id);
   const auto binding = std::ranges::find(bindings_, event.listener,
                                          [](const Binding& each) { return each.id.get(); });
-  if (const auto request = decode_request(event.data); request && binding != bindings_.end()) {
+  if (const auto request = decode_request(event.data()); request && binding != bindings_.end()) {
     admit_peer(link(), [&](zap_link_t peer) {
       return std::make_unique<Connection>(peer, id, event, *request, binding->terms);
     });
   } else {
-    log(ZAP_LOG_WARN, "refused {}, which does not speak zap 1.3",
-        SocketAddress::of(rdma_get_peer_addr(id.get())).text());
+    log(ZAP_LOG_WARN, "cannot accept rdma:{}: {}",
+        SocketAddress::of(rdma_get_peer_addr(id.get())).text(),
+        request ? "its address is no longer served" : fault_in_request(event.data()));
   }
   if (id) {
     rdma_reject(id.get(), nullptr, 0);

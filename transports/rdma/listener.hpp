@@ -13,11 +13,11 @@ namespace libzap::rdma {
 
 // For every device, it has one wildcard identifier, which the kernel keeps on whatever devices
 // there are. Otherwise it has one for each address chosen, and follows those as they come and go.
-class Listener : public LinkHandler {
+class Listener : public ListenerHandler {
  public:
   Listener(zap_link_t link, const SocketAddress& address);
 
-  unsigned progress(int fd, unsigned events) override;
+  void take_peers(unsigned events) override;
   void stop() override;
 
  private:

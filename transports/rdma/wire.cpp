@@ -88,6 +88,14 @@ std::optional<Handshake> decode_request(Bytes bytes) {
                    bytes.subspan(kRequestHead, bytes[4])};
 }
 
+std::string fault_in_request(Bytes bytes) {
+  if (bytes.size() >= kRequestHead && (bytes[0] != kMajor || bytes[1] != kMinor)) {
+    return fmt::format("the peer speaks zap {}.{}, and this side {}.{}", bytes[0], bytes[1], kMajor,
+                       kMinor);
+  }
+  return "the peer's request is cut short";
+}
+
 std::optional<Handshake> decode_answer(Bytes bytes) {
   if (bytes.size() < kAnswerHead) {
     return std::nullopt;

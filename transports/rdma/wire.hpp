@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "support/bytes.hpp"
@@ -43,6 +44,9 @@ std::vector<unsigned char> encode(const Handshake& handshake);
 // Each is empty if the bytes are not that, in a version that we speak.
 std::optional<Handshake> decode_request(Bytes bytes);
 std::optional<Handshake> decode_answer(Bytes bytes);
+
+// Why decode_request() gave nothing.
+std::string fault_in_request(Bytes bytes);
 
 enum class MessageType : std::uint16_t {
   kNone = 0,

@@ -7,16 +7,15 @@
 namespace libzap::stream {
 
 Acceptor::Acceptor(zap_link_t link, Fd socket, MakePipe make_pipe)
-    : LinkHandler(link), socket_(std::move(socket)), make_pipe_(std::move(make_pipe)) {
+    : ListenerHandler(link), socket_(std::move(socket)), make_pipe_(std::move(make_pipe)) {
   watch(link, socket_.get(), ZAP_TP_READABLE);
 }
 
-unsigned Acceptor::progress(int /*fd*/, unsigned /*events*/) {
+void Acceptor::take_peers(unsigned /*events*/) {
   constexpr int kPeersPerTurn = 64;
   watch(link(), socket_.get(), ZAP_TP_READABLE);
   for (int count = 0; count < kPeersPerTurn && accept_one(); ++count) {
   }
-  return 0;
 }
 
 void Acceptor::stop() {

@@ -11,7 +11,7 @@
 namespace libzap::stream {
 
 // A listening socket, each of whose peers gets a Connection.
-class Acceptor : public LinkHandler {
+class Acceptor : public ListenerHandler {
  public:
   using MakePipe =
       std::function<std::unique_ptr<Pipe>(zap_link_t link, Fd socket, const SocketAddress& remote)>;
@@ -19,7 +19,7 @@ class Acceptor : public LinkHandler {
   // What `make_pipe` owns is let go when the listener stops.
   Acceptor(zap_link_t link, Fd socket, MakePipe make_pipe);
 
-  unsigned progress(int fd, unsigned events) override;
+  void take_peers(unsigned events) override;
   void stop() override;
 
  private:

@@ -178,11 +178,8 @@ void Connection::add_reply(const Frame& request) {
     response.type = FrameType::kReadResponse;
     response.payload = static_cast<std::uint32_t>(request.length);
     Pin pin;
-    zap_err_t status =
+    const zap_err_t status =
         pin.look_up(link(), request.key, request.address, request.length, ZAP_ACCESS_READ);
-    if (status == ZAP_ERR_OK && request.length > kLongestTransfer) {
-      status = ZAP_ERR_REMOTE_LEN;
-    }
     if (status == ZAP_ERR_OK &&
         output_.add(response, {pointer_to(request.address), request.length}, pin.map())) {
       return;

@@ -82,7 +82,7 @@ void decode_fields(Bytes head, uint32_t body, Frame& frame) {
 
 uint64_t longest_frame(FrameType type) {
   if (type == kReadResponse || type == kWriteRequest) {
-    return UINT32_MAX;
+    return head_size(type) + kLongestTransfer;
   }
   return type == kWideRendezvous ? head_size(type) + kLongestMessage : kLongestFrame;
 }
@@ -196,6 +196,10 @@ std::optional<Frame> decode(Bytes bytes) {
   if (frame.payload > body) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer sent a frame too short for its {} bytes of data",
                   frame.payload);
+  }
+  if (frame.type == kReadRequest && frame.length > kLongestTransfer) {
+    throw Failure(ZAP_ERR_TRANSPORT, "the peer asked for {} bytes, which no frame can hold",
+                  frame.length);
   }
   frame.trailer = body - frame.payload;
   return frame;

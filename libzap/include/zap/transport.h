@@ -175,7 +175,8 @@ void zap_tp_complete(zap_link_t link, struct zap_op* op, zap_err_t status);
 void zap_tp_end(zap_link_t link, zap_err_t status, const char* cause);
 
 /* For transports that serve the peer's requests in software: a key for `map` on this link alone
- * (0 if there is no memory), and the check of a request. On success `*map` is pinned. */
+ * (0 if there is no memory), and the check of a request. On success `*map` is pinned. A foreign
+ * key or a range that wraps around also ends the link. */
 uint32_t zap_tp_grant(zap_link_t link, zap_map_t map);
 zap_err_t zap_tp_lookup(zap_link_t link, uint32_t key, uint64_t address, uint64_t length,
                         zap_access_t access, zap_map_t* map);

@@ -1,12 +1,13 @@
-// A plain LDMS peer on a bare socket, which sends whatever a test tells it to.
+// A plain LDMS peer on any pipe, which sends whatever a test tells it to.
 #pragma once
 
 #include <gmock/gmock.h>
 
-#include "support/fd.hpp"
 #include "test/harness/environment.hpp"
 #include "test/harness/hex.hpp"
 #include "test/harness/memory.hpp"
+#include "test/programs/programs.hpp"
+#include "test/stream/wire.hpp"
 
 namespace libzap::test {
 
@@ -15,27 +16,34 @@ std::string frame(unsigned type, const std::string& rest, const std::string& ids
 
 inline const std::string kPlainConnect = frame(1, from_hex("01030100 534f434b45540000 00000000"));
 
-class SockScript {
+// One thread may send while another receives.
+class Script : Immovable {
  public:
-  explicit SockScript(Fd socket);
-  static SockScript connect(std::uint16_t port);
+  explicit Script(std::unique_ptr<Wire> wire) : wire_(std::move(wire)) {}
+  static Script connect(const std::string& address) { return Script(open_wire(address)); }
 
-  void send(const std::string& bytes) const;
+  void send(std::string_view bytes) const;
+
+  // As many as there is room for now, or nothing if the connection has ended.
+  [[nodiscard]] std::optional<std::size_t> offer(std::string_view bytes) const;
+
   [[nodiscard]] std::string receive(std::size_t size) const;  // shorter if the stream ends
   [[nodiscard]] std::string receive_frame() const;
   [[nodiscard]] bool was_dropped() const { return receive(1).empty(); }
-  void close() { socket_.reset(); }
-  void reset();  // the connection, once the peer's host has all that was sent
+  void close() { wire_.reset(); }
+  void reset();  // a TCP connection, once the peer's host has all that was sent
 
  private:
-  Fd socket_;
+  mutable std::mutex mutex_;
+  std::unique_ptr<Wire> wire_;
 };
 
-class SockScriptListener {
+// On sock.
+class ScriptListener {
  public:
-  SockScriptListener();
+  ScriptListener();
   [[nodiscard]] std::string address() const;
-  [[nodiscard]] SockScript accept() const;
+  [[nodiscard]] Script accept() const;
 
  private:
   Fd socket_;
@@ -51,9 +59,12 @@ struct ScriptedPair {
   // The script shares a map of `length` bytes at 0x1000, under the key "KEY!".
   [[nodiscard]] Remote offer(std::uint32_t length) const;
 
-  SockScript script;
+  Script script;
   std::unique_ptr<Peer> peer;
 };
+
+// The transports that speak the stream protocol.
+class Streams : public Programs {};
 
 std::string read_request(const std::string& key, const void* address, std::uint32_t length);
 std::string write_request(const std::string& key, const void* address, const std::string& bytes);

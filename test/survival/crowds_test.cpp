@@ -1,0 +1,120 @@
+// Many connections that come to nothing.
+#include <sys/socket.h>
+
+#include <list>
+#include <ranges>
+
+#include "test/survival/fixture.hpp"
+#if ZAP_HAVE_RDMA
+#include "test/rdma/script.hpp"
+#endif
+
+namespace libzap::test {
+namespace {
+
+constexpr unsigned kCrowd = 1000;
+
+// A connection that gets no further than a part of the handshake, and lasts as long as the result.
+// By its number, it stops in the transport's own handshake or in the stream's, before or in a head.
+std::shared_ptr<void> knock(const std::string& address, unsigned number) {
+#if ZAP_HAVE_RDMA
+  if (address.starts_with("rdma:")) {
+    const auto script = std::make_shared<RdmaScript>();
+    script->connect(std::stoi(port_of(address)), number % 8 == 0 ? "" : kPlainRequest, false);
+    return script;
+  }
+#endif
+  const std::size_t length = number % 2 == 0 ? 0 : 1 + number / 2 % 20;
+  if (number % 10 < 2) {
+    const auto script = std::make_shared<Script>(open_wire(address));
+    script->send(kPlainConnect.substr(0, length));
+    return script;
+  }
+  const auto socket = std::make_shared<Fd>(open_bare_socket(address));
+  std::string start = kPlainConnect;
+  if (address.starts_with("tls:") || address.starts_with("fabric:")) {
+    start = from_hex(address[0] == 't' ? "160301 0200 01 0001fc 0303" : "03") + std::string(20, 0);
+  }
+  if (length > 0) {
+    send(socket->get(), start.data(), length, MSG_NOSIGNAL);
+  }
+  return socket;
+}
+
+TEST_P(Survival, AThousandPeersThatCloseAtOnceOrInMidHeaderLeaveNothing) {
+  const Setting patience("ZAP_PEER_TIMEOUT", GetParam() == "fabric" ? "4s" : "");
+  Daemon daemon({any_place()});
+  const Level level = level_in_use(daemon);
+  for (Regular regular(daemon); const unsigned number : std::views::iota(0U, kCrowd)) {
+    knock(daemon.address(), number);
+    number % 100 == 0 ? regular.expect_served() : void();
+  }
+  level.expect_return();
+  EXPECT_LT(lines_in(daemon.process().err()), 200U);
+  daemon.stop();
+}
+
+TEST_P(Survival, AThousandSilentPeersAreDroppedAndKeepNobodyWaiting) {
+  const Setting handshake("ZAP_HANDSHAKE_TIMEOUT", "5s");
+  const Setting patience("ZAP_PEER_TIMEOUT", "8s");
+  Daemon daemon({any_place()});
+  const Level level = level_in_use(daemon);
+  std::vector<std::shared_ptr<void>> crowd;
+  for (Regular regular(daemon); crowd.size() < kCrowd;) {
+    crowd.push_back(knock(daemon.address(), crowd.size()));
+    crowd.size() % 100 == 0 ? regular.expect_served() : void();
+  }
+  level.expect_return();
+  Regular(daemon).expect_served();
+  daemon.stop();
+}
+
+TEST_P(Survival, FiveThousandRejectionsLeaveNothingOnEitherSide) {
+  Daemon daemon({any_place()});
+  const auto be_rejected = [&](int batches) {
+    for (int batch = 0; batch < batches; ++batch) {
+      std::list<Peer> peers;
+      while (peers.size() < 20) {
+        must(peers.emplace_back(GetParam()).connect(daemon.address(), "unwanted"));
+      }
+      for (Peer& peer : peers) {
+        ASSERT_THAT(peer.next(ZAP_EVENT_REJECTED).data, HasSubstr("takes no connect data"));
+      }
+    }
+  };
+  be_rejected(2);
+  const Level theirs = level_in_use(daemon);
+  const Level ours(getpid());
+  be_rejected(250);
+  theirs.expect_return();
+  ours.expect_return();
+  EXPECT_LT(lines_in(daemon.process().err()), 200U);
+  daemon.stop();
+}
+
+TEST(Crowds, VisitorsToTheMetricsPortCannotTakeTheClientsDescriptors) {
+  ASSERT_TRUE(allow_descriptors(2 * kCrowd));
+  Daemon daemon(kOnSock, "metrics: 127.0.0.1:0");
+  const pid_t server = daemon.process().pid();
+  const std::string port = daemon.process().await("serving metrics at http://127.0.0.1:");
+  const Level level = level_in_use(daemon);
+  set_limit(server, RLIMIT_NOFILE, 300);
+  {
+    Regular regular(daemon);
+    std::vector<Fd> crowd;
+    while (crowd.size() < kCrowd) {
+      crowd.push_back(open_bare_socket("sock:127.0.0.1:" + port));
+      send(crowd.back().get(), "GET /met", crowd.size() % 9, MSG_NOSIGNAL);
+      if (crowd.size() % 100 == 0) {
+        EXPECT_THAT(daemon.get("/healthz"), testing::EndsWith("ok\n"));
+        regular.expect_served();
+      }
+    }
+  }
+  level.expect_return();
+  EXPECT_THAT(daemon.process().err(), Not(HasSubstr("Too many open files")));
+  daemon.stop();
+}
+
+}  // namespace
+}  // namespace libzap::test

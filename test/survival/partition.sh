@@ -1,0 +1,59 @@
+#!/usr/bin/env bash
+# partition.sh BUILD_FOLDER WORK_FOLDER TRANSPORT...
+# With the default deadlines, and for each transport one connection that is busy and one that is idle.
+# shellcheck source=test/service/hosts.sh
+source "$(dirname "$0")/../service/hosts.sh"
+cd "$2"
+
+# Frames go to an address that nobody has, so neither host is told of it.
+cut() {
+  near ip neighbour replace 10.0.0.2 lladdr 02:00:00:00:00:99 dev near
+  far ip neighbour replace 10.0.0.1 lladdr 02:00:00:00:00:99 dev far
+}
+
+mend() {
+  near ip neighbour delete 10.0.0.2 dev near
+  far ip neighbour delete 10.0.0.1 dev far
+}
+
+has_clients() { [[ $(zapctl status -x "shm:$PWD/$1.socket" --json) == *"\"connections\":$(($2 + 1)),"* ]]; }
+has_failed() { grep -E '^Error: .*(went silent|did not answer|gave no answer)' "$1.load"; }
+
+declare -A addresses
+port=20000
+for transport in "${@:3}"; do
+  address=$transport:10.0.0.1:$((++port)) addresses[$transport]=$address
+  zapd -x "$address" -x "shm:$PWD/$transport.socket" 2>"$transport.log" &
+  zapctl bench --listen -x "$transport:10.0.0.1:$((port + 100))" --poll sleep 2>"$transport.bench" &
+  eventually grep listening "$transport.log"
+  eventually grep listening "$transport.bench"
+  far many-producers "$address" 1 100 idle 2>/dev/null &
+  ZAP_PEER_TIMEOUT=20s far zapctl bench -x "$transport:10.0.0.1:$((port + 100))" --op write --size 4K \
+    --seconds 100 --poll sleep &>"$transport.load" &
+  eventually has_clients "$transport" 1
+done
+
+sleep 1
+cut
+sleep 1
+mend
+sleep 2
+for transport in "${@:3}"; do
+  has_clients "$transport" 1
+  [[ ! -s $transport.load ]] || { cat "$transport.load" >&2 && false; }
+done
+
+cut
+sleep 22
+for transport in "${@:3}"; do
+  has_failed "$transport" >/dev/null || { cat "$transport.load" >&2 && false; }
+  has_clients "$transport" 0
+  grep -q 'ended: the peer went silent' "$transport.log" "$transport.bench"
+done
+
+mend
+for transport in "${@:3}"; do
+  far zapd -m writer -x "${addresses[$transport]}" >/dev/null
+  far zapd -m reader -x "${addresses[$transport]}" >/dev/null
+  echo "$transport: outlived, noticed, recovered"
+done

@@ -1,0 +1,18 @@
+// A provider on TCP accepts sockets by itself, and waits for each one's greeting without a
+// deadline. It shows them to nobody, so they have to be found among the process's descriptors.
+#pragma once
+
+#include <chrono>
+
+#include "support/socket_address.hpp"
+
+namespace libzap::fabric {
+
+// Shuts down each socket that came to `listener` over `patience` ago and has had no answer, which
+// makes the provider let go of it. Returns whether there are younger ones.
+bool drop_idlers(const SocketAddress& listener, std::chrono::milliseconds patience);
+
+// Does so with all of them, and with the listening socket. Returns how many there were.
+std::size_t drop_all_unanswered(const SocketAddress& listener);
+
+}  // namespace libzap::fabric
