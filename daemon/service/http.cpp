@@ -12,6 +12,8 @@ namespace libzap::daemon {
 namespace {
 
 constexpr std::size_t kMostVisitors = 256;
+constexpr std::size_t kLongestHeaders = 16 * kKiB;
+constexpr std::chrono::seconds kSweepPeriod{1};
 
 // libevent gives its listener's error callback no argument of ours.
 cli::MainLoop::Timer* resume_accepting = nullptr;
@@ -48,14 +50,15 @@ void send_text(evhttp_request* request, int code, const std::string& text,
 Http::Http(cli::MainLoop& loop, const std::string& address, const Report& report)
     : report_(report),
       server_(evhttp_new(loop.base())),
-      resume_(loop, [this] { evconnlistener_enable(listener_); }) {
+      resume_(loop, [this] { evconnlistener_enable(listener_); }),
+      sweep_(loop, [this] { forget_those_gone(); }) {
   constexpr int kPatienceSeconds = 10;
   if (!server_) {
     throw std::bad_alloc();
   }
   event_set_log_callback([](int /*severity*/, const char* text) { log::debug("{}", text); });
   evhttp_set_allowed_methods(server_.get(), EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
-  evhttp_set_max_headers_size(server_.get(), 16 * kKiB);
+  evhttp_set_max_headers_size(server_.get(), kLongestHeaders);
   evhttp_set_max_body_size(server_.get(), 0);
   evhttp_set_timeout(server_.get(), kPatienceSeconds);
   evhttp_set_gencb(
@@ -87,24 +90,33 @@ Http::Http(cli::MainLoop& loop, const std::string& address, const Report& report
   });
 }
 
-// Visitors must not take the clients' descriptors, so one too many ends the oldest. libevent does
-// not say when it has done with a connection, but it clears the callbacks.
-bufferevent* Http::admit(event_base* base) noexcept {
+// Visitors must not take the clients' descriptors, so one too many ends the oldest.
+bufferevent* Http::admit(event_base* base) {
+  forget_those_gone();
+  if (visitors_.size() == kMostVisitors) {
+    bufferevent_trigger_event(visitors_.front().get(), BEV_EVENT_READING | BEV_EVENT_EOF, 0);
+    visitors_.erase(visitors_.begin());
+  }
+  bufferevent* fresh = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
+  if (fresh != nullptr) {
+    bufferevent_setwatermark(fresh, EV_READ, 0, 2 * kLongestHeaders);
+    bufferevent_incref(fresh);
+    visitors_.emplace_back(fresh);
+    sweep_.start(kSweepPeriod);
+  }
+  return fresh;
+}
+
+// libevent does not say when it has done with a connection, but it clears the callbacks.
+void Http::forget_those_gone() {
   std::erase_if(visitors_, [](const Visitor& visitor) {
     bufferevent_event_cb on_event = nullptr;
     bufferevent_getcb(visitor.get(), nullptr, nullptr, &on_event, nullptr);
     return on_event == nullptr;
   });
-  if (visitors_.size() == kMostVisitors) {
-    bufferevent_trigger_event(visitors_.front().get(), BEV_EVENT_READING | BEV_EVENT_EOF, 0);
-    visitors_.erase(visitors_.begin());
+  if (!visitors_.empty()) {
+    sweep_.start(kSweepPeriod);
   }
-  bufferevent* fresh = bufferevent_socket_new(base, -1, 0);
-  if (fresh != nullptr) {
-    bufferevent_incref(fresh);
-    visitors_.emplace_back(fresh);
-  }
-  return fresh;
 }
 
 void Http::answer(evhttp_request* request) const {

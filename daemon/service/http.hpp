@@ -18,7 +18,8 @@ class Http : Immovable {
  private:
   using Visitor = Owned<bufferevent, bufferevent_decref>;
 
-  bufferevent* admit(event_base* base) noexcept;
+  bufferevent* admit(event_base* base);
+  void forget_those_gone();
   void answer(evhttp_request* request) const;
 
   const Report& report_;
@@ -27,6 +28,7 @@ class Http : Immovable {
   std::string bound_;
   evconnlistener* listener_ = nullptr;
   cli::MainLoop::Timer resume_;
+  cli::MainLoop::Timer sweep_;
 };
 
 }  // namespace libzap::daemon

@@ -14,6 +14,9 @@ namespace libzap {
 // Records `cause` for zap_last_error(), and returns `status`.
 zap_err_t set_error(zap_err_t status, const char* cause) noexcept;
 
+// Copies `cause`. Without the memory for that it says so, in few enough bytes to need none.
+void keep_cause(std::string& kept, std::string_view cause) noexcept;
+
 // Throws what a plugin has just reported, unless `status` is OK.
 void check_plugin(zap_err_t status);
 

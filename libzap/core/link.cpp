@@ -181,9 +181,7 @@ void Link::judge_refused(std::uint32_t key, std::uint64_t address, std::uint64_t
 void Link::end(zap_err_t status, const char* cause) noexcept {
   if (!std::exchange(ended_, true)) {
     ending_.status = status;
-    if (attempt([&] { ending_.cause = cause; }, set_error) != ZAP_ERR_OK) {
-      ending_.cause = "out of memory";  // which is short enough to need none
-    }
+    keep_cause(ending_.cause, cause);
   }
 }
 

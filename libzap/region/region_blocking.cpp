@@ -10,7 +10,7 @@ struct Region::Outcome {
     Outcome& outcome = *static_cast<Outcome*>(context);
     outcome.status = status;
     if (status != ZAP_ERR_OK) {
-      attempt([&] { outcome.cause = zap_last_error(); }, set_error);
+      keep_cause(outcome.cause, zap_last_error());
     }
     const std::shared_ptr<Region> waiter = std::move(outcome.region);
     outcome.due = false;  // and now it may be gone

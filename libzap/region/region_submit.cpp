@@ -21,7 +21,7 @@ bool is_local_fault(zap_err_t status) {
 
 void Region::Op::fail(zap_err_t failure, const char* why) noexcept {
   status = failure;
-  attempt([&] { cause = why; }, set_error);
+  keep_cause(cause, why);
 }
 
 // While it is out as one operation of the core's, that holds the map.

@@ -206,7 +206,7 @@ void Caller::settle(Call& call, zap_rpc_outcome outcome, std::int32_t code,
                     std::string_view error) noexcept {
   if (!std::exchange(call.doomed, true)) {
     call.error.clear();
-    attempt([&] { call.error = error; }, set_error);
+    keep_cause(call.error, error);
     call.result = {outcome, code, nullptr, 0, call.error.c_str()};
   }
 }
@@ -225,8 +225,8 @@ void Caller::expire_if_due(Call& call, Time now, bool sent) const noexcept {
                                   : "; it was never sent, as earlier calls fill the peer's window";
     }
   };
-  attempt(explain, set_error);
-  settle(call, ZAP_RPC_TIMED_OUT, 0, cause);
+  const bool explained = attempt(explain, set_error) == ZAP_ERR_OK;
+  settle(call, ZAP_RPC_TIMED_OUT, 0, explained ? std::string_view(cause) : "no answer");
 }
 
 void Caller::doom(Call& call, zap_rpc_outcome outcome, std::int32_t code, std::string_view error) {

@@ -62,7 +62,7 @@ std::unique_ptr<Parcel> Channel::fetch(const RemoteParcel& remote, void* context
 void Channel::record_end(zap_err_t status, const char* cause) noexcept {
   if (!failed()) {
     status_ = status;
-    attempt([&] { cause_ = cause; }, set_error);
+    keep_cause(cause_, cause);
   }
 }
 

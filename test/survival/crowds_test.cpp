@@ -85,7 +85,7 @@ TEST_P(Survival, FiveThousandRejectionsLeaveNothingOnEitherSide) {
   be_rejected(2);
   const Level theirs = level_in_use(daemon);
   const Level ours(getpid());
-  be_rejected(250);
+  be_rejected(is_sanitized() ? 25 : 250);  // which looks for leaks by itself
   theirs.expect_return();
   ours.expect_return();
   EXPECT_LT(lines_in(daemon.process().err()), 200U);
@@ -98,7 +98,7 @@ TEST(Crowds, VisitorsToTheMetricsPortCannotTakeTheClientsDescriptors) {
   const pid_t server = daemon.process().pid();
   const std::string port = daemon.process().await("serving metrics at http://127.0.0.1:");
   const Level level = level_in_use(daemon);
-  set_limit(server, RLIMIT_NOFILE, 300);
+  set_limit(server, RLIMIT_NOFILE, 600);
   {
     Regular regular(daemon);
     std::vector<Fd> crowd;

@@ -119,7 +119,7 @@ class Networks : public testing::Test {
     const std::string report =
         expect_success(on_two_hosts("survival/" + script) + Words{folder_.path()} + transports);
     for (const std::string& transport : transports) {
-      EXPECT_THAT(report, HasSubstr(transport + ": " + outcome + "\n"));
+      EXPECT_THAT(report, HasSubstr(fmt::format("{}: {}\n", transport, outcome)));
     }
   }
 

@@ -96,8 +96,9 @@ TEST_P(Survival, ASenderThatOutrunsItsReceiverIsHeldBackAndSharesTheThread) {
     ++taken;
     std::this_thread::sleep_for(slow ? 10ms : 0ms);
   });
+  const std::string bytes = noise(size + count);
   for (std::size_t index = 0; index < count; ++index) {
-    must(flood.active->send(noise(size, index)));
+    must(flood.active->send(bytes.substr(index, size)));
   }
   for (int round = 0; round < 3; ++round) {
     must(other.active->send("my turn"));
@@ -108,7 +109,8 @@ TEST_P(Survival, ASenderThatOutrunsItsReceiverIsHeldBackAndSharesTheThread) {
   EXPECT_LT(taken, count / 2);
   slow = false;
   for (std::size_t index = 0; index < count; ++index) {
-    ASSERT_TRUE(flood.passive->next(ZAP_EVENT_RECV_COMPLETE).data == noise(size, index)) << index;
+    ASSERT_TRUE(flood.passive->next(ZAP_EVENT_RECV_COMPLETE).data == bytes.substr(index, size))
+        << index;
   }
 }
 

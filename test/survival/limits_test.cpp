@@ -177,7 +177,7 @@ TEST(Limits, AConfigurationHasAtMost4MiBWithItsAliasesWrittenOut) {
 
 // partition.sh has the other deadline.
 TEST(Limits, AHandshakeHasTenSeconds) {
-  Daemon daemon(kOnSock);
+  const Daemon daemon(kOnSock);
   cap(daemon, 32 * kMiB);
   const ScriptListener mute_server;
   const auto mute_client = Script::connect(daemon.address());
