@@ -167,6 +167,7 @@ EXTRA_zap_test_SOURCES = \
   test/survival/lifetimes_test.cpp \
   test/survival/limits_test.cpp \
   test/survival/shortages_test.cpp \
+  test/survival/soak_test.cpp \
   test/tls/certificates_test.cpp \
   test/unit/codec_test.cpp \
   test/unit/host_memory_test.cpp \

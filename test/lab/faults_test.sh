@@ -172,7 +172,7 @@ test_data_verifies_on_each_transport_over_a_link_that_loses_one_packet_in_twenty
   on_both tc qdisc add dev eth1 root netem loss 5%
   for address in "${addresses[@]}"; do
     for op in read write send; do
-      time expect 0 '"ops":60,' zapctl bench -x "${address%%,cert=*}" --op $op --size 2000 --window 8 --count 60 --json
+      expect 0 '"ops":60,' zapctl bench -x "${address%%,cert=*}" --op $op --size 2000 --window 8 --count 60 --json
     done
   done
   tc -s qdisc show dev eth1 | grep -q 'dropped [1-9]'

@@ -1,5 +1,5 @@
 // The random walk of walk/, which prints nothing on stderr unless an invariant is broken.
-// ZAP_TEST_WALKS lengthens each test to that many seeds.
+// ZAP_TEST_WALKS sets the number of seeds for each test.
 #include "test/survival/fixture.hpp"
 
 namespace libzap::test {
@@ -21,10 +21,13 @@ void walk(const std::string& address, unsigned seeds, const std::string& steps, 
   }
 }
 
-TEST_P(Survival, ARandomWalkKeepsTheInvariants) { walk(any_port(), 3, "3000", {"fork"}); }
+// The lab is emulated.
+std::string steps() { return host_for("rdma").empty() ? "3000" : "1000"; }
+
+TEST_P(Survival, ARandomWalkKeepsTheInvariants) { walk(any_port(), 3, steps(), {"fork"}); }
 
 TEST_P(Survival, ARandomWalkKeepsTheInvariantsWhileAllocationsFail) {
-  walk(any_port(), 2, "3000", {"starve"});
+  walk(any_port(), 2, steps(), {"starve"});
 }
 
 TEST_P(Survival, ARandomWalkMayExitWithItsConnectionsOpenAndBusy) {
