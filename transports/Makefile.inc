@@ -104,7 +104,9 @@ EXTRA_zap_fabric_la_SOURCES = \
   transports/fabric/provider.cpp \
   transports/fabric/provider.hpp \
   transports/fabric/queues.cpp \
-  transports/fabric/queues.hpp
+  transports/fabric/queues.hpp \
+  transports/fabric/window.cpp \
+  transports/fabric/window.hpp
 endif
 
 if RDMA

@@ -33,8 +33,11 @@ long mappings_allowed() {
 
 }  // namespace
 
-KernelShare::KernelShare() {
+KernelShare::KernelShare(For purpose) {
   const long taken = ++shares_taken;
+  if (purpose == For::kMove) {
+    return;
+  }
   try {
     check_share(taken, sysconf(_SC_OPEN_MAX), "descriptors", "the hard limit of ulimit -n");
     check_share(taken, mappings_allowed(), "mappings", "vm.max_map_count");

@@ -9,7 +9,10 @@ namespace libzap::daemon {
 // written.
 class KernelShare : Immovable {
  public:
-  KernelShare();  // throws Failure
+  // A move may use what is kept back: it takes rights away, and soon frees as much as it took.
+  enum class For : bool { kGrowth, kMove };
+
+  explicit KernelShare(For purpose);  // throws Failure
   ~KernelShare();
 };
 

@@ -4,8 +4,8 @@
 
 namespace libzap::daemon {
 
-Placement::Placement(std::size_t size)
-    : memory_(size, cli::kReadWrite, cli::Memory::Kind::kShared) {
+Placement::Placement(std::size_t size, For purpose)
+    : share_(purpose), memory_(size, cli::kReadWrite, cli::Memory::Kind::kShared) {
   zap_map_t map = nullptr;
   cli::check(zap_map(&map, bytes().data(), size, ZAP_ACCESS_READ));
   read_only_.reset(map);

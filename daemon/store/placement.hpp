@@ -9,7 +9,9 @@ namespace libzap::daemon {
 // Memory for peers, with a map for each kind of them.
 class Placement {
  public:
-  explicit Placement(std::size_t size);
+  using For = KernelShare::For;
+
+  Placement(std::size_t size, For purpose);
 
   [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] MutableBytes bytes() const { return memory_.bytes(); }

@@ -9,7 +9,7 @@ void place(Region& region) {
     if (region.versions) {
       region.versions->allocate();
     } else {
-      region.placement = std::make_unique<Placement>(region.size());
+      region.placement = std::make_unique<Placement>(region.size(), Placement::For::kGrowth);
     }
   } catch (const Failure& failure) {
     throw Failure(failure.status(), "the region '{}': {}", region.name(), failure.what());
@@ -263,7 +263,7 @@ void Store::remove(const RegionPtr& region, const Done& done) {
 void Store::move(const RegionPtr& region, const Done& done) {
   region->moving = true;
   const auto transplant = [region] {
-    auto fresh = std::make_unique<Placement>(region->size());
+    auto fresh = std::make_unique<Placement>(region->size(), Placement::For::kMove);
     region->placement->withdraw();
     copy_to(fresh->bytes().data(), region->placement->bytes());
     region->placement = std::move(fresh);

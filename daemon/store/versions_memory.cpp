@@ -9,8 +9,8 @@ namespace {
 
 constexpr std::size_t kReservedSlots = 2;
 
-Versions::Slot new_memory(std::size_t size) {
-  auto memory = std::make_shared<Placement>(size);
+Versions::Slot new_memory(std::size_t size, Placement::For purpose = Placement::For::kGrowth) {
+  auto memory = std::make_shared<Placement>(size, purpose);
   expect_races(memory->bytes());
   return memory;
 }
@@ -153,7 +153,8 @@ void Versions::move(const Done& done) {
   end_claims();
   const auto fresh = std::make_shared<std::pair<Slot, Slot>>();
   const auto copy = [fresh, from = current_, length = version_.length] {
-    *fresh = {new_memory(Version::kPackedSize), new_memory(from->bytes().size())};
+    *fresh = {new_memory(Version::kPackedSize, Placement::For::kMove),
+              new_memory(from->bytes().size(), Placement::For::kMove)};
     copy_to(fresh->second->bytes().data(), from->bytes().first(length));
   };
   means_.workers.run(copy, [this, self = shared_from_this(), fresh, done](const Outcome& failure) {

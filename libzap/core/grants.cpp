@@ -56,7 +56,7 @@ void Grants::grant_as(Map& map, std::uint32_t key) {
 
 bool Grants::never_gave(std::uint32_t key) const {
   const std::uint32_t from_first = key - salt_ - static_cast<std::uint32_t>(first_serial_);
-  return first_serial_ > last_serial_ || from_first > last_serial_ - first_serial_;
+  return key != 0 && (first_serial_ > last_serial_ || from_first > last_serial_ - first_serial_);
 }
 
 // It reveals the word and changes it, so it takes both rights.

@@ -168,6 +168,22 @@ TEST_P(Conformance, AShareThatIsUnmappedAtOnceArrivesAndLeavesTheConnectionUp) {
   }
 }
 
+// The callback holds the thread back, so the map has gone before its share leaves.
+TEST_P(Conformance, AnAtomicOnAMapThatWentBeforeItsShareIsNotTakenForAForgery) {
+  const Pair pair(listener());
+  pair.passive->on_event([](zap_ep_t ep, const zap_event& event) {
+    if (event.type == ZAP_EVENT_RECV_COMPLETE) {
+      must(zap_share(ep, Memory(8).map(), nullptr, 0));
+    }
+  });
+  must(pair.active->send("share"));
+  const Remote remote{pair.active->ep(), pair.active->skip_to(ZAP_EVENT_RENDEZVOUS).map};
+  must(remote.fetch_add(0, 1));
+  EXPECT_EQ(pair.active->skip_to(ZAP_EVENT_ATOMIC_COMPLETE).status, ZAP_ERR_REMOTE_MAP);
+  must(pair.passive->send("still here"));
+  EXPECT_EQ(pair.active->next(ZAP_EVENT_RECV_COMPLETE).data, "still here");
+}
+
 TEST_P(Conformance, ARemoteMapIsRefusedOnAnotherConnection) {
   const Memory theirs(8);
   const Memory ours(noise(8));

@@ -10,10 +10,13 @@ zap_fuzz_SOURCES = \
   daemon/store/checkpoint.cpp \
   libzap/region/protocol.cpp \
   libzap/region/version.cpp \
+  transports/fabric/window.cpp \
   transports/plugin.cpp \
   transports/rdma/selector.cpp \
   transports/rdma/wire.cpp \
-  transports/shm/rings.cpp
+  transports/shm/channel.cpp \
+  transports/shm/rings.cpp \
+  transports/shm/views.cpp
 units += test/fuzz/folder.cpp
 unit_parts += $(EXTRA_zap_fuzz_SOURCES)
 EXTRA_zap_fuzz_SOURCES = \

@@ -15,12 +15,14 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
   using namespace libzap::fuzz;
   const std::map<std::string, void (*)(Input&)> targets{{"addresses", addresses},
                                                         {"checkpoints", checkpoints},
+                                                        {"fabric-messages", fabric_messages},
                                                         {"frames", frames},
                                                         {"rdma-messages", rdma_messages},
                                                         {"rdma-private-data", rdma_private_data},
                                                         {"regions", region_protocol},
                                                         {"rings", rings},
-                                                        {"rpc", calls}};
+                                                        {"rpc", calls},
+                                                        {"shm-offers", shm_offers}};
   const char* name = std::getenv("ZAP_FUZZ_TARGET");
   if (name == nullptr || !targets.contains(name)) {
     for (const auto& [each, target] : targets) {

@@ -33,6 +33,8 @@ void calls(Input& input);
 void rdma_private_data(Input& input);
 void rdma_messages(Input& input);
 void rings(Input& input);
+void shm_offers(Input& input);
+void fabric_messages(Input& input);
 void region_protocol(Input& input);
 void checkpoints(Input& input);
 void addresses(Input& input);

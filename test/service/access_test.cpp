@@ -181,6 +181,22 @@ TEST(Access, AMoveThatFailsIsNoSuccessfulReload) {
   EXPECT_THAT(daemon.get("/healthz"), HasSubstr(" 200 "));
 }
 
+TEST(Access, ARightIsTakenBackEvenWhenRegionsHaveAllTheirDescriptors) {
+  Daemon daemon(kOnShm, rights("trainer"));
+  const RegionClient boss = daemon.client("boss");
+  std::ignore = daemon.client("trainer").open("default");
+  const rlimit few{128, 128};
+  ASSERT_EQ(prlimit(daemon.process().pid(), RLIMIT_NOFILE, &few, nullptr), 0);
+  const auto fill = [&] {
+    for (rlim_t count = 0; count < few.rlim_cur; ++count) {
+      boss.create(std::to_string(count), 1);
+    }
+  };
+  expect_error(fill, ZAP_ERR_RESOURCE, "regions have their");
+  daemon.reload(rights(""));
+  EXPECT_THAT(daemon.process().err(), HasSubstr("moving"));
+}
+
 TEST(Access, NoReloadOpensTheDaemonUpOrBringsBackARightThatADeclarationTook) {
   const std::string base = "state_dir: state\nauth: {keys: {a: a.key, b: b.key}, admins: a}\n";
   Daemon daemon(kOnSock, base);

@@ -42,7 +42,7 @@ std::shared_ptr<void> knock(const std::string& address, unsigned number) {
 }
 
 TEST_P(Survival, AThousandPeersThatCloseAtOnceOrInMidHeaderLeaveNothing) {
-  const Setting patience("ZAP_PEER_TIMEOUT", GetParam() == "fabric" ? "4s" : "");
+  const Setting handshake("ZAP_HANDSHAKE_TIMEOUT", "5s");
   Daemon daemon({any_place()});
   const Level level = level_in_use(daemon);
   for (Regular regular(daemon); const unsigned number : std::views::iota(0U, kCrowd)) {
@@ -54,18 +54,36 @@ TEST_P(Survival, AThousandPeersThatCloseAtOnceOrInMidHeaderLeaveNothing) {
   daemon.stop();
 }
 
-TEST_P(Survival, AThousandSilentPeersAreDroppedAndKeepNobodyWaiting) {
+TEST_P(Survival, AThousandSilentPeersAtOnceKeepNobodyWaiting) {
+  const Setting handshake("ZAP_HANDSHAKE_TIMEOUT", "10m");
+  Daemon daemon({any_place()});
+  const Level level = level_in_use(daemon);
+  {
+    std::vector<std::shared_ptr<void>> crowd;
+    for (Regular regular(daemon); crowd.size() < kCrowd;) {
+      // Those of odd number send part of a packet, which shm refuses at once.
+      crowd.push_back(knock(daemon.address(), crowd.size() * (GetParam() == "shm" ? 2 : 1)));
+      crowd.size() % 100 == 0 ? regular.expect_served() : void();
+    }
+    if (GetParam() != "rdma") {  // whose connections take none
+      EXPECT_GE(descriptors_of(daemon.process().pid()), level.descriptors() + kCrowd - 1)
+          << "the level may count one client that was leaving";
+    }
+  }
+  level.expect_return();
+  daemon.stop();
+}
+
+TEST_P(Survival, AThousandSilentPeersAreDropped) {
   const Setting handshake("ZAP_HANDSHAKE_TIMEOUT", "5s");
-  const Setting patience("ZAP_PEER_TIMEOUT", "8s");
   Daemon daemon({any_place()});
   const Level level = level_in_use(daemon);
   std::vector<std::shared_ptr<void>> crowd;
-  for (Regular regular(daemon); crowd.size() < kCrowd;) {
+  while (crowd.size() < kCrowd) {
     crowd.push_back(knock(daemon.address(), crowd.size()));
-    crowd.size() % 100 == 0 ? regular.expect_served() : void();
   }
-  level.expect_return();
   Regular(daemon).expect_served();
+  level.expect_return();
   daemon.stop();
 }
 

@@ -4,76 +4,101 @@
 namespace libzap::test {
 namespace {
 
-constexpr int kTransfers = 500;
-constexpr std::size_t kTransferSize = 256 * kKiB;
+constexpr const char* kLargeRegion = "regions: {name: default, size: 64M}";
 
-// Writes and reads in turn. `fault` comes once some are done, and before the last is asked for.
-int transfer_through(PlainClient& client, const Memory& from, const Memory& into,
-                     const std::function<void()>& fault) {
-  int accepted = 0;
-  for (int index = 0; index < kTransfers; ++index) {
-    void* number = pointer_to(accepted + 1);
-    const zap_err_t status =
-        index % 2 == 0 ? client.region.write(from, 0, number) : client.region.read(into, 0, number);
-    accepted += status == ZAP_ERR_OK ? 1 : 0;
-    if (index == kTransfers / 2) {
-      wait_for([&] { return client.peer.waiting() > 1; }, "the first transfers");
-      fault();
+// Each write has bytes and a place of its own, and is read back.
+class Traffic {
+ public:
+  explicit Traffic(const Daemon& daemon) : client_(daemon.address()) {}
+
+  Peer& peer() { return client_.peer; }
+
+  // `fault` comes once some are done, and before the last is asked for.
+  void transfer_through(const std::function<void()>& fault) {
+    const Remote& region = client_.region;
+    for (std::size_t round = 0; round < kRounds; ++round) {
+      if (!accept(zap_write(region.ep, from_.map(), from_.data() + round, region.map.get(),
+                            region.at(round * kSize), kSize, next())) ||
+          !accept(zap_read(region.ep, region.map.get(), region.at(round * kSize), into_.map(),
+                           into_.data() + round * kSize, kSize, next()))) {
+        return;
+      }
+      if (round == kRounds / 2) {
+        wait_for([&] { return peer().waiting() > 1; }, "the first transfers");
+        fault();
+      }
     }
   }
-  return accepted;
-}
 
-// Gives the last one's status.
-zap_err_t expect_each_completes_once(Peer& peer, int accepted) {
-  zap_err_t status = ZAP_ERR_OK;
-  for (int number = 1; number <= accepted; ++number) {
-    const Event event = peer.next();
-    EXPECT_EQ(address_of(event.context), number);
-    status = event.status;
+  // An adapter or a direct map needs nothing of the server's CPU, but these do.
+  void send_more_than_buffers_hold() {
+    while (accepted_ < 10'000 && accept(peer().send(noise(2000), next()))) {
+    }
   }
-  return status;
-}
+
+  // Gives the last one's status.
+  zap_err_t expect_each_completes_once() {
+    zap_err_t status = ZAP_ERR_OK;
+    for (std::size_t index = 0; index < accepted_; ++index) {
+      const Event event = peer().next();
+      EXPECT_EQ(address_of(event.context), index + 1);
+      status = event.status;
+      if (event.type == ZAP_EVENT_READ_COMPLETE && status == ZAP_ERR_OK) {
+        EXPECT_TRUE(into_.view().substr(index / 2 * kSize, kSize) ==
+                    from_.view().substr(index / 2, kSize))
+            << index;
+      }
+    }
+    return status;
+  }
+
+ private:
+  static constexpr std::size_t kRounds = 250;
+  static constexpr std::size_t kSize = 256 * kKiB;
+
+  [[nodiscard]] void* next() const { return pointer_to(accepted_ + 1); }
+
+  bool accept(zap_err_t status) {
+    accepted_ += status == ZAP_ERR_OK ? 1 : 0;
+    return status == ZAP_ERR_OK;
+  }
+
+  Memory from_{noise(kSize + kRounds)};
+  Memory into_{kSize * kRounds};
+  PlainClient client_;
+  std::size_t accepted_ = 0;
+};
 
 TEST_P(Survival, AServerThatIsKilledInMidTransferEndsEachOperationAndThenTheConnection) {
   const Setting patience("ZAP_PEER_TIMEOUT", "4s");
-  Daemon daemon({any_place()});
-  const Memory from(noise(kTransferSize));
-  const Memory into(kTransferSize);
-  PlainClient client(daemon.address());
-  expect_each_completes_once(client.peer,
-                             transfer_through(client, from, into, [&] { daemon.stop(SIGKILL); }));
-  EXPECT_THAT(client.peer.next(ZAP_EVENT_DISCONNECTED).error,
+  Daemon daemon({any_place()}, kLargeRegion);
+  Traffic traffic(daemon);
+  traffic.transfer_through([&] { daemon.process().pause(); });
+  traffic.send_more_than_buffers_hold();
+  daemon.stop(SIGKILL);
+  EXPECT_EQ(traffic.expect_each_completes_once(), ZAP_ERR_FLUSH);
+  EXPECT_THAT(traffic.peer().next(ZAP_EVENT_DISCONNECTED).error,
               HasSubstr("the connection with " + daemon.address() + " ended: "));
-  EXPECT_TRUE(into.view() == from.view());
 }
 
 TEST_P(Survival, AServerThatIsStoppedForAWhileInMidTransferLosesNoByte) {
-  const Daemon daemon({any_place()});
-  const Memory from(noise(kTransferSize));
-  const Memory into(kTransferSize);
-  PlainClient client(daemon.address());
-  ASSERT_EQ(transfer_through(client, from, into, [&] { daemon.process().pause(); }), kTransfers);
+  const Daemon daemon({any_place()}, kLargeRegion);
+  Traffic traffic(daemon);
+  traffic.transfer_through([&] { daemon.process().pause(); });
   std::this_thread::sleep_for(300ms);
   daemon.process().signal(SIGCONT);
-  EXPECT_EQ(expect_each_completes_once(client.peer, kTransfers), ZAP_ERR_OK);
-  EXPECT_TRUE(into.view() == from.view());
+  EXPECT_EQ(traffic.expect_each_completes_once(), ZAP_ERR_OK);
+  EXPECT_TRUE(zap_ep_connected(traffic.peer().ep()));
 }
 
-// An adapter or a direct map needs nothing of its CPU, until there are messages for it to take.
 TEST_P(Survival, AServerThatStaysStoppedIsGivenUpOn) {
-  const Daemon daemon({any_place()});
+  const Daemon daemon({any_place()}, kLargeRegion);
   const Setting patience("ZAP_PEER_TIMEOUT", "2s");
-  const Memory from(noise(kTransferSize));
-  const Memory into(kTransferSize);
-  PlainClient client(daemon.address());
-  int accepted = transfer_through(client, from, into, [&] { daemon.process().pause(); });
-  while (accepted < 10'000 &&
-         client.peer.send(noise(2000), pointer_to(accepted + 1)) == ZAP_ERR_OK) {
-    ++accepted;
-  }
-  EXPECT_EQ(expect_each_completes_once(client.peer, accepted), ZAP_ERR_FLUSH);
-  const Event end = client.peer.next(ZAP_EVENT_DISCONNECTED);
+  Traffic traffic(daemon);
+  traffic.transfer_through([&] { daemon.process().pause(); });
+  traffic.send_more_than_buffers_hold();
+  EXPECT_EQ(traffic.expect_each_completes_once(), ZAP_ERR_FLUSH);
+  const Event end = traffic.peer().next(ZAP_EVENT_DISCONNECTED);
   EXPECT_EQ(end.status, ZAP_ERR_TIMEOUT);
   EXPECT_THAT(end.error, HasSubstr("ZAP_PEER_TIMEOUT"));
 }

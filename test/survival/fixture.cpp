@@ -1,6 +1,21 @@
 #include "test/survival/fixture.hpp"
 
+#include <sstream>
+
 namespace libzap::test {
+namespace {
+
+// Rings, regions, and an adapter's queues: none of them counts as the process's own memory.
+std::size_t shared_mappings_of(pid_t process) {
+  std::istringstream maps(slurp(fmt::format("/proc/{}/maps", process)));
+  std::size_t count = 0;
+  for (std::string line; std::getline(maps, line);) {
+    count += line[line.find(' ') + 4] == 's' ? 1 : 0;
+  }
+  return count;
+}
+
+}  // namespace
 
 INSTANTIATE_TEST_SUITE_P(Every, Survival, testing::ValuesIn(built_transports()),
                          [](const auto& each) { return each.param; });
@@ -40,6 +55,7 @@ bool allow_descriptors(rlim_t count) {
 Level::Level(pid_t process)
     : process_(process),
       descriptors_(descriptors_of(process)),
+      shared_mappings_(shared_mappings_of(process)),
       bytes_(status_bytes(process, "RssAnon")) {}
 
 void Level::expect_memory_within(std::size_t slack) const {
@@ -51,11 +67,13 @@ void Level::expect_memory_within(std::size_t slack) const {
 void Level::expect_return(std::size_t slack) const {
   const auto is_back = [&] {
     return descriptors_of(process_) <= descriptors_ &&
+           shared_mappings_of(process_) <= shared_mappings_ &&
            (is_sanitized() || status_bytes(process_, "RssAnon") <= bytes_ + slack);
   };
   EXPECT_NO_THROW(wait_for(is_back, "descriptors and memory"))
-      << descriptors_ << " descriptors became " << descriptors_of(process_) << ", and " << bytes_
-      << " bytes " << status_bytes(process_, "RssAnon");
+      << descriptors_ << " descriptors became " << descriptors_of(process_) << ", "
+      << shared_mappings_ << " shared mappings " << shared_mappings_of(process_) << ", and "
+      << bytes_ << " bytes " << status_bytes(process_, "RssAnon");
 }
 
 Regular::Regular(const Daemon& daemon)

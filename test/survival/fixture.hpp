@@ -23,6 +23,8 @@ class Level {
  public:
   explicit Level(pid_t process);
 
+  [[nodiscard]] std::size_t descriptors() const { return descriptors_; }
+
   // Memory is not compared under a sanitizer, which keeps what is freed.
   void expect_memory_within(std::size_t slack) const;
   void expect_return(std::size_t slack = 2 * kMiB) const;
@@ -30,6 +32,7 @@ class Level {
  private:
   pid_t process_;
   std::size_t descriptors_;
+  std::size_t shared_mappings_;
   std::size_t bytes_;
 };
 

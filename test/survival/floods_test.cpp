@@ -116,10 +116,13 @@ TEST_P(Survival, ASenderThatOutrunsItsReceiverIsHeldBackAndSharesTheThread) {
 
 // Far more than any window, backlog or buffer holds, from both sides at once.
 TEST_P(Survival, TwoPeersThatFloodEachOtherBothFinish) {
-  const int count = GetParam() == "rdma" ? 3000 : 30'000;
+  constexpr std::size_t kSize = 1000;
+  const std::size_t rounds = GetParam() == "rdma" ? 1000 : 10'000;
+  const std::size_t half = rounds * kSize;
   Listener listener(any_place());
-  const std::array<Memory, 2> shared{Memory(noise(2000, 1)), Memory(noise(2000, 2))};
-  const std::array<Memory, 2> copies{Memory(1000), Memory(1000)};
+  // Of each, the first half is only read, and the second only written.
+  const std::array<Memory, 2> shared{Memory(noise(2 * half, 1)), Memory(noise(2 * half, 2))};
+  const std::array<Memory, 2> copies{Memory(half), Memory(half)};
   const Pair pair(listener);
   const std::array peers{pair.active.get(), pair.passive.get()};
   std::vector<Remote> remotes;
@@ -127,23 +130,31 @@ TEST_P(Survival, TwoPeersThatFloodEachOtherBothFinish) {
     must(zap_share(peers[1 - side]->ep(), shared[1 - side].map(), nullptr, 0));
     remotes.push_back({peers[side]->ep(), peers[side]->next(ZAP_EVENT_RENDEZVOUS).map});
   }
-  const Memory source(noise(1000, 3));
   const auto flood = [&](int side) {
-    for (int index = 0; index < count; index += 3) {
-      must(remotes[side].read(copies[side]));
-      must(remotes[side].write(source, 1000));
-      must(peers[side]->send(std::string(source.view())));
+    const Remote& remote = remotes[side];
+    const Memory& own = shared[side];
+    for (std::size_t at = 0; at < half; at += kSize) {
+      must(zap_read(remote.ep, remote.map.get(), remote.at(at), copies[side].map(),
+                    copies[side].data() + at, kSize, nullptr));
+      must(zap_write(remote.ep, own.map(), own.data() + at, remote.map.get(), remote.at(half + at),
+                     kSize, nullptr));
+      must(peers[side]->send(std::string(own.view().substr(at, kSize))));
     }
-    for (int events = 0; events < count + count / 3; ++events) {
-      ASSERT_EQ(peers[side]->next().status, ZAP_ERR_OK);
+    std::string received;
+    for (std::size_t events = 0; events < 4 * rounds; ++events) {
+      const Event event = peers[side]->next();
+      ASSERT_EQ(event.status, ZAP_ERR_OK);
+      received += event.type == ZAP_EVENT_RECV_COMPLETE ? event.data : "";
     }
+    EXPECT_TRUE(received == shared[1 - side].view().substr(0, half));
   };
   auto second = std::async(std::launch::async, flood, 1);
   flood(0);
   second.get();
   for (const int side : {0, 1}) {
-    EXPECT_EQ(copies[side].view(), noise(1000, 2 - side));
-    EXPECT_EQ(shared[side].view().substr(1000), source.view());
+    const std::string_view theirs = shared[1 - side].view().substr(0, half);
+    EXPECT_TRUE(copies[side].view() == theirs);
+    EXPECT_TRUE(shared[side].view().substr(half) == theirs);
   }
 }
 

@@ -17,6 +17,7 @@ mend() {
 }
 
 has_clients() { [[ $(zapctl status -x "shm:$PWD/$1.socket" --json) == *"\"connections\":$(($2 + 1)),"* ]]; }
+is_connected() { [[ -n $(far ss -Htn state established dport "= :${addresses[$1]##*:}") ]]; }
 has_failed() { grep -E '^Error: .*(went silent|did not answer|gave no answer)' "$1.load"; }
 
 declare -A addresses
@@ -28,6 +29,7 @@ for transport in "${@:3}"; do
   eventually grep listening "$transport.log"
   eventually grep listening "$transport.bench"
   far many-producers "$address" 1 100 idle 2>/dev/null &
+  # zapctl would put its own, shorter, time-out in place of the default.
   ZAP_PEER_TIMEOUT=20s far zapctl bench -x "$transport:10.0.0.1:$((port + 100))" --op write --size 4K \
     --seconds 100 --poll sleep &>"$transport.load" &
   eventually has_clients "$transport" 1
@@ -40,6 +42,7 @@ mend
 sleep 2
 for transport in "${@:3}"; do
   has_clients "$transport" 1
+  is_connected "$transport"
   [[ ! -s $transport.load ]] || { cat "$transport.load" >&2 && false; }
 done
 
@@ -48,7 +51,10 @@ sleep 22
 for transport in "${@:3}"; do
   has_failed "$transport" >/dev/null || { cat "$transport.load" >&2 && false; }
   has_clients "$transport" 0
-  grep -q 'ended: the peer went silent' "$transport.log" "$transport.bench"
+  ! is_connected "$transport" || { echo "$transport: the idle client did not notice" >&2 && false; }
+  for server in "$transport".{log,bench}; do
+    grep -q 'ended: the peer went silent' "$server" || { cat "$server" >&2 && false; }
+  done
 done
 
 mend

@@ -6,7 +6,15 @@
 namespace libzap::test {
 namespace {
 
+constexpr bool kChecksTypesThroughAPipe =
+    std::string_view(ZAP_BUILD_FLAGS).find("undefined") != std::string_view::npos;
+constexpr const char* kNeedsDescriptors =
+    "the undefined-behaviour sanitizer takes every object for invalid when it cannot open a pipe";
+
 TEST_P(Survival, WithSixtyFourDescriptorsAndTwoHundredClientsItNeitherSpinsNorStaysDown) {
+  if (kChecksTypesThroughAPipe) {
+    GTEST_SKIP() << kNeedsDescriptors;
+  }
   const Setting poll("ZAP_POLL", "sleep");
   Daemon daemon({any_place()});
   const Process& server = daemon.process();
@@ -40,6 +48,9 @@ TEST_P(Survival, WithSixtyFourDescriptorsAndTwoHundredClientsItNeitherSpinsNorSt
 }
 
 TEST_P(Survival, AClientWithSixtyFourDescriptorsIsToldWhatToRaise) {
+  if (kChecksTypesThroughAPipe) {
+    GTEST_SKIP() << kNeedsDescriptors;
+  }
   const Daemon daemon({any_place()});
   Process client(in_shell("ulimit -n 64 && exec \"$@\"",
                           {"many-producers", daemon.address(), "200", "1", "idle"}));

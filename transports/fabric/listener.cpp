@@ -47,12 +47,13 @@ void Listener::take_peers(unsigned events) {
   }
 }
 
-// Each is gone within three quarters of the peer's time.
+// A look costs a system call for each descriptor, so there are only four in a handshake's time.
 void Listener::look_for_idlers(bool woken_by_peer) {
-  const std::chrono::milliseconds period(zap_tp_peer_timeout(link()) / 4 + 1);
+  const std::chrono::milliseconds patience(zap_tp_handshake_timeout(link()));
+  const auto period = patience / 4 + std::chrono::milliseconds(1);
   const Clock::time_point now = Clock::now();
   if (next_look_ && *next_look_ <= now) {
-    woken_by_peer = drop_idlers(local_, 2 * period) || woken_by_peer;
+    woken_by_peer = drop_idlers(local_, patience) || woken_by_peer;
     next_look_.reset();
   }
   if (!next_look_ && woken_by_peer) {

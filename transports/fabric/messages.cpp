@@ -31,18 +31,9 @@ void Messages::post_receive(Slot& slot) {
 
 void Messages::on_receive(Work& work, std::size_t length) {
   auto& slot = static_cast<Slot&>(work);
-  const auto type = Type{slot.data[0]};
-  const bool data = type == Type::kData;
-  if (length < kHeadSize || length > kBufferSize || type < Type::kData || type > Type::kEnd ||
-      data == (length == kHeadSize)) {
-    throw Failure(ZAP_ERR_TRANSPORT, "the peer does not speak libzap's fabric protocol");
-  }
-  credits_ += slot.data[1];
-  if (credits_ > kWindow || (data && arrived_.size() + owed_ >= kWindow)) {
-    throw Failure(ZAP_ERR_TRANSPORT, "the peer miscounts its credits");
-  }
-  if (data) {
-    slot.unread = Bytes(slot.data, length).subspan(kHeadSize);
+  const Bytes message(slot.data, length <= kBufferSize ? length : 0);
+  if (const Type type = window_.on_arrival(message); type == Type::kData) {
+    slot.unread = message.subspan(kHeadSize);
     arrived_.push_back(&slot);
   } else {
     peer_finished_ = peer_finished_ || type == Type::kEnd;
@@ -70,7 +61,7 @@ std::size_t Messages::read(std::span<const iovec> parts) {
       if (slot.unread.empty()) {
         arrived_.pop_front();
         post_receive(slot);
-        ++owed_;
+        window_.on_read();
       }
     }
   }
@@ -91,10 +82,7 @@ std::size_t Messages::write(std::span<const iovec> parts) {
       done = count == rest.size() ? 0 : done + count;
       parts = parts.subspan(count == rest.size() ? 1 : 0);
     }
-    if (send(Type::kData, payload)) {
-      --credits_;
-      total += payload;
-    }
+    total += send(Type::kData, payload) ? payload : 0;
   }
   return total;
 }
@@ -102,9 +90,7 @@ std::size_t Messages::write(std::span<const iovec> parts) {
 // From the last idle buffer. False if the provider has no room for it now.
 bool Messages::send(Type type, std::size_t payload) {
   Slot& slot = *idle_.back();
-  const std::array<unsigned char, kHeadSize> head{static_cast<unsigned char>(type),
-                                                  static_cast<unsigned char>(owed_), 0, 0};
-  copy_to(slot.data, head);
+  copy_to(slot.data, window_.head_for(type));
   const iovec part{slot.data, kHeadSize + payload};
   void* descriptor = fi_mr_desc(region_.get());
   const fi_msg message{&part, &descriptor, 1, 0, static_cast<Work*>(&slot), 0};
@@ -119,7 +105,7 @@ bool Messages::send(Type type, std::size_t payload) {
   check(result, "");
   idle_.pop_back();
   probe_ = type == Type::kProbe ? &slot : probe_;
-  owed_ = 0;
+  window_.on_sent(type);
   return true;
 }
 
@@ -127,7 +113,7 @@ void Messages::send_notices() {
   if (end_wanted_ && !end_sent_ && !idle_.empty()) {
     end_sent_ = send(Type::kEnd, 0);
   }
-  if (owed_ >= kWindow / 2 && !idle_.empty()) {
+  if (window_.owes_update() && !idle_.empty()) {
     send(Type::kCredits, 0);
   }
   if (probe_wanted_ && !idle_.empty()) {

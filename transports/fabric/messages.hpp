@@ -7,11 +7,11 @@
 
 #include "support/buffer.hpp"
 #include "transports/fabric/endpoint.hpp"
+#include "transports/fabric/window.hpp"
 
 namespace libzap::fabric {
 
 // Bytes in messages, through buffers of its own, and never more than the peer has buffers for.
-// docs/wire.md has the format.
 class Messages : Immovable {
  public:
   explicit Messages(Endpoint& endpoint);
@@ -23,7 +23,9 @@ class Messages : Immovable {
   [[nodiscard]] bool peer_finished() const { return peer_finished_; }
   std::size_t read(std::span<const iovec> parts);
 
-  [[nodiscard]] bool has_room() const { return credits_ > 0 && !idle_.empty() && !refused_; }
+  [[nodiscard]] bool has_room() const {
+    return window_.may_send_data() && !idle_.empty() && !refused_;
+  }
   std::size_t write(std::span<const iovec> parts);
 
   // Each of these is sent by a later send_notices(). The peer's provider acknowledges both.
@@ -39,13 +41,12 @@ class Messages : Immovable {
   bool was_refused() { return std::exchange(refused_, false); }
 
  private:
-  enum class Type : std::uint8_t { kData = 0xd1, kCredits, kProbe, kEnd };
+  using Type = MessageType;
 
   static constexpr std::size_t kBufferSize = 16 * kKiB;
-  static constexpr std::size_t kHeadSize = 4;
-  static constexpr std::size_t kWindow = 8;
+  static constexpr std::size_t kHeadSize = Window::kHeadSize;
   // An update returns half the window or more, so two can be unread; and a probe, and the end.
-  static constexpr std::size_t kBuffers = kWindow + 4;
+  static constexpr std::size_t kBuffers = Window::kSize + 4;
 
   struct Slot : Work {
     unsigned char* data = nullptr;
@@ -62,8 +63,7 @@ class Messages : Immovable {
   std::deque<Slot*> arrived_;
   std::vector<Slot*> idle_;  // send buffers
   const Slot* probe_ = nullptr;
-  std::size_t credits_ = kWindow;
-  std::size_t owed_ = 0;
+  Window window_;
   bool refused_ = false;
   bool probe_wanted_ = false;
   bool end_wanted_ = false;

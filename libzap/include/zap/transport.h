@@ -122,8 +122,10 @@ void zap_tp_log(enum zap_log_level level, const char* text);
 /* The value of the index-th `name=` in the link's address (or its listener's), or NULL. */
 const char* zap_tp_option(zap_link_t link, const char* name, size_t index);
 
-/* How long a silent peer may go unnoticed, in milliseconds. */
+/* In milliseconds: how long a silent peer may go unnoticed, and how long a handshake may take. The
+ * core enforces the second, except on a peer that has no link yet. */
 unsigned zap_tp_peer_timeout(zap_link_t link);
+unsigned zap_tp_handshake_timeout(zap_link_t link);
 
 /* The most operations to have under way, or 0 to leave that to the plugin. */
 unsigned zap_tp_queue_depth(zap_link_t link);
