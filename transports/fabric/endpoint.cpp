@@ -18,10 +18,15 @@ Endpoint::Endpoint(zap_link_t link, Fabric fabric, fi_info& info)
   constexpr std::string_view kWhat = "cannot make an endpoint";
   endpoint_ = make<fid_ep>(
       kWhat, [&](auto** out) { return fi_endpoint(domain_.get(), &info, out, nullptr); });
-  info.handle = nullptr;
+  unanswered_ = std::exchange(info.handle, nullptr) != nullptr;
   check(fi_ep_bind(get(), &events_.get()->fid, 0), kWhat);
   check(fi_ep_bind(get(), &completions_.get()->fid, FI_TRANSMIT | FI_RECV), kWhat);
   check(fi_enable(get()), kWhat);
+}
+
+void Endpoint::accept() {
+  unanswered_ = false;
+  check(fi_accept(get(), nullptr, 0), "");
 }
 
 Fid<fid_mr> Endpoint::register_memory(Bytes memory, std::uint64_t access) {
@@ -42,6 +47,10 @@ void Endpoint::introduce() const {
 }
 
 void Endpoint::close() {
+  // A request is freed by its answer, and providers differ on whether it may still be rejected.
+  if (std::exchange(unanswered_, false)) {
+    fi_accept(get(), nullptr, 0);
+  }
   if (endpoint_) {
     fi_shutdown(get(), 0);
     endpoint_.reset();

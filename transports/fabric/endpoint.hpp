@@ -11,6 +11,9 @@ class Endpoint : Immovable {
  public:
   // It takes over the connection request in `info`, if there is one, by clearing its handle.
   Endpoint(zap_link_t link, Fabric fabric, fi_info& info);
+  ~Endpoint() { close(); }
+
+  void accept();
 
   [[nodiscard]] fid_ep* get() const { return endpoint_.get(); }
   EventQueue& events() { return events_; }
@@ -31,6 +34,7 @@ class Endpoint : Immovable {
   EventQueue events_;
   CompletionQueue completions_;
   Fid<fid_ep> endpoint_;
+  bool unanswered_ = false;
   std::uint64_t last_key_ = 0;  // for a provider that does not choose them
 };
 

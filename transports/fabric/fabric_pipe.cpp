@@ -41,9 +41,7 @@ void FabricPipe::start(const fi_info& info, bool active) {
   if (OneSided::suits(info, endpoint_)) {
     one_sided_ = std::make_unique<OneSided>(link_, info, endpoint_);
   }
-  check(active ? fi_connect(endpoint_.get(), info.dest_addr, nullptr, 0)
-               : fi_accept(endpoint_.get(), nullptr, 0),
-        "");
+  active ? check(fi_connect(endpoint_.get(), info.dest_addr, nullptr, 0), "") : endpoint_.accept();
 }
 
 void FabricPipe::take_events() {
