@@ -1,5 +1,7 @@
 #include "test/survival/fixture.hpp"
 
+#include <malloc.h>
+
 #include <sstream>
 
 namespace libzap::test {
@@ -13,6 +15,15 @@ std::size_t shared_mappings_of(pid_t process) {
     count += line[line.find(' ') + 4] == 's' ? 1 : 0;
   }
   return count;
+}
+
+// Unlike zapd, this process keeps its free heap, of which other tests have left much.
+std::size_t memory_of(pid_t process) {
+  if (process != getpid()) {
+    return status_bytes(process, "RssAnon");
+  }
+  const struct mallinfo2 heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd;
 }
 
 }  // namespace
@@ -56,11 +67,11 @@ Level::Level(pid_t process)
     : process_(process),
       descriptors_(descriptors_of(process)),
       shared_mappings_(shared_mappings_of(process)),
-      bytes_(status_bytes(process, "RssAnon")) {}
+      bytes_(memory_of(process)) {}
 
 void Level::expect_memory_within(std::size_t slack) const {
   if (!is_sanitized()) {
-    EXPECT_LE(status_bytes(process_, "RssAnon"), bytes_ + slack) << "it had " << bytes_;
+    EXPECT_LE(memory_of(process_), bytes_ + slack) << "it had " << bytes_;
   }
 }
 
@@ -68,12 +79,12 @@ void Level::expect_return(std::size_t slack) const {
   const auto is_back = [&] {
     return descriptors_of(process_) <= descriptors_ &&
            shared_mappings_of(process_) <= shared_mappings_ &&
-           (is_sanitized() || status_bytes(process_, "RssAnon") <= bytes_ + slack);
+           (is_sanitized() || memory_of(process_) <= bytes_ + slack);
   };
   EXPECT_NO_THROW(wait_for(is_back, "descriptors and memory"))
       << descriptors_ << " descriptors became " << descriptors_of(process_) << ", "
       << shared_mappings_ << " shared mappings " << shared_mappings_of(process_) << ", and "
-      << bytes_ << " bytes " << status_bytes(process_, "RssAnon");
+      << bytes_ << " bytes " << memory_of(process_);
 }
 
 Regular::Regular(const Daemon& daemon)

@@ -34,7 +34,7 @@ TEST_P(Survival, ARandomWalkMayExitWithItsConnectionsOpenAndBusy) {
   walk(any_port(), 3, "300", {"exit"});
 }
 
-TEST(FabricOnRdma, ARandomWalkKeepsTheInvariants) {
+TEST(FabricWalkOnRdma, ARandomWalkKeepsTheInvariants) {
   if (!kHaveFabric || host_for("rdma").empty()) {
     GTEST_SKIP() << kNoRdma;
   }
