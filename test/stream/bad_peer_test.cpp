@@ -185,7 +185,9 @@ TEST_P(Streams, EveryWaitOnAStalledPeerHasADeadline) {
   EXPECT_EQ(unanswering.peer->next(ZAP_EVENT_READ_COMPLETE).status, ZAP_ERR_FLUSH);
   const Event end = unanswering.peer->next(ZAP_EVENT_DISCONNECTED);
   EXPECT_EQ(end.status, ZAP_ERR_TIMEOUT);
-  EXPECT_THAT(end.error, HasSubstr("did not answer within 300 ms"));
+  // On fabric a stalled peer answers no probe either, and that deadline may come first.
+  const bool probed = GetParam() == "fabric" && end.error.find("went silent") != std::string::npos;
+  EXPECT_THAT(end.error, HasSubstr(probed ? "(ZAP_PEER_TIMEOUT)" : "did not answer within 300 ms"));
 
   const ScriptedPair unreading(strict);
   for (int count = 0; count < 32; ++count) {

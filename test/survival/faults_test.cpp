@@ -130,7 +130,9 @@ TEST_P(Survival, ClientsThatAreStoppedAndKilledInMidTransferHoldNobodyUpAndLeave
   daemon.stop();
 }
 
-// Each runs a script of this folder for the transports on TCP at once.
+const Words kOnTcp = kHaveFabric ? Words{"sock", "tls", "fabric"} : Words{"sock", "tls"};
+
+// Each runs a script of this folder.
 class Networks : public testing::Test {
  protected:
   void SetUp() override {
@@ -139,8 +141,7 @@ class Networks : public testing::Test {
     }
   }
 
-  void expect_of_each(const std::string& script, const std::string& outcome) {
-    const Words transports = kHaveFabric ? Words{"sock", "tls", "fabric"} : Words{"sock", "tls"};
+  void expect_of_each(const std::string& script, const Words& transports, const std::string& outcome) {
     const std::string report =
         expect_success(on_two_hosts("survival/" + script) + Words{folder_.path()} + transports);
     for (const std::string& transport : transports) {
@@ -154,11 +155,13 @@ class Networks : public testing::Test {
 };
 
 TEST_F(Networks, SixtyFourMiBAreExactThroughFourKiBBuffersAndAHaltingReader) {
-  expect_of_each("small_buffers.sh", "exact");
+  for (const std::string& transport : kOnTcp) {
+    expect_of_each("small_buffers.sh", {transport}, "exact");
+  }
 }
 
 TEST_F(Networks, ABriefPartitionLosesNothingAndBothSidesNoticeALongOneWithinTwentySeconds) {
-  expect_of_each("partition.sh", "outlived, noticed, recovered");
+  expect_of_each("partition.sh", kOnTcp, "outlived, noticed, recovered");
 }
 
 }  // namespace
