@@ -21,12 +21,10 @@ EndpointHandle Address::new_endpoint(zap_cb_fn_t callback, void* context, zap_gr
   if (transport == nullptr) {
     check(errno == ENOENT ? ZAP_ERR_PARAMETER : ZAP_ERR_TRANSPORT);
   }
-  EndpointHandle ep(zap_group_new_ep(group, transport, callback));
-  if (!ep) {
-    check(zap_errno2zerr(errno));
-  }
-  zap_set_ucontext(ep.get(), context);
-  return ep;
+  zap_ep_t ep = nullptr;
+  check(zap_group_new_ep(&ep, group, transport, callback));
+  zap_set_ucontext(ep, context);
+  return EndpointHandle(ep);
 }
 
 bool Address::can(zap_capability capability) const {

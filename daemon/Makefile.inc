@@ -23,10 +23,17 @@ EXTRA_zapd_SOURCES = \
   daemon/config/config_reader.cpp \
   daemon/config/yaml.cpp \
   daemon/config/yaml.hpp \
+  daemon/identity.cpp \
+  daemon/identity.hpp \
   daemon/log.cpp \
   daemon/log.hpp \
   daemon/main.cpp \
+  daemon/meter.hpp \
   daemon/modes.hpp \
+  daemon/outcome.cpp \
+  daemon/outcome.hpp \
+  daemon/peer.cpp \
+  daemon/peer.hpp \
   daemon/policy.cpp \
   daemon/policy.hpp \
   daemon/sentence.cpp \
@@ -37,10 +44,7 @@ EXTRA_zapd_SOURCES = \
   daemon/service/http.hpp \
   daemon/service/listeners.cpp \
   daemon/service/listeners.hpp \
-  daemon/service/meter.hpp \
   daemon/service/metrics.cpp \
-  daemon/service/peer.cpp \
-  daemon/service/peer.hpp \
   daemon/service/report.hpp \
   daemon/service/reserve.cpp \
   daemon/service/reserve.hpp \

@@ -1,4 +1,5 @@
 #include "cli/command_line.hpp"
+#include "daemon/collect/courier.hpp"
 #include "daemon/modes.hpp"
 
 namespace libzap::daemon {

@@ -9,9 +9,6 @@ namespace libzap::daemon {
 // Exports regions until SIGINT or SIGTERM.
 void run_server(const Arguments& arguments);
 
-// Afterwards. If one is still blocked, exit handlers could free what it is using.
-bool couriers_end_soon();
-
 // Plain zap peers: one stores a known sentence in the server's region, and one checks for it.
 // `memory` has kCheckedBytes.
 constexpr std::size_t kCheckedBytes = 1024;

@@ -1,46 +1,10 @@
 #include "daemon/policy.hpp"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
 #include "cli/handles.hpp"
 
 namespace libzap::daemon {
-namespace {
-
-constexpr std::string_view kUserPrefix = "user:";
-
-bool is_reserved(const std::string& name) {
-  return name == Identity().name || name.starts_with(kUserPrefix);
-}
-
-// A pattern that is meant for keys and certificates, such as "a*", must not let in anyone else.
-bool matches(const Identity& who, const std::string& pattern) {
-  if (pattern == "*" || pattern == who.name) {
-    return true;
-  }
-  return who.kind != Identity::Kind::kAnonymous &&
-         pattern.starts_with(kUserPrefix) == (who.kind == Identity::Kind::kUser) &&
-         fnmatch(pattern.c_str(), who.name.c_str(), FNM_NOESCAPE) == 0;
-}
-
-}  // namespace
-
-void Identity::check_name(const std::string& name) {
-  region::check_name(name, "an identity");
-  if (is_reserved(name)) {
-    throw Failure(ZAP_ERR_PARAMETER, "no key can be named 'anonymous' or 'user:...'");
-  }
-}
-
-Identity Identity::of_transport(const std::string& name, bool on_shm, bool local) {
-  if (on_shm && name.starts_with(kUserPrefix)) {
-    return {Kind::kUser, name, true};
-  }
-  return name.empty() || is_reserved(name) ? Identity{.local = local}
-                                           : Identity{Kind::kCertificate, name, local};
-}
 
 const region::Key* Policy::key_of(const std::string& name) const {
   return auth_ && auth_->keys.contains(name) ? &auth_->keys.at(name) : nullptr;
@@ -58,7 +22,7 @@ bool Policy::is_current(const Identity& who) const {
 bool Policy::is_listed(const Identity& who, const std::vector<std::string>& patterns) const {
   const Identity nobody;
   return is_current(who) && std::ranges::any_of(patterns, [&](const std::string& pattern) {
-           return matches(who, pattern) || (is_current(nobody) && matches(nobody, pattern));
+           return who.matches(pattern) || (is_current(nobody) && nobody.matches(pattern));
          });
 }
 

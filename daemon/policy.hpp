@@ -2,25 +2,9 @@
 #pragma once
 
 #include "daemon/config/config.hpp"
+#include "daemon/identity.hpp"
 
 namespace libzap::daemon {
-
-struct Identity {
-  enum class Kind : std::uint8_t { kAnonymous, kKey, kCertificate, kUser };
-
-  // Throws Failure unless a key or a certificate may go by that name.
-  static void check_name(const std::string& name);
-
-  // From zap_ep_peer_identity().
-  static Identity of_transport(const std::string& name, bool on_shm, bool local);
-
-  bool operator==(const Identity&) const = default;
-
-  Kind kind = Kind::kAnonymous;
-  std::string name = "anonymous";
-  bool local = false;                // on this host
-  std::optional<region::Key> key{};  // what it proved that it has
-};
 
 class Policy {
  public:

@@ -22,19 +22,20 @@ zapcxxinclude_HEADERS = \
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = libzap/zap.pc
 
-EXTRA_DIST += libzap/libzap.map
+EXTRA_DIST += libzap/abi.txt libzap/libzap.map
 
 # What the region client and the daemon must agree on.
 noinst_LTLIBRARIES += libprotocol.la
 libprotocol_la_LIBADD = $(PROTOCOL_LIBS)
 libprotocol_la_SOURCES = \
-  libzap/region/codec.hpp \
-  libzap/region/key.cpp \
-  libzap/region/key.hpp \
-  libzap/region/protocol.cpp \
-  libzap/region/protocol.hpp \
-  libzap/region/version.cpp \
-  libzap/region/version.hpp
+  protocol/codec.hpp \
+  protocol/key.cpp \
+  protocol/key.hpp \
+  protocol/name.cpp \
+  protocol/protocol.cpp \
+  protocol/protocol.hpp \
+  protocol/version.cpp \
+  protocol/version.hpp
 
 lib_LTLIBRARIES = libzap.la
 libzap_la_LIBADD = libprotocol.la libsupport.la

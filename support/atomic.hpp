@@ -12,7 +12,7 @@ inline zap_atomic& atomic_of(const zap_op& op) { return *reinterpret_cast<zap_at
 // With this processor, on an aligned word.
 inline void carry_out(zap_atomic& atomic, std::uint64_t& word) {
   const std::atomic_ref<std::uint64_t> shared(word);
-  if (atomic.swaps) {
+  if (atomic.kind == ZAP_ATOMIC_SWAP) {
     atomic.previous = atomic.expected;
     shared.compare_exchange_strong(atomic.previous, atomic.operand);
   } else {

@@ -21,7 +21,11 @@ Json inspect(const char* transport) {
     }
     (*static_cast<Json*>(findings))[std::string(kind) + "s"].push_back(std::move(finding));
   };
-  Json findings{{"plugins", Json::array()}, {"faults", Json::array()}};
+  Json findings{{"plugins", Json::array()},
+                {"providers", Json::array()},
+                {"ports", Json::array()},
+                {"gids", Json::array()},
+                {"faults", Json::array()}};
   cli::check(zap_inspect(transport, add, &findings));
   return findings;
 }

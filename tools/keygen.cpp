@@ -1,7 +1,7 @@
 #include <fcntl.h>
 
 #include "cli/program.hpp"
-#include "libzap/region/key.hpp"
+#include "protocol/key.hpp"
 #include "support/file.hpp"
 #include "tools/output.hpp"
 #include "tools/regions.hpp"

@@ -46,6 +46,14 @@ struct Common {
   }
 };
 
+std::array<CLI::Option*, 2> add_key(CLI::App& command, tools::Request& request) {
+  return {
+      command.add_option("--identity", request.identity, "A key's name (default: ZAP_IDENTITY)")
+          ->type_name("NAME"),
+      command.add_option("--key-file", request.key_file, "That key (default: ZAP_KEY_FILE)")
+          ->type_name("FILE")};
+}
+
 void add_bench(CLI::App& app, Common& common) {
   constexpr std::uint64_t kMostConnections = 1'000'000;
   static constexpr double kMostSeconds = 86'400;
@@ -80,6 +88,10 @@ void add_bench(CLI::App& app, Common& common) {
        }) {
     option->excludes(listen);
   }
+  for (CLI::Option* option : add_key(command, options->daemon)) {
+    option->needs("--region");
+  }
+  listen->excludes("--json");
   command.callback([&common, options, listen, &command] {
     if (options->op == "fetch-add" && command.count("--size") > 0 &&
         options->work.size != sizeof(std::uint64_t)) {
@@ -95,8 +107,8 @@ void add_bench(CLI::App& app, Common& common) {
     }
     const auto timeout = common.waiting.apply();
     options->json = common.json;
-    options->daemon.identity = or_variable("", "ZAP_IDENTITY");
-    options->daemon.key_file = or_variable("", "ZAP_KEY_FILE");
+    options->daemon.identity = or_variable(options->daemon.identity, "ZAP_IDENTITY");
+    options->daemon.key_file = or_variable(options->daemon.key_file, "ZAP_KEY_FILE");
     if (listen->count() > 0) {
       bench::listen(common.addresses());
     } else {
@@ -164,10 +176,7 @@ class RegionCommands {
   CLI::App& add(const char* name, const char* description, Action action) {
     CLI::App& command = *app_.add_subcommand(name, description);
     common_.add_to(command);
-    command.add_option("--identity", request_.identity, "A key's name (default: ZAP_IDENTITY)")
-        ->type_name("NAME");
-    command.add_option("--key-file", request_.key_file, "That key (default: ZAP_KEY_FILE)")
-        ->type_name("FILE");
+    add_key(command, request_);
     command.callback([this, action] {
       std::ignore = common_.waiting.apply();
       for (const cli::Address& address : common_.addresses()) {
@@ -238,6 +247,7 @@ class RegionCommands {
 
     CLI::App& publish = add_on_region(
         "publish", "Keep a file's content where the daemon collects it", tools::publish_file);
+    publish.remove_option(publish.get_option("--json"));
     publish.add_option("FILE", request_.file, "It is read again and again")->required();
     cli::add_size(publish, "--size", request_.size, "The room for it (default: as it needs)");
     publish.add_option("--every")

@@ -75,6 +75,9 @@ class FilePublisher {
 }  // namespace
 
 void publish_file(const Request& request) {
+  if (request.file == "-") {
+    throw cli::Fatal(cli::Exit::kUsage, "standard input cannot be read again; give a file");
+  }
   const auto content = content_of(request);
   with_client(request, [&](const RegionClient& client) {
     cli::MainLoop loop;

@@ -2,7 +2,7 @@
 #include <array>
 #include <ctime>
 
-#include "libzap/region/version.hpp"
+#include "protocol/version.hpp"
 #include "support/units.hpp"
 #include "tools/connect.hpp"
 #include "tools/output.hpp"
@@ -23,7 +23,7 @@ Json facts_of(const RegionVersion& version) {
   return {{"generation", version.generation},
           {"length", version.length},
           {"age_s", version.generation == 0 ? Json() : Json(own.age_in_seconds())},
-          {"stale", (version.flags & ZAP_VERSION_STALE) != 0}};
+          {"stale", (version.flags & ZAP_REGION_VERSION_STALE) != 0}};
 }
 
 Json facts_of(const RegionInfo& info, bool in_full = true) {

@@ -58,7 +58,7 @@ struct Source {
       auto [held, version] = bytes.hold();
       bytes = std::move(held);
       generation = version.generation;
-      if ((version.flags & ZAP_VERSION_STALE) != 0) {
+      if ((version.flags & ZAP_REGION_VERSION_STALE) != 0) {
         cli::say("Warning", fmt::format("'{}' is stale; see zapctl stat", name));
       }
     }

@@ -51,7 +51,7 @@ std::string option(zap_link_t link, const char* name, const char* variable) {
 }
 
 void notify(zap_link_t link, zap_event_type_t type, Bytes data) {
-  const zap_notice notice{type, data.data(), data.size(), 0, 0, 0, 0};
+  const zap_notice notice{sizeof notice, type, data.data(), data.size(), 0, 0, 0, 0};
   zap_tp_notify(link, &notice);
 }
 

@@ -39,7 +39,7 @@ void Collector::publish(const CallPtr& call, const region::Offer& offer, const D
     const auto holder = weak.lock();
     if (holder && !holder->feed().is_stopped()) {
       if (holder->has_answered_since(asked) || holder->peer() == call->peer) {
-        done(Failure(ZAP_ERR_BUSY, "'{}' is already published by {}", offer.name,
+        done(Failure(ZAP_ERR_EXISTS, "'{}' is already published by {}", offer.name,
                      holder->peer()->text()));
         return;
       }

@@ -2,7 +2,6 @@
 
 #include <thread>
 
-#include "daemon/modes.hpp"
 #include "support/signals.hpp"
 #include "support/units.hpp"
 
@@ -129,7 +128,7 @@ void Courier::work() {
 void Courier::make_round(std::uint64_t longest) {
   if (!client_) {
     const auto timeout = std::clamp<std::chrono::milliseconds>(5 * terms_.every, 2s, 10s);
-    client_.emplace(terms_.from,
+    client_.emplace(terms_.whole_from,
                     RegionClientOptions{group_, terms_.identity, terms_.key_file, timeout});
     next_listing_ = {};
   }

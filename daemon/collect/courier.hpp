@@ -64,4 +64,8 @@ class Courier : public std::enable_shared_from_this<Courier>, Immovable {
   std::optional<bool> kept_;
 };
 
+// After the last has been destroyed. If one is still blocked, exit handlers could free what it is
+// using.
+bool couriers_end_soon();
+
 }  // namespace libzap::daemon

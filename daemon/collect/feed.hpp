@@ -1,7 +1,7 @@
 #pragma once
 
 #include "daemon/collect/ticker.hpp"
-#include "daemon/service/meter.hpp"
+#include "daemon/meter.hpp"
 #include "daemon/store/store.hpp"
 
 namespace libzap::daemon {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "daemon/collect/feed.hpp"
-#include "daemon/service/peer.hpp"
+#include "daemon/peer.hpp"
 
 namespace libzap::daemon {
 

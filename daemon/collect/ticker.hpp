@@ -1,7 +1,7 @@
 #pragma once
 
 #include "daemon/store/waiters.hpp"
-#include "libzap/region/protocol.hpp"
+#include "protocol/protocol.hpp"
 
 namespace libzap::daemon {
 

@@ -9,7 +9,7 @@
 
 #include "daemon/config/yaml.hpp"
 #include "daemon/log.hpp"
-#include "libzap/region/key.hpp"
+#include "protocol/key.hpp"
 
 namespace libzap::daemon {
 
@@ -49,6 +49,7 @@ struct Collection {
   bool operator==(const Collection&) const = default;
 
   std::vector<std::string> from;
+  std::vector<std::string> whole_from;  // as Config::complete() gives them
   std::string region;
   std::string as = "*";
   std::chrono::milliseconds every = std::chrono::seconds(1);

@@ -9,7 +9,7 @@
 
 #include "cli/handles.hpp"
 #include "daemon/config/config.hpp"
-#include "daemon/policy.hpp"
+#include "daemon/identity.hpp"
 #include "support/file.hpp"
 #include "support/host_memory.hpp"
 #include "support/units.hpp"
@@ -56,8 +56,15 @@ std::string parse_name(const std::string& text) {
 std::string parse_address(const std::string& text) { return cli::Address(text).text; }
 
 std::chrono::milliseconds parse_offset(const std::string& text) {
-  const bool none = text == "0" || text == "0s" || text == "0ms";
-  return none ? std::chrono::milliseconds(0) : parse_duration(text);
+  const std::size_t unit = std::min(text.find_first_not_of('0'), text.size());
+  if (unit == 0 || text.find_first_of("123456789") != std::string::npos) {
+    return parse_duration(text);
+  }
+  constexpr std::array kUnits{"ms", "s", "m", "h"};
+  if (unit < text.size()) {
+    choose(text.substr(text.find_last_of("0 ") + 1), kUnits);
+  }
+  return {};
 }
 
 std::uint64_t count_of(const Yaml& value, std::uint64_t most) {
@@ -294,6 +301,12 @@ class ConfigReader {
     if (entry.from.empty() || entry.region.empty()) {
       origin.refuse("this entry needs '{}'", entry.from.empty() ? "from" : "region");
     }
+    const auto is_usable = [](const std::string& text) {
+      return zap_get(zap_addr_transport(cli::Address(text).handle.get()), nullptr) != nullptr;
+    };
+    if (std::ranges::none_of(entry.from, is_usable)) {
+      origin.refuse("from: {}", zap_last_error());
+    }
     if (const auto stars = std::ranges::count(entry.as, '*');
         stars > 1 || (stars == 0 && entry.is_pattern())) {
       origin.refuse("'as' needs one *, to stand for each region's name at its source");
@@ -346,6 +359,11 @@ Config Config::load(const Arguments& arguments) {
   }
   if (!arguments.log_level.empty()) {
     config.log_level = parse_level(arguments.log_level);
+  }
+  for (Collection& entry : config.collect) {
+    for (const std::string& address : entry.from) {
+      entry.whole_from.push_back(config.complete(address));
+    }
   }
   add_default_region(config, arguments.size);
   return config;

@@ -3,7 +3,8 @@
 #include <atomic>
 #include <list>
 
-#include "daemon/service/peer.hpp"
+#include "daemon/config/config.hpp"
+#include "daemon/peer.hpp"
 #include "support/owned.hpp"
 
 namespace libzap::daemon {

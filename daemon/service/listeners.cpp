@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "cli/program.hpp"
-#include "daemon/store/workers.hpp"
+#include "daemon/outcome.hpp"
 #include "support/file.hpp"
 #include "support/socket_address.hpp"
 
@@ -16,8 +16,7 @@ constexpr std::chrono::seconds kRetryPeriod{2};
 
 // The same server line should work on a laptop, where even the plugin may be missing.
 bool can_wait(const std::string& address, const Failure& failure) {
-  return address.starts_with("rdma:") &&
-         zap_addr_is_wildcard(cli::Address(address).handle.get()) != 0 &&
+  return address.starts_with("rdma:") && zap_addr_is_wildcard(cli::Address(address).handle.get()) &&
          (failure.status() == ZAP_ERR_NOT_SUPPORTED || zap_get("rdma", nullptr) == nullptr);
 }
 
@@ -175,6 +174,9 @@ void Listeners::close() { all_.clear(); }
 
 bool Listeners::reach_beyond_host() const {
   return std::ranges::any_of(all_, [](const Listener& listener) {
+    if (listener.bound.empty()) {
+      return true;  // it is a wildcard, and starts when a device appears
+    }
     SocketAddress local;
     SocketAddress none;
     socklen_t length = sizeof(sockaddr_in6);

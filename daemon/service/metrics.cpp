@@ -56,7 +56,7 @@ void add_regions(Exposition& out, const Store& store) {
   out.single("checkpoint_seconds_total", counts.checkpoint_seconds, "The time that they took.");
   out.single("checkpoint_failures_total", counts.failed_checkpoints, "Checkpoints that failed.");
   out.single("region_moves_total", counts.moves, "Moves of a region, to revoke a mapping.");
-  out.single("faults", store.faults().size(), "Checkpoints and moves that are failing now.");
+  out.single("store_faults", store.faults().size(), "Checkpoints and moves that are failing now.");
 }
 
 void add_versions(Exposition& out, const Store& store, const Collector& collector) {
@@ -85,7 +85,7 @@ void add_versions(Exposition& out, const Store& store, const Collector& collecto
   out.single("pulls_total", pulls.ended.total(), "Pulls that have ended.");
   out.single("pull_failures_total", pulls.failed, "Those that left their region stale.");
   out.single("pull_seconds_total", pulls.seconds, "The time that they took.");
-  out.single("pulled_bytes_total", pulls.bytes, "The values that they read.");
+  out.single("pull_bytes_total", pulls.bytes, "The values that they read.");
   out.single("pulls_due_total", pulls.due, "Pulls that an interval has called for.");
   out.single("pulls_on_time_total", pulls.on_time, "Those that worked before the next was due.");
 }

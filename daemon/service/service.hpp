@@ -3,8 +3,8 @@
 #include <set>
 
 #include "daemon/collect/collector.hpp"
+#include "daemon/meter.hpp"
 #include "daemon/service/door.hpp"
-#include "daemon/service/meter.hpp"
 #include "daemon/store/store.hpp"
 
 namespace libzap::daemon {

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "libzap/region/protocol.hpp"
+#include "protocol/protocol.hpp"
 #include "support/file.hpp"
 
 namespace libzap::daemon {

@@ -2,7 +2,7 @@
 
 #include "cli/handles.hpp"
 #include "daemon/store/kernel_share.hpp"
-#include "libzap/region/key.hpp"
+#include "protocol/key.hpp"
 
 namespace libzap::daemon {
 

@@ -137,7 +137,7 @@ void Store::add(const std::vector<region::Order>& orders, const Config::Limits& 
   for (const region::Order& order : orders) {
     const Region& region = *added.emplace_back(make({order, region::random_id()}));
     if (regions_.contains(order.name)) {
-      throw Failure(ZAP_ERR_BUSY, "the region '{}' {}", order.name,
+      throw Failure(ZAP_ERR_EXISTS, "the region '{}' {}", order.name,
                     find(order.name) ? "already exists" : "is being made or removed");
     }
     if (region.persists() && !folder_) {
@@ -145,7 +145,7 @@ void Store::add(const std::vector<region::Order>& orders, const Config::Limits& 
                     order.name);
     }
     if (folder_ && folder_->holds(order.name)) {
-      throw Failure(ZAP_ERR_BUSY, "there is a checkpoint '{}', which only a restart can load",
+      throw Failure(ZAP_ERR_EXISTS, "there is a checkpoint '{}', which only a restart can load",
                     folder_->file_of(order.name));
     }
     usage.add(order, limits);

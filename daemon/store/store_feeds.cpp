@@ -32,12 +32,12 @@ void Store::provide(const std::string& name, std::uint64_t size, const Maker& ma
     if (!region) {
       create({name, std::max<std::uint64_t>(size, 1), ZAP_REGION_VERSIONED, {}}, assign);
     } else if (!region->versions) {
-      throw Failure(ZAP_ERR_BUSY, "the region '{}' exists, and is not versioned", name);
+      throw Failure(ZAP_ERR_EXISTS, "the region '{}' exists, and is not versioned", name);
     } else if (region->feed != nullptr && region->feed != feed) {
-      throw Failure(ZAP_ERR_BUSY, "'{}' is already collected from {}", name, region->source);
+      throw Failure(ZAP_ERR_EXISTS, "'{}' is already collected from {}", name, region->source);
     } else if (region->maker && (region->maker == Maker()) != (maker == Maker())) {
       // Its last version would pass to other readers.
-      throw Failure(ZAP_ERR_BUSY, "'{}' was collected from {}; remove it first", name,
+      throw Failure(ZAP_ERR_EXISTS, "'{}' was collected from {}; remove it first", name,
                     region->source);
     } else if (region->maker && size != 0) {
       region->versions->resize(size);

@@ -84,7 +84,7 @@ bool Versions::serve(Turn& turn) {
   } else if (turn.expected.generation != region::kAny && !turn.expected.is_at(version_)) {
     const bool reused = turn.expected.generation == version_.generation;
     refusal =
-        Failure(ZAP_ERR_BUSY, "'{}' is at generation {}, {} {}", name_, version_.generation,
+        Failure(ZAP_ERR_CONFLICT, "'{}' is at generation {}, {} {}", name_, version_.generation,
                 reused ? "but a crash has lost the earlier" : "not", turn.expected.generation);
   } else if (const Slot slot = spare()) {
     claim = {region::random_id(), slot};

@@ -4,19 +4,6 @@
 
 namespace libzap::daemon {
 
-Outcome outcome_of(const std::function<void()>& work) {
-  try {
-    work();
-    return std::nullopt;
-  } catch (const Failure& failure) {
-    return failure;
-  } catch (const std::bad_alloc&) {
-    return Failure(ZAP_ERR_RESOURCE, "out of memory");
-  } catch (const std::exception& error) {
-    return Failure(ZAP_ERR_RESOURCE, "{}", error.what());
-  }
-}
-
 Workers::~Workers() {
   std::unique_lock lock(mutex_);
   stopping_ = true;

@@ -2,18 +2,12 @@
 
 #include <condition_variable>
 #include <deque>
-#include <optional>
 #include <thread>
 
 #include "cli/main_loop.hpp"
-#include "support/failure.hpp"
+#include "daemon/outcome.hpp"
 
 namespace libzap::daemon {
-
-using Outcome = std::optional<Failure>;  // nothing for success
-using Done = std::function<void(const Outcome&)>;
-
-Outcome outcome_of(const std::function<void()>& work);
 
 // Threads for what would hold up the main one. They start with the first work.
 class Workers : Immovable {

@@ -14,9 +14,10 @@ int main(int argc, char** argv) try {
 
   libzap::Service service;
   service.on(kPlusOne, [](std::int64_t number) { return number + 1; });
-  const libzap::Server server(argc > 1 ? argv[1] : "sock:localhost:0", std::move(service), {group});
+  const libzap::RpcServer server(argc > 1 ? argv[1] : "sock:localhost:0", std::move(service),
+                                 {group});
 
-  const libzap::Client client(server.address(), {group});
+  const libzap::RpcClient client(server.address(), {group});
   std::cout << "41 + 1 = " << client.call(kPlusOne, 41).get() << '\n';
 
   // Many at once, taken as they finish.

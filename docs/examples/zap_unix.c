@@ -151,7 +151,8 @@ static unsigned unix_transmit(void* self, struct zap_op* ops) {
   struct link* link = self;
   if (link->stage == ACCEPTED) {
     link->stage = OPEN;
-    zap_tp_notify(link->core, &(struct zap_notice){.type = ZAP_EVENT_CONNECTED});
+    zap_tp_notify(link->core, &(struct zap_notice){.size = sizeof(struct zap_notice),
+                                                   .type = ZAP_EVENT_CONNECTED});
   }
   *(link->first == NULL ? &link->first : &link->last->next) = ops;
   for (; ops != NULL; ops = ops->next) {
@@ -212,8 +213,8 @@ static void serve(struct link* link, const struct packet* packet, size_t size) {
 }
 
 static void on_packet(struct link* link, const struct packet* packet, size_t size) {
-  struct zap_notice notice = {ZAP_EVENT_LAST,  packet->data,   size,          packet->key,
-                              packet->address, packet->length, packet->access};
+  struct zap_notice notice = {sizeof notice, ZAP_EVENT_LAST,  packet->data,   size,
+                              packet->key,   packet->address, packet->length, packet->access};
   const uint32_t type = packet->type;
   if (link->stage == AWAIT_HELLO && type == HELLO) {
     notice.type = ZAP_EVENT_CONNECT_REQUEST;
@@ -260,7 +261,7 @@ static unsigned unix_progress(void* self, int fd, unsigned events) {
     return 0;
   }
   on_packet(link, &packet, (size_t)size - HEAD);
-  return ZAP_TP_MOVED | ZAP_TP_ADVANCED | unix_transmit(link, NULL);
+  return ZAP_TP_ALIVE | ZAP_TP_ADVANCED | unix_transmit(link, NULL);
 }
 
 static void unix_close(void* self) {

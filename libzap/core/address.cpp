@@ -172,6 +172,6 @@ const char* zap_addr_transport(zap_addr_t address) {
   return static_cast<Address*>(address)->transport.c_str();
 }
 
-int zap_addr_is_wildcard(zap_addr_t address) {
-  return static_cast<Address*>(address)->is_wildcard() ? 1 : 0;
+bool zap_addr_is_wildcard(zap_addr_t address) {
+  return static_cast<Address*>(address)->is_wildcard();
 }

@@ -37,13 +37,16 @@ zap_err_t zap_share(zap_ep_t ep, zap_map_t map, const char* msg, size_t msg_len)
 }
 
 zap_err_t zap_fetch_add(zap_ep_t ep, zap_map_t map, void* word, uint64_t addend, void* context) {
-  return attempt([&] { checked(ep).atomic(checked(map), word, {0, addend, 0, false}, context); },
-                 set_error);
+  return attempt(
+      [&] { checked(ep).atomic(checked(map), word, {0, addend, 0, ZAP_ATOMIC_ADD}, context); },
+      set_error);
 }
 
 zap_err_t zap_compare_swap(zap_ep_t ep, zap_map_t map, void* word, uint64_t expected,
                            uint64_t desired, void* context) {
   return attempt(
-      [&] { checked(ep).atomic(checked(map), word, {0, desired, expected, true}, context); },
+      [&] {
+        checked(ep).atomic(checked(map), word, {0, desired, expected, ZAP_ATOMIC_SWAP}, context);
+      },
       set_error);
 }

@@ -29,19 +29,21 @@ const char* name_as_text(zap_ep_t ep, SocketAddress Endpoint::Names::* end, Addr
 }  // namespace
 
 zap_ep_t zap_new(zap_t transport, zap_cb_fn_t callback) {
-  return zap_group_new_ep(nullptr, transport, callback);
-}
-
-zap_ep_t zap_group_new_ep(zap_group_t group, zap_t transport, zap_cb_fn_t callback) {
   zap_ep_t ep = nullptr;
-  const zap_err_t status = guarded([&] {
-    ep = &Endpoint::make(*static_cast<libzap::Transport*>(required(transport, "the transport")),
-                         callback, static_cast<libzap::Group*>(group));
-  });
-  if (status != ZAP_ERR_OK) {
+  if (const zap_err_t status = zap_group_new_ep(&ep, nullptr, transport, callback);
+      status != ZAP_ERR_OK) {
     errno = zap_zerr2errno(status);
   }
   return ep;
+}
+
+zap_err_t zap_group_new_ep(zap_ep_t* out, zap_group_t group, zap_t transport,
+                           zap_cb_fn_t callback) {
+  return guarded([&] {
+    *required(out, "the place for the endpoint") = nullptr;
+    *out = &Endpoint::make(*static_cast<libzap::Transport*>(required(transport, "the transport")),
+                           callback, static_cast<libzap::Group*>(group));
+  });
 }
 
 void zap_free(zap_ep_t ep) {

@@ -26,7 +26,7 @@ void inspect(const std::string& name, zap_finding_fn_t report, void* context) {
   const zap_transport* plugin = nullptr;
   const zap_err_t status = guarded([&] { plugin = &Transport::named(name).plugin(); });
   const std::string error = plugin == nullptr ? zap_last_error() : "";
-  check_plugin(status == ZAP_ERR_PARAMETER ? status : ZAP_ERR_OK);
+  throw_if_failed(status == ZAP_ERR_PARAMETER ? status : ZAP_ERR_OK);
 
   Dl_info file{"", nullptr, nullptr, nullptr};
   if (plugin != nullptr) {
@@ -44,7 +44,7 @@ void inspect(const std::string& name, zap_finding_fn_t report, void* context) {
                                            nullptr};
     report("fault", fault.data(), context);
   } else if (plugin->inspect != nullptr) {
-    check_plugin(plugin->inspect(report, context));
+    throw_if_failed(plugin->inspect(report, context));
   }
 }
 

@@ -28,11 +28,11 @@ const char* zap_tp_option(zap_link_t link, const char* name, size_t index) {
   return nullptr;
 }
 
-unsigned zap_tp_handshake_timeout(zap_link_t link) {
+unsigned zap_tp_handshake_timeout_ms(zap_link_t link) {
   return static_cast<unsigned>(link_of(link).endpoint().settings().handshake_timeout.count());
 }
 
-unsigned zap_tp_peer_timeout(zap_link_t link) {
+unsigned zap_tp_peer_timeout_ms(zap_link_t link) {
   return static_cast<unsigned>(link_of(link).endpoint().settings().peer_timeout.count());
 }
 

@@ -82,7 +82,7 @@ void Endpoint::apply_requests(bool running) {
     link_->end_with(ZAP_ERR_FLUSH, [&] {
       return fmt::format("more than {} was queued for the peer; slow down, or raise {}",
                          format_size(settings_.queue_max),
-                         group_ ? "the group's queue_bytes" : "ZAP_QUEUE_MAX");
+                         group_ ? "the group's queue_max" : "ZAP_QUEUE_MAX");
     });
   }
   link_->transmit(std::move(ops));

@@ -311,7 +311,7 @@ void Endpoint::reject(Bytes data) {
   closing_ = status == ZAP_ERR_OK ? Closing::kDrain : Closing::kAbort;
   schedule(std::move(lock));
   drop_user();
-  check_plugin(status);
+  throw_if_failed(status);
 }
 
 }  // namespace libzap

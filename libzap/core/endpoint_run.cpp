@@ -218,10 +218,9 @@ void Endpoint::call_back(Item& item, Overlay* overlay) {
         item.event == ZAP_EVENT_RECV_COMPLETE || item.event == ZAP_EVENT_REJECTED;
     event.data = item.length != 0 || always_has_data ? item.data : nullptr;
   }
-  if (overlay != nullptr && overlay->take(event, item.for_overlay)) {
-    return;
-  }
-  if (const zap_cb_fn_t callback = callback_.load(std::memory_order_relaxed)) {
+  if (overlay != nullptr) {
+    overlay->take(event, item.for_overlay);
+  } else if (const zap_cb_fn_t callback = callback_.load(std::memory_order_relaxed)) {
     item.map = item.done ? item.map : nullptr;  // a peer's map is now the application's
     callback(this, &event);
   }

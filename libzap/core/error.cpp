@@ -35,7 +35,7 @@ void keep_cause(std::string& kept, std::string_view cause) noexcept {
   }
 }
 
-void check_plugin(zap_err_t status) {
+void throw_if_failed(zap_err_t status) {
   if (status != ZAP_ERR_OK) {
     throw Failure(status, "{}", last_error.data());
   }

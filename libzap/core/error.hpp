@@ -18,7 +18,7 @@ zap_err_t set_error(zap_err_t status, const char* cause) noexcept;
 void keep_cause(std::string& kept, std::string_view cause) noexcept;
 
 // Throws what a plugin has just reported, unless `status` is OK.
-void check_plugin(zap_err_t status);
+void throw_if_failed(zap_err_t status);
 
 void set_log_level(int level);
 void log(zap_log_level level, std::string_view text) noexcept;

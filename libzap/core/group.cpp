@@ -23,7 +23,7 @@ Settings settings_of(const zap_group_options& options) {
                   kDeepest);
   }
   settings.poll = poll == ZAP_POLL_DEFAULT ? settings.poll : PollMode(poll - ZAP_POLL_SLEEP);
-  settings.queue_max = options.queue_bytes == 0 ? settings.queue_max : options.queue_bytes;
+  settings.queue_max = options.queue_max == 0 ? settings.queue_max : options.queue_max;
   settings.queue_depth = options.queue_depth;
   return settings;
 }

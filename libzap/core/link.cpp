@@ -15,7 +15,7 @@ Link::~Link() {
 
 void Link::admit(Item& op) {
   if (plugin_.admit != nullptr) {
-    check_plugin(plugin_.admit(self_, &op));
+    throw_if_failed(plugin_.admit(self_, &op));
   }
 }
 
@@ -59,7 +59,7 @@ void Link::watch(int fd, unsigned events) {
 
 void Link::answer(bool accept, Bytes data) {
   if (!ended_) {
-    check_plugin(plugin_.answer(self_, accept, data.data(), data.size()));
+    throw_if_failed(plugin_.answer(self_, accept, data.data(), data.size()));
   }
 }
 
@@ -86,7 +86,7 @@ bool Link::progress(int fd, unsigned events) {
 }
 
 void Link::note(unsigned outcome) {
-  signs_of_life_ += (outcome & ZAP_TP_MOVED) != 0 ? 1 : 0;
+  signs_of_life_ += (outcome & ZAP_TP_ALIVE) != 0 ? 1 : 0;
   advances_ += (outcome & ZAP_TP_ADVANCED) != 0 ? 1 : 0;
   lingering_ = lingering_ || (outcome & ZAP_TP_LINGERING) != 0;
   wants_turn_ = wants_turn_ || (outcome & ZAP_TP_AGAIN) != 0;
@@ -137,6 +137,9 @@ void* Link::buffer(std::size_t length) {
 }
 
 void Link::notify(const zap_notice& notice) {
+  if (notice.size < sizeof notice) {
+    throw Failure(ZAP_ERR_TRANSPORT, "the plugin did not set the size of a notice");
+  }
   if (ended_ || closing_) {
     return;
   }

@@ -37,7 +37,7 @@ class Link : public zap_link, Immovable {
   // These need no lock. `begin(link, &self)` is one of the plugin's ways to start a link.
   template <typename Begin>
   void start(const Begin& begin) {
-    check_plugin(begin(this, &self_));
+    throw_if_failed(begin(this, &self_));
   }
   void admit(Item& op);
   [[nodiscard]] Endpoint& endpoint() const { return endpoint_; }

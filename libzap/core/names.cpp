@@ -26,7 +26,7 @@ zap_err_t zap_errno2zerr(int error) {
 }
 
 int zap_zerr2errno(zap_err_t error) {
-  constexpr std::array<int, ZAP_ERR_LAST> kErrno{
+  constexpr std::array<int, ZAP_ERR_LAPSED + 1> kErrno{
       0,              // OK
       EINVAL,         // PARAMETER
       EIO,            // TRANSPORT
@@ -52,6 +52,10 @@ int zap_zerr2errno(zap_err_t error) {
       ETIMEDOUT,      // TIMEOUT
       EPIPE,          // FLUSH
       EOPNOTSUPP,     // NOT_SUPPORTED
+      EINVAL,         // LAST
+      EEXIST,         // EXISTS
+      EAGAIN,         // CONFLICT
+      ESTALE,         // LAPSED
   };
   const auto index = static_cast<unsigned>(error);
   return index < kErrno.size() ? kErrno[index] : EINVAL;

@@ -12,9 +12,9 @@ class Overlay : Immovable {
  public:
   virtual ~Overlay() = default;
 
-  // Sees each event first, and says whether to keep it from the application. `own` marks the
-  // completion of its own read. A listener's overlay gets the requests.
-  virtual bool take(zap_event& event, bool own) noexcept = 0;
+  // Gets each event in place of the application. `own` marks the completion of its own read. A
+  // listener's overlay gets the requests.
+  virtual void take(zap_event& event, bool own) noexcept = 0;
 
   // Once `alarm` has passed. After lowering that, have the endpoint run.
   virtual void on_alarm(Time /*now*/) noexcept {}

@@ -55,7 +55,10 @@ Settings Settings::from_environment() {
   settings.threads_per_pool = count_or("ZAP_IO_MAX", online_cpus / 2);
   if_set("ZAP_LOG", [](auto text) { set_log_level(choice(text, kLogLevels)); });
   if_set("ZAP_POLL", [&](auto text) { settings.poll = PollMode(choice(text, kPollModes)); });
-  if_set("ZAP_QUEUE_MAX", [&](auto text) { settings.queue_max = parse_size(text); });
+  if_set("ZAP_QUEUE_MAX", [&](auto text) {
+    const std::uint64_t size = parse_size(text);
+    settings.queue_max = size == 0 ? settings.queue_max : size;
+  });
   if_set("ZAP_HANDSHAKE_TIMEOUT",
          [&](auto text) { settings.handshake_timeout = parse_duration(text); });
   if_set("ZAP_PEER_TIMEOUT", [&](auto text) { settings.peer_timeout = parse_duration(text); });

@@ -160,10 +160,10 @@ zap_err_t zap_region_write_async(zap_region_t region, uint64_t offset, zap_map_t
 
 zap_err_t zap_region_fetch_add(zap_region_t region, uint64_t offset, uint64_t addend,
                                uint64_t* previous) {
-  return run_atomic(region, offset, {0, addend, 0, false}, previous);
+  return run_atomic(region, offset, {0, addend, 0, ZAP_ATOMIC_ADD}, previous);
 }
 
 zap_err_t zap_region_compare_swap(zap_region_t region, uint64_t offset, uint64_t expected,
                                   uint64_t desired, uint64_t* previous) {
-  return run_atomic(region, offset, {0, desired, expected, true}, previous);
+  return run_atomic(region, offset, {0, desired, expected, ZAP_ATOMIC_SWAP}, previous);
 }

@@ -7,7 +7,7 @@ using namespace libzap::region;
 
 namespace {
 
-static_assert(Version::kStale == ZAP_VERSION_STALE);
+static_assert(Version::kStale == ZAP_REGION_VERSION_STALE);
 
 Versioned& versioned(zap_region_t region) { return handle_of(region).versioned(); }
 
@@ -104,14 +104,14 @@ zap_err_t zap_publish(zap_publication_t* out, zap_client_t client, const char* n
     if (size == 0 || size > PTRDIFF_MAX) {
       throw Failure(ZAP_ERR_PARAMETER, "{} bytes cannot be published", size);
     }
-    if ((given.flags & ~std::uint64_t{ZAP_PUBLISH_UNTIMED | ZAP_PUBLISH_ALIGNED}) != 0) {
+    if ((given.flags & ~std::uint64_t{ZAP_PUBLISH_UNTIMED | ZAP_PUBLISH_AT_OFFSET}) != 0) {
       throw Failure(ZAP_ERR_NOT_SUPPORTED, "a flag is set that needs a newer libzap");
     }
     Offer offer{name_of(name), given.every_ms == 0 ? kUsualIntervalMs : given.every_ms};
     if ((given.flags & ZAP_PUBLISH_UNTIMED) != 0) {
       offer.every_ms = 0;
     }
-    if ((given.flags & ZAP_PUBLISH_ALIGNED) != 0 || given.offset_ms != 0) {
+    if ((given.flags & ZAP_PUBLISH_AT_OFFSET) != 0 || given.offset_ms != 0) {
       offer.offset_ms = given.offset_ms;
     }
     *out = &Publication::open(client_of(client), std::move(offer), checked(buf, size));

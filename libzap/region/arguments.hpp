@@ -20,8 +20,12 @@ inline std::string name_of(const char* name) {
 }
 
 inline zap_region_version public_form(const Version& version) {
-  return {version.generation, version.length, version.checksum, version.time_ms,
-          version.flags & Version::kStale};
+  return {version.generation,
+          version.length,
+          version.checksum,
+          version.time_ms,
+          version.flags & Version::kStale,
+          {}};
 }
 
 }  // namespace libzap::region

@@ -37,10 +37,12 @@ Claim::~Claim() {
 
 std::shared_ptr<Session> Claim::take_session() {
   head_->client().check_may_block();
-  if (!session_ || !session_->is_up()) {
-    throw lapsed(target_.name);
+  if (!session_) {
+    throw Failure(ZAP_ERR_PARAMETER, "this handle of '{}' has already been released or committed",
+                  target_.name);
   }
-  return std::move(session_);
+  std::shared_ptr<Session> session = std::move(session_);
+  return session->is_up() ? session : throw lapsed(target_.name);
 }
 
 Version Claim::commit(std::uint64_t length) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "libzap/region/protocol.hpp"
+#include "protocol/protocol.hpp"
 
 namespace libzap::region {
 

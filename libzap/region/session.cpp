@@ -7,7 +7,7 @@
 namespace libzap::region {
 namespace {
 
-constexpr std::chrono::milliseconds kNoTimeout{std::numeric_limits<unsigned>::max()};
+constexpr std::chrono::milliseconds kNoTimeout{-1};
 
 }  // namespace
 
@@ -17,6 +17,7 @@ std::shared_ptr<Session> Session::dial(const Address& address, rpc::Terms terms,
   if ((Transport::named(address.transport).plugin().capabilities & ZAP_CAP_WRITE_ACK) == 0) {
     session->sink_ = std::make_unique<rpc::Parcel>(1);
   }
+  terms.queues = true;  // a release is told without waiting, and must not be lost
   terms.on_event = on_event;
   terms.context = session.get();
   session->self_ = session;
@@ -103,6 +104,13 @@ void Session::log_in(Hello hello, const std::optional<Key>& key) {
   }
 }
 
+zap_err_t Session::submit(zap_rpc_call_t& call, Method method, std::string_view request,
+                          std::chrono::milliseconds timeout) const {
+  return zap_rpc_call(&call, connection_, static_cast<std::uint32_t>(method), request.data(),
+                      request.size(),
+                      std::in_range<int>(timeout.count()) ? static_cast<int>(timeout.count()) : -1);
+}
+
 Session::CallHandle Session::start(Method method, std::string_view request,
                                    std::chrono::milliseconds timeout) {
   if (request.size() > kLongestRequest) {
@@ -110,19 +118,17 @@ Session::CallHandle Session::start(Method method, std::string_view request,
                   format_size(kLongestRequest));
   }
   zap_rpc_call_t call = nullptr;
-  const zap_err_t status =
-      zap_rpc_call(&call, connection_, static_cast<std::uint32_t>(method), request.data(),
-                   request.size(), static_cast<unsigned>(timeout.count()));
+  const zap_err_t status = submit(call, method, request, timeout);
   if (status == ZAP_ERR_NOT_CONNECTED) {
     throw end();
   }
-  check_plugin(status);
+  throw_if_failed(status);
   return CallHandle(call);
 }
 
 std::string Session::finish(const CallHandle& call) {
   const zap_rpc_result* result = nullptr;
-  check_plugin(zap_rpc_wait(call.get(), -1, &result));
+  throw_if_failed(zap_rpc_wait(call.get(), -1, &result));
   if (result->outcome == ZAP_RPC_REPLIED) {
     const Bytes reply = bytes_at(result->data, result->len);
     return {reply.begin(), reply.end()};
@@ -138,7 +144,8 @@ std::string Session::finish(const CallHandle& call) {
   if (result->code == ZAP_RPC_NO_METHOD) {
     throw Failure(ZAP_ERR_NOT_SUPPORTED, "{} is not a zapd, or is too old for this", address_);
   }
-  const bool known = result->code > ZAP_ERR_OK && result->code < ZAP_ERR_LAST;
+  const bool known =
+      result->code > ZAP_ERR_OK && result->code <= ZAP_ERR_LAPSED && result->code != ZAP_ERR_LAST;
   throw Failure(known ? static_cast<zap_err_t>(result->code) : ZAP_ERR_REMOTE_OPERATION, "{}",
                 result->error);
 }
@@ -162,8 +169,7 @@ bool Session::tell(Method method, std::string_view request, std::function<void()
   using Callback = std::function<void()>;
   auto callback = answered ? std::make_unique<Callback>(std::move(answered)) : nullptr;
   zap_rpc_call_t started = nullptr;
-  if (zap_rpc_call(&started, connection_, static_cast<std::uint32_t>(method), request.data(),
-                   request.size(), static_cast<unsigned>(kNoTimeout.count())) != ZAP_ERR_OK) {
+  if (submit(started, method, request, kNoTimeout) != ZAP_ERR_OK) {
     return false;
   }
   const CallHandle call(started);
@@ -184,9 +190,7 @@ Session::CallHandle Session::offer(Map& desk, Map& buffer, const Offer& terms) {
       status = status == ZAP_ERR_OK ? zap_rpc_share(connection_, map, nullptr, 0) : status;
     }
     if (status == ZAP_ERR_OK) {
-      status =
-          zap_rpc_call(&call, connection_, static_cast<std::uint32_t>(Method::kPublish),
-                       request.data(), request.size(), static_cast<unsigned>(kNoTimeout.count()));
+      status = submit(call, Method::kPublish, request, kNoTimeout);
     }
   }
   // The second is an adapter's limit on a window, which a new connection is made to get round.
@@ -194,7 +198,7 @@ Session::CallHandle Session::offer(Map& desk, Map& buffer, const Offer& terms) {
     abort();
     throw Lost(status, "{}", zap_last_error());
   }
-  check_plugin(status);
+  throw_if_failed(status);
   return CallHandle(call);
 }
 

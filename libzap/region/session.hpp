@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "libzap/region/key.hpp"
 #include "libzap/rpc/connection.hpp"
+#include "protocol/key.hpp"
 #include "support/owned.hpp"
 
 namespace libzap::region {
@@ -71,6 +71,8 @@ class Session : Immovable {
   static void on_event(zap_ep_t ep, zap_event_t event);
   void on_share(const zap_event& event);
   void on_end() noexcept;
+  zap_err_t submit(zap_rpc_call_t& call, Method method, std::string_view request,
+                   std::chrono::milliseconds timeout) const;
   CallHandle start(Method method, std::string_view request, std::chrono::milliseconds timeout);
   std::string finish(const CallHandle& call);
 

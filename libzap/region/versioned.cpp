@@ -17,7 +17,7 @@ bool unless_lapsed(const std::function<void()>& work) {
     work();
     return true;
   } catch (const Failure& failure) {
-    return failure.status() == kLapsed ? false : throw;
+    return failure.status() == ZAP_ERR_LAPSED ? false : throw;
   }
 }
 

@@ -87,7 +87,7 @@ zap_err_t zap_rpc_accept(zap_rpc_t* out, zap_event_t request, const zap_rpc_opti
 }
 
 [[gnu::flatten]] zap_err_t zap_rpc_call(zap_rpc_call_t* out, zap_rpc_t rpc, uint32_t method,
-                                        const void* data, size_t len, unsigned timeout_ms) {
+                                        const void* data, size_t len, int timeout_ms) {
   return guarded([&] {
     *required(out, "the place for the call") = nullptr;
     *out =

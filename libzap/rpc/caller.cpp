@@ -18,7 +18,7 @@ void keep_copy(Call& call, Bytes bytes) {
 
 // One call is always let through, however long it is.
 void Caller::check_room(Bytes payload, bool large) const {
-  if (in_flight_ == window_) {
+  if (in_flight_ >= window_ && !queues_) {
     throw Failure(ZAP_ERR_BUSY, "the window of {} calls is full; wait for one to end", window_);
   }
   // Half the cap is left for this side's answers, as the connection ends if it is passed.
@@ -33,7 +33,7 @@ void Caller::check_room(Bytes payload, bool large) const {
 Call& Caller::start(std::shared_ptr<Caller> self, std::uint32_t method, Bytes payload,
                     std::chrono::milliseconds timeout) {
   endpoint().check_own_process();
-  const Time deadline = Clock::now() + timeout;
+  const Time deadline = timeout.count() < 0 ? kNever : Clock::now() + timeout;
   std::unique_ptr<Parcel> parcel = channel_.wrap(payload);
   const auto lock = channel_.lock();
   if (channel_.failed()) {

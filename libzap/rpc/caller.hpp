@@ -51,8 +51,8 @@ struct Call : zap_rpc_future, Immovable {
 // window: the rest wait here, where they can time out without a trace.
 class Caller : Immovable {
  public:
-  Caller(Channel& channel, Overlay& overlay, std::size_t window)
-      : channel_(channel), overlay_(overlay), window_(window), pool_(window + 1) {}
+  Caller(Channel& channel, Overlay& overlay, std::size_t window, bool queues)
+      : channel_(channel), overlay_(overlay), window_(window), queues_(queues), pool_(window + 1) {}
 
   // From any thread. `self` is this, with a share in its connection.
   Call& start(std::shared_ptr<Caller> self, std::uint32_t method, Bytes payload,
@@ -107,6 +107,7 @@ class Caller : Immovable {
   Channel& channel_;
   Overlay& overlay_;
   const std::size_t window_;
+  const bool queues_;
   std::size_t peers_window_ = 0;  // until it is connected
   std::size_t in_flight_ = 0;
   std::size_t parcel_bytes_ = 0;   // of requests

@@ -41,7 +41,7 @@ EndpointHandle new_endpoint(const Address& address, const Terms& terms) {
 
 Connection::Connection(Endpoint& endpoint, const Terms& terms, OnEnd on_end)
     : channel_(endpoint),
-      caller_(channel_, *this, terms.window),
+      caller_(channel_, *this, terms.window, terms.queues),
       responder_(channel_, *this, terms.methods, terms.window, terms.max_request),
       window_(terms.window),
       on_event_(terms.on_event),
@@ -56,7 +56,7 @@ std::shared_ptr<Connection> Connection::connect(const Address& address, const Te
                                             greeting.data(), greeting.size());
   if (status != ZAP_ERR_OK) {
     endpoint->set_overlay(nullptr);
-    check_plugin(status);
+    throw_if_failed(status);
   }
   return connection;
 }
@@ -127,7 +127,7 @@ void Connection::free() {
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): what throws runs only inside attempt()
-bool Connection::take(zap_event& event, bool own) noexcept {
+void Connection::take(zap_event& event, bool own) noexcept {
   const bool message = event.type == ZAP_EVENT_RECV_COMPLETE || event.type == ZAP_EVENT_RENDEZVOUS;
   const bool terminal = event.type == ZAP_EVENT_DISCONNECTED ||
                         event.type == ZAP_EVENT_CONNECT_ERROR || event.type == ZAP_EVENT_REJECTED;
@@ -152,7 +152,6 @@ bool Connection::take(zap_event& event, bool own) noexcept {
   } else if (!message && !own && on_event_ != nullptr) {
     on_event_(event.ep, &event);
   }
-  return true;
 }
 
 void Connection::on_connected(const zap_event& event) {

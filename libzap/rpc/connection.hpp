@@ -19,6 +19,7 @@ struct Terms {
   zap_cb_fn_t on_event = nullptr;
   void* context = nullptr;
   std::size_t max_request = 0;
+  bool queues = false;               // a call beyond the window waits its turn, and is not refused
   std::optional<Settings> settings;  // in place of the group's
 };
 
@@ -51,7 +52,7 @@ class Connection : public zap_rpc, public Overlay, public std::enable_shared_fro
   // it aborts the connection.
   void await_end(Time deadline);
 
-  bool take(zap_event& event, bool own) noexcept override;
+  void take(zap_event& event, bool own) noexcept override;
   void on_alarm(Time now) noexcept override { caller_.on_alarm(now); }
 
  private:

@@ -188,7 +188,7 @@ void Responder::reply(Request& request, Bytes payload) {
     std::unique_ptr<Parcel> parcel = request.responder->channel_.wrap(wanted);
     parcel ? answer(request, parcel) : answer(request, Kind::kReply, 0, wanted);
   };
-  check_plugin(attempt(send, [&](zap_err_t status, const char* cause) {
+  throw_if_failed(attempt(send, [&](zap_err_t status, const char* cause) {
     fail(request, status == ZAP_ERR_LOCAL_LEN ? ZAP_RPC_BAD_PAYLOAD : ZAP_RPC_NO_RESOURCES, cause);
     return set_error(status, cause);
   }));

@@ -6,7 +6,7 @@ Server& Server::listen(const Address& address, const Terms& terms) {
   EndpointHandle listener = new_endpoint(address, terms);
   const auto server = std::make_shared<Server>(terms);
   listener->set_overlay(server);
-  check_plugin(zap_listen_addr(listener.get(), const_cast<Address*>(&address)));
+  throw_if_failed(zap_listen_addr(listener.get(), const_cast<Address*>(&address)));
   server->listener_ = std::move(listener);
   return *server;
 }
@@ -32,13 +32,12 @@ void Server::forget(Connection& connection) {
   connections_.erase(&connection);
 }
 
-bool Server::take(zap_event& event, bool /*own*/) noexcept {
+void Server::take(zap_event& event, bool /*own*/) noexcept {
   attempt([&] { admit(event); },
           [&](zap_err_t /*status*/, const char* cause) {
             constexpr std::size_t kLongestReason = 140;  // what every transport carries
             return zap_reject(event.ep, const_cast<char*>(cause), strnlen(cause, kLongestReason));
           });
-  return true;
 }
 
 void Server::free() {

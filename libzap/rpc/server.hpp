@@ -19,7 +19,7 @@ class Server : public zap_rpc_server, public Overlay, public std::enable_shared_
   // Closes the listener and the connections. This may not be used afterwards.
   void free();
 
-  bool take(zap_event& event, bool own) noexcept override;
+  void take(zap_event& event, bool own) noexcept override;
 
  private:
   void admit(const zap_event& request);

@@ -45,5 +45,5 @@ field() { grep -oP "\"$1\":\K[0-9.e+-]+" "$work/result"; }
 # bench_numbers CPU_NS_OF_THE_SERVER
 bench_numbers() {
   awk -v server="$1" -v rate="$(field ops_per_s)" -v ops="$(field ops)" \
-    -v client="$(field cpu_seconds)" 'BEGIN { print rate, (client * 1e6 + server / 1e3) / ops }'
+    -v client="$(field cpu_s)" 'BEGIN { print rate, (client * 1e6 + server / 1e3) / ops }'
 }

@@ -41,17 +41,26 @@ TEST(Interface, StructsHaveLdmssLayout) {
               ElementsAre(136, 144, 152, 160, 8, 16));
 }
 
+TEST(Interface, AQueueLimitOfZeroIsTheDefault) {
+  const Setting zero("ZAP_QUEUE_MAX", "0");
+  Listener listener("sock:127.0.0.1:0");
+  const Pair pair(listener);
+  must(pair.active->send("through"));
+  EXPECT_EQ(pair.passive->next(ZAP_EVENT_RECV_COMPLETE).data, "through");
+}
+
 TEST(Interface, ErrorsHaveLdmssValuesNamesAndErrnos) {
   const auto names = words(
       "OK PARAMETER TRANSPORT ENDPOINT ADDRESS ROUTE MAPPING RESOURCE BUSY NO_SPACE "
       "INVALID_MAP_TYPE CONNECT NOT_CONNECTED HOST_UNREACHABLE LOCAL_LEN LOCAL_OPERATION "
       "LOCAL_PERMISSION REMOTE_MAP REMOTE_LEN REMOTE_PERMISSION REMOTE_OPERATION RETRY_EXCEEDED "
-      "TIMEOUT FLUSH NOT_SUPPORTED LAST");
-  const std::array errnos{
-      0,         EINVAL,     EIO,    ENOTCONN,   EADDRNOTAVAIL, ENETUNREACH, EFAULT,
-      ENOBUFS,   EBUSY,      ENOSPC, EPROTOTYPE, ECONNREFUSED,  ENOTCONN,    EHOSTUNREACH,
-      E2BIG,     EOPNOTSUPP, EPERM,  EFAULT,     EFAULT,        EPERM,       EOPNOTSUPP,
-      ETIMEDOUT, ETIMEDOUT,  EPIPE,  EOPNOTSUPP, EINVAL};
+      "TIMEOUT FLUSH NOT_SUPPORTED LAST EXISTS CONFLICT LAPSED");
+  const std::array errnos{0,           EINVAL,       EIO,       ENOTCONN,     EADDRNOTAVAIL,
+                          ENETUNREACH, EFAULT,       ENOBUFS,   EBUSY,        ENOSPC,
+                          EPROTOTYPE,  ECONNREFUSED, ENOTCONN,  EHOSTUNREACH, E2BIG,
+                          EOPNOTSUPP,  EPERM,        EFAULT,    EFAULT,       EPERM,
+                          EOPNOTSUPP,  ETIMEDOUT,    ETIMEDOUT, EPIPE,        EOPNOTSUPP,
+                          EINVAL,      EEXIST,       EAGAIN,    ESTALE};
   for (std::size_t value = 0; value < names.size(); ++value) {
     EXPECT_EQ(zap_err_str(static_cast<zap_err_t>(value)), "ZAP_ERR_" + names[value]);
     EXPECT_EQ(zap_zerr2errno(static_cast<zap_err_t>(value)), errnos.at(value));

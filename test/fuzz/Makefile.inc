@@ -8,8 +8,9 @@ nodist_zap_fuzz_SOURCES = libzap/core/folder.cpp libzap/rpc/folder.cpp test/fuzz
 zap_fuzz_SOURCES = \
   $(libsupport_la_SOURCES) \
   daemon/store/checkpoint.cpp \
-  libzap/region/protocol.cpp \
-  libzap/region/version.cpp \
+  protocol/name.cpp \
+  protocol/protocol.cpp \
+  protocol/version.cpp \
   transports/fabric/window.cpp \
   transports/plugin.cpp \
   transports/rdma/selector.cpp \

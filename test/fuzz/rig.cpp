@@ -96,11 +96,12 @@ Rig::Rig(bool active, zap_cb_fn_t callback, void* context) {
   the_wire = &wire_;
   zap_group_options options{};
   options.size = sizeof options;
-  options.queue_bytes = kMiB;
+  options.queue_max = kMiB;
   options.queue_depth = 8;
   options.passive = 1;
   promise(zap_group_new(&group_, &options) == ZAP_ERR_OK, "the rig has a group");
-  first_ = zap_group_new_ep(group_, fuzzed_transport(), callback);
+  promise(zap_group_new_ep(&first_, group_, fuzzed_transport(), callback) == ZAP_ERR_OK,
+          "the rig has an endpoint");
   zap_set_ucontext(first_, context);
   sockaddr nowhere{AF_INET, {}};
   promise((active ? zap_connect(first_, &nowhere, sizeof nowhere, nullptr, 0)

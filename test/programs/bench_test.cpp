@@ -16,11 +16,11 @@ TEST_P(Programs, TheBenchmarkReportsEachOperation) {
         expect_success({"zapctl", "bench", "--op", op, "--size", op == "fetch-add" ? "8" : "1K",
                         "--window", "3", "--connections", "2", "--count", "200", "--json"}));
     EXPECT_EQ(result["ops"], 400);
-    EXPECT_DOUBLE_EQ(result["ops_per_s"], 400 / result["seconds"].get<double>());
+    EXPECT_DOUBLE_EQ(result["ops_per_s"], 400 / result["elapsed_s"].get<double>());
     EXPECT_DOUBLE_EQ(result["mb_per_s"],
                      result["ops_per_s"].get<double>() * (op == "fetch-add" ? 8 : 1024) / 1e6);
     EXPECT_GT(result["p50_us"], 0);
-    EXPECT_GT(result["cpu_seconds"], 0);
+    EXPECT_GT(result["cpu_s"], 0);
     EXPECT_EQ(result.value("memcpy_mb_per_s", 0.0) > 0,
               GetParam() == "shm" && (op == "read" || op == "write"));
     EXPECT_GE(result["p99_us"], result["p50_us"]);

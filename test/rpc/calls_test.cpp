@@ -41,7 +41,7 @@ INSTANTIATE_TEST_SUITE_P(Every, Calls,
 
 TEST_P(Calls, PayloadsOfEverySizeUpToTheLimitArriveWhole) {
   const TestServer server(any_port());
-  const Client client(server.address(), {group});
+  const RpcClient client(server.address(), {group});
   const std::size_t largest =
       transport() == "rdma" ? 5 << 20 : ZAP_RPC_MAX_PAYLOAD;  // it is emulated
   std::vector<std::size_t> sizes{0, 1, 2008, 2009, 65536, 65537, 2 << 20, largest};
@@ -57,7 +57,7 @@ TEST_P(Calls, PayloadsOfEverySizeUpToTheLimitArriveWhole) {
 
 TEST_P(Calls, HandlersAnswerLaterFromAnyThreadAndAStreamFollowsTheirOrder) {
   TestServer server(any_port());
-  const Client client(server.address(), {group});
+  const RpcClient client(server.address(), {group});
   Stream<int> stream(group);
   for (int number = 0; number < 50; ++number) {
     stream.add(client.call(kHeld, number, kPatience), number);
@@ -83,7 +83,7 @@ TEST_P(Calls, HandlersAnswerLaterFromAnyThreadAndAStreamFollowsTheirOrder) {
 
 TEST_P(Calls, ALateReplyNeverMatchesANewerCall) {
   TestServer server(any_port(), 1);
-  const Client client(server.address(), {group, 1});
+  const RpcClient client(server.address(), {group, 1});
   for (const bool cancels : {true, false}) {
     auto old = client.call(kHeld, 1, cancels ? kPatience : 1s);
     until([&] { return server.held() == 1; });
@@ -104,7 +104,7 @@ TEST_P(Calls, ALateReplyNeverMatchesANewerCall) {
 
 TEST_P(Calls, ALargeCallThatIsGivenUpLeavesTheConnectionWorking) {
   const TestServer server(any_port(), 2);
-  const Client client(server.address(), {group});
+  const RpcClient client(server.address(), {group});
   client.wait_connected();
   for (int round = 0; round < 10; ++round) {
     auto request = client.call(kEcho, noise(200'000), kPatience);
@@ -118,7 +118,7 @@ TEST_P(Calls, ALargeCallThatIsGivenUpLeavesTheConnectionWorking) {
 
 TEST_P(Calls, TheEndOfAConnectionEndsEachCallWithTheCause) {
   auto server = std::make_unique<TestServer>(any_port(), 1);
-  const Client client(server->address(), {group});
+  const RpcClient client(server->address(), {group});
   auto sent = client.call(kHeld, 1, kPatience);
   auto waiting = client.call(kHeld, 2, kPatience);
   until([&] { return server->held() == 1; });
@@ -133,7 +133,7 @@ TEST_P(Calls, TheEndOfAConnectionEndsEachCallWithTheCause) {
 
 TEST_P(Calls, SeveralThreadsCallAndWaitAtOnce) {
   const TestServer server(any_port());
-  const Client client(server.address(), {group});
+  const RpcClient client(server.address(), {group});
   std::array<std::jthread, 4> callers;
   for (int thread = 0; thread < 4; ++thread) {
     callers.at(thread) = std::jthread([&, thread] {

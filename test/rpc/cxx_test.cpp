@@ -8,8 +8,8 @@ template <typename... T>
 constexpr bool kMoveOnly = ((std::is_nothrow_move_constructible_v<T> &&
                              std::is_move_assignable_v<T> && !std::is_copy_constructible_v<T>) &&
                             ...);
-static_assert(kMoveOnly<Endpoint, libzap::Listener, Map, RemoteMap, Group, Future<int>, Client,
-                        Server, Reply<int>>);
+static_assert(kMoveOnly<Endpoint, libzap::Listener, Map, RemoteMap, Group, Future<int>, RpcClient,
+                        RpcServer, Reply<int>>);
 
 std::span<const std::byte> bytes_of(std::string_view text) {
   return std::as_bytes(std::span(text));
@@ -61,7 +61,7 @@ TEST(Cxx, AFutureThatIsDroppedSwallowsNothing) {
 
 TEST(Cxx, ALongChainKeepsNoPredecessor) {
   const TestServer server("sock:127.0.0.1:0");
-  auto future = Client(server.address()).call(kPlusOne, 0).then([](Future<int>) { return 0; });
+  auto future = RpcClient(server.address()).call(kPlusOne, 0).then([](Future<int>) { return 0; });
   EXPECT_TRUE(future.wait_for(kPatience));
   for (int count = 0; count < 200'000; ++count) {
     future = future.then([](Future<int> done) { return done.get() + 1; });
@@ -72,8 +72,8 @@ TEST(Cxx, ALongChainKeepsNoPredecessor) {
 TEST(Cxx, AHandlersOwnFailedCallIsNotTakenForItsCallers) {
   Service service;
   service.on(kPlusOne, [](int) -> int { throw CallError(ZAP_RPC_NO_METHOD, "further on"); });
-  const Server server("sock:127.0.0.1:0", std::move(service));
-  EXPECT_EQ(failure_of(Client(server.address()).call(kPlusOne, 0)).code(), ZAP_RPC_THREW);
+  const RpcServer server("sock:127.0.0.1:0", std::move(service));
+  EXPECT_EQ(failure_of(RpcClient(server.address()).call(kPlusOne, 0)).code(), ZAP_RPC_THREW);
 }
 
 TEST(Cxx, AFailedConnectAndAClosedListenerThrowFromTheirFutures) {
@@ -90,7 +90,7 @@ TEST(Cxx, AFailedConnectAndAClosedListenerThrowFromTheirFutures) {
 
 TEST(Cxx, ThenChainsValuesErrorsAndCancellation) {
   const TestServer server("sock:127.0.0.1:0");
-  const Client client(server.address());
+  const RpcClient client(server.address());
   const auto doubled = [](Future<int> done) { return 2 * done.get(); };
   const auto as_text = [held = std::make_unique<int>()](Future<int> done) {
     return std::to_string(done.get());
@@ -120,8 +120,8 @@ TEST(Cxx, StructsAndVectorsTravel) {
   service.on(kRange, [](const std::vector<double>& all) {
     return Range{std::ranges::min(all), std::ranges::max(all)};
   });
-  const Server server("shm:localhost:0", std::move(service));
-  const Range range = Client(server.address()).call(kRange, {2.5, -1, 7}).get();
+  const RpcServer server("shm:localhost:0", std::move(service));
+  const Range range = RpcClient(server.address()).call(kRange, {2.5, -1, 7}).get();
   EXPECT_EQ(range.least, -1);
   EXPECT_EQ(range.most, 7);
 }

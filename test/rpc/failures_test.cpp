@@ -28,7 +28,7 @@ class Barrage {
  public:
   Barrage(zap_rpc_outcome outcome, std::int32_t code) : outcome_(outcome), code_(code) {}
 
-  void fire(const Client& client, std::uint32_t method, unsigned timeout_ms, std::size_t count,
+  void fire(const RpcClient& client, std::uint32_t method, unsigned timeout_ms, std::size_t count,
             int argument = 0, const std::function<void()>& after_each_window = nullptr) {
     for (const std::size_t end = made_ + count; made_ < end;) {
       for (std::size_t index = 0; index < kWindow; ++index) {
@@ -101,8 +101,8 @@ TEST_P(Failures, ASlowerHandler) {
     std::this_thread::sleep_for(ms * 1ms);
     return ms + 1;
   });
-  const Server server(any_port(), std::move(service));
-  const Client client(server.address());
+  const RpcServer server(any_port(), std::move(service));
+  const RpcClient client(server.address());
   client.wait_connected();
   Barrage barrage(ZAP_RPC_TIMED_OUT, 0);
   barrage.run([&](std::size_t count) { barrage.fire(client, kPlusOne.number, 1, count, 2); });
@@ -111,7 +111,7 @@ TEST_P(Failures, ASlowerHandler) {
 
 TEST_P(Failures, AStoppedServer) {
   Process server({"zapctl", "bench", "--listen", "-x", any_port()});
-  const Client client(server.await("listening on "));
+  const RpcClient client(server.await("listening on "));
   EXPECT_EQ(client.call(kBenchEcho, 1, kPatience).get(), 1);
   server.pause();
   Barrage barrage(ZAP_RPC_TIMED_OUT, 0);
@@ -127,7 +127,7 @@ TEST_P(Failures, AKilledServer) {
   barrage.run([&](std::size_t count) {
     for (; count > 0; count -= kWindow) {
       Process server({"zapctl", "bench", "--listen", "-x", address});
-      const Client client(server.await("listening on "));
+      const RpcClient client(server.await("listening on "));
       ASSERT_EQ(client.call(kBenchEcho, 1, kPatience).get(), 1);
       server.pause();
       barrage.fire(client, kBenchEcho.number, 600'000, kWindow, 0, [&] { server.signal(SIGKILL); });
@@ -137,7 +137,7 @@ TEST_P(Failures, AKilledServer) {
 
 TEST_P(Failures, AnUnknownMethodAndAHandlerThatThrows) {
   const TestServer server(any_port());
-  const Client client(server.address());
+  const RpcClient client(server.address());
   for (const std::int32_t code : {ZAP_RPC_NO_METHOD, ZAP_RPC_THREW}) {
     Barrage barrage(ZAP_RPC_FAILED, code);
     barrage.run([&](std::size_t count) {

@@ -91,7 +91,7 @@ class TestServer {
   std::mutex mutex_;
   std::deque<std::pair<int, Reply<int>>> held_;
   std::deque<Reply<std::string>> held_texts_;
-  Server server_;
+  RpcServer server_;
 };
 
 }  // namespace libzap::test

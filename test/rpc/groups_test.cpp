@@ -31,7 +31,7 @@ TEST_P(PassiveGroup, ItsDescriptorTellsOfRepliesSubmissionsAndDeadlinesAndIsOthe
   for (const zap_poll mode : {ZAP_POLL_SLEEP, ZAP_POLL_BUSY}) {
     Group group = Group::passive(mode);
     pollfd watched{group.fd(), POLLIN, 0};
-    const Client client(server.address(), {group});
+    const RpcClient client(server.address(), {group});
     const auto turn_until = [&](const std::function<bool()>& done) {
       while (!done()) {
         ASSERT_EQ(poll(&watched, 1, 60'000), 1);
@@ -54,8 +54,8 @@ TEST_P(PassiveGroup, ItsDescriptorTellsOfRepliesSubmissionsAndDeadlinesAndIsOthe
 TEST(Group, APassiveOneStartsNoThreadAndRunsHandlersInTheWaiter) {
   const auto threads = count_of("/proc/self/task");
   Group group = Group::passive();
-  const Server server("sock:127.0.0.1:0", reporter(gettid), {group});
-  const Client client(server.address(), {group});
+  const RpcServer server("sock:127.0.0.1:0", reporter(gettid), {group});
+  const RpcClient client(server.address(), {group});
   EXPECT_EQ(client.call(kPlusOne, 0).get(), gettid());
   EXPECT_LE(count_of("/proc/self/task"), threads);
 
@@ -68,7 +68,8 @@ TEST(Group, APassiveOneStartsNoThreadAndRunsHandlersInTheWaiter) {
 TEST(Group, ABlockingConnectMakesAPassiveGroupsProgress) {
   const libzap::Listener listener("sock:127.0.0.1:0");
   const Group group = Group::passive();
-  zap_ep_t ep = zap_group_new_ep(group.get(), zap_get("sock", nullptr), nullptr);
+  zap_ep_t ep = nullptr;
+  must(zap_group_new_ep(&ep, group.get(), zap_get("sock", nullptr), nullptr));
   const std::string port = listener.address().substr(listener.address().rfind(':') + 1);
   EXPECT_EQ(zap_connect_by_name(ep, "127.0.0.1", port.c_str(), nullptr, 0), ZAP_ERR_OK);
   zap_free(ep);
@@ -77,7 +78,7 @@ TEST(Group, ABlockingConnectMakesAPassiveGroupsProgress) {
 TEST(Group, AnActiveOneSpreadsConnectionsOverItsThreadsAndCpus) {
   const std::string cpu = std::to_string(sched_getcpu());
   const Group group({.cpus = cpu.c_str(), .threads = 3});
-  const Server server(
+  const RpcServer server(
       "sock:127.0.0.1:0", reporter([&] {
         cpu_set_t allowed;
         sched_getaffinity(0, sizeof allowed, &allowed);
@@ -86,7 +87,7 @@ TEST(Group, AnActiveOneSpreadsConnectionsOverItsThreadsAndCpus) {
         return gettid();
       }),
       {group});
-  std::vector<Client> clients;
+  std::vector<RpcClient> clients;
   std::set<int> threads;
   while (clients.size() < 5) {
     threads.insert(clients.emplace_back(server.address()).call(kPlusOne, 0).get());
@@ -102,13 +103,13 @@ TEST(Group, ItsThreadsRunOnItsNumaNode) {
     GTEST_SKIP() << "this kernel shows no NUMA nodes";
   }
   const Group group({.numa_node = &node});
-  const Server server("sock:127.0.0.1:0", reporter([] {
-                        unsigned here = 99;
-                        getcpu(nullptr, &here);
-                        return static_cast<int>(here);
-                      }),
-                      {group});
-  EXPECT_EQ(Client(server.address()).call(kPlusOne, 0).get(), node);
+  const RpcServer server("sock:127.0.0.1:0", reporter([] {
+                           unsigned here = 99;
+                           getcpu(nullptr, &here);
+                           return static_cast<int>(here);
+                         }),
+                         {group});
+  EXPECT_EQ(RpcClient(server.address()).call(kPlusOne, 0).get(), node);
 }
 
 TEST(Group, ItsQueueDepthBoundsTheRequestsUnderWay) {
@@ -137,8 +138,8 @@ TEST(Group, FreeingItEndsItsEndpointsAndLeavesNothing) {
     const auto threads = count_of("/proc/self/task");
     {
       auto group = std::make_unique<Group>(zap_group_options{.passive = passive});
-      const Server own("sock:127.0.0.1:0", {}, {*group});
-      const Client client(server.address(), {*group});
+      const RpcServer own("sock:127.0.0.1:0", {}, {*group});
+      const RpcClient client(server.address(), {*group});
       client.wait_connected();
       auto call = client.call(kHeld, 0, kPatience);
       group.reset();
@@ -154,15 +155,15 @@ TEST(Group, ACallbackMayWaitForAnotherGroupButNotForItsOwn) {
   const TestServer inner("sock:127.0.0.1:0");
   Group own;
   const Group other = Group::passive();
-  const Client through_own(inner.address(), {own});
-  const Client through_other(inner.address(), {other});
-  const Server outer("sock:127.0.0.1:0", reporter([&] {
-                       EXPECT_THROW(through_own.call(kPlusOne, 1).get(), Error);
-                       EXPECT_EQ(zap_group_free(own.get()), ZAP_ERR_BUSY);
-                       return through_other.call(kPlusOne, 1).get();
-                     }),
-                     {own});
-  EXPECT_EQ(Client(outer.address()).call(kPlusOne, 0, kPatience).get(), 2);
+  const RpcClient through_own(inner.address(), {own});
+  const RpcClient through_other(inner.address(), {other});
+  const RpcServer outer("sock:127.0.0.1:0", reporter([&] {
+                          EXPECT_THROW(through_own.call(kPlusOne, 1).get(), Error);
+                          EXPECT_EQ(zap_group_free(own.get()), ZAP_ERR_BUSY);
+                          return through_other.call(kPlusOne, 1).get();
+                        }),
+                        {own});
+  EXPECT_EQ(RpcClient(outer.address()).call(kPlusOne, 0, kPatience).get(), 2);
   EXPECT_THROW(own.progress(), Error);
   EXPECT_EQ(own.fd(), -1);
 }

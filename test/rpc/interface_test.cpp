@@ -28,7 +28,7 @@ zap_err_t status_of(const std::function<void()>& body) {
 
 TEST(Rpc, AFailureCarriesItsCodeAndCause) {
   TestServer server(kAnyPort);
-  const Client client(server.address());
+  const RpcClient client(server.address());
   const auto expect = [](auto future, std::int32_t code, const std::string& cause) {
     const CallError error = failure_of(std::move(future));
     EXPECT_EQ(error.code(), code);
@@ -53,7 +53,7 @@ TEST(Rpc, AFailureCarriesItsCodeAndCause) {
 
 TEST(Rpc, AFullWindowIsReportedAndAServerIsNeverSentMoreThanItsOwn) {
   TestServer server(kAnyPort, 2);
-  const Client client(server.address(), {.window = 5});
+  const RpcClient client(server.address(), {.window = 5});
   std::deque<Future<int>> calls;
   while (calls.size() < 5) {
     calls.push_back(client.call(kHeld, 0, kPatience));
@@ -70,8 +70,8 @@ TEST(Rpc, AFullWindowIsReportedAndAServerIsNeverSentMoreThanItsOwn) {
 
 TEST(Rpc, LargeRequestsFillTheWindowByTheirBytes) {
   const TestServer server(kAnyPort);
-  const Group group({.queue_bytes = 1 << 20, .passive = 1});
-  const Client client(server.address(), {group});
+  const Group group({.queue_max = 1 << 20, .passive = 1});
+  const RpcClient client(server.address(), {group});
   auto first = client.call(kEcho, noise(2 << 20), kPatience);
   EXPECT_EQ(status_of([&] { client.call(kEcho, noise(100'000)); }), ZAP_ERR_BUSY);
   EXPECT_EQ(first.get().size(), 2U << 20);
@@ -80,8 +80,8 @@ TEST(Rpc, LargeRequestsFillTheWindowByTheirBytes) {
 
 TEST(Rpc, SmallerRequestsFillItBeforeTheyCanOverrunTheCap) {
   const TestServer server(kAnyPort);
-  const Group group({.queue_bytes = 1 << 20, .passive = 1});
-  const Client client(server.address(), {group});
+  const Group group({.queue_max = 1 << 20, .passive = 1});
+  const RpcClient client(server.address(), {group});
   for (int round = 0; round < 2; ++round) {  // before it has connected, and after
     Stream<int> calls(group);
     const auto add = [&] {
@@ -121,8 +121,8 @@ TEST(Rpc, AnAnswerAfterTheDeadlineIsLateEvenIfNoAlarmCouldRingFirst) {
       std::this_thread::sleep_for(ms * 1ms);
       return ms + 1;
     });
-    const Server server(kAnyPort, std::move(service), {group});
-    const Client client(server.address(), {group});
+    const RpcServer server(kAnyPort, std::move(service), {group});
+    const RpcClient client(server.address(), {group});
     for (int count = 0; count < 20; ++count) {
       EXPECT_EQ(client.call(kPlusOne, 0, kPatience).get(), 1);
       EXPECT_EQ(failure_of(client.call(kPlusOne, 2, 1ms)).outcome(), ZAP_RPC_TIMED_OUT);
@@ -134,7 +134,7 @@ TEST(Rpc, AnAnswerAfterTheDeadlineIsLateEvenIfNoAlarmCouldRingFirst) {
 TEST(Rpc, RepliesOfEverySizeOutliveTheirServer) {
   for (const std::size_t size : {1000, 100'000, 8 << 20}) {
     auto server = std::make_unique<TestServer>(kAnyPort);
-    const Client client(server->address());
+    const RpcClient client(server->address());
     auto call = client.call(kHeldText, 0, kPatience);
     server->next_held_text(1).send(noise(size));
     server.reset();
@@ -198,7 +198,7 @@ TEST(Rpc, NoHandlerStartsWhileTooManyRepliesAreUnread) {
 
 TEST(Rpc, APeerThatBreaksTheProtocolLosesOnlyItsOwnConnection) {
   TestServer server(kAnyPort, 4);
-  const Client bystander(server.address());
+  const RpcClient bystander(server.address());
   const std::string held = head(1, 0, 1, kHeld.number) + native(0U);
   const Memory huge(ZAP_RPC_MAX_PAYLOAD + 1);
   const Memory unreadable(100, ZAP_ACCESS_WRITE);
@@ -225,7 +225,7 @@ TEST(Rpc, APeerThatBreaksTheProtocolLosesOnlyItsOwnConnection) {
 TEST(Rpc, TheWrongKindOfPeerIsNamed) {
   const auto cause = [](const std::string& address) -> std::string {
     try {
-      Client(address).wait_connected();
+      RpcClient(address).wait_connected();
       return "";
     } catch (const Error& error) {
       return error.what();
@@ -281,12 +281,12 @@ TEST(Rpc, AStreamHandsBackWhicheverCallEndsNext) {
   const TestServer server(kAnyPort);
   for (const bool passive : {false, true}) {
     const Group group({.passive = passive ? 1U : 0U});
-    const Client first(server.address(), {group});
-    const Client second(server.address(), {group});
+    const RpcClient first(server.address(), {group});
+    const RpcClient second(server.address(), {group});
     zap_rpc_stream_t stream = nullptr;
     must(zap_rpc_stream_new(&stream, group.get()));
     int argument = 0;
-    const auto add = [&](const Client& client, std::uint32_t method) {
+    const auto add = [&](const RpcClient& client, std::uint32_t method) {
       zap_rpc_call_t call = nullptr;
       must(zap_rpc_call(&call, client.get(), method, &argument, sizeof argument, 600'000));
       must(zap_rpc_stream_add(stream, call, &argument));

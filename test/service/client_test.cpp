@@ -14,7 +14,7 @@ TEST_P(Regions, ARegionIsMadeWrittenReadAndRemoved) {
   const RegionClient client = daemon.client();
   const std::string data = noise(5 * kMiB + 3);
   client.create("r", data.size() + 13);
-  expect_error([&] { client.create("r", 1); }, ZAP_ERR_BUSY, "already exists");
+  expect_error([&] { client.create("r", 1); }, ZAP_ERR_EXISTS, "already exists");
   Region region = client.open("r");
   write_text(region, 13, data);
   EXPECT_TRUE(read_text(region, 0, region.size()) == std::string(13, 0) + data);
@@ -221,7 +221,7 @@ TEST(RegionClient, ManyRegionsGiveUpTogether) {
 }
 
 TEST(RegionClient, AServerThatIsNoZapdIsNamedAsSuch) {
-  const Server other("sock:127.0.0.1:0", Service());
+  const RpcServer other("sock:127.0.0.1:0", Service());
   expect_error([&] { const RegionClient client(other.address()); }, ZAP_ERR_NOT_SUPPORTED,
                "not a zapd");
 }

@@ -37,7 +37,7 @@ void await_state(const RegionClient& client, const std::string& name, const std:
     const auto info = std::ranges::find(all, name, &RegionInfo::name);
     return info != all.end() && info->stale_cause.empty() == cause.empty() &&
            info->stale_cause.find(cause) != std::string::npos &&
-           (info->version.flags == ZAP_VERSION_STALE) != cause.empty() &&
+           (info->version.flags == ZAP_REGION_VERSION_STALE) != cause.empty() &&
            load_text(client.open(name, Access::kRead)) == text;
   };
   wait_for(is_so, name + " to have '" + text.substr(0, 20) + "', and the cause '" + cause + "'");
@@ -58,8 +58,8 @@ TEST_P(Regions, AProducerIsCollectedThenStaleThenBackAtANewSize) {
   EXPECT_EQ(region.pull().generation, 3U);
   expect_error([&] { store_text(region, "x"); }, ZAP_ERR_BUSY, "takes no other writer");
   expect_error([&] { client.remove("p"); }, ZAP_ERR_BUSY, "while it is collected");
-  expect_error([&] { TestProducer(daemon, "p", 10); }, ZAP_ERR_BUSY, "already published");
-  expect_error([&] { TestProducer(daemon, "default", 10); }, ZAP_ERR_BUSY, "not versioned");
+  expect_error([&] { TestProducer(daemon, "p", 10); }, ZAP_ERR_EXISTS, "already published");
+  expect_error([&] { TestProducer(daemon, "default", 10); }, ZAP_ERR_EXISTS, "not versioned");
 
   producer.reset();
   await_state(client, "p", "two", "its producer");
@@ -136,7 +136,7 @@ TEST(Collecting, AnUntimedProducerIsPulledOnANoticeOrOnDemandAndUnchangedCostsNo
   }
   const std::string metrics = daemon.get("/metrics");
   for (const char* line :
-       {"pulled_bytes_total 6", "pulls_due_total 0", R"(region_stale{region="a\"b"} 0)",
+       {"pull_bytes_total 6", "pulls_due_total 0", R"(region_stale{region="a\"b"} 0)",
         R"(region_generation{region="a\"b"} 2)"}) {
     EXPECT_THAT(metrics, HasSubstr(fmt::format("\nzapd_{}\n", line)));
   }
@@ -184,7 +184,7 @@ TEST(Collecting, NoProducerOrSourceDelaysAnother) {
   await_state(client, "lost", "", "no-such-link");
   EXPECT_THAT(daemon.ask({"status"})["faults"].dump(), HasSubstr("cannot collect 'lost'"));
 
-  expect_error([&] { TestProducer(daemon, "stuck", 10); }, ZAP_ERR_BUSY, "already published");
+  expect_error([&] { TestProducer(daemon, "stuck", 10); }, ZAP_ERR_EXISTS, "already published");
   expect_failure(daemon.ctl({"pull", "stuck", "--timeout", "1s"}), 3, "middle of an update");
   stuck.publication.commit(4);
   await_state(client, "stuck", "bood");
@@ -329,6 +329,21 @@ TEST_P(Regions, ADaemonCollectsFromAnotherByNameAndByPattern) {
   store_text(value, "two");
   await_state(above, "copy", "two");
   upper.stop();
+}
+
+TEST(Collecting, ASourceIsReachedWithTheCertificateOfTheTlsSection) {
+  const Certificates ours;
+  const Daemon lower({"tls:127.0.0.1:0" + ours.ca() + ours.of("server"), kOnSock[0]},
+                     "regions: {name: v, size: 8, versioned: true}");
+  const RegionClient below({lower.address(1)});
+  Region value = below.open("v");
+  store_text(value, "one");
+  const Daemon upper(
+      kOnSock, fmt::format("tls: {{ca: {}, cert: {}, key: {}}}\n"
+                           "collect: {{from: '{}', region: v, every: 20ms, offset: 0m}}",
+                           ours.file("ca.pem"), ours.file("server.pem"), ours.file("server.key"),
+                           lower.address()));
+  await_state(upper.client(), "v", "one");
 }
 
 TEST(Collecting, ATreeConvergesAfterAPartitionAndARestartOfItsMiddle) {

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <zap/zap.hpp>
 
-#include "libzap/region/key.hpp"
+#include "protocol/key.hpp"
 #include "test/harness/memory.hpp"
 #include "test/programs/programs.hpp"
 

@@ -1,4 +1,5 @@
 // Reloads, limits, logs, metrics and readiness.
+#include <fmt/ranges.h>
 #include <sys/un.h>
 
 #include "test/service/raw_client.hpp"
@@ -96,6 +97,30 @@ TEST(Operation, WithoutAuthItWarnsBeyondLoopbackAndOnlyThisHostMakesRegions) {
   EXPECT_EQ(script.out(), "near create 0\nfar create 4\nfar rm 4\nfar write 0\n");
   EXPECT_THAT(script.err(), HasSubstr("anyone who can connect may read and write"));
   EXPECT_THAT(Daemon(kOnSock + kOnShm).process().err(), Not(HasSubstr("Warning")));
+}
+
+TEST(Operation, WithoutAuthItWarnsOfAListenerThatMayStartLater) {
+  Process server({"zapd", "-x", kOnSock[0], "-x", "rdma:*:0"});
+  EXPECT_THAT(server.await("there is no auth"), HasSubstr("anyone who can connect"));
+}
+
+TEST(Operation, StatusHasTheKeysOfItsManPage) {
+  const Daemon daemon(kOnSock);
+  const std::string page = slurp(ZAP_SOURCE_DIR "/man/zapctl.1");
+  const json status = daemon.ask({"status"});
+  Words keys;
+  for (const json& object :
+       {status, status["rates"], status["listeners"][0], status["clients"][0]}) {
+    for (const auto& [key, value] : object.items()) {
+      keys.push_back(key);
+      EXPECT_THAT(page, HasSubstr(key.substr(0, key.rfind("_limit"))));
+    }
+  }
+  EXPECT_EQ(fmt::format("{}", fmt::join(keys, " ")),
+            "auth clients connections connections_limit faults listeners memory memory_limit "
+            "producers rates regions regions_limit uptime_s version "
+            "arrivals_per_s calls_per_s denials_per_s pulls_per_s address cause up address "
+            "connected_s identity plain regions");
 }
 
 TEST(Operation, AServiceManagerHearsOfReadinessReloadsAndTheStop) {

@@ -149,7 +149,7 @@ TEST(Versions, AStalledWritersOwnMappingReachesNoLaterVersion) {
     std::ranges::fill(memory.first(8), std::byte{'x'});
     EXPECT_EQ(load_text(region), text);
   }
-  expect_error([&] { draft.commit(8); }, ZAP_ERR_RETRY_EXCEEDED, "not committed");
+  expect_error([&] { draft.commit(8); }, ZAP_ERR_LAPSED, "not committed");
 }
 
 TEST(Versions, AWriterKeepsItsTurnForAsLongAsItGetsOn) {
@@ -183,7 +183,7 @@ TEST(Versions, ConditionalWritersLoseNoUpdate) {
         region.store(tally, generation);
         ++done;
       } catch (const Error& error) {
-        ASSERT_EQ(error.status(), ZAP_ERR_BUSY);
+        ASSERT_EQ(error.status(), ZAP_ERR_CONFLICT);
       }
     }
   };
@@ -225,7 +225,7 @@ TEST(Versions, AHoldThatLostItsConnectionFailsRatherThanTears) {
   const Region held = region.hold().first;
   daemon.stop();
   daemon.start();
-  expect_error([&] { read_text(held, 0, 3); }, ZAP_ERR_RETRY_EXCEEDED, "taken back");
+  expect_error([&] { read_text(held, 0, 3); }, ZAP_ERR_LAPSED, "taken back");
   EXPECT_EQ(load_text(region), "one");
   EXPECT_EQ(store_text(region, "two"), 2U);
 
@@ -234,6 +234,29 @@ TEST(Versions, AHoldThatLostItsConnectionFailsRatherThanTears) {
   expect_error([&] { load_text(region); }, ZAP_ERR_FLUSH, "back at generation 1");
   expect_error([&] { region.sync(); }, ZAP_ERR_FLUSH, "may have lost");
   EXPECT_EQ(load_text(region), "one");
+}
+
+TEST(Versions, ASecondCommitDoesNotClaimThatTheFirstFailed) {
+  const Daemon daemon(kOnSock, kOneVersioned);
+  const RegionClient client = daemon.client();
+  Region draft = client.open("v").draft();
+  draft.commit(0);
+  expect_error([&] { draft.commit(0); }, ZAP_ERR_PARAMETER, "already been released or committed");
+}
+
+// Nothing drives the group meanwhile, so no release is answered before the last is told.
+TEST(Versions, MoreHoldsThanAWindowOfCallsCanBeClosedAtOnce) {
+  const Daemon daemon(kOnSock, kOneVersioned);
+  const Group group = Group::passive();
+  const RegionClient client({daemon.address()}, {.group = group});
+  const Region region = client.open("v");
+  for (int round = 0; round < 2; ++round) {  // more, together, than a connection may have
+    std::vector<Region> holds;
+    while (holds.size() < 700) {
+      holds.push_back(region.hold().first);
+    }
+  }
+  EXPECT_EQ(client.stat("v").version.generation, 0U);
 }
 
 TEST(Versions, AHandleIsNotFooledByAGenerationThatACrashHasReused) {
@@ -255,7 +278,7 @@ TEST(Versions, AHandleIsNotFooledByAGenerationThatACrashHasReused) {
   EXPECT_EQ(store_anew("other"), 2U);
   expect_error([&] { std::ignore = watcher.watch(2, kPatience); }, ZAP_ERR_FLUSH,
                "lost generation 2");
-  expect_error([&] { writer.store({}, 2); }, ZAP_ERR_BUSY, "a crash has lost");
+  expect_error([&] { writer.store({}, 2); }, ZAP_ERR_CONFLICT, "a crash has lost");
   EXPECT_EQ(load_text(watcher), "other");
 }
 
@@ -322,7 +345,7 @@ TEST(Versions, RightsHoldForSlotsAndARevokedMappingReachesNoVersion) {
   const auto current =
       region::decode<region::Granted>(raw.call(region::Method::kHold, encode(region::Target{"v"})));
   const auto refused = [&](region::Method method, const std::string& request) {
-    expect_error([&] { raw.call(method, request); }, ZAP_ERR_RETRY_EXCEEDED, "taken back");
+    expect_error([&] { raw.call(method, request); }, ZAP_ERR_LAPSED, "taken back");
   };
   refused(region::Method::kOpen, encode(region::Opening{{"v", 0, current.slot}, kReadWrite, 1}));
   refused(region::Method::kCommit,

@@ -141,7 +141,8 @@ class Networks : public testing::Test {
     }
   }
 
-  void expect_of_each(const std::string& script, const Words& transports, const std::string& outcome) {
+  void expect_of_each(const std::string& script, const Words& transports,
+                      const std::string& outcome) {
     const std::string report =
         expect_success(on_two_hosts("survival/" + script) + Words{folder_.path()} + transports);
     for (const std::string& transport : transports) {

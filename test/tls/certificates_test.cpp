@@ -38,15 +38,15 @@ class Tls : public testing::Test {
 
 TEST_F(Tls, AClientChecksTheServersNameAndChain) {
   const std::string address = serve(ours_.of("server"));
-  expect_refusal(address + ours_.ca() + ",name=node9.example",
+  expect_refusal(address + ours_.ca() + ",server_name=node9.example",
                  "is not for the name 'node9.example'", "wrong name");
-  expect_refusal(address + ours_.ca() + ",name=10.1.2.3", "is not for the name '10.1.2.3'",
+  expect_refusal(address + ours_.ca() + ",server_name=10.1.2.3", "is not for the name '10.1.2.3'",
                  "wrong name");
   expect_refusal(address + Certificates().ca(), "server's certificate comes from an unknown CA",
                  "unknown CA");
   expect_refusal(address, "server's certificate comes from an unknown CA", "unknown CA");
   expect_service(address + ours_.ca());
-  expect_service(address + ours_.ca() + ",name=node8.example");
+  expect_service(address + ours_.ca() + ",server_name=node8.example");
   expect_service(address + ",insecure");
   const Setting system_store("SSL_CERT_FILE", ours_.file("ca.pem"));
   expect_service(address);
@@ -73,8 +73,8 @@ TEST_F(Tls, AnExpiredServerCertificateIsRefused) {
 }
 
 TEST_F(Tls, AClientsCertificateCannotServe) {
-  expect_refusal(serve(ours_.of("alice")) + ours_.ca() + ",name=alice", "the server's certificate",
-                 "refused this side's");
+  expect_refusal(serve(ours_.of("alice")) + ours_.ca() + ",server_name=alice",
+                 "the server's certificate", "refused this side's");
 }
 
 TEST_F(Tls, AServerWithACaRequiresAValidClientCertificate) {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "daemon/service/meter.hpp"
+#include "daemon/meter.hpp"
 #include "support/repeats.hpp"
 
 namespace libzap::test {

@@ -6,6 +6,7 @@
 
 #include "cli/main_loop.hpp"
 #include "cli/program.hpp"
+#include "support/host_memory.hpp"
 #include "support/units.hpp"
 #include "tools/bench.hpp"
 #include "tools/bench/reception.hpp"
@@ -33,8 +34,7 @@ class Budget {
   };
 
  private:
-  const std::uint64_t limit_ =
-      static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2);
+  const std::uint64_t limit_ = total_memory() / 2;
   std::atomic<std::uint64_t> used_ = 0;
 };
 

@@ -9,7 +9,7 @@ namespace {
 constexpr unsigned kQuietPeriods = 3;
 
 void start_period(zap_link_t link) {
-  zap_tp_timer(link, std::max(zap_tp_peer_timeout(link) / (kQuietPeriods + 1), 1U));
+  zap_tp_timer(link, std::max(zap_tp_peer_timeout_ms(link) / (kQuietPeriods + 1), 1U));
 }
 
 // For a peer that hangs up, the tcp provider gives any errno at all, and verbs may give a timeout.
@@ -51,7 +51,7 @@ void FabricPipe::take_events() {
     }
     if (event->type == FI_CONNECTED) {
       connected_ = true;
-      outcome_ |= ZAP_TP_MOVED;
+      outcome_ |= ZAP_TP_ALIVE;
       endpoint_.introduce();
       start_period(link_);
     } else {
@@ -93,7 +93,7 @@ void FabricPipe::on_completion(const CompletionQueue::Completion& completion) {
     return;
   }
   heard_ = true;
-  outcome_ |= ZAP_TP_MOVED;
+  outcome_ |= ZAP_TP_ALIVE;
 }
 
 // Flushed receives can come before the failed transfer that has the cause. And while it connects,

@@ -49,7 +49,7 @@ void Listener::take_peers(unsigned events) {
 
 // A look costs a system call for each descriptor, so there are only four in a handshake's time.
 void Listener::look_for_idlers(bool woken_by_peer) {
-  const std::chrono::milliseconds patience(zap_tp_handshake_timeout(link()));
+  const std::chrono::milliseconds patience(zap_tp_handshake_timeout_ms(link()));
   const auto period = patience / 4 + std::chrono::milliseconds(1);
   const Clock::time_point now = Clock::now();
   if (next_look_ && *next_look_ <= now) {

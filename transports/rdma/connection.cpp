@@ -12,7 +12,7 @@ namespace {
 constexpr unsigned kPeriodsPerTimeout = 4;
 
 void start_period(zap_link_t link) {
-  zap_tp_timer(link, std::max(zap_tp_peer_timeout(link) / kPeriodsPerTimeout, 1U));
+  zap_tp_timer(link, std::max(zap_tp_peer_timeout_ms(link) / kPeriodsPerTimeout, 1U));
 }
 
 }  // namespace

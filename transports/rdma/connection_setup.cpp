@@ -187,7 +187,7 @@ void Connection::move_to(ibv_qp_state state) {
   // Each counts only where the mask has it.
   attributes.max_dest_rd_atomic = reads_served_;
   attributes.max_rd_atomic = reads_issued_;
-  attributes.timeout = retry_exponent(zap_tp_peer_timeout(link()));
+  attributes.timeout = retry_exponent(zap_tp_peer_timeout_ms(link()));
   if (const int error = ibv_modify_qp(path_->pair().get(), &attributes, mask); error != 0) {
     throw path_->device().failure("cannot set up a queue pair", error);
   }

@@ -244,9 +244,9 @@ bool DataPath::poll() {
 unsigned DataPath::take_outcome() {
   const bool heard = std::exchange(just_heard_, false);
   if (sends_.has_advanced()) {
-    return ZAP_TP_MOVED | ZAP_TP_ADVANCED;
+    return ZAP_TP_ALIVE | ZAP_TP_ADVANCED;
   }
-  return heard ? ZAP_TP_MOVED : 0;
+  return heard ? ZAP_TP_ALIVE : 0;
 }
 
 void DataPath::on_message(Bytes bytes) {
@@ -269,6 +269,7 @@ void DataPath::on_message(Bytes bytes) {
   }
   const bool plain = message.type == MessageType::kSend || message.type == MessageType::kSendMapped;
   const zap_notice notice{
+      sizeof notice,
       plain ? ZAP_EVENT_RECV_COMPLETE : ZAP_EVENT_RENDEZVOUS,
       message.payload.data(),
       message.payload.size(),

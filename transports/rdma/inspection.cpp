@@ -99,7 +99,7 @@ void describe_port(const Inventory& inventory, const Port& port, const Reporter&
   const std::string number = std::to_string(port.number);
   report("port", {{"device", port.device},
                   {"port", number},
-                  {"fabric", name_of(port.fabric)},
+                  {"link_layer", name_of(port.fabric)},
                   {"state", port.state},
                   {"mtu", std::to_string(port.mtu)},
                   {"numa_node", port.numa_node < 0 ? "" : std::to_string(port.numa_node)}});

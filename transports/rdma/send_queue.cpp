@@ -63,10 +63,11 @@ void SendQueue::Batch::add_transfer(zap_op& op, std::size_t offset, std::size_t 
 void SendQueue::Batch::add_atomic(zap_op& op) {
   const zap_atomic& atomic = atomic_of(op);
   ibv_send_wr& request =
-      add(atomic.swaps ? IBV_WR_ATOMIC_CMP_AND_SWP : IBV_WR_ATOMIC_FETCH_AND_ADD,
+      add(atomic.kind == ZAP_ATOMIC_SWAP ? IBV_WR_ATOMIC_CMP_AND_SWP : IBV_WR_ATOMIC_FETCH_AND_ADD,
           queue_.pair_.atomic_result(queue_.added_), queue_.pair_.buffer_key(), &op, true);
   queue_.after_last_atomic_ = queue_.added_;
-  request.wr.atomic = {op.remote_address, atomic.swaps ? atomic.expected : atomic.operand,
+  request.wr.atomic = {op.remote_address,
+                       atomic.kind == ZAP_ATOMIC_SWAP ? atomic.expected : atomic.operand,
                        atomic.operand, static_cast<std::uint32_t>(op.remote_key)};
 }
 

@@ -116,7 +116,7 @@ unsigned Views::take(OpChain& ops) {
       slots_[view.offer.slot].reset();
       break;
     }
-    outcome = ZAP_TP_MOVED | ZAP_TP_ADVANCED;
+    outcome = ZAP_TP_ALIVE | ZAP_TP_ADVANCED;
     budget = take_run(ops, view, budget);
   }
   copying.store(0, std::memory_order_release);

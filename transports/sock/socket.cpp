@@ -22,7 +22,7 @@ Fd open_socket(zap_link_t link, const SocketAddress& address) {
     throw system_failure("");
   }
   static constexpr int kLongestKeepaliveSeconds = 32767;
-  const auto timeout_ms = static_cast<int>(zap_tp_peer_timeout(link));
+  const auto timeout_ms = static_cast<int>(zap_tp_peer_timeout_ms(link));
   const auto seconds = [](int ms) { return std::clamp(ms / 1000, 1, kLongestKeepaliveSeconds); };
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);

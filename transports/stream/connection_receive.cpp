@@ -61,7 +61,7 @@ void Connection::receive() {
     on_end_of_stream();
     return;
   }
-  outcome_ |= received->total > 0 ? unsigned{ZAP_TP_MOVED} : 0U;
+  outcome_ |= received->total > 0 ? unsigned{ZAP_TP_ALIVE} : 0U;
   got_ += received->direct;
   parse();
 }
@@ -200,7 +200,8 @@ void Connection::end_frame() {
 }
 
 void Connection::serve_atomic() {
-  zap_atomic atomic{0, frame_.value, frame_.expected, frame_.type == kSwapRequest};
+  zap_atomic atomic{0, frame_.value, frame_.expected,
+                    frame_.type == kSwapRequest ? ZAP_ATOMIC_SWAP : ZAP_ATOMIC_ADD};
   frame_.status = zap_tp_serve_atomic(link(), frame_.key, frame_.address, &atomic);
   frame_.value = atomic.previous;
 }
@@ -211,7 +212,8 @@ void Connection::end_message() {
   if (ticket != 0) {
     bypass_->on_ticket();
   }
-  const zap_notice notice{share ? ZAP_EVENT_RENDEZVOUS : ZAP_EVENT_RECV_COMPLETE,
+  const zap_notice notice{sizeof notice,
+                          share ? ZAP_EVENT_RENDEZVOUS : ZAP_EVENT_RECV_COMPLETE,
                           message_,
                           frame_.payload,
                           ticket | frame_.key,

@@ -44,7 +44,7 @@ void Connection::write_once() {
   try {
     const bool has_own = output_.written() < own_end_;
     if (output_.write_to(*pipe_) > 0) {
-      outcome_ |= blocked_ ? unsigned{ZAP_TP_MOVED} : 0U;  // only the peer can have made that room
+      outcome_ |= blocked_ ? unsigned{ZAP_TP_ALIVE} : 0U;  // only the peer can have made that room
       outcome_ |= has_own ? unsigned{ZAP_TP_ADVANCED} : 0U;
     }
   } catch (const Failure& failure) {
@@ -134,7 +134,8 @@ void Connection::add_request(zap_op& op) {
     frame.length = piece;
     output_.add(frame);
   } else if (op.kind == ZAP_OP_ATOMIC) {
-    frame.type = atomic_of(op).swaps ? FrameType::kSwapRequest : FrameType::kAddRequest;
+    frame.type =
+        atomic_of(op).kind == ZAP_ATOMIC_SWAP ? FrameType::kSwapRequest : FrameType::kAddRequest;
     frame.value = atomic_of(op).operand;
     frame.expected = atomic_of(op).expected;
     output_.add(frame);

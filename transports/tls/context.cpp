@@ -155,7 +155,7 @@ std::string text_of(const ASN1_STRING* string) {
 }  // namespace
 
 Context server_context(zap_link_t link) {
-  for (const char* name : {"name", "insecure"}) {
+  for (const char* name : {"server_name", "insecure"}) {
     if (zap_tp_option(link, name, 0) != nullptr) {
       throw Failure(ZAP_ERR_PARAMETER, "the option '{}' is for clients", name);
     }
@@ -185,7 +185,7 @@ Session client_session(zap_link_t link, const SocketAddress& server) {
     throw Failure(ZAP_ERR_PARAMETER, "the option 'insecure' takes no value");
   }
   Session session = new_session(client_context(Files(link)));
-  std::string name = option(link, "name");
+  std::string name = option(link, "server_name");
   if (name.empty()) {
     name = zap_tp_host(link) != nullptr ? zap_tp_host(link) : server.unmapped().host();
   }

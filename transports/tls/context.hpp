@@ -13,7 +13,8 @@
 
 namespace libzap::tls {
 
-constexpr std::array<const char*, 6> kOptions{"ca", "cert", "key", "name", "insecure", nullptr};
+constexpr std::array<const char*, 6> kOptions{"ca",          "cert",     "key",
+                                              "server_name", "insecure", nullptr};
 
 using Context = std::shared_ptr<SSL_CTX>;
 using Session = Owned<SSL, SSL_free>;

@@ -48,7 +48,7 @@ bool TlsPipe::flush_if_heard() {
   try {
     const std::size_t before = io_.unsent();
     const bool all = io_.flush();
-    outcome_ |= io_.unsent() < before ? unsigned{ZAP_TP_MOVED} : 0U;
+    outcome_ |= io_.unsent() < before ? unsigned{ZAP_TP_ALIVE} : 0U;
     return all;
   } catch (const Failure& failure) {
     if (failure.status() != ZAP_ERR_NOT_CONNECTED) {
@@ -87,7 +87,7 @@ unsigned TlsPipe::ready(int /*fd*/, unsigned events) {
 }
 
 unsigned TlsPipe::take_outcome() {
-  return std::exchange(outcome_, 0) | (io_.has_heard() ? unsigned{ZAP_TP_MOVED} : 0U);
+  return std::exchange(outcome_, 0) | (io_.has_heard() ? unsigned{ZAP_TP_ALIVE} : 0U);
 }
 
 // 0 if there is no whole record.

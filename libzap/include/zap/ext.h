@@ -3,6 +3,7 @@
 #ifndef ZAP_EXT_H
 #define ZAP_EXT_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <zap/zap.h>
 
@@ -17,6 +18,11 @@ const char* zap_version(void);
 /* A sentence with the cause of this thread's last failed call. A callback also finds here the
  * cause of a terminal event or of a failed completion. It lasts until the next such failure. */
 const char* zap_last_error(void);
+
+/* Errors of regions, beyond those of LDMS: zap-region(7) */
+#define ZAP_ERR_EXISTS ((zap_err_t)(ZAP_ERR_LAST + 1))   /* the name is taken */
+#define ZAP_ERR_CONFLICT ((zap_err_t)(ZAP_ERR_LAST + 2)) /* the generation is another */
+#define ZAP_ERR_LAPSED ((zap_err_t)(ZAP_ERR_LAST + 3))   /* a hold or a draft was taken back */
 
 /* Ends a connection without sending what is queued, and without waiting: zap_close(3). */
 void zap_abort(zap_ep_t ep);
@@ -59,7 +65,7 @@ typedef struct zap_addr* zap_addr_t;
 zap_err_t zap_addr_parse(zap_addr_t* out, const char* text);
 void zap_addr_free(zap_addr_t address);
 const char* zap_addr_transport(zap_addr_t address);
-int zap_addr_is_wildcard(zap_addr_t address);
+bool zap_addr_is_wildcard(zap_addr_t address);
 
 /* Both block while they resolve a host name. */
 zap_err_t zap_listen_addr(zap_ep_t ep, zap_addr_t address);

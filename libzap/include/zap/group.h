@@ -2,7 +2,6 @@
 #ifndef ZAP_GROUP_H
 #define ZAP_GROUP_H
 
-#include <stdbool.h>
 #include <zap/ext.h>
 
 #ifdef __cplusplus
@@ -20,7 +19,7 @@ struct zap_group_options {
   size_t size;          /* sizeof(struct zap_group_options) */
   const char* cpus;     /* such as "2,4-7": each thread is bound to one, in turn */
   const int* numa_node; /* where the threads run and allocate */
-  uint64_t queue_bytes; /* in place of ZAP_QUEUE_MAX */
+  uint64_t queue_max;   /* in place of ZAP_QUEUE_MAX */
   unsigned queue_depth; /* operations that a connection has under way, from 8 to 4096 */
   unsigned threads;     /* one for each of `cpus`, or else one */
   enum zap_poll poll;   /* in place of ZAP_POLL */
@@ -33,7 +32,7 @@ zap_err_t zap_group_new(zap_group_t* out, const struct zap_group_options* option
 zap_err_t zap_group_free(zap_group_t group);
 
 /* As zap_new(). The peers of a listener join its group. */
-zap_ep_t zap_group_new_ep(zap_group_t group, zap_t transport, zap_cb_fn_t callback);
+zap_err_t zap_group_new_ep(zap_ep_t* out, zap_group_t group, zap_t transport, zap_cb_fn_t callback);
 
 bool zap_group_is_passive(zap_group_t group);
 

@@ -40,7 +40,7 @@ zap_err_t zap_client_status(zap_client_t client, char** json);
 
 enum zap_region_flag { ZAP_REGION_PERSIST = 1, ZAP_REGION_VERSIONED = 2 };
 
-enum zap_version_flag { ZAP_VERSION_STALE = 1 };
+enum zap_region_version_flag { ZAP_REGION_VERSION_STALE = 1 };
 
 /* One value of a versioned region. Before the first commit it is empty, and of generation 0. */
 struct zap_region_version {
@@ -49,6 +49,7 @@ struct zap_region_version {
   uint64_t checksum; /* XXH3, of 64 bits */
   uint64_t time_ms;  /* of its commit, in Unix time by the clock of the host that it came from */
   uint64_t flags;
+  uint64_t reserved[3]; /* zeros */
 };
 
 /* As above. Each list of identities and patterns ends in NULL. */
@@ -92,7 +93,8 @@ uint64_t zap_region_flags(zap_region_t region);
 /* Returns once every write that had completed is on the daemon's disk. */
 zap_err_t zap_region_sync(zap_region_t region);
 
-/* Over shm, a pointer straight into the region. It stays mapped until the region is closed. */
+/* Over shm, a pointer straight into the region. It lasts until the handle is closed, released or
+ * committed. */
 zap_err_t zap_region_map(zap_region_t region, void** out);
 
 /* Data: zap_region_read(3) */
@@ -126,7 +128,7 @@ zap_err_t zap_region_peek(zap_region_t region, struct zap_region_version* out);
 zap_err_t zap_region_load(zap_region_t region, void* buf, size_t capacity,
                           struct zap_region_version* out);
 
-/* ZAP_ERR_BUSY if the generation is another. */
+/* ZAP_ERR_CONFLICT if the generation is another. */
 zap_err_t zap_region_store(zap_region_t region, const void* buf, size_t len, uint64_t if_generation,
                            struct zap_region_version* out);
 
@@ -152,8 +154,8 @@ zap_err_t zap_region_commit(zap_region_t draft, uint64_t length, struct zap_regi
 typedef struct zap_publication* zap_publication_t;
 
 enum zap_publish_flag {
-  ZAP_PUBLISH_UNTIMED = 1, /* it is pulled only on a notice or on demand */
-  ZAP_PUBLISH_ALIGNED = 2  /* an offset of 0 counts as one */
+  ZAP_PUBLISH_UNTIMED = 1,  /* it is pulled only on a notice or on demand */
+  ZAP_PUBLISH_AT_OFFSET = 2 /* offset_ms holds even if it is 0 */
 };
 
 /* Each member but `size` has a default, for which it is left as zero. */

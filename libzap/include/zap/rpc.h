@@ -88,9 +88,9 @@ struct zap_rpc_result {
 typedef void (*zap_rpc_done_fn_t)(zap_rpc_call_t call, const struct zap_rpc_result* result,
                                   void* context);
 
-/* The data is copied. With a full window it returns ZAP_ERR_BUSY. */
+/* The data is copied. A negative time never passes. With a full window it returns ZAP_ERR_BUSY. */
 zap_err_t zap_rpc_call(zap_rpc_call_t* out, zap_rpc_t rpc, uint32_t method, const void* data,
-                       size_t len, unsigned timeout_ms);
+                       size_t len, int timeout_ms);
 
 zap_err_t zap_rpc_wait(zap_rpc_call_t call, int timeout_ms, const struct zap_rpc_result** out);
 

@@ -7,7 +7,6 @@
 #ifndef ZAP_TRANSPORT_H
 #define ZAP_TRANSPORT_H
 
-#include <stdbool.h>
 #include <zap/ext.h>
 
 #ifdef __cplusplus
@@ -25,11 +24,13 @@ enum zap_op_kind { ZAP_OP_SEND, ZAP_OP_SHARE, ZAP_OP_READ, ZAP_OP_WRITE, ZAP_OP_
  * one only if it has ZAP_CAP_ATOMICS, and only for a map that it notified with this bit. */
 enum { ZAP_TP_ACCESS_ATOMIC = 4 };
 
+enum zap_atomic_kind { ZAP_ATOMIC_ADD, ZAP_ATOMIC_SWAP /* if the word is `expected` */ };
+
 struct zap_atomic {
   uint64_t previous; /* the result */
   uint64_t operand;  /* what is added, or stored */
   uint64_t expected;
-  bool swaps; /* if the word is `expected`; otherwise it adds */
+  enum zap_atomic_kind kind;
 };
 
 /* An operation that has passed the core's checks. The core owns it. */
@@ -49,7 +50,7 @@ enum { ZAP_TP_READABLE = 1, ZAP_TP_WRITABLE = 2, ZAP_TP_TIMER = 4 };
 
 /* Bits of what progress() and transmit() return. */
 enum {
-  ZAP_TP_MOVED = 1, /* the peer showed a sign of life */
+  ZAP_TP_ALIVE = 1, /* the peer showed a sign of life */
   ZAP_TP_MORE = 2,  /* input is buffered: deliver the events so far, then call progress() again */
   ZAP_TP_ADVANCED = 4,  /* an operation got further, even if it did not complete */
   ZAP_TP_LINGERING = 8, /* after close(): all has left this process, but not reached the peer */
@@ -124,8 +125,8 @@ const char* zap_tp_option(zap_link_t link, const char* name, size_t index);
 
 /* In milliseconds: how long a silent peer may go unnoticed, and how long a handshake may take. The
  * core enforces the second, except on a peer that has no link yet. */
-unsigned zap_tp_peer_timeout(zap_link_t link);
-unsigned zap_tp_handshake_timeout(zap_link_t link);
+unsigned zap_tp_peer_timeout_ms(zap_link_t link);
+unsigned zap_tp_handshake_timeout_ms(zap_link_t link);
 
 /* The most operations to have under way, or 0 to leave that to the plugin. */
 unsigned zap_tp_queue_depth(zap_link_t link);
@@ -154,6 +155,7 @@ zap_err_t zap_tp_incoming(zap_link_t listener,
 
 /* Something that the peer sent. */
 struct zap_notice {
+  size_t size;           /* sizeof(struct zap_notice) */
   zap_event_type_t type; /* CONNECT_REQUEST, CONNECTED, REJECTED, RECV_COMPLETE or RENDEZVOUS */
   const void* data;      /* copied, unless it is what zap_tp_buffer() last returned */
   size_t length;

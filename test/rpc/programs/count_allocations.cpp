@@ -47,8 +47,8 @@ struct Chain {
 long count(const char* address, const libzap::Group& group) {
   libzap::Service service;
   service.on(kEcho, [](const Payload& payload) { return payload; });
-  const libzap::Server server(address, std::move(service), {group});
-  const libzap::Client client(server.address(), {group});
+  const libzap::RpcServer server(address, std::move(service), {group});
+  const libzap::RpcClient client(server.address(), {group});
   if (zap_group_is_passive(group.get())) {
     long before = 0;
     for (int calls = -2000; calls < 20'000; ++calls) {

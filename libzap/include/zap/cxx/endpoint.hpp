@@ -1,6 +1,7 @@
 // Connections and listeners, whose events are futures. Include <zap/zap.hpp>.
 #pragma once
 
+#include <cerrno>
 #include <cstring>
 #include <map>
 #include <vector>
@@ -27,9 +28,12 @@ inline AddressHandle parse(const std::string& text) {
 
 inline EpHandle new_ep(zap_group_t group, const AddressHandle& address, zap_cb_fn_t callback) {
   zap_t transport = zap_get(zap_addr_transport(address.get()), nullptr);
-  EpHandle ep(transport == nullptr ? nullptr : zap_group_new_ep(group, transport, callback));
-  check(ep ? ZAP_ERR_OK : ZAP_ERR_PARAMETER);
-  return ep;
+  if (transport == nullptr) {
+    check(errno == ENOENT ? ZAP_ERR_PARAMETER : ZAP_ERR_TRANSPORT);
+  }
+  zap_ep_t ep = nullptr;
+  check(zap_group_new_ep(&ep, group, transport, callback));
+  return EpHandle(ep);
 }
 
 // What a connection's callback works on. It keeps itself until the terminal event.

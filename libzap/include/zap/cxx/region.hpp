@@ -248,7 +248,7 @@ class RegionClient {
       return static_cast<std::uint64_t>(time ? time->count() : 0);
     };
     const unsigned flags = (options.every ? 0U : unsigned{ZAP_PUBLISH_UNTIMED}) |
-                           (options.offset ? unsigned{ZAP_PUBLISH_ALIGNED} : 0U);
+                           (options.offset ? unsigned{ZAP_PUBLISH_AT_OFFSET} : 0U);
     const zap_publish_options all{sizeof all, flags, in_ms(options.every), in_ms(options.offset)};
     zap_publication_t publication = nullptr;
     detail::check(

@@ -79,7 +79,7 @@ class Service {
   Service& operator=(Service&&) noexcept = default;
 
  private:
-  friend class Server;
+  friend class RpcServer;
   using Erased = std::function<void(zap_rpc_request_t, std::span<const std::byte>)>;
 
   template <typename Argument, typename Result, typename Handler>
@@ -118,9 +118,9 @@ struct RpcOptions {
 
 // Its end waits for the handlers that are running, so it must not end in one of its group's
 // callbacks.
-class Server {
+class RpcServer {
  public:
-  Server(const std::string& address, Service service, RpcOptions options = {})
+  RpcServer(const std::string& address, Service service, RpcOptions options = {})
       : written_(address), service_(std::move(service)) {
     const zap_rpc_options all{sizeof all,
                               options.group.get(),
@@ -135,8 +135,8 @@ class Server {
     handle_.reset(server);
   }
 
-  Server(Server&&) noexcept = default;
-  Server& operator=(Server&& other) noexcept {
+  RpcServer(RpcServer&&) noexcept = default;
+  RpcServer& operator=(RpcServer&& other) noexcept {
     handle_ = std::move(other.handle_);  // before its handlers go
     service_ = std::move(other.service_);
     written_ = std::move(other.written_);
@@ -161,10 +161,10 @@ class Server {
 };
 
 // A connection to a service. Its end disconnects the calls that are under way.
-class Client {
+class RpcClient {
  public:
   // It does not wait: calls do, and end with the cause if it cannot connect.
-  explicit Client(const std::string& address, RpcOptions options = {})
+  explicit RpcClient(const std::string& address, RpcOptions options = {})
       : group_(options.group.get()) {
     const zap_rpc_options all{sizeof all, group_, nullptr, 0, options.window, nullptr, nullptr, 0};
     zap_rpc_t rpc = nullptr;
@@ -184,7 +184,7 @@ class Client {
     auto state = detail::make_pooled<Calling<Result>>(group_);
     zap_rpc_call_t call = nullptr;
     const zap_err_t status = zap_rpc_call(&call, get(), method.number, bytes.data(), bytes.size(),
-                                          static_cast<unsigned>(detail::to_ms(timeout)));
+                                          detail::to_ms(timeout));
     if (status == ZAP_ERR_NOT_CONNECTED) {
       state->settle([]() -> Result { throw CallError(0, zap_last_error(), ZAP_RPC_DISCONNECTED); });
       return Future<Result>(std::move(state));

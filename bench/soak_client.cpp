@@ -67,8 +67,7 @@ class Soak {
 
  private:
   static bool may_follow_crash(zap_err_t status) {
-    return status == ZAP_ERR_FLUSH || status == ZAP_ERR_REMOTE_MAP ||
-           status == ZAP_ERR_RETRY_EXCEEDED;
+    return status == ZAP_ERR_FLUSH || status == ZAP_ERR_REMOTE_MAP || status == ZAP_ERR_LAPSED;
   }
 
   // Each order of magnitude is as likely.
@@ -80,7 +79,7 @@ class Soak {
     try {
       client_.create(name, size, options);
     } catch (const Error& error) {
-      if (error.status() != ZAP_ERR_BUSY) {
+      if (error.status() != ZAP_ERR_EXISTS) {
         throw;
       }
     }

@@ -1,8 +1,10 @@
 // The calls that a client makes to zapd. docs/wire.md describes the exchange.
 #pragma once
 
-#include "libzap/region/codec.hpp"
-#include "libzap/region/version.hpp"
+#include <zap/ext.h>
+
+#include "protocol/codec.hpp"
+#include "protocol/version.hpp"
 
 namespace libzap::region {
 
@@ -37,7 +39,6 @@ constexpr Method kLastMethod = Method::kWithdraw;
 constexpr std::uint64_t kAny = UINT64_MAX;  // generation, or offset
 
 // A hold or a draft is over, or its slot is gone. Another may work.
-constexpr zap_err_t kLapsed = ZAP_ERR_RETRY_EXCEEDED;
 Failure lapsed(const std::string& name);
 Failure too_long(const std::string& name, std::uint64_t length, std::uint64_t size);
 

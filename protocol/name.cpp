@@ -1,7 +1,8 @@
-#include "libzap/region/protocol.hpp"
-
+// What a region or an identity may be called.
 #include <array>
 #include <optional>
+
+#include "protocol/protocol.hpp"
 
 namespace libzap::region {
 namespace {
@@ -28,17 +29,6 @@ std::optional<char32_t> take_character(std::string_view& text) {
 }
 
 }  // namespace
-
-Failure lapsed(const std::string& name) {
-  return {kLapsed,
-          "the daemon has taken back this version of '{}': the connection was lost, the region has "
-          "moved, or a write stalled for its whole timeout and was not committed",
-          name};
-}
-
-Failure too_long(const std::string& name, std::uint64_t length, std::uint64_t size) {
-  return {ZAP_ERR_REMOTE_LEN, "{} bytes do not fit '{}', which has {} bytes", length, name, size};
-}
 
 void check_name(std::string_view name, std::string_view what) {
   constexpr std::size_t kLongest = 255;

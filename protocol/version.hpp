@@ -17,7 +17,7 @@ std::uint64_t unix_ms();
 
 struct Version {
   static constexpr std::size_t kPackedSize = 64;
-  static constexpr std::uint64_t kStale = 1;     // as ZAP_VERSION_STALE
+  static constexpr std::uint64_t kStale = 1;     // as ZAP_REGION_VERSION_STALE
   static constexpr std::uint64_t kUpdating = 2;  // a producer has begun the next one
 
   std::uint64_t generation = 0;

@@ -1,4 +1,4 @@
-#include "libzap/region/key.hpp"
+#include "protocol/key.hpp"
 
 #include <fcntl.h>
 #include <openssl/crypto.h>

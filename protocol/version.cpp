@@ -1,4 +1,4 @@
-#include "libzap/region/version.hpp"
+#include "protocol/version.hpp"
 
 #include <xxhash.h>
 

@@ -2,12 +2,13 @@
 
 #include <zap/rpc.h>
 
+#include <map>
 #include <set>
 
 #include "cli/handles.hpp"
 #include "cli/main_loop.hpp"
-#include "daemon/policy.hpp"
-#include "daemon/store/workers.hpp"
+#include "daemon/identity.hpp"
+#include "daemon/outcome.hpp"
 
 namespace libzap::daemon {
 

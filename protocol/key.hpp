@@ -1,7 +1,7 @@
 // Shared secrets, and proofs of having one. All of this throws Failure.
 #pragma once
 
-#include "libzap/region/protocol.hpp"
+#include "protocol/protocol.hpp"
 
 namespace libzap::region {
 

@@ -1,4 +1,4 @@
-#include "daemon/service/peer.hpp"
+#include "daemon/peer.hpp"
 
 #include "cli/program.hpp"
 #include "support/socket_address.hpp"
