@@ -3,7 +3,7 @@ AC_INIT([zap], [1.0.0])
 AC_CONFIG_SRCDIR([libzap/include/zap/zap.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([build-aux/m4])
-AM_INIT_AUTOMAKE([1.15 foreign subdir-objects no-define -Wall])
+AM_INIT_AUTOMAKE([1.15 foreign subdir-objects no-define tar-ustar -Wall])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
@@ -30,21 +30,23 @@ PKG_CHECK_MODULES([JSON], [nlohmann_json >= 3.9])
 AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include <CLI/Version.hpp>]])], [],
   [AC_MSG_ERROR([CLI11 is missing; on Debian it is libcli11-dev])])
 
-AC_ARG_WITH([rdma],
-  [AS_HELP_STRING([--with-rdma], [build the rdma plugin (default: if rdma-core is found)])],
-  [], [with_rdma=check])
-AS_IF([test "$with_rdma" != no],
-  [PKG_CHECK_MODULES([RDMA], [libibverbs >= 1.11 librdmacm >= 1.3], [with_rdma=yes],
-    [AS_IF([test "$with_rdma" = yes], [AC_MSG_ERROR([$RDMA_PKG_ERRORS])], [with_rdma=no])])])
-AM_CONDITIONAL([RDMA], [test "$with_rdma" = yes])
+# ZAP_PLUGIN(name, CONDITIONAL, modules, library, Debian's packages)
+AC_DEFUN([ZAP_PLUGIN], [
+  AC_ARG_ENABLE([$1],
+    [AS_HELP_STRING([--enable-$1], [require the $1 plugin (default: build it if $4 is found)])],
+    [], [enable_$1=auto])
+  AS_CASE([$enable_$1],
+    [no], [$1_outcome="left out, as --disable-$1 asks"],
+    [yes|auto], [PKG_CHECK_MODULES([$2], [$3], [$1_outcome=built], [
+      lack="$4 is missing or too old ($3); on Debian, install $5"
+      AS_IF([test "$enable_$1" = yes], [AC_MSG_ERROR([cannot build the $1 plugin: $lack])])
+      $1_outcome="left out, as $lack"])],
+    [AC_MSG_ERROR([--enable-$1 takes yes, no or auto, not '$enable_$1'])])
+  AM_CONDITIONAL([$2], [test "$$1_outcome" = built])])
 
-AC_ARG_WITH([fabric],
-  [AS_HELP_STRING([--with-fabric], [build the fabric plugin (default: if libfabric is found)])],
-  [], [with_fabric=check])
-AS_IF([test "$with_fabric" != no],
-  [PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.11], [with_fabric=yes],
-    [AS_IF([test "$with_fabric" = yes], [AC_MSG_ERROR([$FABRIC_PKG_ERRORS])], [with_fabric=no])])])
-AM_CONDITIONAL([FABRIC], [test "$with_fabric" = yes])
+ZAP_PLUGIN([rdma], [RDMA], [libibverbs >= 1.11 librdmacm >= 1.3], [rdma-core],
+  [libibverbs-dev and librdmacm-dev])
+ZAP_PLUGIN([fabric], [FABRIC], [libfabric >= 1.11], [libfabric], [libfabric-dev])
 
 PKG_CHECK_MODULES([GTEST], [gmock >= 1.11], [have_tests=yes], [have_tests=no])
 AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include <rapidcheck/Seq.h>]])], [], [have_tests=no])
@@ -58,4 +60,7 @@ AC_SUBST([WARNINGS])
 AC_CONFIG_FILES([Makefile libzap/zap.pc])
 AC_OUTPUT
 
-AC_MSG_NOTICE([rdma plugin: $with_rdma; fabric plugin: $with_fabric; tests: $have_tests])
+AC_MSG_NOTICE([rdma plugin: $rdma_outcome])
+AC_MSG_NOTICE([fabric plugin: $fabric_outcome])
+AS_IF([test "$have_tests" = yes], [AC_MSG_NOTICE([tests: built by make check])],
+  [AC_MSG_NOTICE([tests: left out, as they need GoogleTest, GoogleMock and RapidCheck])])
