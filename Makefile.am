@@ -9,7 +9,7 @@ bin_PROGRAMS =
 noinst_LTLIBRARIES =
 units =
 unit_parts =
-EXTRA_DIST = README.md autogen.sh $(srcdir)/docs/*.md $(srcdir)/docs/*.svg scripts
+EXTRA_DIST = README.md autogen.sh $(srcdir)/docs/*.md $(srcdir)/docs/*.svg packaging scripts
 
 include support/Makefile.inc
 include libzap/Makefile.inc
