@@ -24,6 +24,7 @@ dist_man_MANS = \
   man/zap_listen.3 \
   man/zap_map.3 \
   man/zap_new.3 \
+  man/zap_plugin.3 \
   man/zap_publish.3 \
   man/zap_read.3 \
   man/zap_region_create.3 \
