@@ -12,11 +12,13 @@ unit_parts =
 EXTRA_DIST = README.md autogen.sh $(srcdir)/docs/*.md $(srcdir)/docs/*.svg packaging scripts
 
 include support/Makefile.inc
+include protocol/Makefile.inc
 include libzap/Makefile.inc
 include transports/Makefile.inc
 include cli/Makefile.inc
 include daemon/Makefile.inc
 include tools/Makefile.inc
+include bench/Makefile.inc
 include etc/Makefile.inc
 include man/Makefile.inc
 include test/Makefile.inc

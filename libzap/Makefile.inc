@@ -24,19 +24,6 @@ pkgconfig_DATA = libzap/zap.pc
 
 EXTRA_DIST += libzap/abi.txt libzap/libzap.map
 
-# What the region client and the daemon must agree on.
-noinst_LTLIBRARIES += libprotocol.la
-libprotocol_la_LIBADD = $(PROTOCOL_LIBS)
-libprotocol_la_SOURCES = \
-  protocol/codec.hpp \
-  protocol/key.cpp \
-  protocol/key.hpp \
-  protocol/name.cpp \
-  protocol/protocol.cpp \
-  protocol/protocol.hpp \
-  protocol/version.cpp \
-  protocol/version.hpp
-
 lib_LTLIBRARIES = libzap.la
 libzap_la_LIBADD = libprotocol.la libsupport.la
 EXTRA_libzap_la_DEPENDENCIES = libzap/libzap.map

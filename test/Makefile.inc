@@ -1,4 +1,5 @@
-EXTRA_DIST += test/lab test/ldms test/programs/install.sh docs/examples/zap_unix.c \
+EXTRA_DIST += test/lab test/ldms test/programs/install.sh test/programs/manual.sh \
+  docs/examples/zap_unix.c \
   test/service/format-1 test/service/hosts.sh test/service/tree.sh test/service/two_hosts.sh \
   test/survival/partition.sh test/survival/small_buffers.sh
 
@@ -121,6 +122,7 @@ EXTRA_zap_test_SOURCES = \
   test/programs/compare_test.cpp \
   test/programs/inspection_test.cpp \
   test/programs/install_test.cpp \
+  test/programs/manual_test.cpp \
   test/programs/programs.hpp \
   test/programs/zapd_test.cpp \
   test/rdma/bad_peer_test.cpp \

@@ -1,0 +1,19 @@
+# For scripts/compare: a limit, and a benchmark that runs on LDMS's zap too.
+noinst_PROGRAMS = bare-tcp plain-zap
+bare_tcp_LDADD = libsupport.la
+bare_tcp_SOURCES = bench/bare_tcp.cpp
+plain_zap_LDFLAGS = $(AM_LDFLAGS) -no-install
+plain_zap_LDADD = libsupport.la libzap.la
+plain_zap_SOURCES = bench/plain_zap.cpp
+
+# The load for scripts/bench-collect.
+noinst_PROGRAMS += many-producers
+many_producers_LDFLAGS = $(AM_LDFLAGS) -no-install
+many_producers_LDADD = libsupport.la libzap.la
+many_producers_SOURCES = bench/many_producers.cpp
+
+# The load for scripts/soak.
+noinst_PROGRAMS += soak-client
+soak_client_LDFLAGS = $(AM_LDFLAGS) -no-install
+soak_client_LDADD = libsupport.la libzap.la
+soak_client_SOURCES = bench/soak_client.cpp

@@ -1,0 +1,12 @@
+# What the region client and the daemon must agree on.
+noinst_LTLIBRARIES += libprotocol.la
+libprotocol_la_LIBADD = $(PROTOCOL_LIBS)
+libprotocol_la_SOURCES = \
+  protocol/codec.hpp \
+  protocol/key.cpp \
+  protocol/key.hpp \
+  protocol/name.cpp \
+  protocol/protocol.cpp \
+  protocol/protocol.hpp \
+  protocol/version.cpp \
+  protocol/version.hpp
