@@ -51,7 +51,8 @@ TEST(Configuration, AFaultGetsItsFileLineAndCause) {
   }
   const std::vector<std::pair<std::string, std::string>> cases{
       {"collect: {from: 'sok:node1:1', region: r}", "2: from: "},
-      {"collect: {from: 'sock:node1:1', region: r, offset: 0 weeks}", "is not one of ms, s, m, h"},
+      {"collect: {from: 'sock:node1:1', region: r, offset: 0 weeks}",
+       "2: offset: 'weeks' is not one of ms, s, m, h"},
       {"listne: x", "2: unknown key 'listne'"},
       {"regions:\n- name: a\n  sise: 1",
        "4: unknown key 'sise' in regions, which takes name, size"},

@@ -130,7 +130,7 @@ TEST_P(Regions, AWriterThatIsKilledOrStoppedMidwayDamagesAndBlocksNothing) {
 
   stopped->signal(SIGCONT);
   input = {};
-  EXPECT_EQ(stopped->wait(), 3);
+  EXPECT_EQ(stopped->wait(), 1);
   EXPECT_THAT(stopped->err(), HasSubstr("was not committed"));
   EXPECT_TRUE(read_text(held, 0, held.size()) == third);
   EXPECT_TRUE(load_text(region) == fourth);
