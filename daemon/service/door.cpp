@@ -73,7 +73,8 @@ void Door::receive(const Entrance& entrance, zap_event& request) {
   reserve::require();
   const bool speaks_rpc = zap_rpc_can_accept(&request);
   if (!speaks_rpc && request.data_len > 0) {
-    throw Failure(ZAP_ERR_CONNECT, "this is zapd, which takes no connect data");
+    throw Failure(ZAP_ERR_CONNECT,
+                  "this is zapd, which takes no connect data; zapctl bench needs --region here");
   }
   if (connections_ > limit_) {
     throw Failure(ZAP_ERR_RESOURCE, "the daemon is at its limit of {} connections", limit());

@@ -30,7 +30,7 @@ Region& Handle::bytes() const {
 
 Versioned& Handle::versioned() const {
   if (!versioned_) {
-    throw Failure(ZAP_ERR_PARAMETER, "this handle of '{}' is not a versioned region's",
+    throw Failure(ZAP_ERR_PARAMETER, "'{}' is not versioned, or this is a hold or a draft of it",
                   region_->target().name);
   }
   return *versioned_;

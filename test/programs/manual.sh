@@ -69,6 +69,17 @@ check_functions() {
   done
 }
 
+# What is public at the top of a C++ header or in its classes, outside the namespace detail.
+check_cxx() {
+  local names name
+  names=$(awk '/^namespace .*detail/ { hidden = 1 } /^}  \/\/ namespace .*detail/ { hidden = 0 }
+    /^ (private|protected):/ { closed = 1 } /^( public:|};)/ { closed = 0 } !hidden && !closed' libzap/include/zap/cxx/*.hpp |
+    grep -oP '^(enum class|class|struct) \K\w+|^  (?![ /])[^(=]*[\w>&*] (?<!operator )\K[a-z_]+(?=\()' | sort -u)
+  for name in $names; do
+    grep -qw "$name" man/zap.hpp.7 || fault "man/zap.hpp.7: $name is missing"
+  done
+}
+
 declare -A flags_seen
 
 # check_flags PAGE PROGRAM [COMMAND]
@@ -160,6 +171,7 @@ follow_page() (
 
 check_links
 check_functions
+check_cxx
 check_programs
 follow_page README.md
 follow_page docs/getting-started.md

@@ -14,6 +14,11 @@ TEST_P(Regions, TheBenchmarkMeasuresARegionOfItsOwnAndRemovesIt) {
   }
 }
 
+TEST(RegionBench, WithoutARegionItIsToldToGiveOne) {
+  const Daemon daemon(kOnSock);
+  expect_failure(daemon.ctl({"bench"}), 4, "zapctl bench needs --region");
+}
+
 TEST(RegionBench, ItLeavesAnExistingRegionAlone) {
   const Daemon daemon(kOnSock);
   const RegionClient client = daemon.client();

@@ -40,8 +40,8 @@ TEST_F(Tls, AClientChecksTheServersNameAndChain) {
   const std::string address = serve(ours_.of("server"));
   expect_refusal(address + ours_.ca() + ",server_name=node9.example",
                  "is not for the name 'node9.example'", "wrong name");
-  expect_refusal(address + ours_.ca() + ",server_name=10.1.2.3", "is not for the name '10.1.2.3'",
-                 "wrong name");
+  expect_refusal(address + ours_.ca() + ",server_name=10.1.2.3",
+                 "'10.1.2.3'; use a name that it lists, or give one as server_name=", "wrong name");
   expect_refusal(address + Certificates().ca(), "server's certificate comes from an unknown CA",
                  "unknown CA");
   expect_refusal(address, "server's certificate comes from an unknown CA", "unknown CA");

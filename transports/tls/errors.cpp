@@ -22,8 +22,9 @@ std::string fault_of_certificate(SSL* session) {
   switch (const long result = SSL_get_verify_result(session)) {
     case X509_V_ERR_HOSTNAME_MISMATCH:
     case X509_V_ERR_IP_ADDRESS_MISMATCH:
-      return fmt::format("is not for the name '{}'; use a name that it lists, or give one as name=",
-                         expected_name(session));
+      return fmt::format(
+          "is not for the name '{}'; use a name that it lists, or give one as server_name=",
+          expected_name(session));
     case X509_V_ERR_CERT_HAS_EXPIRED:
       return "has expired; renew it";
     case X509_V_ERR_CERT_NOT_YET_VALID:

@@ -59,13 +59,20 @@ enum zap_link_type {
 #define ZAP_OPEN_ENUM(name) enum name
 #endif
 
-typedef ZAP_OPEN_ENUM(zap_event_type){
-    ZAP_EVENT_CONNECT_REQUEST = 1, ZAP_EVENT_CONNECT_ERROR,
-    ZAP_EVENT_CONNECTED,           ZAP_EVENT_REJECTED,
-    ZAP_EVENT_DISCONNECTED,        ZAP_EVENT_RECV_COMPLETE,
-    ZAP_EVENT_READ_COMPLETE,       ZAP_EVENT_WRITE_COMPLETE,
-    ZAP_EVENT_RENDEZVOUS,          ZAP_EVENT_SEND_MAPPED_COMPLETE,
-    ZAP_EVENT_SEND_COMPLETE,       ZAP_EVENT_LAST} zap_event_type_t;
+typedef ZAP_OPEN_ENUM(zap_event_type) {
+  ZAP_EVENT_CONNECT_REQUEST = 1,
+  ZAP_EVENT_CONNECT_ERROR,
+  ZAP_EVENT_CONNECTED,
+  ZAP_EVENT_REJECTED,
+  ZAP_EVENT_DISCONNECTED,
+  ZAP_EVENT_RECV_COMPLETE,
+  ZAP_EVENT_READ_COMPLETE,
+  ZAP_EVENT_WRITE_COMPLETE,
+  ZAP_EVENT_RENDEZVOUS,
+  ZAP_EVENT_SEND_MAPPED_COMPLETE,
+  ZAP_EVENT_SEND_COMPLETE,
+  ZAP_EVENT_LAST
+} zap_event_type_t;
 
 typedef enum zap_ep_state {
   ZAP_EP_INIT,
@@ -83,32 +90,34 @@ typedef enum zap_access { ZAP_ACCESS_NONE, ZAP_ACCESS_WRITE, ZAP_ACCESS_READ } z
 
 typedef enum zap_map_type { ZAP_MAP_LOCAL = 1, ZAP_MAP_REMOTE } zap_map_type_t;
 
-typedef ZAP_OPEN_ENUM(zap_err_e){ZAP_ERR_OK,
-                                 ZAP_ERR_PARAMETER,
-                                 ZAP_ERR_TRANSPORT,
-                                 ZAP_ERR_ENDPOINT,
-                                 ZAP_ERR_ADDRESS,
-                                 ZAP_ERR_ROUTE,
-                                 ZAP_ERR_MAPPING,
-                                 ZAP_ERR_RESOURCE,
-                                 ZAP_ERR_BUSY,
-                                 ZAP_ERR_NO_SPACE,
-                                 ZAP_ERR_INVALID_MAP_TYPE,
-                                 ZAP_ERR_CONNECT,
-                                 ZAP_ERR_NOT_CONNECTED,
-                                 ZAP_ERR_HOST_UNREACHABLE,
-                                 ZAP_ERR_LOCAL_LEN,
-                                 ZAP_ERR_LOCAL_OPERATION,
-                                 ZAP_ERR_LOCAL_PERMISSION,
-                                 ZAP_ERR_REMOTE_MAP,
-                                 ZAP_ERR_REMOTE_LEN,
-                                 ZAP_ERR_REMOTE_PERMISSION,
-                                 ZAP_ERR_REMOTE_OPERATION,
-                                 ZAP_ERR_RETRY_EXCEEDED,
-                                 ZAP_ERR_TIMEOUT,
-                                 ZAP_ERR_FLUSH,
-                                 ZAP_ERR_NOT_SUPPORTED,
-                                 ZAP_ERR_LAST} zap_err_t;
+typedef ZAP_OPEN_ENUM(zap_err_e) {
+  ZAP_ERR_OK,
+  ZAP_ERR_PARAMETER,
+  ZAP_ERR_TRANSPORT,
+  ZAP_ERR_ENDPOINT,
+  ZAP_ERR_ADDRESS,
+  ZAP_ERR_ROUTE,
+  ZAP_ERR_MAPPING,
+  ZAP_ERR_RESOURCE,
+  ZAP_ERR_BUSY,
+  ZAP_ERR_NO_SPACE,
+  ZAP_ERR_INVALID_MAP_TYPE,
+  ZAP_ERR_CONNECT,
+  ZAP_ERR_NOT_CONNECTED,
+  ZAP_ERR_HOST_UNREACHABLE,
+  ZAP_ERR_LOCAL_LEN,
+  ZAP_ERR_LOCAL_OPERATION,
+  ZAP_ERR_LOCAL_PERMISSION,
+  ZAP_ERR_REMOTE_MAP,
+  ZAP_ERR_REMOTE_LEN,
+  ZAP_ERR_REMOTE_PERMISSION,
+  ZAP_ERR_REMOTE_OPERATION,
+  ZAP_ERR_RETRY_EXCEEDED,
+  ZAP_ERR_TIMEOUT,
+  ZAP_ERR_FLUSH,
+  ZAP_ERR_NOT_SUPPORTED,
+  ZAP_ERR_LAST
+} zap_err_t;
 
 #undef ZAP_OPEN_ENUM
 
