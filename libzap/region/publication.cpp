@@ -42,6 +42,7 @@ void Publication::free() {
   const Lock lock(mutex_);
   const auto revoked = std::exchange(maps_, {});
   if (session_) {
+    session_->forget(*this);
     std::exchange(session_, nullptr)->tell(Method::kWithdraw, encode(Target{offer_.name}));
   }
 }
@@ -102,12 +103,14 @@ void Publication::announce() {
       return;
     }
     session_ = session;
-    lock.unlock();
-    session->when_ended([weak = weak_from_this()] {
+    const auto again = [weak = weak_from_this()] {
       if (const auto self = weak.lock()) {
         self->announce_later();
       }
-    });
+    };
+    if (!session->when_ended(*this, again)) {
+      announce_later();
+    }
   });
 }
 

@@ -64,19 +64,24 @@ void Session::on_end() noexcept {
   const auto last = std::move(self_);
   std::unique_lock lock(mutex_);
   ended_ = true;
-  const auto due = std::move(after_end_);
+  const auto due = std::exchange(after_end_, {});
   lock.unlock();
-  for (const auto& then : due) {
+  for (const auto& [owner, then] : due) {
     attempt(then, set_error);
   }
 }
 
-void Session::when_ended(std::function<void()> then) {
-  if (const std::lock_guard lock(mutex_); !ended_) {
-    after_end_.push_back(std::move(then));
-    return;
+bool Session::when_ended(const Publication& owner, std::function<void()> then) {
+  const std::lock_guard lock(mutex_);
+  if (!ended_) {
+    after_end_.insert_or_assign(&owner, std::move(then));
   }
-  then();
+  return !ended_;
+}
+
+void Session::forget(const Publication& owner) {
+  const std::lock_guard lock(mutex_);
+  after_end_.erase(&owner);
 }
 
 Lost Session::end() {

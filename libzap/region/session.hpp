@@ -23,6 +23,8 @@ class Completion {
   ~Completion() = default;
 };
 
+class Publication;
+
 using MapReference = rpc::RemoteParcel;
 
 // One connection to a daemon. It keeps itself until it has ended. Its calls block.
@@ -50,8 +52,9 @@ class Session : Immovable {
   CallHandle offer(Map& desk, Map& buffer, const Offer& terms);
   std::string await(const CallHandle& call);  // as a slow one
 
-  // As a callback, or at once.
-  void when_ended(std::function<void()> then);
+  // As a callback; false if it has ended already. A publication that goes first must forget it.
+  bool when_ended(const Publication& owner, std::function<void()> then);
+  void forget(const Publication& owner);
 
   std::pair<Record, MapReference> open(const Target& target, unsigned access);
 
@@ -86,7 +89,7 @@ class Session : Immovable {
   std::uint64_t last_ticket_ = 0;
   std::map<std::uint64_t, MapReference> awaited_;  // by ticket
   std::optional<Lost> cause_;                      // the first
-  std::vector<std::function<void()>> after_end_;
+  std::map<const Publication*, std::function<void()>> after_end_;
   bool ended_ = false;
 };
 

@@ -1,5 +1,5 @@
-// The random walk of walk/, which prints nothing on stderr unless an invariant is broken.
-// ZAP_TEST_WALKS sets the number of seeds for each test.
+// What comes and goes. The random walk of walk/ prints nothing on stderr unless an invariant is
+// broken; ZAP_TEST_WALKS sets the number of seeds for each of its tests.
 #include "test/survival/fixture.hpp"
 
 namespace libzap::test {
@@ -32,6 +32,33 @@ TEST_P(Survival, ARandomWalkKeepsTheInvariantsWhileAllocationsFail) {
 
 TEST_P(Survival, ARandomWalkMayExitWithItsConnectionsOpenAndBusy) {
   walk(any_port(), 3, "300", {"exit"});
+}
+
+void use_each_kind_of_handle(const RegionClient& client) {
+  const std::array<std::byte, 8> value{};
+  client.create("raw", 4 * kKiB);
+  client.open("raw").write(0, value);
+  client.remove("raw");
+  Region versioned = client.open("versioned");
+  versioned.draft().commit(value.size());
+  versioned.hold().first.release();
+  const Publication publication = client.publish("published", value, {.every = std::nullopt});
+  publication.commit(value.size());
+  client.open("published").pull();
+}
+
+TEST(Lifetimes, HandlesThatComeAndGoLeaveNothingOnALongConnection) {
+  const Daemon daemon(kOnSock, "regions: {name: versioned, size: 4K, versioned: true}");
+  const RegionClient client = daemon.client();
+  const auto repeat = [&](int rounds) {
+    for (int round = 0; round < rounds; ++round) {
+      use_each_kind_of_handle(client);
+    }
+  };
+  repeat(200);
+  const Level level(getpid());
+  repeat(is_sanitized() ? 0 : 1500);
+  level.expect_memory_within(128 * kKiB);
 }
 
 TEST(FabricWalkOnRdma, ARandomWalkKeepsTheInvariants) {
