@@ -28,8 +28,9 @@ std::string data_of(const zap_event& event) { return {event.data, event.data + e
 
 }  // namespace
 
-void wait_for(const std::function<bool()>& condition, const std::string& what) {
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+void wait_for(const std::function<bool()>& condition, const std::string& what,
+              std::chrono::seconds patience) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
   while (!condition()) {
     if (std::chrono::steady_clock::now() > deadline) {
       throw std::runtime_error("gave up waiting for " + what);

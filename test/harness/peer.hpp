@@ -19,7 +19,8 @@ namespace libzap::test {
 // Far above what anything takes, even under emulation.
 constexpr std::chrono::seconds kPatience{60};
 
-void wait_for(const std::function<bool()>& condition, const std::string& what);
+void wait_for(const std::function<bool()>& condition, const std::string& what,
+              std::chrono::seconds patience = kPatience);
 
 // Throws zap_last_error(), unless `status` is OK.
 void must(zap_err_t status);

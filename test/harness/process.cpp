@@ -115,8 +115,9 @@ bool Process::exited() {
   return status_ >= 0;
 }
 
+// Some move gigabytes, which takes minutes on a busy machine.
 int Process::wait() {
-  wait_for([&] { return exited(); }, "a process to exit");
+  wait_for([&] { return exited(); }, "a process to exit", 5 * kPatience);
   return status_;
 }
 

@@ -67,7 +67,7 @@ serve() {
 # expect STATUS PATTERN COMMAND...: its exit status, and a part of its output.
 expect() {
   local output status=0
-  output=$(timeout 120 "${@:3}" 2>&1) || status=$?
+  output=$(timeout 300 "${@:3}" 2>&1) || status=$?
   if [[ $status != "$1" || $output != *$2* ]]; then
     echo "${*:3}: expected status $1 and '$2', but got status $status and: $output"
     return 1
