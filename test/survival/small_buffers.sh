@@ -14,7 +14,7 @@ openssl enc -aes-128-ctr -K "$(printf %032d 1)" -iv "$(printf %032d 0)" </dev/ze
 halting() {
   while kill -0 "$2" 2>/dev/null && kill -STOP "$1" 2>/dev/null; do
     sleep 0.02
-    kill -CONT "$1"
+    kill -CONT "$1" 2>/dev/null || true # it may have been on its way out
     sleep 0.1
   done
   wait "$2"

@@ -111,7 +111,8 @@ std::unique_ptr<Domain::Registration> Domain::register_map(zap_map_t map, Use us
 }
 
 MemoryRegion Domain::register_buffers(MutableBytes memory) {
-  MemoryRegion region(ibv_reg_mr(pd(), memory.data(), memory.size(), IBV_ACCESS_LOCAL_WRITE));
+  MemoryRegion region(
+      ibv_reg_mr(pd(), memory.data(), memory.size(), unsigned{IBV_ACCESS_LOCAL_WRITE}));
   if (!region) {
     const int error = errno;
     throw device_->failure(fmt::format("cannot register {} of buffers", format_size(memory.size())),

@@ -174,7 +174,7 @@ unsigned char* Connection::destination(Pin& pin) {
     to = message_ + got_;
   }
   if (status != ZAP_ERR_OK) {
-    frame_.status = status;
+    frame_.status = static_cast<std::uint16_t>(status);
     wanted_ = 0;
     return nullptr;
   }
@@ -202,7 +202,8 @@ void Connection::end_frame() {
 void Connection::serve_atomic() {
   zap_atomic atomic{0, frame_.value, frame_.expected,
                     frame_.type == kSwapRequest ? ZAP_ATOMIC_SWAP : ZAP_ATOMIC_ADD};
-  frame_.status = zap_tp_serve_atomic(link(), frame_.key, frame_.address, &atomic);
+  frame_.status =
+      static_cast<std::uint16_t>(zap_tp_serve_atomic(link(), frame_.key, frame_.address, &atomic));
   frame_.value = atomic.previous;
 }
 

@@ -186,7 +186,8 @@ void Connection::add_reply(const Frame& request) {
       return;
     }
     response.payload = 0;
-    response.status = status == ZAP_ERR_OK ? ZAP_ERR_REMOTE_MAP : status;
+    response.status =
+        static_cast<std::uint16_t>(status == ZAP_ERR_OK ? ZAP_ERR_REMOTE_MAP : status);
   } else if (request.type != FrameType::kWriteRequest) {
     response.type = FrameType::kAtomicResponse;
     response.value = request.value;
