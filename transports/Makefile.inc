@@ -90,6 +90,8 @@ unit_parts += $(EXTRA_zap_fabric_la_SOURCES)
 EXTRA_zap_fabric_la_SOURCES = \
   transports/fabric/endpoint.cpp \
   transports/fabric/endpoint.hpp \
+  transports/fabric/exit_gate.cpp \
+  transports/fabric/exit_gate.hpp \
   transports/fabric/fabric_pipe.cpp \
   transports/fabric/fabric_pipe.hpp \
   transports/fabric/idlers.cpp \

@@ -42,7 +42,10 @@ std::shared_ptr<Session> Claim::take_session() {
                   target_.name);
   }
   std::shared_ptr<Session> session = std::move(session_);
-  return session->is_up() ? session : throw lapsed(target_.name);
+  if (!session->is_up()) {
+    throw lapsed(target_.name);
+  }
+  return session;
 }
 
 Version Claim::commit(std::uint64_t length) {

@@ -19,20 +19,23 @@ Endpoint::Endpoint(zap_link_t link, Fabric fabric, fi_info& info)
   endpoint_ = make<fid_ep>(
       kWhat, [&](auto** out) { return fi_endpoint(domain_.get(), &info, out, nullptr); });
   unanswered_ = std::exchange(info.handle, nullptr) != nullptr;
-  check(fi_ep_bind(get(), &events_.get()->fid, 0), kWhat);
-  check(fi_ep_bind(get(), &completions_.get()->fid, FI_TRANSMIT | FI_RECV), kWhat);
-  check(fi_enable(get()), kWhat);
+  check(gated([&] { return fi_ep_bind(get(), &events_.get()->fid, 0); }), kWhat);
+  check(gated([&] { return fi_ep_bind(get(), &completions_.get()->fid, FI_TRANSMIT | FI_RECV); }),
+        kWhat);
+  check(gated([&] { return fi_enable(get()); }), kWhat);
 }
 
 void Endpoint::accept() {
   unanswered_ = false;
-  check(fi_accept(get(), nullptr, 0), "");
+  check(gated([&] { return fi_accept(get(), nullptr, 0); }), "");
 }
 
 Fid<fid_mr> Endpoint::register_memory(Bytes memory, std::uint64_t access) {
   fid_mr* region = nullptr;
-  errno = -fi_mr_reg(domain_.get(), memory.data(), memory.size(), access, 0, ++last_key_, 0,
+  errno = -gated([&] {
+    return fi_mr_reg(domain_.get(), memory.data(), memory.size(), access, 0, ++last_key_, 0,
                      &region, nullptr);
+  });
   return Fid<fid_mr>(errno == 0 ? region : nullptr);
 }
 
@@ -40,19 +43,19 @@ void Endpoint::introduce() const {
   SocketAddress local;
   SocketAddress remote;
   std::size_t size = sizeof local;
-  fi_getname(&get()->fid, local.get(), &size);
+  gated([&] { return fi_getname(&get()->fid, local.get(), &size); });
   size = sizeof remote;
-  fi_getpeer(get(), remote.get(), &size);
+  gated([&] { return fi_getpeer(get(), remote.get(), &size); });
   zap_tp_names(link_, local.get(), remote.get());
 }
 
 void Endpoint::close() {
   // A request is freed by its answer, and providers differ on whether it may still be rejected.
   if (std::exchange(unanswered_, false)) {
-    fi_accept(get(), nullptr, 0);
+    gated([&] { return fi_accept(get(), nullptr, 0); });
   }
   if (endpoint_) {
-    fi_shutdown(get(), 0);
+    gated([&] { return fi_shutdown(get(), 0); });
     endpoint_.reset();
   }
 }

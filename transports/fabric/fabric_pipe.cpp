@@ -41,7 +41,8 @@ void FabricPipe::start(const fi_info& info, bool active) {
   if (OneSided::suits(info, endpoint_)) {
     one_sided_ = std::make_unique<OneSided>(link_, info, endpoint_);
   }
-  active ? check(fi_connect(endpoint_.get(), info.dest_addr, nullptr, 0), "") : endpoint_.accept();
+  active ? check(gated([&] { return fi_connect(endpoint_.get(), info.dest_addr, nullptr, 0); }), "")
+         : endpoint_.accept();
 }
 
 void FabricPipe::take_events() {

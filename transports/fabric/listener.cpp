@@ -17,10 +17,11 @@ Listener::Listener(zap_link_t link, const SocketAddress& address)
       endpoint_(make<fid_pep>("", [&](auto** out) {
         return fi_passive_ep(fabric_.get(), info_.get(), out, nullptr);
       })) {
-  check(fi_pep_bind(endpoint_.get(), &events_->get()->fid, 0), "");
-  check(fi_listen(endpoint_.get()), "");
+  check(gated([&] { return fi_pep_bind(endpoint_.get(), &events_->get()->fid, 0); }), "");
+  check(gated([&] { return fi_listen(endpoint_.get()); }), "");
   std::size_t size = sizeof local_;
-  check(fi_getname(&endpoint_->fid, local_.get(), &size), "cannot learn the port");
+  check(gated([&] { return fi_getname(&endpoint_->fid, local_.get(), &size); }),
+        "cannot learn the port");
   zap_tp_names(link, local_.get(), nullptr);
 }
 
@@ -86,7 +87,7 @@ void Listener::take_peer(fi_info& request) {
     return std::make_unique<stream::Connection>(peer, std::move(pipe));
   });
   if (request.handle != nullptr) {
-    fi_reject(endpoint_.get(), request.handle, nullptr, 0);
+    gated([&] { return fi_reject(endpoint_.get(), request.handle, nullptr, 0); });
   }
 }
 
@@ -97,7 +98,7 @@ void Listener::turn_away_waiting() {
     const auto event = events_->next();
     looks -= event ? 0U : 1U;
     if (event && event->request) {
-      fi_reject(endpoint_.get(), event->request->handle, nullptr, 0);
+      gated([&] { return fi_reject(endpoint_.get(), event->request->handle, nullptr, 0); });
     }
   }
 }

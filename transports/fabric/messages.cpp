@@ -24,8 +24,10 @@ Messages::Messages(Endpoint& endpoint) : endpoint_(endpoint) {
 }
 
 void Messages::post_receive(Slot& slot) {
-  check(fi_recv(endpoint_.get(), slot.data, kBufferSize, fi_mr_desc(region_.get()), 0,
-                static_cast<Work*>(&slot)),
+  check(gated([&] {
+          return fi_recv(endpoint_.get(), slot.data, kBufferSize, fi_mr_desc(region_.get()), 0,
+                         static_cast<Work*>(&slot));
+        }),
         "cannot post a receive");
 }
 
@@ -95,9 +97,10 @@ bool Messages::send(Type type, std::size_t payload) {
   void* descriptor = fi_mr_desc(region_.get());
   const fi_msg message{&part, &descriptor, 1, 0, static_cast<Work*>(&slot), 0};
   const bool acknowledged = type == Type::kProbe || type == Type::kEnd;
-  const ssize_t result =
-      fi_sendmsg(endpoint_.get(), &message,
-                 FI_COMPLETION | (acknowledged ? FI_TRANSMIT_COMPLETE : FI_INJECT_COMPLETE));
+  const ssize_t result = gated([&] {
+    return fi_sendmsg(endpoint_.get(), &message,
+                      FI_COMPLETION | (acknowledged ? FI_TRANSMIT_COMPLETE : FI_INJECT_COMPLETE));
+  });
   if (result == -FI_EAGAIN) {
     refused_ = true;
     return false;

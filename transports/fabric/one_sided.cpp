@@ -114,7 +114,8 @@ bool OneSided::post(zap_op& op, fid_mr* region) {
     return call(endpoint_.get(), op.data + posted_, transfer.length, fi_mr_desc(region), 0,
                 op.remote_address + posted_, stream::ticket_of(op), static_cast<Work*>(&transfer));
   };
-  const ssize_t result = op.kind == ZAP_OP_READ ? start(fi_read) : start(fi_write);
+  const ssize_t result =
+      gated([&] { return op.kind == ZAP_OP_READ ? start(fi_read) : start(fi_write); });
   if (result == -FI_EAGAIN) {
     return false;
   }
@@ -127,8 +128,10 @@ bool OneSided::post(zap_op& op, fid_mr* region) {
 void OneSided::probe() {
   if (idle()) {  // otherwise those under way do as well
     free_.back()->op = nullptr;
-    if (fi_read(endpoint_.get(), nullptr, 0, nullptr, 0, 0, 0, static_cast<Work*>(free_.back())) ==
-        0) {
+    if (gated([&] {
+          return fi_read(endpoint_.get(), nullptr, 0, nullptr, 0, 0, 0,
+                         static_cast<Work*>(free_.back()));
+        }) == 0) {
       free_.pop_back();
     }
   }

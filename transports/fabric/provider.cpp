@@ -30,7 +30,7 @@ void start_without_cache() {
   variables->insert(variables->end(), {const_cast<char*>("FI_MR_CACHE_MAX_COUNT=0"), nullptr});
   environ = variables->data();
   fi_param* parameters = nullptr;
-  if (int count = 0; fi_getparams(&parameters, &count) == 0) {
+  if (int count = 0; gated([&] { return fi_getparams(&parameters, &count); }) == 0) {
     fi_freeparams(parameters);
   }
   unsetenv(kName);
@@ -60,8 +60,10 @@ Info hints_for(const std::string& provider) {
 // Null if there is none.
 Info matches(const Info& hints, bool on_every_device = false) {
   fi_info* found = nullptr;
-  if (const int result = fi_getinfo(kApiVersion, nullptr, on_every_device ? "0" : nullptr,
-                                    on_every_device ? FI_SOURCE : 0, hints.get(), &found);
+  if (const int result = gated([&] {
+        return fi_getinfo(kApiVersion, nullptr, on_every_device ? "0" : nullptr,
+                          on_every_device ? FI_SOURCE : 0, hints.get(), &found);
+      });
       result != -FI_ENODATA) {
     check(result, "cannot look for a libfabric provider");
   }

@@ -10,6 +10,7 @@
 
 #include "support/owned.hpp"
 #include "support/socket_address.hpp"
+#include "transports/fabric/exit_gate.hpp"
 #include "transports/plugin.hpp"
 
 namespace libzap::fabric {
@@ -17,7 +18,9 @@ namespace libzap::fabric {
 constexpr std::array<const char*, 2> kOptions{"provider", nullptr};
 
 struct CloseFid {
-  void operator()(auto* object) const { fi_close(&object->fid); }
+  void operator()(auto* object) const {
+    gated([&] { return fi_close(&object->fid); });
+  }
 };
 
 template <typename T>
@@ -36,7 +39,7 @@ void check(ssize_t result, std::string_view what);
 template <typename T, typename Open>
 Fid<T> make(std::string_view what, const Open& open) {
   T* object = nullptr;
-  check(open(&object), what);
+  check(gated([&] { return open(&object); }), what);
   return Fid<T>(object);
 }
 

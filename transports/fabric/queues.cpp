@@ -37,13 +37,15 @@ std::optional<EventQueue::Event> EventQueue::next() {
   alignas(fi_eq_cm_entry) std::array<char, sizeof(fi_eq_cm_entry) + kLongestConnectData> entry{};
   Event event;
   errno = 0;  // the tcp provider takes the end of a socket for an old EAGAIN, and then spins
-  const ssize_t result = fi_eq_read(get(), &event.type, entry.data(), entry.size(), 0);
+  const ssize_t result =
+      gated([&] { return fi_eq_read(get(), &event.type, entry.data(), entry.size(), 0); });
   if (result == -FI_EAGAIN) {
     return std::nullopt;
   }
   if (result == -FI_EAVAIL) {
     fi_eq_err_entry error{};
-    check(fi_eq_readerr(get(), &error, 0), "cannot read the provider's error");
+    check(gated([&] { return fi_eq_readerr(get(), &error, 0); }),
+          "cannot read the provider's error");
     return Event{0, error.err != 0 ? std::abs(error.err) : FI_EOTHER, nullptr};
   }
   check(result, "cannot read the provider's events");
@@ -58,7 +60,7 @@ CompletionQueue::CompletionQueue(zap_link_t link, const Fabric& fabric, fid_doma
 
 std::optional<CompletionQueue::Completion> CompletionQueue::next() {
   if (unread_.empty()) {
-    const ssize_t count = fi_cq_read(get(), batch_.data(), batch_.size());
+    const ssize_t count = gated([&] { return fi_cq_read(get(), batch_.data(), batch_.size()); });
     if (count == -FI_EAGAIN || count == 0) {
       return std::nullopt;
     }
@@ -75,7 +77,7 @@ std::optional<CompletionQueue::Completion> CompletionQueue::next() {
 
 CompletionQueue::Completion CompletionQueue::read_error() {
   fi_cq_err_entry entry{};
-  check(fi_cq_readerr(get(), &entry, 0), "cannot read the provider's error");
+  check(gated([&] { return fi_cq_readerr(get(), &entry, 0); }), "cannot read the provider's error");
   const int error = std::abs(entry.err);
   Completion completion{static_cast<Work*>(entry.op_context), 0, false, std::nullopt};
   if (error == FI_ECANCELED || error == FI_ENOTCONN || error == FI_ECONNRESET || error == EPIPE ||
@@ -84,9 +86,11 @@ CompletionQueue::Completion CompletionQueue::read_error() {
     return completion;
   }
   std::array<char, 128> room{};
-  const char* words = error == FI_EIO ? fi_cq_strerror(get(), entry.prov_errno, entry.err_data,
-                                                       room.data(), room.size())
-                                      : fi_strerror(error);
+  const Passage passage;
+  const char* words =
+      error == FI_EIO && passage.is_open()
+          ? fi_cq_strerror(get(), entry.prov_errno, entry.err_data, room.data(), room.size())
+          : fi_strerror(error);
   completion.failure = Failure(status_of(error, words), "the provider reports: {}", words);
   return completion;
 }

@@ -19,7 +19,7 @@ class Queue : Immovable {
   // Makes the descriptor quiet until there is something new. False if there is something already.
   [[nodiscard]] bool arm() const {
     fid* queue = &queue_->fid;
-    const int result = fi_trywait(fabric_.get(), &queue, 1);
+    const int result = gated([&] { return fi_trywait(fabric_.get(), &queue, 1); });
     check(result == -FI_EAGAIN ? 0 : result, "cannot wait for the provider");
     return result == 0;
   }
@@ -27,7 +27,8 @@ class Queue : Immovable {
  protected:
   Queue(zap_link_t link, Fabric fabric, Fid<T> queue)
       : fabric_(std::move(fabric)), queue_(std::move(queue)) {
-    check(fi_control(&queue_->fid, FI_GETWAIT, &fd_), "the provider has no descriptor to wait on");
+    check(gated([&] { return fi_control(&queue_->fid, FI_GETWAIT, &fd_); }),
+          "the provider has no descriptor to wait on");
     watch(link, fd_, ZAP_TP_READABLE);
   }
 

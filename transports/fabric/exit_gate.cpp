@@ -1,0 +1,29 @@
+#include "transports/fabric/exit_gate.hpp"
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+namespace libzap::fabric {
+namespace {
+
+constexpr unsigned kShut = 1U << 31U;
+std::atomic<unsigned> passages;  // their number, and kShut
+
+// This runs after the program's exit handlers, and before the destructors of what the plugin links.
+// The wait is bounded, as a child of fork() counts passages of threads that it does not have.
+[[gnu::destructor]] void shut_gate() {
+  using namespace std::chrono_literals;
+  passages |= kShut;
+  for (auto waited = 0ms; passages != kShut && waited < 2s; ++waited) {
+    std::this_thread::sleep_for(1ms);
+  }
+}
+
+}  // namespace
+
+Passage::Passage() : open_((passages++ & kShut) == 0) {}
+
+Passage::~Passage() { --passages; }
+
+}  // namespace libzap::fabric

@@ -1,0 +1,30 @@
+// libfabric frees its providers as the process exits, while the I/O threads are still running. So
+// every call that reaches a provider passes this gate, which shuts just before that.
+#pragma once
+
+#include <rdma/fi_errno.h>
+
+namespace libzap::fabric {
+
+// The gate waits for these to end before it lets the exit go on.
+class Passage {
+ public:
+  Passage();
+  ~Passage();
+  Passage(const Passage&) = delete;
+  Passage& operator=(const Passage&) = delete;
+
+  [[nodiscard]] bool is_open() const { return open_; }
+
+ private:
+  bool open_;
+};
+
+// The call's result; or, once the gate has shut, one that asks for patience and ends no connection.
+template <typename Call>
+auto gated(const Call& call) -> decltype(call()) {
+  const Passage passage;
+  return passage.is_open() ? call() : -FI_EAGAIN;
+}
+
+}  // namespace libzap::fabric
