@@ -39,7 +39,7 @@ void use_each_kind_of_handle(const RegionClient& client) {
   client.create("raw", 4 * kKiB);
   client.open("raw").write(0, value);
   client.remove("raw");
-  Region versioned = client.open("versioned");
+  const Region versioned = client.open("versioned");
   versioned.draft().commit(value.size());
   versioned.hold().first.release();
   const Publication publication = client.publish("published", value, {.every = std::nullopt});
