@@ -28,7 +28,7 @@ class Barrage {
  public:
   Barrage(zap_rpc_outcome outcome, std::int32_t code) : outcome_(outcome), code_(code) {}
 
-  void fire(const RpcClient& client, std::uint32_t method, unsigned timeout_ms, std::size_t count,
+  void fire(const RpcClient& client, std::uint32_t method, int timeout_ms, std::size_t count,
             int argument = 0, const std::function<void()>& after_each_window = nullptr) {
     for (const std::size_t end = made_ + count; made_ < end;) {
       for (std::size_t index = 0; index < kWindow; ++index) {

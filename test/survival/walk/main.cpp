@@ -211,8 +211,9 @@ std::size_t connection_descriptors() {
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
     std::error_code gone;
     const std::string kind = read_symlink(entry, gone);
-    count +=
-        kind.starts_with("socket:") || kind.starts_with("/memfd:") || kind.ends_with("rdma_cm");
+    if (kind.starts_with("socket:") || kind.starts_with("/memfd:") || kind.ends_with("rdma_cm")) {
+      ++count;
+    }
   }
   return count;
 }

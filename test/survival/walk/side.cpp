@@ -12,6 +12,7 @@ namespace libzap::test {
 
 // A message starts with this, and goes on with the pattern of its serial number.
 struct Side::Note {
+  // NOLINTNEXTLINE(performance-enum-size): a narrower one would leave padding in the message
   enum class Kind : std::uint32_t { kPlain, kReadable, kWritable, kWritten };
 
   Kind kind = Kind::kPlain;
