@@ -75,7 +75,8 @@ class Soak {
     return 1 + random_() % (std::size_t{1} << random_() % (bits + 1));
   }
 
-  Region provide(const std::string& name, std::size_t size, const RegionOptions& options) const {
+  [[nodiscard]] Region provide(const std::string& name, std::size_t size,
+                               const RegionOptions& options) const {
     try {
       client_.create(name, size, options);
     } catch (const Error& error) {
