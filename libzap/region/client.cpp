@@ -175,11 +175,11 @@ std::shared_ptr<Session> Client::session() {
   const auto tried = std::move(candidate_);
   dialling_ = false;
   ++rounds_;
-  dial_failure_ = failure;
+  dial_failure_ = std::move(failure);
   changed_.notify_all();
   check_open();
-  if (failure) {
-    failure->raise();
+  if (dial_failure_) {
+    dial_failure_->raise();
   }
   gave_up_.reset();
   return session_ = session;

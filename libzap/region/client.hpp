@@ -48,8 +48,13 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  // A failure that several threads may each throw.
+  // A failure that several threads may each throw. Making one cannot fail, or they would wait on.
   struct Setback {
+    Setback(zap_err_t its_status, const char* its_cause, bool is_lost) noexcept
+        : status(its_status), lost(is_lost) {
+      keep_cause(cause, its_cause);
+    }
+
     [[noreturn]] void raise() const {
       lost ? throw Lost(status, "{}", cause) : throw Failure(status, "{}", cause);
     }
