@@ -4,15 +4,15 @@
 
 #include <rdma/fi_errno.h>
 
+#include "support/immovable.hpp"
+
 namespace libzap::fabric {
 
 // The gate waits for these to end before it lets the exit go on.
-class Passage {
+class Passage : Immovable {
  public:
   Passage();
   ~Passage();
-  Passage(const Passage&) = delete;
-  Passage& operator=(const Passage&) = delete;
 
   [[nodiscard]] bool is_open() const { return open_; }
 
