@@ -94,6 +94,17 @@ test_a_link_that_goes_down_is_named_on_both_sides() {
   serves_again_with_nothing_left
 }
 
+test_an_address_that_is_removed_under_a_connection_is_named() {
+  afterwards restore_rail1
+  serve_bench
+  start_load
+  ip address delete 10.77.1.2/24 dev eth1
+  load_ends_with 'this host no longer has the address 10.77.1.2'
+  eventually server_said 'ended: the peer'
+  renew_rail1
+  serves_again_with_nothing_left
+}
+
 test_a_connection_survives_a_brief_outage_and_names_a_long_one() {
   local deadline=10
   serve_bench

@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "transports/rdma/inventory.hpp"
+#include "transports/rdma/survey.hpp"
 
 namespace libzap::rdma {
 namespace {
@@ -116,10 +116,25 @@ Failure Connection::explain(const Failure& failure) {
   if (failure.status() == ZAP_ERR_FLUSH && (peer_left_ || path_->device().is_iwarp())) {
     return {ZAP_ERR_OK, "the peer closed it"};
   }
-  if (const auto state = name_of(path_->device().port(id_->port_num).state); state != "ACTIVE") {
-    return {ZAP_ERR_ROUTE, "port {} of {} is {}", id_->port_num, path_->device().name(), state};
+  return local_cause().value_or(failure);
+}
+
+// An Ethernet port's state lags behind its interface's, and sends fail in between.
+std::optional<Failure> Connection::local_cause() {
+  const SocketAddress local = SocketAddress::of(rdma_get_local_addr(id_.get())).unmapped();
+  const Standing standing = standing_of(local);
+  const ibv_port_attr port = path_->device().port(id_->port_num);
+  const bool ethernet = port.link_layer == IBV_LINK_LAYER_ETHERNET;
+  const std::string state =
+      name_of(ethernet && standing == Standing::kInterfaceDown ? IBV_PORT_DOWN : port.state);
+  if (state != "ACTIVE") {
+    return Failure(ZAP_ERR_ROUTE, "port {} of {} is {}", id_->port_num, path_->device().name(),
+                   state);
   }
-  return failure;
+  if (ethernet && standing == Standing::kRemoved) {
+    return Failure(ZAP_ERR_ADDRESS, "this host no longer has the address {}", local.host());
+  }
+  return std::nullopt;
 }
 
 unsigned Connection::progress(int fd, unsigned events) {

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "transports/plugin.hpp"
@@ -57,6 +58,7 @@ class Connection : public LinkHandler {
   void post();
   void check_on_peer();
   [[nodiscard]] Failure explain(const Failure& failure);
+  [[nodiscard]] std::optional<Failure> local_cause();
 
   Stage stage_;
   bool closing_ = false;

@@ -150,6 +150,26 @@ std::string fingerprint() {
   return text;
 }
 
+Standing standing_of(const SocketAddress& local) {
+  ifaddrs* first = nullptr;
+  if (local.is_loopback() || local.is_wildcard() || getifaddrs(&first) != 0) {
+    return Standing::kUsable;
+  }
+  const Owned<ifaddrs, freeifaddrs> list(first);
+  const in6_addr wanted = local.as_ipv6();
+  Standing standing = Standing::kRemoved;
+  for (const ifaddrs* entry = list.get(); entry != nullptr; entry = entry->ifa_next) {
+    const in6_addr assigned = SocketAddress::of(entry->ifa_addr).as_ipv6();
+    if (IN6_ARE_ADDR_EQUAL(&assigned, &wanted)) {
+      if ((entry->ifa_flags & IFF_RUNNING) != 0) {
+        return Standing::kUsable;
+      }
+      standing = Standing::kInterfaceDown;
+    }
+  }
+  return standing;
+}
+
 // Connecting a datagram socket sends nothing.
 SocketAddress routed_source(const SocketAddress& destination) {
   const Fd probe(socket(destination.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
