@@ -151,3 +151,21 @@ small_read() {
   (($# == 0)) || wait $!
   stop_server
 }
+
+# The rate of small reads while a stopped client has 256 MiB of reads unanswered, over their rate once
+# it has gone.
+beside_a_stopped_reader() {
+  local client=("$build/zapctl" bench --json) greedy beside
+  ZAP_IO_MAX=1 serve sock "$build/zapctl" bench --listen
+  "${client[@]}" -x "$address" --size 1M --window 256 --seconds 30 >/dev/null &
+  greedy=$!
+  sleep 1
+  kill -STOP $greedy
+  "${client[@]}" -x "$address" --window 64 --seconds 1 >"$work/result" || { kill -KILL $greedy && false; }
+  kill -KILL $greedy
+  wait $greedy 2>/dev/null || true
+  beside=$(field ops_per_s)
+  "${client[@]}" -x "$address" --window 64 --seconds 1 >"$work/result"
+  awk -v beside="$beside" -v alone="$(field ops_per_s)" 'BEGIN { print beside / alone }'
+  stop_server
+}
