@@ -100,7 +100,14 @@ class FabricWire : public Wire {
     ended_ = fi_send(endpoint_, outgoing_.data(), outgoing_.size(), nullptr, 0, nullptr) != 0;
   }
 
+  // A receive that is posted after the end is never flushed, so only the event is sure to tell of
+  // it. That is read first, as all that came before the end is then among the completions.
   void poll() {
+    std::uint32_t type = 0;
+    std::array<std::uint64_t, 64> room{};
+    errno = 0;  // the provider takes the end of a socket for an old EAGAIN
+    const ssize_t event = fi_eq_read(events_, &type, &room, sizeof room, 0);
+    connected_ = connected_ || (event > 0 && type == FI_CONNECTED);
     fi_cq_msg_entry entry{};
     ssize_t result = 0;
     while (!ended_ && (result = fi_cq_read(completions_, &entry, 1)) == 1) {
@@ -114,12 +121,8 @@ class FabricWire : public Wire {
       unread_.append(incoming_, 4, entry.len - 4);
       post_receive();
     }
-    std::uint32_t type = 0;
-    std::array<std::uint64_t, 64> room{};
-    const ssize_t event =
-        connected_ ? -FI_EAGAIN : fi_eq_read(events_, &type, &room, sizeof room, 0);
-    connected_ = connected_ || (event > 0 && type == FI_CONNECTED);
-    ended_ = ended_ || result == -FI_EAVAIL || event == -FI_EAVAIL;
+    ended_ =
+        ended_ || result == -FI_EAVAIL || event == -FI_EAVAIL || (event > 0 && type == FI_SHUTDOWN);
   }
 
   fid_fabric* fabric_ = nullptr;
