@@ -12,8 +12,9 @@ many_producers_LDFLAGS = $(AM_LDFLAGS) -no-install
 many_producers_LDADD = libsupport.la libzap.la
 many_producers_SOURCES = bench/many_producers.cpp
 
-# The load for scripts/soak.
-noinst_PROGRAMS += soak-client
+# For scripts/soak: the load, and what starts the processes that it measures.
+noinst_PROGRAMS += soak-client small-pages
 soak_client_LDFLAGS = $(AM_LDFLAGS) -no-install
 soak_client_LDADD = libsupport.la libzap.la
 soak_client_SOURCES = bench/soak_client.cpp
+small_pages_SOURCES = bench/small_pages.cpp

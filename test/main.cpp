@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <sys/prctl.h>
 
 #include <cstdlib>
 
@@ -15,6 +16,9 @@ int main(int argc, char** argv) {
   setenv("ZAP_IO_MAX", "2", 1);
   setenv("ZAP_POOLS", "8", 1);
   // NOLINTEND(concurrency-mt-unsafe)
+  // For this process and its children. With huge pages the kernel may fill untouched memory at any
+  // time, 2 MiB at once, which looks like a leak.
+  prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L);
   testing::InitGoogleMock(&argc, argv);
   return RUN_ALL_TESTS();
 }
