@@ -63,7 +63,11 @@ std::string Process::out() const { return content_of(out_); }
 std::string Process::err() const { return content_of(err_); }
 
 std::string Process::await(const std::string& text) {
-  wait_for([&] { return exited() || err().find(text) != std::string::npos; }, text);
+  try {
+    wait_for([&] { return exited() || err().find(text) != std::string::npos; }, "'" + text + "'");
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(error.what() + ("; it has said: " + err()));
+  }
   const std::string all = err();
   if (all.find(text) == std::string::npos) {
     throw std::runtime_error("it exited without saying '" + text + "': " + all);

@@ -16,6 +16,13 @@ class Survival : public Programs {
   void SetUp() override;
 };
 
+// For a test whose peer does not read, or does not log in: on a slow machine a deadline would end
+// that connection before the test had seen what it looks for.
+class NoDeadlines {
+  Setting handshake_{"ZAP_HANDSHAKE_TIMEOUT", "10m"};
+  Setting peer_{"ZAP_PEER_TIMEOUT", "10m"};
+};
+
 std::size_t descriptors_of(pid_t process);
 
 // What a process holds, to be compared with what it holds later.

@@ -20,6 +20,7 @@ std::size_t send_until_stalled(const Script& script, std::string_view again, std
 
 // It keeps to no window, so only the daemon can stop it.
 TEST_P(Streams, AClientThatNeverTakesItsLargeReadsCostsLittleAndHoldsNobodyUp) {
+  const NoDeadlines patience;
   Daemon daemon({any_place()}, "io: {threads: 1}\nregions: {name: default, size: 64M}");
   const Level level = level_in_use(daemon);
   {
@@ -45,6 +46,7 @@ TEST_P(Streams, AClientThatNeverTakesItsLargeReadsCostsLittleAndHoldsNobodyUp) {
 
 // Its thread is stuck in the first completion's callback.
 TEST_P(Survival, AClientThatStopsWithManyLargeReadsUnderWayCostsLittleAndHoldsNobodyUp) {
+  const NoDeadlines patience;
   Daemon daemon({any_place()}, "io: {threads: 1}\nregions: {name: default, size: 8M}");
   const Level level = level_in_use(daemon);
   {

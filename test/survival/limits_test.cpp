@@ -141,6 +141,7 @@ TEST(Limits, ACallHasAtMost64MiB) {
 // The caller never reads its answers, which are the shortest there are, and so cost most to keep.
 TEST(Limits, AtMost256MiBAreQueuedForAConnection) {
   const Setting smaller("ZAP_QUEUE_MAX", is_sanitized() ? "4MiB" : "");
+  const NoDeadlines patience;
   Daemon daemon(kOnSock);
   const Level level = level_in_use(daemon);
   cap(daemon, 384 * kMiB);
