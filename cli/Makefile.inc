@@ -16,4 +16,5 @@ EXTRA_libcli_la_SOURCES = \
   cli/main_loop.cpp \
   cli/main_loop.hpp \
   cli/program.cpp \
-  cli/program.hpp
+  cli/program.hpp \
+  cli/room.hpp

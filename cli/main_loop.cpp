@@ -4,8 +4,10 @@
 #include <sys/eventfd.h>
 
 #include <csignal>
+#include <cstdlib>
 
 #include "cli/program.hpp"
+#include "cli/room.hpp"
 #include "support/owned.hpp"
 
 namespace libzap::cli {
@@ -17,10 +19,20 @@ void require(bool worked) {
   }
 }
 
-// By its usual coarse clock, a timer could be some milliseconds early.
+void* reallocate(void* old, std::size_t size) {
+  void* fresh = std::realloc(old, size);
+  while (fresh == nullptr && size > 0 && make_room()) {
+    fresh = std::realloc(old, size);
+  }
+  return fresh;
+}
+
 event_base* new_base() {
+  event_set_mem_functions([](std::size_t size) { return reallocate(nullptr, size); }, reallocate,
+                          std::free);
   const Owned<event_config, event_config_free> config(event_config_new());
   require(config != nullptr);
+  // By its usual coarse clock, a timer could be some milliseconds early.
   event_config_set_flag(config.get(),
                         EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME);
   return event_base_new_with_config(config.get());

@@ -6,7 +6,7 @@ EXTRA_DIST += test/lab test/ldms test/programs/install.sh test/programs/manual.s
 if TESTS_BUILT
 check_PROGRAMS = zap-test test/c/send-and-exit docs/examples/read_region docs/examples/plus_one \
   docs/examples/count_visits docs/examples/follow_value docs/examples/publish_progress \
-  test/rpc/programs/count-allocations api-walk starved-client
+  test/rpc/programs/count-allocations api-walk starved-client starved-loop
 TESTS = zap-test
 
 C_PROGRAM_FLAGS = -std=c99 -D_DEFAULT_SOURCE -Wall -Wextra -pedantic-errors -pthread
@@ -58,6 +58,11 @@ starved_client_SOURCES = test/survival/starved/main.cpp test/survival/walk/hunge
 starved_client_CXXFLAGS = -Wall -pthread
 starved_client_LDFLAGS = $(AM_LDFLAGS) -no-install
 starved_client_LDADD = libzap.la
+
+starved_loop_SOURCES = test/survival/starved/loop.cpp daemon/service/reserve.cpp
+starved_loop_CXXFLAGS = -Wall -pthread
+starved_loop_LDFLAGS = $(AM_LDFLAGS) -no-install
+starved_loop_LDADD = $(CLI_LINK_LIBS)
 
 test_c_send_and_exit_SOURCES = test/c/send_and_exit.c
 test_c_send_and_exit_CFLAGS = $(C_PROGRAM_FLAGS)

@@ -3,7 +3,9 @@
 #include <sys/mman.h>
 
 #include <atomic>
+#include <mutex>
 #include <new>
+#include <utility>
 
 #include "support/bytes.hpp"
 #include "support/failure.hpp"
@@ -16,12 +18,19 @@ constexpr std::size_t kSize = 16 * kMiB;
 
 std::atomic<void*> pages;
 
+// Threads may be refused at the same moment, so each gets another try for each spending.
 void spend() {
-  void* spare = pages.exchange(nullptr);
-  if (spare == nullptr) {
+  static std::mutex mutex;
+  static unsigned spendings = 0;
+  thread_local unsigned tried_after = 0;
+  const std::lock_guard lock(mutex);
+  if (void* spare = pages.exchange(nullptr)) {
+    munmap(spare, kSize);
+    ++spendings;
+  }
+  if (std::exchange(tried_after, spendings) == spendings) {
     throw std::bad_alloc();
   }
-  munmap(spare, kSize);
 }
 
 // Made beforehand, as there will be no memory for it.

@@ -5,7 +5,7 @@
 
 namespace libzap::daemon::reserve {
 
-// Makes `new` draw on it.
+// Makes `new` and the main loop draw on it.
 void install();
 
 // Throws Failure unless it is there, or can be set aside again.

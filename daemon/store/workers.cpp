@@ -18,11 +18,12 @@ void Workers::run(std::function<void()> work, Done done) {
   constexpr std::size_t kMostThreads = 4;
   if (++unfinished_ > threads_.size() && threads_.size() < kMostThreads) {
     const BlockedSignals blocked;
-    const Outcome started = outcome_of([this] { threads_.emplace_back([this] { serve(); }); });
-    if (threads_.empty()) {
-      report(std::move(done), started);
-      return;
-    }
+    outcome_of([this] { threads_.emplace_back([this] { serve(); }); });
+  }
+  if (threads_.empty()) {  // a checkpoint matters more than the wait
+    Outcome outcome = outcome_of(std::exchange(work, nullptr));
+    report(std::move(done), std::move(outcome));
+    return;
   }
   const std::lock_guard lock(mutex_);
   tasks_.push_back({std::move(work), std::move(done)});

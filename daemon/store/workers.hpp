@@ -9,7 +9,8 @@
 
 namespace libzap::daemon {
 
-// Threads for what would hold up the main one. They start with the first work.
+// Threads for what would hold up the main one. They start with the first work; if the system allows
+// none, the main one does it after all.
 class Workers : Immovable {
  public:
   explicit Workers(cli::MainLoop& loop) : loop_(loop) {}

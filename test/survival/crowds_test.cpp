@@ -43,6 +43,7 @@ std::shared_ptr<void> knock(const std::string& address, unsigned number) {
 
 TEST_P(Survival, AThousandPeersThatCloseAtOnceOrInMidHeaderLeaveNothing) {
   const Setting handshake("ZAP_HANDSHAKE_TIMEOUT", "5s");
+  const LogWatch log;
   Daemon daemon({any_place()});
   const Level level = level_in_use(daemon);
   for (Regular regular(daemon); const unsigned number : std::views::iota(0U, kCrowd)) {
@@ -50,7 +51,7 @@ TEST_P(Survival, AThousandPeersThatCloseAtOnceOrInMidHeaderLeaveNothing) {
     number % 100 == 0 ? regular.expect_served() : void();
   }
   level.expect_return();
-  EXPECT_LT(lines_in(daemon.process().err()), 200U);
+  log.expect_few_lines(daemon.process());
   daemon.stop();
 }
 
@@ -88,6 +89,7 @@ TEST_P(Survival, AThousandSilentPeersAreDropped) {
 }
 
 TEST_P(Survival, FiveThousandRejectionsLeaveNothingOnEitherSide) {
+  const LogWatch log;
   Daemon daemon({any_place()});
   const auto be_rejected = [&](int batches) {
     for (int batch = 0; batch < batches; ++batch) {
@@ -106,7 +108,7 @@ TEST_P(Survival, FiveThousandRejectionsLeaveNothingOnEitherSide) {
   be_rejected(is_sanitized() ? 25 : 250);  // which looks for leaks by itself
   theirs.expect_return();
   ours.expect_return();
-  EXPECT_LT(lines_in(daemon.process().err()), 200U);
+  log.expect_few_lines(daemon.process());
   daemon.stop();
 }
 

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include <map>
 #include <sstream>
 
 namespace libzap::test {
@@ -120,6 +121,24 @@ PlainClient::PlainClient(const std::string& address)
     : peer(address.substr(0, address.find(':'))), region{peer.ep(), nullptr} {
   must(peer.connect(address));
   region.map = peer.skip_to(ZAP_EVENT_RENDEZVOUS).map;
+}
+
+void LogWatch::expect_few_lines(const Process& process) const {
+  const std::string log = process.err();
+  const auto periods = 1 + (std::chrono::steady_clock::now() - start_) / 10s;
+  std::map<std::string, long> counts;
+  std::istringstream lines(log);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find(" like this ") != std::string::npos) {
+      line.resize(line.rfind(" ("));
+    }
+    std::erase_if(line, [](char letter) { return letter >= '0' && letter <= '9'; });
+    ++counts[line];
+  }
+  EXPECT_LT(counts.size(), 10U) << log;
+  for (const auto& [kind, count] : counts) {
+    EXPECT_LE(count, 11 * periods) << kind;  // one over, where two threads begin a period
+  }
 }
 
 }  // namespace libzap::test

@@ -79,6 +79,14 @@ std::size_t status_bytes(pid_t process, const std::string& name);
 // Whether this process and its children may have that many descriptors.
 bool allow_descriptors(rlim_t count);
 
-inline std::size_t lines_in(const std::string& text) { return std::ranges::count(text, '\n'); }
+// Made before a process starts. A log may repeat itself 10 times in 10 s, so its length depends on
+// how long a test takes.
+class LogWatch {
+ public:
+  void expect_few_lines(const Process& process) const;
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
 
 }  // namespace libzap::test

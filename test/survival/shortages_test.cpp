@@ -8,6 +8,7 @@ namespace {
 
 constexpr bool kChecksTypesThroughAPipe =
     std::string_view(ZAP_BUILD_FLAGS).find("undefined") != std::string_view::npos;
+constexpr const char* kAborts = "a sanitizer aborts where an allocation would fail";
 constexpr const char* kNeedsDescriptors =
     "the undefined-behaviour sanitizer takes every object for invalid when it cannot open a pipe";
 
@@ -16,6 +17,7 @@ TEST_P(Survival, WithSixtyFourDescriptorsAndTwoHundredClientsItNeitherSpinsNorSt
     GTEST_SKIP() << kNeedsDescriptors;
   }
   const Setting poll("ZAP_POLL", "sleep");
+  const LogWatch log;
   Daemon daemon({any_place()});
   const Process& server = daemon.process();
   const Level level = level_in_use(daemon);
@@ -40,7 +42,7 @@ TEST_P(Survival, WithSixtyFourDescriptorsAndTwoHundredClientsItNeitherSpinsNorSt
     EXPECT_EQ(read_text(region, 0, 12), "still served");
     EXPECT_GT(std::ranges::count_if(crowd, [](Peer& peer) { return !zap_ep_connected(peer.ep()); }),
               100);
-    EXPECT_LT(lines_in(server.err()), 100U) << server.err();
+    log.expect_few_lines(server);
   }
   level.expect_return();
   Regular(daemon).expect_served();
@@ -84,7 +86,7 @@ TEST(Shortages, RegionsLeaveDescriptorsForAClientToRemoveThemAndForCheckpoints) 
 
 TEST(Shortages, ADaemonThatIsOutOfMemoryTurnsNewClientsAwayAndLosesNothing) {
   if (is_sanitized()) {
-    GTEST_SKIP() << "a sanitizer aborts where an allocation would fail";
+    GTEST_SKIP() << kAborts;
   }
   ASSERT_TRUE(allow_descriptors(4096));
   Daemon daemon(kOnSock, "state_dir: state\nregions: {name: kept, size: 1M, persist: true}");
@@ -116,6 +118,31 @@ TEST(Shortages, ADaemonThatIsOutOfMemoryTurnsNewClientsAwayAndLosesNothing) {
   daemon.stop();
   daemon.start();
   EXPECT_TRUE(read_text(kept, 0, kMiB) == noise(kMiB, 2));
+}
+
+TEST(Shortages, TheMainLoopDrawsOnTheReserveToo) {
+  if (is_sanitized()) {
+    GTEST_SKIP() << kAborts;
+  }
+  EXPECT_EQ(expect_success({"starved-loop"}),
+            "20000 timers fired; tries left to another thread: 1\nthe daemon is out of memory\n");
+}
+
+TEST(Shortages, TheFirstCheckpointIsWrittenThoughMemoryRanOutBeforeIt) {
+  if (is_sanitized()) {
+    GTEST_SKIP() << kAborts;
+  }
+  Daemon daemon(kOnSock, "state_dir: state\nregions: {name: kept, size: 1M, persist: true}");
+  const pid_t server = daemon.process().pid();
+  const RegionClient client = daemon.client();
+  const Region kept = client.open("kept");
+  write_text(kept, 0, "before");
+  // The heap may still grow, but a thread's stack does not fit.
+  set_limit(server, RLIMIT_DATA, status_bytes(server, "VmData") + kMiB);
+  kept.sync();
+  daemon.stop();
+  daemon.start();
+  EXPECT_EQ(read_text(kept, 0, 6), "before");
 }
 
 }  // namespace
