@@ -1,7 +1,35 @@
 #include <gmock/gmock.h>
 #include <sys/prctl.h>
+#include <zap/zap.h>
 
 #include <cstdlib>
+#include <memory>
+#include <span>
+#include <string>
+
+namespace {
+
+// GCC 12's leak checker passes over a running thread that has the number of an ended one, and
+// reports all that the thread keeps for reuse. Numbers come round in the course of a long run.
+class StopsIoThreads : public testing::Environment {
+ public:
+  void TearDown() override {
+    const std::unique_ptr<zap_thrstat_result, decltype(&zap_thrstat_free_result)> threads(
+        zap_thrstat_get_result(1), zap_thrstat_free_result);
+    ASSERT_NE(threads, nullptr);
+    for (const auto& thread :
+         std::span(&threads->entries[0], static_cast<std::size_t>(threads->count))) {
+      if (thread.pool_idx >= 0) {
+        const std::string name = thread.res.name;  // zap_TRANSPORT_io
+        const std::size_t start = name.find('_') + 1;
+        const std::string transport = name.substr(start, name.rfind('_') - start);
+        EXPECT_EQ(zap_term(zap_get(transport.c_str(), nullptr), 60), 0) << name;
+      }
+    }
+  }
+};
+
+}  // namespace
 
 int main(int argc, char** argv) {
   // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread so far.
@@ -20,5 +48,6 @@ int main(int argc, char** argv) {
   // time, 2 MiB at once, which looks like a leak.
   prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L);
   testing::InitGoogleMock(&argc, argv);
+  testing::AddGlobalTestEnvironment(new StopsIoThreads);
   return RUN_ALL_TESTS();
 }
