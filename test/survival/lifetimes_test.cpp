@@ -1,5 +1,8 @@
 // What comes and goes. The random walk of walk/ prints nothing on stderr unless an invariant is
 // broken; ZAP_TEST_WALKS sets the number of seeds for each of its tests.
+#include <fstream>
+
+#include "test/harness/folder.hpp"
 #include "test/survival/fixture.hpp"
 
 namespace libzap::test {
@@ -31,6 +34,12 @@ TEST_P(Survival, ARandomWalkKeepsTheInvariantsWhileAllocationsFail) {
 }
 
 TEST_P(Survival, ARandomWalkMayExitWithItsConnectionsOpenAndBusy) {
+  // Until a peer's request arrives, libfabric keeps its one pointer to that peer in an epoll set,
+  // where the leak checker cannot see it. The walks that close everything have no such exemption.
+  const Folder folder;
+  const std::string exempt = folder.path() + "/exempt";
+  std::ofstream(exempt) << "leak:libfabric.so\n";
+  const Setting leaks("LSAN_OPTIONS", "print_suppressions=0:suppressions=" + exempt);
   walk(any_port(), 3, "300", {"exit"});
 }
 
