@@ -3,6 +3,17 @@
 #include "support/units.hpp"
 
 namespace libzap::cli {
+namespace {
+
+Exit exit_for_end(const zap_event& end) {
+  const bool denied =
+      end.type == ZAP_EVENT_CONNECT_ERROR && end.status == ZAP_ERR_REMOTE_PERMISSION;
+  return denied || end.status == ZAP_ERR_RESOURCE || end.status == ZAP_ERR_PARAMETER
+             ? exit_for(end.status)
+             : Exit::kUnreachable;
+}
+
+}  // namespace
 
 void try_in_turn(std::span<const Address> addresses,
                  const std::function<void(const Address&)>& connect) {
@@ -118,13 +129,9 @@ bool Client::on_event(zap_event& event) {
     case ZAP_EVENT_CONNECT_ERROR:
     case ZAP_EVENT_DISCONNECTED:
       if (refusal_) {
-        throw Failure(*refusal_);
+        throw Fatal(*refusal_);
       }
-      throw Fatal(event.status == ZAP_ERR_RESOURCE || event.status == ZAP_ERR_PARAMETER ||
-                          event.status == ZAP_ERR_REMOTE_PERMISSION
-                      ? exit_for(event.status)
-                      : Exit::kUnreachable,
-                  "{}", zap_last_error());
+      throw Fatal(exit_for_end(event), "{}", zap_last_error());
     default:
       if (event.status != ZAP_ERR_OK) {
         on_failed_operation(event.status);
@@ -133,10 +140,12 @@ bool Client::on_event(zap_event& event) {
   }
 }
 
-// Unless the peer has refused the operation, the terminal event tells more of the cause.
+// Unless the peer has refused the operation, the terminal event tells more of the cause. Rights are
+// checked on submission, so an adapter refuses only a map that has gone, as a dead server's has.
 void Client::on_failed_operation(zap_err_t status) {
   if (!refusal_ && status >= ZAP_ERR_REMOTE_MAP && status <= ZAP_ERR_REMOTE_OPERATION) {
-    refusal_ = Failure(status, "{}: {}", address_.text, zap_last_error());
+    refusal_ = Fatal(status == ZAP_ERR_REMOTE_PERMISSION ? Exit::kUnreachable : Exit::kFailed,
+                     "{}: {}", address_.text, zap_last_error());
   }
   handling_ = false;
   zap_abort(ep());

@@ -40,15 +40,18 @@ class Client : Immovable {
 
   // These only submit.
   void read(std::size_t offset, const Memory& into, MutableBytes part, void* context = nullptr) {
-    check(zap_read(ep(), remote_.get(), at(offset), into.map(),
-                   reinterpret_cast<char*>(part.data()), part.size(), context));
+    check_submitted(zap_read(ep(), remote_.get(), at(offset), into.map(),
+                             reinterpret_cast<char*>(part.data()), part.size(), context));
   }
   void write(std::size_t offset, const Memory& from, MutableBytes part, void* context = nullptr) {
-    check(
+    check_submitted(
         zap_write(ep(), from.map(), part.data(), remote_.get(), at(offset), part.size(), context));
   }
   void fetch_add(std::size_t offset, std::uint64_t addend, void* context) {
-    check(zap_fetch_add(ep(), remote_.get(), at(offset), addend, context));
+    check_submitted(zap_fetch_add(ep(), remote_.get(), at(offset), addend, context));
+  }
+  void send(const Memory& from, MutableBytes part) const {
+    check_submitted(zap_send_mapped(ep(), from.map(), part.data(), part.size(), nullptr));
   }
 
   // Sets the handler, while nothing is under way.
@@ -59,6 +62,12 @@ class Client : Immovable {
                 std::chrono::steady_clock::time_point::max());
 
  private:
+  // If the connection has ended, wait() throws the cause, which this status does not have.
+  static void check_submitted(zap_err_t status) {
+    if (status != ZAP_ERR_NOT_CONNECTED) {
+      check(status);
+    }
+  }
   static void callback(zap_ep_t ep, zap_event_t event);
   [[gnu::noinline]] bool on_event(zap_event& event);
   void on_failed_operation(zap_err_t status);
@@ -72,7 +81,7 @@ class Client : Immovable {
   MapHandle remote_;
   std::uint64_t remote_address_ = 0;
   Handler handler_;
-  std::optional<Failure> refusal_;
+  std::optional<Fatal> refusal_;
   std::atomic<bool> handling_ = false;
 
   std::mutex mutex_;

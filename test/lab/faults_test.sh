@@ -37,7 +37,8 @@ load_ends_with() {
   timeout 30 tail --pid="$load" -s 0.1 -f /dev/null
   wait "$load" || status=$?
   expect 0 "Error: *$1" cat "$TMPDIR/load"
-  ((status == 3 && SECONDS - started <= deadline + 3))
+  ((status == 3 && SECONDS - started <= deadline + 3)) ||
+    { echo "status $status after $((SECONDS - started)) s: $(<"$TMPDIR/load")" && false; }
 }
 
 test_a_closed_port_and_an_unused_address_are_named() {

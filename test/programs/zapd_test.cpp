@@ -61,6 +61,34 @@ TEST_P(Programs, APortInUseAndARefusedConnectionEachGetOneLine) {
   expect_failure({"zapd", "-m", "writer", "-x", address}, 3, address + ": Connection refused");
 }
 
+// An adapter cannot tell this from the death of the server, and ends the connection.
+TEST_P(Programs, AMapThatHasGoneIsNotTakenForADenial) {
+  Listener listener(any_port());
+  const auto run = [&](std::vector<std::string> command, const auto& check) {
+    Memory gone(4096);
+    command.insert(command.end(), {"-x", listener.address()});
+    Process client(std::move(command));
+    const auto peer = listener.next().peer;
+    peer->on_event([&](zap_ep_t ep, const zap_event& event) {
+      if (event.type == ZAP_EVENT_CONNECTED) {
+        EXPECT_EQ(zap_share(ep, gone.map(), nullptr, 0), ZAP_ERR_OK);
+        gone.unmap();
+      }
+    });
+    must(peer->accept());
+    check(client);
+  };
+  for (const char* mode : {"writer", "reader"}) {
+    run({"zapd", "-m", mode}, [](Process& client) {
+      expect_failure(client, GetParam() == "rdma" ? 3 : 1, "the peer refused the access");
+    });
+  }
+  run({"zapctl", "doctor"}, [](Process& doctor) {
+    EXPECT_EQ(doctor.wait(), 1);
+    EXPECT_THAT(doctor.out(), testing::ContainsRegex("Fault: [^\n]*the peer refused the access"));
+  });
+}
+
 // With rdma too, this is among the two-host tests.
 TEST(Zapd, AWriterOnEachTransportIsVerifiedOnEachOther) {
   const Credentials credentials;

@@ -15,8 +15,7 @@ void EndpointDriver::change(MutableBytes bytes, Place& place) {
   } else if (run_.work.op == Op::kFetchAdd) {
     client_->fetch_add(0, 1, &place);
   } else {
-    cli::check(
-        zap_send_mapped(client_->ep(), run_.pattern.map(), bytes.data(), bytes.size(), nullptr));
+    client_->send(run_.pattern, bytes);
   }
 }
 
