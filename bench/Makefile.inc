@@ -1,10 +1,13 @@
-# For scripts/compare: a limit, and a benchmark that runs on LDMS's zap too.
-noinst_PROGRAMS = bare-tcp plain-zap
+# For scripts/compare: a limit, a benchmark that runs on LDMS's zap too, and a paced client.
+noinst_PROGRAMS = bare-tcp plain-zap steady-reader
 bare_tcp_LDADD = libsupport.la
 bare_tcp_SOURCES = bench/bare_tcp.cpp
 plain_zap_LDFLAGS = $(AM_LDFLAGS) -no-install
 plain_zap_LDADD = libsupport.la libzap.la
 plain_zap_SOURCES = bench/plain_zap.cpp
+steady_reader_LDFLAGS = $(AM_LDFLAGS) -no-install
+steady_reader_LDADD = libsupport.la libzap.la
+steady_reader_SOURCES = bench/steady_reader.cpp
 
 # The load for scripts/bench-collect.
 noinst_PROGRAMS += many-producers

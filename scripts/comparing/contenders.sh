@@ -152,20 +152,35 @@ small_read() {
   stop_server
 }
 
-# beside_a_greedy_client SIGNAL OPTION...: the rate of small reads beside a client with those options
-# that has had that signal, over their rate once it has gone.
-beside_a_greedy_client() {
-  local client=("$build/zapctl" bench --json) greedy beside
-  ZAP_IO_MAX=1 serve sock "$build/zapctl" bench --listen
-  "${client[@]}" -x "$address" --window 256 --seconds 30 "${@:2}" >/dev/null &
+# share_kept READER SIGNAL OPTION...: the rate of that function beside a client with those options that
+# has had that signal, over its rate once the client has gone. It stops the server.
+share_kept() {
+  local greedy beside
+  "$build/zapctl" bench --json -x "$address" --window 256 --seconds 30 "${@:3}" >/dev/null &
   greedy=$!
   sleep 1
-  kill "-$1" $greedy
-  "${client[@]}" -x "$address" --window 64 --seconds 1 >"$work/result" || { kill -KILL $greedy && false; }
+  kill "-$2" $greedy
+  "$1" >"$work/result" || { kill -KILL $greedy && false; }
   kill -KILL $greedy
   wait $greedy 2>/dev/null || true
   beside=$(field ops_per_s)
-  "${client[@]}" -x "$address" --window 64 --seconds 1 >"$work/result"
+  "$1" >"$work/result"
   awk -v beside="$beside" -v alone="$(field ops_per_s)" 'BEGIN { print beside / alone }'
   stop_server
+}
+
+read_flat_out() { "$build/zapctl" bench --json -x "$address" --window 64 --seconds 1; }
+
+read_steadily() { "$build/steady-reader" "$address" 2s; }
+
+# beside_a_greedy_client SIGNAL OPTION...
+beside_a_greedy_client() {
+  ZAP_IO_MAX=1 serve sock "$build/zapctl" bench --listen
+  share_kept read_flat_out "$@"
+}
+
+steady_beside_a_flood() {
+  printf '%s\n' 'io: {threads: 1}' 'regions: {name: default, size: 1M}' >"$work/zapd.yaml"
+  serve sock "$build/zapd" --config "$work/zapd.yaml"
+  share_kept read_steadily CONT --region flood --op write --size 64K --poll sleep
 }
