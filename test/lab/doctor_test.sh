@@ -10,10 +10,13 @@ test_the_doctor_finds_no_fault_on_a_healthy_host() {
   expect 0 'rxe1 * RoCE * ACTIVE*rxe1 * RoCEv2 * eth1 * ::ffff:10.77.1.2' zapctl info
 }
 
-# The guest's first process has the modules' files.
+# The guest's first process has the modules' files. They must come back in their first order, as the
+# kernel tells the last one first that a device is being removed. If that is ib_uverbs, it waits for
+# the programs to close the device before rdma_cm has asked them to.
 reload_modules() {
   local module
-  for module in ib_uverbs rdma_ucm rdma_rxe; do
+  rmmod rdma_cm iw_cm ib_cm
+  for module in ib_uverbs rdma_rxe ib_cm iw_cm rdma_cm rdma_ucm; do
     [[ -d /sys/module/$module ]] || insmod "/proc/1/root/modules/$module.ko"
   done
   scripts/soft-roce add eth0

@@ -8,12 +8,12 @@ pause() {
   read -r -t "$1" -u "$never" || true
 }
 
-# eventually COMMAND...: tries it for up to 30 s.
+# eventually COMMAND...: tries it for up to 30 s. After ten tries it slows down, as each is costly.
 eventually() {
-  local deadline=$((SECONDS + 30))
+  local deadline=$((SECONDS + 30)) tries=0
   until "$@"; do
     ((SECONDS < deadline)) || { echo "gave up waiting for: $*" && return 1; }
-    pause 0.05
+    if ((++tries < 10)); then pause 0.05; else pause 0.25; fi
   done
 }
 
@@ -85,10 +85,21 @@ on_both() {
 # afterwards COMMAND...: undoes something when the test ends, newest first.
 afterwards() { undo=("${*@Q}" "${undo[@]}"); }
 
+# Where each thread of the programs waits in the kernel, and the kernel's last words.
+describe_guest() {
+  local task
+  echo "Host $LAB_HOST:"
+  for task in /proc/[0-9]*/task/*; do
+    [[ $(readlink "$task/exe") != */@(zap*|rdma) ]] || cat "$task"/{comm,stack}
+  done 2>/dev/null
+  dmesg | tail -n 10
+}
+
 tidy_up() {
-  local step
+  local status=$? step
   set +e
   trap - ERR
+  [[ $status == 0 || ! -v LAB_HOST ]] || on_both describe_guest
   on_host1 stop_server >/dev/null
   for step in "${undo[@]}"; do eval "$step"; done
 }
