@@ -26,13 +26,13 @@ class Failure : public std::runtime_error {
 };
 
 // The text of an errno value, with the remedy where there is a usual one.
-std::string describe_errno(int error);
+[[gnu::noinline]] std::string describe_errno(int error);
 
 // `what`, then the cause that `error` names, under the status that fits it best.
-Failure system_failure(std::string_view what, int error = errno);
+[[gnu::noinline]] Failure system_failure(std::string_view what, int error = errno);
 
 // Makes text from outside safe to quote within one line.
-std::string printable(std::string_view text);
+[[gnu::noinline]] std::string printable(std::string_view text);
 
 // Runs `body`, and returns ZAP_ERR_OK or what `report(status, cause)` makes of its failure.
 template <typename Body, typename Report>

@@ -7,6 +7,13 @@ extern "C" void AnnotateBenignRaceSized(const char* file, int line, const volati
                                         std::size_t size, const char* description);
 #endif
 
+// Hides a function from the thread sanitizer. Under no_sanitize, Clang still checks its atomics.
+#if defined(__SANITIZE_THREAD__) && defined(__clang__)
+#define ZAP_RACES_BY_DESIGN __attribute__((disable_sanitizer_instrumentation))
+#else
+#define ZAP_RACES_BY_DESIGN __attribute__((no_sanitize("thread")))
+#endif
+
 namespace libzap {
 
 // Tells the thread sanitizer of memory that is read while it is written, under a checksum.

@@ -17,7 +17,7 @@ std::uint64_t parse_size(std::string_view text);
 // "250ms", "10s", "1.5m", "2h"; from 1 ms to a day. Throws Failure.
 std::chrono::milliseconds parse_duration(std::string_view text);
 
-std::string format_size(std::uint64_t bytes);
-std::string format_duration(std::chrono::milliseconds duration);
+[[gnu::noinline]] std::string format_size(std::uint64_t bytes);
+[[gnu::noinline]] std::string format_duration(std::chrono::milliseconds duration);
 
 }  // namespace libzap

@@ -1,5 +1,8 @@
 #include "transports/plugin.hpp"
 
+#include <fmt/format.h>
+
+#include <array>
 #include <cstdlib>
 
 namespace libzap {
@@ -48,6 +51,12 @@ std::string option(zap_link_t link, const char* name, const char* variable) {
     value = secure_getenv(variable);
   }
   return value == nullptr ? "" : value;
+}
+
+void vlog(zap_log_level level, fmt::string_view format, fmt::format_args args) {
+  std::array<char, 1024> text{};
+  fmt::vformat_to_n(text.data(), text.size() - 1, format, args);
+  zap_tp_log(level, text.data());
 }
 
 void notify(zap_link_t link, zap_event_type_t type, Bytes data) {

@@ -1,7 +1,7 @@
 // zap/transport.h in C++ terms, for the plugins that come with libzap.
 #pragma once
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <zap/ext.h>
 #include <zap/transport.h>
 
@@ -108,12 +108,12 @@ std::string option(zap_link_t link, const char* name, const char* variable = nul
 
 void notify(zap_link_t link, zap_event_type_t type, Bytes data);
 
+// Logs without allocating, so that a lack of memory can be logged too.
+[[gnu::noinline]] void vlog(zap_log_level level, fmt::string_view format, fmt::format_args args);
+
 template <typename... Args>
-[[gnu::noinline]] void log(zap_log_level level, fmt::format_string<Args...> format,
-                           Args&&... args) {
-  std::array<char, 1024> text{};  // so that a lack of memory can be logged too
-  fmt::format_to_n(text.data(), text.size() - 1, format, std::forward<Args>(args)...);
-  zap_tp_log(level, text.data());
+void log(zap_log_level level, fmt::format_string<Args...> format, Args&&... args) {
+  vlog(level, format, fmt::make_format_args(args...));
 }
 
 // The body of listen() or connect(). `make` returns a std::unique_ptr to the handler.

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "support/owned.hpp"
+#include "support/races.hpp"
 
 namespace libzap::daemon {
 namespace {
@@ -37,7 +38,7 @@ class Hash {
 
 // Peers race with this by design. It returns whether any bit was set. A region is whole pages, so
 // its last word can be read even where its size is odd.
-__attribute__((no_sanitize("thread"))) bool copy_words(std::span<std::uint64_t> to, Bytes live) {
+ZAP_RACES_BY_DESIGN bool copy_words(std::span<std::uint64_t> to, Bytes live) {
   const auto* from = reinterpret_cast<const std::uint64_t*>(live.data());
   const std::size_t count = (live.size() + sizeof *from - 1) / sizeof *from;
   std::uint64_t* copy = to.data();

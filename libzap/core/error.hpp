@@ -12,7 +12,7 @@
 namespace libzap {
 
 // Records `cause` for zap_last_error(), and returns `status`.
-zap_err_t set_error(zap_err_t status, const char* cause) noexcept;
+[[gnu::noinline]] zap_err_t set_error(zap_err_t status, const char* cause) noexcept;
 
 // Copies `cause`. Without the memory for that it says so, in few enough bytes to need none.
 void keep_cause(std::string& kept, std::string_view cause) noexcept;

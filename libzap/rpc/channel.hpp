@@ -50,6 +50,6 @@ class Channel : Immovable {
 };
 
 // The cause of a peer's fault, thrown.
-[[noreturn]] void violation(std::string_view what);
+[[noreturn, gnu::noinline]] void violation(std::string_view what);
 
 }  // namespace libzap::rpc

@@ -1,8 +1,8 @@
 #include "libzap/rpc/responder.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
+#include <array>
+#include <cstdio>
 
 namespace libzap::rpc {
 
@@ -44,8 +44,7 @@ void Responder::on_call(std::shared_ptr<Responder> self, const Head& head, Bytes
   if (too_long) {
     request.remote.reset();
     std::array<char, 64> text{};
-    fmt::format_to_n(text.data(), text.size() - 1, "a request here has at most {} bytes",
-                     max_request_);
+    std::snprintf(text.data(), text.size(), "a request here has at most %zu bytes", max_request_);
     fail(request, ZAP_RPC_BAD_PAYLOAD, text.data());
   } else if (goes_now) {
     dispatch(request, payload);
@@ -61,7 +60,7 @@ void Responder::dispatch(Request& request, Bytes payload) const {
     return;
   }
   std::array<char, 64> text{};
-  fmt::format_to_n(text.data(), text.size() - 1, "the service has no method {}", request.head.word);
+  std::snprintf(text.data(), text.size(), "the service has no method %u", request.head.word);
   fail(request, ZAP_RPC_NO_METHOD, text.data());
 }
 

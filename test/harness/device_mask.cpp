@@ -175,7 +175,8 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
 
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   const int depth = limits_of(qp->context).read_depth;
-  if (depth != 0 && std::max(attr->max_rd_atomic, attr->max_dest_rd_atomic) > depth) {
+  if (depth != 0 &&
+      std::cmp_greater(std::max(attr->max_rd_atomic, attr->max_dest_rd_atomic), depth)) {
     return EINVAL;
   }
   return REAL(ibv_modify_qp)(qp, attr, attr_mask);

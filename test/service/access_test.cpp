@@ -263,8 +263,9 @@ TEST(Access, AServerThatLacksTheKeyIsNotBelieved) {
     const std::string challenge = encode(region::Challenge{1, region::random_bytes(32)});
     zap_rpc_reply(request, challenge.data(), challenge.size());
   };
-  const std::array methods{zap_rpc_method{std::uint32_t(Method::kHello), greet, nullptr},
-                           zap_rpc_method{std::uint32_t(Method::kProve), answer, nullptr}};
+  const std::array methods{
+      zap_rpc_method{static_cast<std::uint32_t>(Method::kHello), greet, nullptr},
+      zap_rpc_method{static_cast<std::uint32_t>(Method::kProve), answer, nullptr}};
   const zap_rpc_options options{sizeof options, nullptr, methods.data(), 2, 0, nullptr, nullptr};
   zap_rpc_server_t impostor = nullptr;
   must(zap_rpc_listen(&impostor, "sock:127.0.0.1:0", &options));

@@ -119,8 +119,9 @@ TEST(Limits, ACallHasAtMost64MiB) {
   const auto script = Script::connect(daemon.address());
   greet_as_caller(script);
   const auto claim = [&](std::size_t length) {
-    script.send(rpc_message(3, "KEY!" + be(ZAP_ACCESS_READ, 4) + be(0, 8) + be(length, 4),
-                            {rpc::Kind::kCall, 0, 1, std::uint32_t(region::Method::kPing)}));
+    script.send(
+        rpc_message(3, "KEY!" + be(ZAP_ACCESS_READ, 4) + be(0, 8) + be(length, 4),
+                    {rpc::Kind::kCall, 0, 1, static_cast<std::uint32_t>(region::Method::kPing)}));
   };
   claim(64 * kMiB);
   EXPECT_THAT(script.receive_frame(), HasSubstr("a request here has at most 65536 bytes"));
@@ -149,8 +150,9 @@ TEST(Limits, AtMost256MiBAreQueuedForAConnection) {
   greet_as_caller(script);
   std::string calls;
   while (calls.size() < 60'000) {
-    calls += rpc_message(2, be(rpc::Head::kSize, 4),
-                         {rpc::Kind::kCall, 0, 1, std::uint32_t(region::Method::kPing)});
+    calls +=
+        rpc_message(2, be(rpc::Head::kSize, 4),
+                    {rpc::Kind::kCall, 0, 1, static_cast<std::uint32_t>(region::Method::kPing)});
   }
   std::size_t sent = 0;
   const auto is_cut_off = [&] {

@@ -42,7 +42,7 @@ class OneSided final : public stream::Bypass {
     std::size_t length = 0;
   };
 
-  fid_mr* registration(Registrations& known, zap_map_t map, std::uint64_t access);
+  [[gnu::noinline]] fid_mr* registration(Registrations& known, zap_map_t map, std::uint64_t access);
   fid_mr* local_registration(const zap_op& op);
   bool post(zap_op& op, fid_mr* region);
 

@@ -24,7 +24,7 @@ void start_without_cache() {
     return;
   }
   static auto* const variables = new std::vector<char*>();
-  for (char** each = environ; each != nullptr && *each != nullptr; ++each) {
+  for (char* const* each = environ; each != nullptr && *each != nullptr; ++each) {
     variables->push_back(*each);
   }
   variables->insert(variables->end(), {const_cast<char*>("FI_MR_CACHE_MAX_COUNT=0"), nullptr});

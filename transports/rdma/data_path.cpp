@@ -197,7 +197,7 @@ DataPath::Step DataPath::add_transfer(SendQueue::Batch& batch, zap_op& op) {
 void DataPath::bind_windows() {
   using namespace std::chrono_literals;
   SendQueue::Batch batch(sends_);
-  zap_op* op = queued_.front();
+  const zap_op* op = queued_.front();
   for (unsigned seen = 0; op != nullptr && seen < pair_.send_depth() && batch.has_room(); ++seen) {
     if (op->kind == ZAP_OP_SHARE && batch.pin(op->map) && windows_.must_bind(op->map)) {
       windows_.bind(op->map, batch);

@@ -105,7 +105,8 @@ std::optional<Handshake> decode_answer(Bytes bytes) {
   const std::uint8_t features = agreed ? bytes[1] : 0;
   const bool has_tos = (features & kTrafficClass) != 0;
   const uint32_t length = has_tos ? bytes[4] : load<uint32_t>(bytes, 4);
-  if ((kind != uint16_t(Greeting::kAccept) && kind != uint16_t(Greeting::kReject)) ||
+  if ((kind != static_cast<uint16_t>(Greeting::kAccept) &&
+       kind != static_cast<uint16_t>(Greeting::kReject)) ||
       length > bytes.size() - kAnswerHead) {
     return std::nullopt;
   }

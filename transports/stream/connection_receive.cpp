@@ -226,7 +226,7 @@ void Connection::end_message() {
 }
 
 void Connection::end_response() {
-  zap_op* op = unanswered_.front();
+  const zap_op* op = unanswered_.front();
   if (op->kind == ZAP_OP_ATOMIC) {
     atomic_of(*op).previous = frame_.value;
   }

@@ -16,7 +16,7 @@
 #include <sys/types.h>
 #include <time.h>
 
-#if defined(__has_include)
+#ifdef __has_include
 #if __has_include(<ovis_thrstats/ovis_thrstats.h>)
 #include <ovis_thrstats/ovis_thrstats.h>
 #endif

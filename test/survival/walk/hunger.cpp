@@ -58,8 +58,10 @@ void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
 }
 
 void* operator new(std::size_t size) {
-  void* memory = operator new(size, std::nothrow);
-  return memory != nullptr ? memory : throw std::bad_alloc();
+  if (void* memory = operator new(size, std::nothrow)) {
+    return memory;
+  }
+  throw std::bad_alloc();
 }
 
 void operator delete(void* memory) noexcept { std::free(memory); }

@@ -1,6 +1,7 @@
 // api-walk ADDRESS SEED STEPS [fork] [exit] [starve]
 // Three threads, and the callbacks, each take random steps over the API, and check the invariants
 // of docs/architecture.md, by whose numbers a failure is named. With `exit` it exits in mid-walk.
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <iostream>

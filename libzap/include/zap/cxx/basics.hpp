@@ -72,6 +72,7 @@ class Group {
   }
 
   // For a passive group. False if nothing happened in that time.
+  // NOLINTNEXTLINE(readability-make-member-function-const): it changes the group
   bool progress(std::chrono::milliseconds time = std::chrono::milliseconds::max()) {
     const zap_err_t status = zap_group_progress(get(), detail::to_ms(time));
     detail::check(status == ZAP_ERR_TIMEOUT ? ZAP_ERR_OK : status);

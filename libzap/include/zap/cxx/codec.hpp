@@ -73,6 +73,7 @@ namespace detail {
 
 template <typename Sequence>
 struct SequenceCodec {
+  // NOLINTNEXTLINE(readability-redundant-typename): Clang needs it before version 16
   using Element = typename Sequence::value_type;
 
   static std::span<const Element> encode(const Sequence& value) { return value; }

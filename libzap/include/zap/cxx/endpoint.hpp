@@ -202,8 +202,7 @@ class Endpoint {
   }
 
   static char* at(const RemoteMap& map, std::size_t offset) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address is the peer's, and may be out of
-    // range.
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the peer's address, which may be out of range
     return reinterpret_cast<char*>(reinterpret_cast<std::uintptr_t>(zap_map_addr(map.get())) +
                                    offset);
   }

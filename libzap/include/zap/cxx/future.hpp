@@ -192,6 +192,7 @@ class Future {
 
   // Has `function(Future<T>)` called with this future once it is ready: as a callback, or at once.
   template <typename Function>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved into the sequel
   auto then(Function function) -> Future<std::invoke_result_t<Function, Future>> {
     detail::State<T>& source = state();
     const auto kept = state_;

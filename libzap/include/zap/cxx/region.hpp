@@ -65,6 +65,7 @@ class Region {
   }
 
   // Each returns the word's previous value.
+  // NOLINTBEGIN(readability-make-member-function-const): they change the region
   std::uint64_t fetch_add(std::uint64_t offset, std::uint64_t addend) {
     std::uint64_t previous = 0;
     detail::check(zap_region_fetch_add(get(), offset, addend, &previous));
@@ -75,6 +76,7 @@ class Region {
     detail::check(zap_region_compare_swap(get(), offset, expected, desired, &previous));
     return previous;
   }
+  // NOLINTEND(readability-make-member-function-const)
 
   void sync() const { detail::check(zap_region_sync(get())); }
 

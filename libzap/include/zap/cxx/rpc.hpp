@@ -176,6 +176,7 @@ class RpcClient {
 
   // It throws Error with ZAP_ERR_BUSY if the window is full.
   template <typename Argument, typename Result>
+  // NOLINTNEXTLINE(modernize-use-nodiscard): a caller may have no use for the result
   Future<Result> call(Method<Argument, Result> method,
                       const std::type_identity_t<Argument>& argument,
                       std::chrono::milliseconds timeout = std::chrono::seconds(10)) const {
