@@ -2,13 +2,15 @@ ACLOCAL_AMFLAGS = -I build-aux/m4
 
 AM_CPPFLAGS = -I$(srcdir) -I$(srcdir)/libzap/include $(FMT_CFLAGS) $(EVENT_CFLAGS) $(JSON_CFLAGS) \
   $(OPENSSL_CFLAGS) $(PROTOCOL_CFLAGS) $(DAEMON_CFLAGS) $(RDMA_CFLAGS) $(FABRIC_CFLAGS)
-AM_CXXFLAGS = $(WARNINGS) -pthread -fvisibility=hidden -fvisibility-inlines-hidden -fno-plt
-AM_LDFLAGS = -pthread
+PRODUCT_FLAGS = $(OPTIMIZATION) $(LTO) $(WARNINGS) -pthread -fPIC -fvisibility=hidden \
+  -fvisibility-inlines-hidden -fno-plt
+AM_CXXFLAGS = $(PRODUCT_FLAGS) $(use_product_pch)
+AM_LDFLAGS = $(LTO) -pthread
 
 bin_PROGRAMS =
+check_PROGRAMS =
 noinst_LTLIBRARIES =
-units =
-unit_parts =
+product_objects =
 EXTRA_DIST = README.md autogen.sh $(srcdir)/docs/*.md $(srcdir)/docs/*.svg packaging scripts
 
 include support/Makefile.inc
@@ -23,10 +25,18 @@ include etc/Makefile.inc
 include man/Makefile.inc
 include test/Makefile.inc
 include test/fuzz/Makefile.inc
+include pch/Makefile.inc
 
-# A folder's files are compiled as one. Most of the compiler's time goes to headers, and the data
-# path is made of short functions that it can then inline.
-CLEANFILES = $(units)
-$(units): Makefile
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && printf '#include "%s"\n' $(unit_parts) | \
-	  grep '"$(@D)/[^/]*cpp"' >$@
+# These links make .libs work as an install does: the programs find the library in ../lib, and the
+# library finds its plugins in zap/ beside itself.
+CLEANFILES += lib
+all-local: libzap.la
+	$(AM_V_at)test -L lib || ln -s .libs lib
+	$(AM_V_at)test -L .libs/zap || ln -s . .libs/zap
+
+# The least that scripts/demo needs.
+demo: zapd$(EXEEXT) zap_sock.la all-local
+.PHONY: demo
+
+dist-hook:
+	chmod -R u+w '$(distdir)/scripts' && rm -rf '$(distdir)'/scripts/*/__pycache__

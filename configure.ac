@@ -6,6 +6,12 @@ AC_CONFIG_MACRO_DIRS([build-aux/m4])
 AM_INIT_AUTOMAKE([1.15 foreign subdir-objects no-define tar-ustar -Wall])
 AM_SILENT_RULES([yes])
 
+# Unless the user gives flags, the product is optimised fully. Doing so for the tests would only
+# take time.
+AS_IF([test -z "${CXXFLAGS+given}"], [CXXFLAGS= OPTIMIZATION="-O2 -g1" TEST_OPTIMIZATION="-Og -g1"])
+AC_SUBST([OPTIMIZATION])
+AC_SUBST([TEST_OPTIMIZATION])
+
 AC_PROG_CC
 AC_PROG_CXX
 AM_PROG_AR
@@ -56,6 +62,26 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings in the
 WARNINGS="-Wall -Wextra -Wconversion -Wsign-conversion"
 AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
+
+# The data path is made of short functions in many files, which the linker then inlines.
+AC_ARG_ENABLE([lto], [AS_HELP_STRING([--disable-lto], [do without link-time optimisation])])
+AS_IF([test "$enable_lto" != no], [
+  given_flags=$CXXFLAGS given_libs=$LIBS CXXFLAGS="$CXXFLAGS -flto=auto"
+  AC_COMPILE_IFELSE([AC_LANG_SOURCE([[int archived() { return 0; }]])],
+    [$AR cr libconftest.a conftest.$OBJEXT >&AS_MESSAGE_LOG_FD 2>&1])
+  LIBS="libconftest.a $LIBS"
+  AC_LINK_IFELSE([AC_LANG_PROGRAM([[int archived();]], [[return archived();]])], [LTO=-flto=auto],
+    [AC_MSG_WARN([$CXX and $AR cannot optimise at link time, so small operations will be slower])])
+  rm -f libconftest.a
+  CXXFLAGS=$given_flags LIBS=$given_libs])
+AC_SUBST([LTO])
+
+AC_ARG_ENABLE([pch], [AS_HELP_STRING([--disable-pch], [do without precompiled headers])])
+AM_CONDITIONAL([PCH], [test "$enable_pch" != no])
+
+AC_ARG_ENABLE([ccache], [AS_HELP_STRING([--enable-ccache], [compile through ccache])])
+AS_IF([test "$enable_ccache" = yes], [
+  CC="$srcdir/scripts/through-ccache $CC" CXX="$srcdir/scripts/through-ccache $CXX"])
 
 AC_CONFIG_FILES([Makefile libzap/zap.pc])
 AC_OUTPUT

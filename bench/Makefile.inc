@@ -1,5 +1,5 @@
 # For scripts/compare: a limit, a benchmark that runs on LDMS's zap too, and a paced client.
-noinst_PROGRAMS = bare-tcp plain-zap steady-reader
+bench_programs = bare-tcp plain-zap steady-reader
 bare_tcp_LDADD = libsupport.la
 bare_tcp_SOURCES = bench/bare_tcp.cpp
 plain_zap_LDFLAGS = $(AM_LDFLAGS) -no-install
@@ -10,14 +10,21 @@ steady_reader_LDADD = libsupport.la libzap.la
 steady_reader_SOURCES = bench/steady_reader.cpp
 
 # The load for scripts/bench-collect.
-noinst_PROGRAMS += many-producers
+bench_programs += many-producers
 many_producers_LDFLAGS = $(AM_LDFLAGS) -no-install
 many_producers_LDADD = libsupport.la libzap.la
 many_producers_SOURCES = bench/many_producers.cpp
 
 # For scripts/soak: the load, and what starts the processes that it measures.
-noinst_PROGRAMS += soak-client small-pages
+bench_programs += soak-client small-pages
 soak_client_LDFLAGS = $(AM_LDFLAGS) -no-install
 soak_client_LDADD = libsupport.la libzap.la
 soak_client_SOURCES = bench/soak_client.cpp
 small_pages_SOURCES = bench/small_pages.cpp
+
+# "make bench" builds them, and so do the tests, which run them.
+check_PROGRAMS += $(bench_programs)
+product_objects += $(bare_tcp_OBJECTS) $(plain_zap_OBJECTS) $(steady_reader_OBJECTS) \
+  $(many_producers_OBJECTS) $(soak_client_OBJECTS) $(small_pages_OBJECTS)
+bench: all $(bench_programs)
+.PHONY: bench

@@ -4,10 +4,8 @@ CLI_LINK_LIBS = libcli.la libprotocol.la libsupport.la libzap.la
 
 noinst_LTLIBRARIES += libcli.la
 libcli_la_LIBADD = $(EVENT_LIBS)
-nodist_libcli_la_SOURCES = cli/folder.cpp
-units += $(nodist_libcli_la_SOURCES)
-unit_parts += $(EXTRA_libcli_la_SOURCES)
-EXTRA_libcli_la_SOURCES = \
+product_objects += $(libcli_la_OBJECTS)
+libcli_la_SOURCES = \
   cli/client.cpp \
   cli/client.hpp \
   cli/command_line.hpp \

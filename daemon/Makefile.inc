@@ -1,11 +1,19 @@
 bin_PROGRAMS += zapd
 zapd_LDFLAGS = $(CLI_LINK_FLAGS)
-zapd_LDADD = $(CLI_LINK_LIBS) $(DAEMON_LIBS)
-nodist_zapd_SOURCES = daemon/folder.cpp daemon/collect/folder.cpp daemon/config/folder.cpp \
-  daemon/service/folder.cpp daemon/store/folder.cpp
-units += $(nodist_zapd_SOURCES)
-unit_parts += $(EXTRA_zapd_SOURCES)
-EXTRA_zapd_SOURCES = \
+zapd_LDADD = libdaemon.la libcheckpoint.la $(CLI_LINK_LIBS)
+product_objects += $(zapd_OBJECTS)
+zapd_SOURCES = daemon/main.cpp
+
+noinst_LTLIBRARIES += libcheckpoint.la
+product_objects += $(libcheckpoint_la_OBJECTS)
+libcheckpoint_la_SOURCES = \
+  daemon/store/checkpoint.cpp \
+  daemon/store/checkpoint.hpp
+
+noinst_LTLIBRARIES += libdaemon.la
+libdaemon_la_LIBADD = $(DAEMON_LIBS)
+product_objects += $(libdaemon_la_OBJECTS)
+libdaemon_la_SOURCES = \
   daemon/collect/collector.cpp \
   daemon/collect/collector.hpp \
   daemon/collect/courier.cpp \
@@ -27,7 +35,6 @@ EXTRA_zapd_SOURCES = \
   daemon/identity.hpp \
   daemon/log.cpp \
   daemon/log.hpp \
-  daemon/main.cpp \
   daemon/meter.hpp \
   daemon/modes.hpp \
   daemon/outcome.cpp \
@@ -54,8 +61,6 @@ EXTRA_zapd_SOURCES = \
   daemon/service/service_reload.cpp \
   daemon/service/service_versions.cpp \
   daemon/service/status.cpp \
-  daemon/store/checkpoint.cpp \
-  daemon/store/checkpoint.hpp \
   daemon/store/kernel_share.cpp \
   daemon/store/kernel_share.hpp \
   daemon/store/placement.cpp \

@@ -25,15 +25,39 @@ pkgconfig_DATA = libzap/zap.pc
 EXTRA_DIST += libzap/abi.txt libzap/libzap.map
 
 lib_LTLIBRARIES = libzap.la
-libzap_la_LIBADD = libprotocol.la libsupport.la
+libzap_la_LIBADD = libcore.la librpc.la libprotocol.la libsupport.la
 EXTRA_libzap_la_DEPENDENCIES = libzap/libzap.map
 # It is never unloaded, because its threads outlive dlclose().
 libzap_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete -Wl,-Bsymbolic-functions \
   -Wl,--version-script=$(srcdir)/libzap/libzap.map
-nodist_libzap_la_SOURCES = libzap/core/folder.cpp libzap/region/folder.cpp libzap/rpc/folder.cpp
-units += $(nodist_libzap_la_SOURCES)
-unit_parts += $(EXTRA_libzap_la_SOURCES)
-EXTRA_libzap_la_SOURCES = \
+product_objects += $(libzap_la_OBJECTS)
+libzap_la_SOURCES = \
+  libzap/region/api.cpp \
+  libzap/region/api_versions.cpp \
+  libzap/region/arguments.hpp \
+  libzap/region/claim.cpp \
+  libzap/region/claim.hpp \
+  libzap/region/client.cpp \
+  libzap/region/client.hpp \
+  libzap/region/errands.cpp \
+  libzap/region/errands.hpp \
+  libzap/region/handle.cpp \
+  libzap/region/handle.hpp \
+  libzap/region/history.hpp \
+  libzap/region/publication.cpp \
+  libzap/region/publication.hpp \
+  libzap/region/region.cpp \
+  libzap/region/region.hpp \
+  libzap/region/region_blocking.cpp \
+  libzap/region/region_submit.cpp \
+  libzap/region/session.cpp \
+  libzap/region/session.hpp \
+  libzap/region/versioned.cpp \
+  libzap/region/versioned.hpp
+
+noinst_LTLIBRARIES += libcore.la
+product_objects += $(libcore_la_OBJECTS)
+libcore_la_SOURCES = \
   libzap/core/address.cpp \
   libzap/core/address.hpp \
   libzap/core/api_alloc.cpp \
@@ -80,29 +104,11 @@ EXTRA_libzap_la_SOURCES = \
   libzap/core/thread_stats.hpp \
   libzap/core/transport.cpp \
   libzap/core/transport.hpp \
-  libzap/core/watchdog.hpp \
-  libzap/region/api.cpp \
-  libzap/region/api_versions.cpp \
-  libzap/region/arguments.hpp \
-  libzap/region/claim.cpp \
-  libzap/region/claim.hpp \
-  libzap/region/client.cpp \
-  libzap/region/client.hpp \
-  libzap/region/errands.cpp \
-  libzap/region/errands.hpp \
-  libzap/region/handle.cpp \
-  libzap/region/handle.hpp \
-  libzap/region/history.hpp \
-  libzap/region/publication.cpp \
-  libzap/region/publication.hpp \
-  libzap/region/region.cpp \
-  libzap/region/region.hpp \
-  libzap/region/region_blocking.cpp \
-  libzap/region/region_submit.cpp \
-  libzap/region/session.cpp \
-  libzap/region/session.hpp \
-  libzap/region/versioned.cpp \
-  libzap/region/versioned.hpp \
+  libzap/core/watchdog.hpp
+
+noinst_LTLIBRARIES += librpc.la
+product_objects += $(librpc_la_OBJECTS)
+librpc_la_SOURCES = \
   libzap/rpc/api.cpp \
   libzap/rpc/caller.cpp \
   libzap/rpc/caller.hpp \

@@ -1,6 +1,7 @@
 # What the region client and the daemon must agree on.
 noinst_LTLIBRARIES += libprotocol.la
 libprotocol_la_LIBADD = $(PROTOCOL_LIBS)
+product_objects += $(libprotocol_la_OBJECTS)
 libprotocol_la_SOURCES = \
   protocol/codec.hpp \
   protocol/key.cpp \

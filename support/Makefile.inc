@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += libsupport.la
 libsupport_la_LIBADD = $(FMT_LIBS)
+product_objects += $(libsupport_la_OBJECTS)
 libsupport_la_SOURCES = \
   support/atomic.hpp \
   support/buffer.hpp \

@@ -3,13 +3,15 @@ EXTRA_DIST += test/lab test/ldms test/programs/install.sh test/programs/manual.s
   test/service/format-1 test/service/hosts.sh test/service/tree.sh test/service/two_hosts.sh \
   test/survival/partition.sh test/survival/small_buffers.sh
 
+TEST_PROGRAM_FLAGS = $(TEST_OPTIMIZATION) -Wall -pthread
+
 if TESTS_BUILT
-check_PROGRAMS = zap-test test/c/send-and-exit docs/examples/read_region docs/examples/plus_one \
+check_PROGRAMS += zap-test test/c/send-and-exit docs/examples/read_region docs/examples/plus_one \
   docs/examples/count_visits docs/examples/follow_value docs/examples/publish_progress \
   test/rpc/programs/count-allocations api-walk starved-client starved-loop
 TESTS = zap-test
 
-C_PROGRAM_FLAGS = -std=c99 -D_DEFAULT_SOURCE -Wall -Wextra -pedantic-errors -pthread
+C_PROGRAM_FLAGS = $(TEST_OPTIMIZATION) -std=c99 -D_DEFAULT_SOURCE -Wall -Wextra -pedantic-errors -pthread
 
 docs_examples_read_region_SOURCES = docs/examples/read_region.c
 docs_examples_read_region_CFLAGS = $(C_PROGRAM_FLAGS)
@@ -27,75 +29,64 @@ docs_examples_publish_progress_LDFLAGS = -no-install
 docs_examples_publish_progress_LDADD = libzap.la
 
 docs_examples_plus_one_SOURCES = docs/examples/plus_one.cpp
+docs_examples_plus_one_CXXFLAGS = $(TEST_PROGRAM_FLAGS) $(WARNINGS)
 docs_examples_plus_one_LDFLAGS = $(AM_LDFLAGS) -no-install
 docs_examples_plus_one_LDADD = libzap.la
 
 docs_examples_count_visits_SOURCES = docs/examples/count_visits.cpp
+docs_examples_count_visits_CXXFLAGS = $(TEST_PROGRAM_FLAGS) $(WARNINGS)
 docs_examples_count_visits_LDFLAGS = $(AM_LDFLAGS) -no-install
 docs_examples_count_visits_LDADD = libzap.la
 
 test_rpc_programs_count_allocations_SOURCES = test/rpc/programs/count_allocations.cpp
-test_rpc_programs_count_allocations_CXXFLAGS = -Wall -pthread
+test_rpc_programs_count_allocations_CXXFLAGS = $(TEST_PROGRAM_FLAGS)
 test_rpc_programs_count_allocations_LDFLAGS = $(AM_LDFLAGS) -no-install
 test_rpc_programs_count_allocations_LDADD = libzap.la
 
-api_walk_CXXFLAGS = -Wall -pthread
+check_LTLIBRARIES = libhunger.la
+libhunger_la_SOURCES = test/survival/walk/hunger.cpp test/survival/walk/hunger.hpp
+libhunger_la_CXXFLAGS = $(TEST_PROGRAM_FLAGS)
+
+api_walk_CXXFLAGS = $(TEST_PROGRAM_FLAGS)
 api_walk_LDFLAGS = $(AM_LDFLAGS) -no-install
-api_walk_LDADD = libzap.la
-nodist_api_walk_SOURCES = test/survival/walk/folder.cpp
-units += $(nodist_api_walk_SOURCES)
-unit_parts += $(EXTRA_api_walk_SOURCES)
-EXTRA_api_walk_SOURCES = \
+api_walk_LDADD = libhunger.la libzap.la
+api_walk_SOURCES = \
   test/survival/walk/area.cpp \
   test/survival/walk/area.hpp \
-  test/survival/walk/hunger.cpp \
-  test/survival/walk/hunger.hpp \
   test/survival/walk/main.cpp \
   test/survival/walk/side.cpp \
   test/survival/walk/side.hpp
 
-starved_client_SOURCES = test/survival/starved/main.cpp test/survival/walk/hunger.cpp
-starved_client_CXXFLAGS = -Wall -pthread
+starved_client_SOURCES = test/survival/starved/main.cpp
+starved_client_CXXFLAGS = $(TEST_PROGRAM_FLAGS)
 starved_client_LDFLAGS = $(AM_LDFLAGS) -no-install
-starved_client_LDADD = libzap.la
+starved_client_LDADD = libhunger.la libzap.la
 
-starved_loop_SOURCES = test/survival/starved/loop.cpp daemon/service/reserve.cpp
-starved_loop_CXXFLAGS = -Wall -pthread
+starved_loop_SOURCES = test/survival/starved/loop.cpp
+starved_loop_CXXFLAGS = $(TEST_PROGRAM_FLAGS)
 starved_loop_LDFLAGS = $(AM_LDFLAGS) -no-install
-starved_loop_LDADD = $(CLI_LINK_LIBS)
+starved_loop_LDADD = libdaemon.la $(CLI_LINK_LIBS)
 
 test_c_send_and_exit_SOURCES = test/c/send_and_exit.c
 test_c_send_and_exit_CFLAGS = $(C_PROGRAM_FLAGS)
 test_c_send_and_exit_LDFLAGS = -no-install
 test_c_send_and_exit_LDADD = libzap.la
 
-zap_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) -DZAP_BUILD_DIR='"$(abs_builddir)"' \
+# Only this file knows where the build is, so every other compiles alike in any checkout.
+check_LTLIBRARIES += libbuild.la
+libbuild_la_SOURCES = test/harness/build.cpp test/harness/build.hpp
+libbuild_la_CXXFLAGS = $(TEST_PROGRAM_FLAGS)
+libbuild_la_CPPFLAGS = $(zap_test_CPPFLAGS) -DZAP_BUILD_DIR='"$(abs_builddir)"' \
   -DZAP_SOURCE_DIR='"$(abs_srcdir)"' -DZAP_BUILD_FLAGS='"$(CFLAGS)"'
-zap_test_CXXFLAGS = -Wall -pthread
-zap_test_LDFLAGS = $(AM_LDFLAGS) -no-install -export-dynamic
-zap_test_LDADD = libprotocol.la libsupport.la libzap.la $(OPENSSL_LIBS) $(PROTOCOL_LIBS) \
-  $(GTEST_LIBS) -lrapidcheck
-zap_test_SOURCES = \
-  daemon/store/checkpoint.cpp \
-  libzap/rpc/wire.cpp \
-  tools/bench/latencies.cpp \
-  transports/rdma/inventory.cpp \
-  transports/rdma/selection.cpp \
-  transports/rdma/selector.cpp \
-  transports/rdma/wire.cpp \
-  transports/shm/channel.cpp \
-  transports/shm/rings.cpp \
-  transports/stream/frame.cpp \
-  test/main.cpp
 
-test_units = test/conformance/folder.cpp test/core/folder.cpp test/harness/folder.cpp \
-  test/programs/folder.cpp test/rpc/folder.cpp test/service/folder.cpp test/shm/folder.cpp \
-  test/sock/folder.cpp test/stream/folder.cpp test/survival/folder.cpp test/tls/folder.cpp \
-  test/unit/folder.cpp
-nodist_zap_test_SOURCES = $(test_units)
-units += $(test_units)
-unit_parts += $(EXTRA_zap_test_SOURCES)
-EXTRA_zap_test_SOURCES = \
+zap_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) $(have_rdma) $(have_fabric)
+zap_test_CXXFLAGS = $(TEST_PROGRAM_FLAGS) $(use_test_pch)
+zap_test_LDFLAGS = $(AM_LDFLAGS) -no-install -export-dynamic
+# libzap comes first, so that its calls are those of the shared library, and not those of librpc.
+zap_test_LDADD = libzap.la libbuild.la libbench.la libcheckpoint.la librpc.la librings.la \
+  libportablerdma.la libstream.la libprotocol.la libsupport.la $(OPENSSL_LIBS) $(GTEST_LIBS) \
+  -lrapidcheck
+zap_test_SOURCES = \
   test/conformance/atomics_test.cpp \
   test/conformance/closing_test.cpp \
   test/conformance/connecting_test.cpp \
@@ -107,8 +98,6 @@ EXTRA_zap_test_SOURCES = \
   test/core/interface_test.cpp \
   test/core/thread_stats_test.cpp \
   test/core/threads_test.cpp \
-  test/fabric/provider_test.cpp \
-  test/fabric/wire.cpp \
   test/harness/certificates.hpp \
   test/harness/device_mask.cpp \
   test/harness/device_mask.hpp \
@@ -122,6 +111,7 @@ EXTRA_zap_test_SOURCES = \
   test/harness/peer.hpp \
   test/harness/process.cpp \
   test/harness/process.hpp \
+  test/main.cpp \
   test/programs/atomics_test.cpp \
   test/programs/bench_test.cpp \
   test/programs/compare_test.cpp \
@@ -129,13 +119,8 @@ EXTRA_zap_test_SOURCES = \
   test/programs/install_test.cpp \
   test/programs/manual_test.cpp \
   test/programs/programs.hpp \
+  test/programs/runner_test.cpp \
   test/programs/zapd_test.cpp \
-  test/rdma/bad_peer_test.cpp \
-  test/rdma/huge_map_test.cpp \
-  test/rdma/other_devices_test.cpp \
-  test/rdma/script.cpp \
-  test/rdma/script.hpp \
-  test/rdma/wire_test.cpp \
   test/rpc/calls_test.cpp \
   test/rpc/cxx_test.cpp \
   test/rpc/failures_test.cpp \
@@ -184,25 +169,33 @@ EXTRA_zap_test_SOURCES = \
   test/unit/text_test.cpp
 
 if RDMA
-zap_test_CPPFLAGS += -DZAP_HAVE_RDMA=1
+have_rdma = -DZAP_HAVE_RDMA=1
 zap_test_LDADD += $(RDMA_LIBS)
-test_units += test/rdma/folder.cpp
+zap_test_SOURCES += \
+  test/rdma/bad_peer_test.cpp \
+  test/rdma/huge_map_test.cpp \
+  test/rdma/other_devices_test.cpp \
+  test/rdma/script.cpp \
+  test/rdma/script.hpp \
+  test/rdma/wire_test.cpp
 else
-zap_test_CPPFLAGS += -DZAP_HAVE_RDMA=0
+have_rdma = -DZAP_HAVE_RDMA=0
 endif
 
 if FABRIC
-zap_test_CPPFLAGS += -DZAP_HAVE_FABRIC=1
-test_units += test/fabric/folder.cpp
+have_fabric = -DZAP_HAVE_FABRIC=1
+zap_test_SOURCES += test/fabric/provider_test.cpp test/fabric/wire.cpp
 else
-zap_test_CPPFLAGS += -DZAP_HAVE_FABRIC=0
+have_fabric = -DZAP_HAVE_FABRIC=0
 endif
 
 # Without -rpath, libtool makes no shared object of what is not installed.
-check_LTLIBRARIES = test/plugins/zap_choppy.la
+check_LTLIBRARIES += test/plugins/zap_choppy.la
 test_plugins_zap_choppy_la_SOURCES = test/plugins/choppy.cpp
 test_plugins_zap_choppy_la_LDFLAGS = $(PLUGIN_LINK_FLAGS) -rpath /nowhere
 test_plugins_zap_choppy_la_LIBADD = libtcp.la $(STREAM_LIBS)
+EXTRA_test_plugins_zap_choppy_la_DEPENDENCIES = libzap.la
+product_objects += $(test_plugins_zap_choppy_la_OBJECTS)
 
 tests: all $(check_PROGRAMS) $(check_LTLIBRARIES)
 else

@@ -1,29 +1,10 @@
 bin_PROGRAMS += zapctl
 zapctl_LDFLAGS = $(CLI_LINK_FLAGS)
-zapctl_LDADD = $(CLI_LINK_LIBS)
-nodist_zapctl_SOURCES = tools/folder.cpp tools/bench/folder.cpp
-units += $(nodist_zapctl_SOURCES)
-unit_parts += $(EXTRA_zapctl_SOURCES)
-EXTRA_zapctl_SOURCES = \
+zapctl_LDADD = libbench.la $(CLI_LINK_LIBS)
+product_objects += $(zapctl_OBJECTS)
+zapctl_SOURCES = \
   tools/bench.cpp \
   tools/bench.hpp \
-  tools/bench/endpoint_driver.cpp \
-  tools/bench/endpoint_driver.hpp \
-  tools/bench/latencies.cpp \
-  tools/bench/latencies.hpp \
-  tools/bench/reception.cpp \
-  tools/bench/reception.hpp \
-  tools/bench/region_driver.cpp \
-  tools/bench/region_driver.hpp \
-  tools/bench/rpc_driver.cpp \
-  tools/bench/rpc_driver.hpp \
-  tools/bench/run.cpp \
-  tools/bench/run.hpp \
-  tools/bench/server.cpp \
-  tools/bench/window_driver.cpp \
-  tools/bench/window_driver.hpp \
-  tools/bench/work.cpp \
-  tools/bench/work.hpp \
   tools/connect.hpp \
   tools/doctor.cpp \
   tools/doctor.hpp \
@@ -43,3 +24,24 @@ EXTRA_zapctl_SOURCES = \
   tools/terminal.cpp \
   tools/terminal.hpp \
   tools/transfer.cpp
+
+noinst_LTLIBRARIES += libbench.la
+product_objects += $(libbench_la_OBJECTS)
+libbench_la_SOURCES = \
+  tools/bench/endpoint_driver.cpp \
+  tools/bench/endpoint_driver.hpp \
+  tools/bench/latencies.cpp \
+  tools/bench/latencies.hpp \
+  tools/bench/reception.cpp \
+  tools/bench/reception.hpp \
+  tools/bench/region_driver.cpp \
+  tools/bench/region_driver.hpp \
+  tools/bench/rpc_driver.cpp \
+  tools/bench/rpc_driver.hpp \
+  tools/bench/run.cpp \
+  tools/bench/run.hpp \
+  tools/bench/server.cpp \
+  tools/bench/window_driver.cpp \
+  tools/bench/window_driver.hpp \
+  tools/bench/work.cpp \
+  tools/bench/work.hpp

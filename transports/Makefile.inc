@@ -1,14 +1,23 @@
 plugindir = $(libdir)/zap
-PLUGIN_LINK_FLAGS = $(AM_LDFLAGS) -module -avoid-version \
-  -Wl,--version-script=$(srcdir)/transports/plugin.map
+plugin_LTLIBRARIES =
 EXTRA_DIST += transports/plugin.map
 
-noinst_LTLIBRARIES += libplugin.la libstream.la libtcp.la
-libplugin_la_SOURCES = transports/attachment.hpp transports/plugin.cpp transports/plugin.hpp
-nodist_libstream_la_SOURCES = transports/stream/folder.cpp
-units += $(nodist_libstream_la_SOURCES)
-unit_parts += $(EXTRA_libstream_la_SOURCES)
-EXTRA_libstream_la_SOURCES = \
+# Only libzap loads a plugin, so a plugin needs no run path to find libzap. If libtool saw that
+# dependency, it would add one, and link every plugin again at each install.
+PLUGIN_LINK_FLAGS = $(AM_LDFLAGS) -module -avoid-version -Wl,.libs/libzap.so \
+  -Wl,--version-script=$(srcdir)/transports/plugin.map
+STREAM_LIBS = libstream.la libplugin.la libsupport.la
+
+noinst_LTLIBRARIES += libplugin.la
+product_objects += $(libplugin_la_OBJECTS)
+libplugin_la_SOURCES = \
+  transports/attachment.hpp \
+  transports/plugin.cpp \
+  transports/plugin.hpp
+
+noinst_LTLIBRARIES += libstream.la
+product_objects += $(libstream_la_OBJECTS)
+libstream_la_SOURCES = \
   transports/stream/acceptor.cpp \
   transports/stream/acceptor.hpp \
   transports/stream/block.cpp \
@@ -29,47 +38,53 @@ EXTRA_libstream_la_SOURCES = \
   transports/stream/pipe.hpp \
   transports/stream/table.hpp
 
+noinst_LTLIBRARIES += libtcp.la
+product_objects += $(libtcp_la_OBJECTS)
 libtcp_la_SOURCES = \
   transports/sock/socket.cpp \
   transports/sock/socket.hpp \
   transports/sock/socket_pipe.cpp \
   transports/sock/socket_pipe.hpp
-STREAM_LIBS = libstream.la libplugin.la libsupport.la libzap.la
 
-plugin_LTLIBRARIES = zap_sock.la
+plugin_LTLIBRARIES += zap_sock.la
 zap_sock_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 zap_sock_la_LIBADD = libtcp.la $(STREAM_LIBS)
-zap_sock_la_SOURCES = transports/sock/plugin.cpp
+EXTRA_zap_sock_la_DEPENDENCIES = libzap.la
+product_objects += $(zap_sock_la_OBJECTS)
+zap_sock_la_SOURCES = \
+  transports/sock/plugin.cpp
+
+noinst_LTLIBRARIES += librings.la
+product_objects += $(librings_la_OBJECTS)
+librings_la_SOURCES = \
+  transports/shm/channel.cpp \
+  transports/shm/channel.hpp \
+  transports/shm/rings.cpp \
+  transports/shm/rings.hpp \
+  transports/shm/segment.hpp \
+  transports/shm/views.cpp \
+  transports/shm/views.hpp
 
 plugin_LTLIBRARIES += zap_shm.la
 zap_shm_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-zap_shm_la_LIBADD = $(STREAM_LIBS)
-nodist_zap_shm_la_SOURCES = transports/shm/folder.cpp
-units += $(nodist_zap_shm_la_SOURCES)
-unit_parts += $(EXTRA_zap_shm_la_SOURCES)
-EXTRA_zap_shm_la_SOURCES = \
-  transports/shm/channel.cpp \
-  transports/shm/channel.hpp \
+zap_shm_la_LIBADD = librings.la $(STREAM_LIBS)
+EXTRA_zap_shm_la_DEPENDENCIES = libzap.la
+product_objects += $(zap_shm_la_OBJECTS)
+zap_shm_la_SOURCES = \
   transports/shm/offers.cpp \
   transports/shm/offers.hpp \
   transports/shm/plugin.cpp \
   transports/shm/ring_pipe.cpp \
   transports/shm/ring_pipe.hpp \
-  transports/shm/rings.cpp \
-  transports/shm/rings.hpp \
-  transports/shm/segment.hpp \
   transports/shm/socket_name.cpp \
-  transports/shm/socket_name.hpp \
-  transports/shm/views.cpp \
-  transports/shm/views.hpp
+  transports/shm/socket_name.hpp
 
 plugin_LTLIBRARIES += zap_tls.la
 zap_tls_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 zap_tls_la_LIBADD = libtcp.la $(STREAM_LIBS) $(OPENSSL_LIBS)
-nodist_zap_tls_la_SOURCES = transports/tls/folder.cpp
-units += $(nodist_zap_tls_la_SOURCES)
-unit_parts += $(EXTRA_zap_tls_la_SOURCES)
-EXTRA_zap_tls_la_SOURCES = \
+EXTRA_zap_tls_la_DEPENDENCIES = libzap.la
+product_objects += $(zap_tls_la_OBJECTS)
+zap_tls_la_SOURCES = \
   transports/tls/context.cpp \
   transports/tls/context.hpp \
   transports/tls/errors.cpp \
@@ -80,14 +95,20 @@ EXTRA_zap_tls_la_SOURCES = \
   transports/tls/tls_pipe.cpp \
   transports/tls/tls_pipe.hpp
 
+# The part of fabric that needs no libfabric, and so is tested without it.
+noinst_LTLIBRARIES += libportablefabric.la
+product_objects += $(libportablefabric_la_OBJECTS)
+libportablefabric_la_SOURCES = \
+  transports/fabric/window.cpp \
+  transports/fabric/window.hpp
+
 if FABRIC
 plugin_LTLIBRARIES += zap_fabric.la
 zap_fabric_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-zap_fabric_la_LIBADD = $(STREAM_LIBS) $(FABRIC_LIBS)
-nodist_zap_fabric_la_SOURCES = transports/fabric/folder.cpp
-units += $(nodist_zap_fabric_la_SOURCES)
-unit_parts += $(EXTRA_zap_fabric_la_SOURCES)
-EXTRA_zap_fabric_la_SOURCES = \
+zap_fabric_la_LIBADD = libportablefabric.la $(STREAM_LIBS) $(FABRIC_LIBS)
+EXTRA_zap_fabric_la_DEPENDENCIES = libzap.la
+product_objects += $(zap_fabric_la_OBJECTS)
+zap_fabric_la_SOURCES = \
   transports/fabric/endpoint.cpp \
   transports/fabric/endpoint.hpp \
   transports/fabric/exit_gate.cpp \
@@ -106,19 +127,29 @@ EXTRA_zap_fabric_la_SOURCES = \
   transports/fabric/provider.cpp \
   transports/fabric/provider.hpp \
   transports/fabric/queues.cpp \
-  transports/fabric/queues.hpp \
-  transports/fabric/window.cpp \
-  transports/fabric/window.hpp
+  transports/fabric/queues.hpp
 endif
+
+# The part of rdma that needs no rdma-core, and so is tested without it.
+noinst_LTLIBRARIES += libportablerdma.la
+product_objects += $(libportablerdma_la_OBJECTS)
+libportablerdma_la_SOURCES = \
+  transports/rdma/inventory.cpp \
+  transports/rdma/inventory.hpp \
+  transports/rdma/selection.cpp \
+  transports/rdma/selection.hpp \
+  transports/rdma/selector.cpp \
+  transports/rdma/selector.hpp \
+  transports/rdma/wire.cpp \
+  transports/rdma/wire.hpp
 
 if RDMA
 plugin_LTLIBRARIES += zap_rdma.la
 zap_rdma_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-zap_rdma_la_LIBADD = libplugin.la libsupport.la libzap.la $(RDMA_LIBS)
-nodist_zap_rdma_la_SOURCES = transports/rdma/folder.cpp
-units += $(nodist_zap_rdma_la_SOURCES)
-unit_parts += $(EXTRA_zap_rdma_la_SOURCES)
-EXTRA_zap_rdma_la_SOURCES = \
+zap_rdma_la_LIBADD = libportablerdma.la libplugin.la libsupport.la $(RDMA_LIBS)
+EXTRA_zap_rdma_la_DEPENDENCIES = libzap.la
+product_objects += $(zap_rdma_la_OBJECTS)
+zap_rdma_la_SOURCES = \
   transports/rdma/cm_channel.cpp \
   transports/rdma/cm_channel.hpp \
   transports/rdma/connection.cpp \
@@ -132,8 +163,6 @@ EXTRA_zap_rdma_la_SOURCES = \
   transports/rdma/domain.hpp \
   transports/rdma/inspection.cpp \
   transports/rdma/inspection.hpp \
-  transports/rdma/inventory.cpp \
-  transports/rdma/inventory.hpp \
   transports/rdma/listener.cpp \
   transports/rdma/listener.hpp \
   transports/rdma/options.cpp \
@@ -141,10 +170,6 @@ EXTRA_zap_rdma_la_SOURCES = \
   transports/rdma/plugin.cpp \
   transports/rdma/queue_pair.cpp \
   transports/rdma/queue_pair.hpp \
-  transports/rdma/selection.cpp \
-  transports/rdma/selection.hpp \
-  transports/rdma/selector.cpp \
-  transports/rdma/selector.hpp \
   transports/rdma/send_queue.cpp \
   transports/rdma/send_queue.hpp \
   transports/rdma/served_atomics.cpp \
@@ -154,15 +179,5 @@ EXTRA_zap_rdma_la_SOURCES = \
   transports/rdma/verbs.cpp \
   transports/rdma/verbs.hpp \
   transports/rdma/windows.cpp \
-  transports/rdma/windows.hpp \
-  transports/rdma/wire.cpp \
-  transports/rdma/wire.hpp
+  transports/rdma/windows.hpp
 endif
-
-# The library looks for plugins in zap/ beside itself. In the build tree they share its folder.
-all-local: libzap.la
-	$(AM_V_at)ln -sfn . .libs/zap
-
-# Plugins are relinked against the installed library. The variable keeps automake's own rule.
-install_plugins = install-pluginLTLIBRARIES
-$(install_plugins): install-libLTLIBRARIES

@@ -57,7 +57,7 @@ class Conformance : public testing::TestWithParam<Subject> {
  private:
   Setting poll_{"ZAP_POLL", GetParam().poll};
   Setting provider_{"ZAP_FABRIC_PROVIDER", GetParam().provider};
-  Setting plugins_{"ZAP_LIBPATH", kTestPlugins};
+  Setting plugins_{"ZAP_LIBPATH", build_folder() + "/test/plugins/.libs"};
   Credentials credentials_{transport() == "tls"};
   DeviceMask mask_{GetParam().device};
   std::optional<Listener> listener_;

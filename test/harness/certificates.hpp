@@ -14,7 +14,7 @@ class Certificates {
   explicit Certificates(const std::vector<std::string>& options = {}) { add(options); }
 
   void add(std::vector<std::string> options) {
-    options.insert(options.begin(), {ZAP_SOURCE_DIR "/scripts/make-certs", folder_.path()});
+    options.insert(options.begin(), {source_path("scripts/make-certs"), folder_.path()});
     Process script(options);
     EXPECT_EQ(script.wait(), 0) << script.err();
   }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "support/immovable.hpp"
+#include "test/harness/build.hpp"
 
 namespace libzap::test {
 
@@ -36,7 +37,6 @@ inline std::string host_for(const std::string& transport) {
 }
 
 constexpr bool kHaveFabric = ZAP_HAVE_FABRIC != 0;
-constexpr const char* kTestPlugins = ZAP_BUILD_DIR "/test/plugins/.libs";
 
 constexpr const char* kNoRdma =
     "ZAP_TEST_RDMA_HOST names no RDMA device's address; see scripts/test";

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "test/harness/build.hpp"
 #include "test/harness/peer.hpp"
 
 namespace libzap::test {
@@ -29,7 +30,7 @@ std::string content_of(const Fd& file) {
 }  // namespace
 
 Process::Process(std::vector<std::string> command) : out_(capture()), err_(capture()) {
-  command.front() = std::filesystem::path(ZAP_BUILD_DIR) / command.front();
+  command.front() = program_path(command.front());
   if (access(command.front().c_str(), X_OK) != 0) {
     throw std::runtime_error("cannot run " + command.front());
   }

@@ -4,6 +4,7 @@
 # It leaves the examples in FOLDER, built from copies with nothing but pkg-config's flags.
 set -euo pipefail
 unset MAKEFLAGS MAKELEVEL
+cc=${CC:-cc} cxx=${CXX:-c++}
 make -s -C "$2" install DESTDIR="$1/stage" >/dev/null
 zapd=$(find "$1/stage" -name zapd)
 mv "${zapd%/bin/zapd}" "$1/moved"
@@ -14,7 +15,7 @@ read -ra flags <<<"$3 $(pkg-config --define-variable=prefix="$1/moved" --cflags 
 nm -D --defined-only "${pc%/pkgconfig/*}/libzap.so.0" | grep -o 'zap_[a-z0-9_]*' | grep -v zap_tp_ |
   while read -r name; do ls -L "$1"/moved/share/man/man3/"$name".3 >/dev/null; done
 
-for compiler in 'cc -x c' 'c++ -x c++'; do
+for compiler in "$cc -x c" "$cxx -x c++"; do
   $compiler -Wall -Werror - "${flags[@]}" -o "$1/program" <<'SOURCE'
 #include "zap.h"
 #include <zap/zap.h>
@@ -29,13 +30,13 @@ done
 cp "$(dirname "$0")"/../../docs/examples/{zap_unix.c,read_region.c,plus_one.cpp} "$1"
 cd "$1"
 mkdir plugins faulty
-cc -Wall -Wextra -Werror read_region.c "${flags[@]}" -Wl,-rpath,"${pc%/pkgconfig/*}" -o read_region
-cc -Wall -Wextra -Werror -shared -fPIC zap_unix.c "${flags[@]}" -o plugins/zap_unix.so
-c++ -std=c++20 -Wall -Wextra -Werror -fsyntax-only plus_one.cpp "${flags[@]}"
+$cc -Wall -Wextra -Werror read_region.c "${flags[@]}" -Wl,-rpath,"${pc%/pkgconfig/*}" -o read_region
+$cc -Wall -Wextra -Werror -shared -fPIC zap_unix.c "${flags[@]}" -o plugins/zap_unix.so
+$cxx -std=c++20 -Wall -Wextra -Werror -fsyntax-only plus_one.cpp "${flags[@]}"
 
 # faulty NAME SED_SCRIPT
 faulty() {
-  sed "$2" zap_unix.c | cc -shared -fPIC -x c - "${flags[@]}" -o "faulty/zap_$1.so"
+  sed "$2" zap_unix.c | $cc -shared -fPIC -x c - "${flags[@]}" -o "faulty/zap_$1.so"
 }
 faulty newer 's/= ZAP_TRANSPORT_VERSION/= 2/'
 faulty library 's/zap_plugin(void)/something_else(void)/'

@@ -30,7 +30,7 @@ void expect_example_plugin_to_serve(const std::string& folder) {
 TEST(Install, PkgConfigBuildsProgramsAndPluginsThatRunAgainstAMovedInstall) {
   const Folder folder;
   expect_success(
-      {ZAP_SOURCE_DIR "/test/programs/install.sh", folder.path(), ZAP_BUILD_DIR, ZAP_BUILD_FLAGS});
+      {source_path("test/programs/install.sh"), folder.path(), build_folder(), build_flags()});
   Process server({folder.path() + "/moved/bin/zap_test_shared_map", "-x", "sock:127.0.0.1:0"});
   expect_success({"zapd", "-m", "writer", "-x", server.await("listening on ")});
   expect_example_plugin_to_serve(folder.path());

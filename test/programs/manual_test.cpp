@@ -8,9 +8,9 @@ TEST(Manual, ItsCommandsPrintWhatItShowsAndItLeavesOutNoFunctionOrFlag) {
   if (!can_make_hosts()) {
     GTEST_SKIP() << "it needs network namespaces";
   }
-  const std::string script = ZAP_SOURCE_DIR "/test/programs/manual.sh";
+  const std::string script = source_path("test/programs/manual.sh");
   expect_success(
-      {"/usr/bin/env", "unshare", "-rnp", "--kill-child", "--mount-proc", script, ZAP_BUILD_DIR});
+      {"/usr/bin/env", "unshare", "-rnp", "--kill-child", "--mount-proc", script, build_folder()});
 }
 
 }  // namespace

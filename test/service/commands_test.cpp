@@ -189,11 +189,12 @@ TEST(Zapctl, KeygenMakesAPrivateFileAndNeverReplacesOne) {
 TEST(Zapctl, BashCompletesCommandsOptionsAndRegions) {
   const Daemon daemon(kOnSock, "regions: [{name: a b, size: 1}, {name: $(id), size: 1}]");
   const auto complete = [](const std::string& line) {
-    return expect_success(
-        in_shell("source " ZAP_SOURCE_DIR "/etc/zapctl.bash; COMP_LINE=$2 COMP_POINT=${#2};"
-                 "read -ra COMP_WORDS <<<\"${2//:/ : }\"; [[ $2 != *' ' ]] || COMP_WORDS+=('');"
-                 "COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _zapctl \"$1\"; echo \"${COMPREPLY[*]}\"",
-                 {"zapctl", "zapctl " + line}));
+    return expect_success(in_shell(
+        "source " + source_path("etc/zapctl.bash") +
+            "; COMP_LINE=$2 COMP_POINT=${#2};"
+            "read -ra COMP_WORDS <<<\"${2//:/ : }\"; [[ $2 != *' ' ]] || COMP_WORDS+=('');"
+            "COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _zapctl \"$1\"; echo \"${COMPREPLY[*]}\"",
+        {"zapctl", "zapctl " + line}));
   };
   EXPECT_EQ(complete("st"), "stat status\n");
   EXPECT_EQ(complete("write r --s"), "--sync\n");

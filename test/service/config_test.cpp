@@ -131,7 +131,7 @@ TEST(Configuration, CheckJudgesAddressesAndChangesNothing) {
 TEST(Configuration, TheSampleIsGoodAndSoIsAllThatItCommentsOut) {
   const Certificates certificates;
   const Daemon place;
-  std::string sample = replaced(slurp(ZAP_SOURCE_DIR "/etc/zapd.yaml"), "/var/lib/zapd", "state");
+  std::string sample = replaced(slurp(source_path("etc/zapd.yaml")), "/var/lib/zapd", "state");
   place.configure(sample);
   expect_success(place.command() + Words{"--check"});
 

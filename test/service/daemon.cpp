@@ -114,15 +114,15 @@ bool can_make_hosts() {
 
 Words on_two_hosts(const std::string& script) {
   return {"/usr/bin/env", "unshare",      "-rnp",
-          "--kill-child", "--mount-proc", ZAP_SOURCE_DIR "/test/" + script,
-          ZAP_BUILD_DIR};
+          "--kill-child", "--mount-proc", source_path("test/" + script),
+          build_folder()};
 }
 
 void expect_good_metrics(const Daemon& daemon) {
   const std::string response = daemon.get("/metrics");
   const std::string file = daemon.put("metrics", response.substr(response.find("\r\n\r\n") + 4));
   expect_success(
-      in_shell("\"$@\" <" + file, {ZAP_SOURCE_DIR "/scripts/promtool", "check", "metrics"}));
+      in_shell("\"$@\" <" + file, {source_path("scripts/promtool"), "check", "metrics"}));
 }
 
 void expect_error(const std::function<void()>& call, zap_err_t status, const std::string& text) {

@@ -77,7 +77,7 @@ inline const Words kOnShm{"shm:localhost:0"};
 
 // Runs a line of bash, in which "$@" is `command`.
 inline Words in_shell(const std::string& line, Words command) {
-  command.front() = std::filesystem::path(ZAP_BUILD_DIR) / command.front();
+  command.front() = program_path(command.front());
   return Words{"/bin/bash", "-c", line, "bash"} + command;
 }
 
@@ -102,9 +102,7 @@ inline std::uint64_t store_text(Region& region, std::string_view text) {
   return region.store(std::as_bytes(std::span(text))).generation;
 }
 
-inline bool is_sanitized() {
-  return std::string_view(ZAP_BUILD_FLAGS).find("-fsanitize") != std::string::npos;
-}
+inline bool is_sanitized() { return build_flags().find("-fsanitize") != std::string::npos; }
 
 // For the scripts that use hosts.sh.
 bool can_make_hosts();

@@ -106,7 +106,7 @@ TEST(Operation, WithoutAuthItWarnsOfAListenerThatMayStartLater) {
 
 TEST(Operation, StatusHasTheKeysOfItsManPage) {
   const Daemon daemon(kOnSock);
-  const std::string page = slurp(ZAP_SOURCE_DIR "/man/zapctl.1");
+  const std::string page = slurp(source_path("man/zapctl.1"));
   const json status = daemon.ask({"status"});
   Words keys;
   for (const json& object :

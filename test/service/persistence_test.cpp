@@ -47,11 +47,11 @@ struct Journal {
     EXPECT_EQ(error.status(), ZAP_ERR_NOT_CONNECTED) << error.what();
   }
 
-  void run_zapctl(const Daemon& daemon, const std::atomic<bool>& killed) {
-    while (!killed) {
+  void run_zapctl(const Daemon& daemon, const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
       Process zapctl(daemon.ctl({"write", "default", daemon.put("record", next()), "--sync",
                                  "--offset", std::to_string(offset())}));
-      wait_for([&] { return zapctl.exited() || killed; }, "zapctl");
+      wait_for([&] { return zapctl.exited() || stop.stop_requested(); }, "zapctl");
       acknowledged += zapctl.exited() && zapctl.wait() == 0 ? 1 : 0;
     }
   }
@@ -86,21 +86,20 @@ TEST(Persistence, EverySyncedWriteSurvivesAHundredKills) {
                 "regions: {name: default, size: 1M, persist: true}");
   Journal by_zapctl{0};
   Journal by_calls{256 * kKiB};
-  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same in each run
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same in each run
   for (int round = 0; round < 100 && !HasFailure(); ++round) {
     {
       const Scribbler over_shm(daemon.address(0), 600 * kKiB);
       const Scribbler over_sock(daemon.address(1), 800 * kKiB);
-      std::atomic<bool> killed = false;
       const std::size_t before = by_zapctl.acknowledged;
-      const std::jthread first([&] { by_zapctl.run_zapctl(daemon, killed); });
+      std::jthread first([&](const std::stop_token& stop) { by_zapctl.run_zapctl(daemon, stop); });
       const std::jthread second([&] { by_calls.run_raw(daemon); });
       if (round % 4 == 0) {  // however slow the host, some rounds must have something to lose
         wait_for([&] { return by_zapctl.acknowledged > before; }, "a synced write");
       }
       std::this_thread::sleep_for(1us * (random() % 60'000));
       daemon.stop(SIGKILL);
-      killed = true;
+      first.request_stop();
     }
     daemon.start();
     const RegionClient client = daemon.client();
@@ -219,7 +218,7 @@ TEST(Persistence, ASecondDaemonIsKeptOutOfTheStateFolder) {
 
 class Format1 : public testing::Test {
  protected:
-  Format1() { fs::copy(ZAP_SOURCE_DIR "/test/service/format-1", daemon_.path("state")); }
+  Format1() { fs::copy(source_path("test/service/format-1"), daemon_.path("state")); }
 
   Daemon daemon_{{},
                  "listen: shm:localhost:0\nstate_dir: state\nauth: {keys: {viewer: viewer.key}}"};

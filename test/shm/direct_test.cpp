@@ -20,8 +20,9 @@ TEST(Alloc, ItGivesZerosAndNamesWhatItCannotDo) {
   EXPECT_EQ(zap_alloc(&memory, SIZE_MAX), ZAP_ERR_RESOURCE);
   EXPECT_THAT(zap_last_error(), HasSubstr("MiB available"));
   EXPECT_EQ(memory, nullptr);
-  expect_failure({"/bin/sh", "-c", "ulimit -f 100; exec " ZAP_BUILD_DIR "/zapd -x shm:localhost:0"},
-                 1, "ulimit -f");
+  expect_failure(
+      {"/bin/sh", "-c", "ulimit -f 100; exec " + program_path("zapd") + " -x shm:localhost:0"}, 1,
+      "ulimit -f");
 }
 
 TEST(Shm, ZapdsRegionIsReadAndWrittenWhileZapdIsStopped) {

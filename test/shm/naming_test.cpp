@@ -107,9 +107,9 @@ TEST(Shm, ItWorksBetweenSeparatePidIpcAndNetworkNamespaces) {
   if (Process trial(contained("true")); trial.wait() != 0) {
     GTEST_SKIP() << "this user cannot make namespaces: " << trial.err();
   }
-  Process server(contained(ZAP_BUILD_DIR "/zapd -x " + address));
+  Process server(contained(program_path("zapd") + " -x " + address));
   server.await("listening on ");
-  expect_success(contained(ZAP_BUILD_DIR "/zapd -m writer -x " + address));
+  expect_success(contained(program_path("zapd") + " -m writer -x " + address));
   expect_success({"zapd", "-m", "reader", "-x", address});
 }
 

@@ -155,10 +155,13 @@ class Networks : public testing::Test {
   Credentials credentials_;
 };
 
-TEST_F(Networks, SixtyFourMiBAreExactThroughFourKiBBuffersAndAHaltingReader) {
-  for (const std::string& transport : kOnTcp) {
-    expect_of_each("small_buffers.sh", {transport}, "exact");
-  }
+class SmallBuffers : public Networks, public testing::WithParamInterface<std::string> {};
+
+INSTANTIATE_TEST_SUITE_P(Every, SmallBuffers, testing::ValuesIn(kOnTcp),
+                         [](const auto& each) { return each.param; });
+
+TEST_P(SmallBuffers, SixtyFourMiBAreExactThroughFourKiBAndAHaltingReader) {
+  expect_of_each("small_buffers.sh", {GetParam()}, "exact");
 }
 
 TEST_F(Networks, ABriefPartitionLosesNothingAndBothSidesNoticeALongOneWithinTwentySeconds) {

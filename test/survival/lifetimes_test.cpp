@@ -14,6 +14,9 @@ void walk(const std::string& address, unsigned seeds, const std::string& steps, 
   if (is_sanitized()) {                              // whose allocator may be locked in the child
     std::erase(options, "fork");
   }
+  if (is_sanitized() && address.starts_with("rdma:")) {  // where a walk takes most of a minute
+    seeds = 1;
+  }
   seeds = variable("ZAP_TEST_WALKS").empty() ? seeds : std::stoul(variable("ZAP_TEST_WALKS"));
   for (unsigned seed = 1; seed <= seeds; ++seed) {
     const Setting poll("ZAP_POLL", kModes[(seed - 1) % kModes.size()]);

@@ -6,14 +6,13 @@
 namespace libzap::test {
 namespace {
 
-constexpr bool kChecksTypesThroughAPipe =
-    std::string_view(ZAP_BUILD_FLAGS).find("undefined") != std::string_view::npos;
+bool checks_types_through_a_pipe() { return build_flags().find("undefined") != std::string::npos; }
 constexpr const char* kAborts = "a sanitizer aborts where an allocation would fail";
 constexpr const char* kNeedsDescriptors =
     "the undefined-behaviour sanitizer takes every object for invalid when it cannot open a pipe";
 
 TEST_P(Survival, WithSixtyFourDescriptorsAndTwoHundredClientsItNeitherSpinsNorStaysDown) {
-  if (kChecksTypesThroughAPipe) {
+  if (checks_types_through_a_pipe()) {
     GTEST_SKIP() << kNeedsDescriptors;
   }
   const Setting poll("ZAP_POLL", "sleep");
@@ -50,7 +49,7 @@ TEST_P(Survival, WithSixtyFourDescriptorsAndTwoHundredClientsItNeitherSpinsNorSt
 }
 
 TEST_P(Survival, AClientWithSixtyFourDescriptorsIsToldWhatToRaise) {
-  if (kChecksTypesThroughAPipe) {
+  if (checks_types_through_a_pipe()) {
     GTEST_SKIP() << kNeedsDescriptors;
   }
   const Daemon daemon({any_place()});

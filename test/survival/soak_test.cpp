@@ -4,9 +4,9 @@ namespace libzap::test {
 namespace {
 
 TEST(Soak, AShortOneFindsNoWrongByte) {
-  const Setting build("BUILD", ZAP_BUILD_DIR);
+  const Setting build("BUILD", build_folder());
   const Setting seed("SEED", "1");
-  EXPECT_THAT(expect_success({ZAP_SOURCE_DIR "/scripts/soak", "5"}), HasSubstr("No wrong byte"));
+  EXPECT_THAT(expect_success({source_path("scripts/soak"), "5"}), HasSubstr("No wrong byte"));
 }
 
 }  // namespace

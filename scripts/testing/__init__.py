@@ -1,0 +1,1 @@
+"""The test runner. scripts/run-tests is its command line."""
