@@ -4,6 +4,7 @@
 # shellcheck source=test/service/hosts.sh
 source "$(dirname "$0")/../service/hosts.sh"
 cd "$2"
+export ZAP_POLL=sleep # so that every small step needs a wake-up, and none spins on a busy host
 for side in near far; do
   $side tee /proc/sys/net/ipv4/tcp_{r,w}mem <<<'4096 4096 4096' >/dev/null
 done
