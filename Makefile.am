@@ -11,7 +11,8 @@ bin_PROGRAMS =
 check_PROGRAMS =
 noinst_LTLIBRARIES =
 product_objects =
-EXTRA_DIST = README.md autogen.sh $(srcdir)/docs/*.md $(srcdir)/docs/*.svg packaging scripts
+EXTRA_DIST = CHANGELOG.md README.md autogen.sh $(srcdir)/docs/*.md $(srcdir)/docs/*.svg packaging \
+  scripts
 
 include support/Makefile.inc
 include protocol/Makefile.inc

@@ -1,11 +1,12 @@
 // soak-client ADDRESS NAME SEED SECONDS [crashes]: random work on a daemon, all of it verified. Its
-// regions' names start with NAME. With `crashes` the daemon may be killed, and needs a state
-// folder. It prints what it has done, and exits with 1 at a wrong byte or an error that has no
-// excuse.
+// regions' names start with NAME. With `crashes` the daemon may be killed or restarted, or may move
+// its regions, and needs a state folder. It prints what it has done, and exits with 1 at a wrong
+// byte or an error that has no excuse.
 #include <fmt/format.h>
 
 #include <csignal>
 #include <cstring>
+#include <map>
 #include <random>
 #include <zap/zap.hpp>
 
@@ -18,6 +19,7 @@ namespace {
 using Value = std::vector<std::byte>;
 
 constexpr std::size_t kRawSize = 2 * kMiB;
+constexpr std::size_t kMappedSize = 64 * kKiB;
 constexpr unsigned kLongestValueBits = 18;
 
 volatile std::sig_atomic_t stopping = 0;
@@ -51,15 +53,18 @@ class Soak {
         crashes_(crashes) {}
 
   void step() {
-    try {
-      raw_ ? choose() : start_over();
-      ++steps_;
-    } catch (const Error& error) {
-      if (!crashes_ || !may_follow_crash(error.status())) {
-        throw;
-      }
-      ++excused_;
-      raw_.reset();
+    const auto choice = random_() % 200;
+    if (choice < 140) {
+      use(raw_, &Soak::open_raw, choice < 65 ? &Soak::write : &Soak::read);
+    } else if (choice < 150 && client_.address().starts_with("shm:")) {
+      use(mapped_, &Soak::open_mapped, &Soak::use_pointer);
+    } else if (choice < 175) {
+      use(shared_, &Soak::open_shared, choice < 160 ? &Soak::store : &Soak::load);
+    } else if (choice < 196) {
+      use(ledger_, &Soak::open_ledger, choice < 194 || !crashes_ ? &Soak::add : &Soak::sync);
+    } else {
+      std::optional<Region> passing;
+      use(passing, &Soak::open_collected, choice < 198 ? &Soak::load_any : &Soak::publish);
     }
   }
 
@@ -68,6 +73,23 @@ class Soak {
  private:
   static bool may_follow_crash(zap_err_t status) {
     return status == ZAP_ERR_FLUSH || status == ZAP_ERR_REMOTE_MAP || status == ZAP_ERR_LAPSED;
+  }
+
+  // After an error only that region starts afresh, so that no wrong byte in another is covered up.
+  void use(std::optional<Region>& region, Region (Soak::*open)(), void (Soak::*work)(Region&)) {
+    try {
+      if (!region) {
+        region = (this->*open)();
+      }
+      (this->*work)(*region);
+      ++steps_;
+    } catch (const Error& error) {
+      if (!crashes_ || !may_follow_crash(error.status())) {
+        throw;
+      }
+      ++excused_;
+      region.reset();
+    }
   }
 
   // Each order of magnitude is as likely.
@@ -87,77 +109,106 @@ class Soak {
     return client_.open(name);
   }
 
-  // What has been synced is there whatever has happened. The rest is written afresh.
-  void start_over() {
-    const RegionOptions kept{.persist = crashes_};
-    ledger_ = provide(name_ + " ledger", sizeof synced_, kept);
-    const std::uint64_t found = ledger_->fetch_add(0, 0);
-    verify(found >= synced_ && found <= added_, "the ledger lost a sync, or had an addition twice");
-    added_ = found;
-    shared_ = client_.open("shared");
-    Region raw = provide(name_ + " raw", kRawSize, kept);
+  Region open_raw() {
+    Region raw = provide(name_ + " raw", kRawSize, {.persist = crashes_});
     shadow_ = value_of(random_(), kRawSize);
     raw.write(0, shadow_);
-    raw_ = std::move(raw);
+    return raw;
   }
 
-  // NOLINTBEGIN(bugprone-unchecked-optional-access): start_over() has opened them
-  void choose() {
-    const auto choice = random_() % 200;
-    if (choice < 150) {
-      const std::size_t length = any_size(21);
-      const std::size_t offset = random_() % (kRawSize - length + 1);
-      choice < 70 ? write(offset, length) : read(offset, length);
-    } else if (choice < 160) {
-      shared_->store(value_of(random_(), 7 + any_size(kLongestValueBits)));
-    } else if (choice < 180) {
-      choice < 175 ? load(*shared_) : load(client_.open("collected", Access::kRead));
-    } else if (choice < 196) {
-      const std::uint64_t expected = added_++;
-      verify_unless_lost(*ledger_, ledger_->fetch_add(0, 1) == expected, "the ledger has jumped");
-    } else if (choice < 198 && crashes_) {
-      ledger_->sync();
-      synced_ = added_;
-    } else {
-      publish();
+  std::span<std::byte> any_range() {
+    const std::size_t length = any_size(21);
+    return std::span(shadow_).subspan(random_() % (kRawSize - length + 1), length);
+  }
+
+  [[nodiscard]] std::uint64_t offset_of(std::span<std::byte> range) const {
+    return static_cast<std::uint64_t>(range.data() - shadow_.data());
+  }
+
+  // Most of its time goes in the copies, so that a suspension often falls within one.
+  void write(Region& raw) {
+    const auto range = any_range();
+    std::ranges::copy(std::span(noise_).subspan(random_() % kRawSize, range.size()), range.begin());
+    raw.write(offset_of(range), range);
+  }
+
+  void read(Region& raw) {
+    const auto range = any_range();
+    Value value(range.size());
+    raw.read(offset_of(range), value);
+    verify(std::memcmp(value.data(), range.data(), range.size()) == 0,
+           "a read differs from what was written");
+    verified_ += range.size();
+  }
+
+  Region open_mapped() {
+    Region mapped = provide(name_ + " mapped", kMappedSize, {.persist = crashes_});
+    pointer_ = mapped.map();
+    return mapped;
+  }
+
+  void use_pointer(Region& mapped) {
+    const Value stored = value_of(random_(), kMappedSize);
+    std::ranges::copy(stored, pointer_.begin());
+    Value found(kMappedSize);
+    mapped.read(0, found);
+    verify(found == stored, "stores through a pointer were lost, and the next call did not say so");
+    verified_ += kMappedSize;
+  }
+
+  // What has been synced is there whatever has happened.
+  Region open_ledger() {
+    Region ledger = provide(name_ + " ledger", sizeof synced_, {.persist = crashes_});
+    const std::uint64_t found = ledger.fetch_add(0, 0);
+    verify(found >= synced_ && found <= added_, "the ledger lost a sync, or had an addition twice");
+    added_ = found;
+    return ledger;
+  }
+
+  void add(Region& ledger) {
+    const std::uint64_t expected = added_++;
+    verify(ledger.fetch_add(0, 1) == expected, "the ledger has jumped");
+  }
+
+  void sync(Region& ledger) {
+    ledger.sync();
+    synced_ = added_;
+  }
+
+  Region open_shared() { return client_.open("shared"); }
+  Region open_collected() { return client_.open("collected", Access::kRead); }
+
+  void note(const RegionVersion& version) {
+    constexpr std::size_t kMostKept = 256;
+    verify(
+        checksums_.emplace(version.generation, version.checksum).first->second == version.checksum,
+        "a generation has named two values");
+    if (checksums_.size() > kMostKept) {
+      checksums_.erase(checksums_.begin());
     }
   }
 
-  void write(std::size_t offset, std::size_t length) {
-    const Value value = value_of(random_(), length);
-    raw_->write(offset, value);
-    std::ranges::copy(value, &shadow_[offset]);
+  void store(Region& shared) {
+    note(shared.store(value_of(random_(), 7 + any_size(kLongestValueBits))));
   }
 
-  void read(std::size_t offset, std::size_t length) {
-    Value value(length);
-    raw_->read(offset, value);
-    verify_unless_lost(*raw_, std::memcmp(value.data(), &shadow_[offset], length) == 0,
-                       "a read differs from what was written");
-    verified_ += length;
-  }
-  // NOLINTEND(bugprone-unchecked-optional-access)
-
-  // A crash may undo writes that were not synced, but then the next sync must say so.
-  void verify_unless_lost(const Region& region, bool right, const char* what) const {
-    if (!right && crashes_) {
-      region.sync();
-    }
-    verify(right, what);
-  }
-
-  void load(const Region& region) {
+  RegionVersion load_and_verify(const Region& region) {
     Value value;
-    if (region.load(value).generation != 0) {
+    const RegionVersion version = region.load(value);
+    if (version.generation != 0) {
       std::uint64_t first = 0;
       std::memcpy(&first, value.data(), std::min(sizeof first, value.size()));
       verify(value.size() >= sizeof first && value == value_of(first, value.size()),
              "a version is not one that was stored");
       verified_ += value.size();
     }
+    return version;
   }
 
-  void publish() {
+  void load(Region& shared) { note(load_and_verify(shared)); }
+  void load_any(Region& region) { load_and_verify(region); }
+
+  void publish(Region& /*unused*/) {
     const std::string name = name_ + " published";
     const Value value = value_of(random_(), any_size(kLongestValueBits));
     {
@@ -179,7 +230,11 @@ class Soak {
   std::optional<Region> raw_;
   std::optional<Region> ledger_;
   std::optional<Region> shared_;
+  std::optional<Region> mapped_;
+  std::span<std::byte> pointer_;
+  const Value noise_ = value_of(random_(), 2 * kRawSize);
   Value shadow_;
+  std::map<std::uint64_t, std::uint64_t> checksums_;  // of the newest generations of `shared`
   std::uint64_t added_ = 0;
   std::uint64_t synced_ = 0;
   std::uint64_t steps_ = 0;

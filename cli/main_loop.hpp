@@ -51,6 +51,10 @@ class MainLoop : Immovable {
   void run();
   void run_until(const std::function<bool()>& done);
 
+  // Whether one of those signals has come, since the start or the last resume().
+  [[nodiscard]] bool is_stopping() const { return stopping_; }
+  void resume() { stopping_ = false; }
+
   [[nodiscard]] event_base* base() const { return base_.get(); }
 
  private:

@@ -1,5 +1,7 @@
 #include "cli/program.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
 #include <zap/ext.h>
 
 #include <csignal>
@@ -9,6 +11,19 @@
 #include "support/units.hpp"
 
 namespace libzap::cli {
+namespace {
+
+// Or a connection would get the number of a closed one, and what is printed would go to the peer.
+// Each is opened the wrong way round, so that using it fails.
+void reserve_standard_streams() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(fd, F_GETFD) < 0) {
+      open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+    }
+  }
+}
+
+}  // namespace
 
 Exit exit_for(zap_err_t status) {
   switch (status) {
@@ -69,6 +84,7 @@ std::chrono::milliseconds Waiting::apply() const {
 // NOLINTEND(concurrency-mt-unsafe)
 
 int run_program(const std::function<void()>& body) noexcept {
+  reserve_standard_streams();
   std::signal(SIGPIPE, SIG_IGN);
   const auto fail = [](Exit exit, const char* cause) {
     say("Error", cause);

@@ -61,6 +61,8 @@ libdaemon_la_SOURCES = \
   daemon/service/service_reload.cpp \
   daemon/service/service_versions.cpp \
   daemon/service/status.cpp \
+  daemon/store/generations.cpp \
+  daemon/store/generations.hpp \
   daemon/store/kernel_share.cpp \
   daemon/store/kernel_share.hpp \
   daemon/store/placement.cpp \
@@ -72,6 +74,7 @@ libdaemon_la_SOURCES = \
   daemon/store/state_folder.hpp \
   daemon/store/store.cpp \
   daemon/store/store.hpp \
+  daemon/store/store_declarations.cpp \
   daemon/store/store_feeds.cpp \
   daemon/store/store_saving.cpp \
   daemon/store/versions.cpp \
@@ -84,7 +87,9 @@ libdaemon_la_SOURCES = \
   daemon/supervisor.cpp \
   daemon/supervisor.hpp \
   daemon/trimmer.cpp \
-  daemon/trimmer.hpp
+  daemon/trimmer.hpp \
+  daemon/warnings.cpp \
+  daemon/warnings.hpp
 
 install-exec-hook:
 	ln -sf zapd '$(DESTDIR)$(bindir)/zap_test_shared_map'

@@ -21,6 +21,7 @@ void run(int argc, char** argv) {
           ->check([](const std::string& path) { return path.empty() ? "it names no file" : ""; }),
       app.add_flag("--check", arguments.check, "Only check the configuration"),
       cli::add_size(app, "--size", arguments.size, "Of the region 'default' (default: 1MiB)"),
+      app.add_flag("--open", arguments.open, "Let everyone read and write every region"),
       app.add_flag("--strict", arguments.strict,
                    "Fail if there is no device for a wildcard rdma listener"),
       app.add_option("--log-level", arguments.log_level, "How much to say (default: info)")

@@ -15,4 +15,21 @@ Outcome outcome_of(const std::function<void()>& work) {
   }
 }
 
+Done Join::step() const {
+  ++state_->unfinished;
+  return [state = state_](const Outcome& outcome) { state->finish(outcome); };
+}
+
+void Join::State::finish(const Outcome& outcome) {
+  constexpr std::size_t kLongestText = 1000;
+  if (outcome && !failure) {
+    failure = outcome;
+  } else if (outcome && failure && std::string_view(failure->what()).size() < kLongestText) {
+    failure = Failure(failure->status(), "{}; {}", failure->what(), outcome->what());
+  }
+  if (--unfinished == 0) {
+    done(failure);
+  }
+}
+
 }  // namespace libzap::daemon

@@ -32,6 +32,21 @@ Peer::Peer(const Entrance& by, zap_ep_t request, bool speaks_rpc)
       identity(
           Identity::of_transport(zap_ep_peer_identity(request), by.direct, is_local(request))) {}
 
+void Peer::set_rpc(zap_rpc_t connection) {
+  const std::lock_guard lock(rpc_mutex_);
+  rpc_ = connection;
+}
+
+// A client that misses it learns of the move at its next call.
+void Peer::tell_of_move() {
+  const std::lock_guard lock(rpc_mutex_);
+  if (zap_rpc_call_t call = nullptr;
+      rpc_ != nullptr &&
+      zap_rpc_call(&call, rpc_, region::kMovedNotice, nullptr, 0, -1) == ZAP_ERR_OK) {
+    zap_rpc_call_free(call);
+  }
+}
+
 bool Call::is_awaited() const { return request_ != nullptr && !zap_rpc_abandoned(request_); }
 
 void Call::share(zap_map_t map, const std::string& message) const {

@@ -3,6 +3,7 @@
 #include <zap/rpc.h>
 
 #include <map>
+#include <mutex>
 #include <set>
 
 #include "cli/handles.hpp"
@@ -27,13 +28,18 @@ struct Entrance {
   bool trusted = true;  // until the authorities that it believed are replaced
 };
 
-// A connection. After its arrival, an I/O thread uses only the constant members and `shared`.
+// A connection. After its arrival, an I/O thread uses only the constant members, `shared` and
+// set_rpc().
 struct Peer : std::enable_shared_from_this<Peer>, Immovable {
   enum class Stage : std::uint8_t { kNew, kChallenged, kJoining, kIn, kOut };
 
   Peer(const Entrance& by, zap_ep_t request, bool speaks_rpc);
 
   [[nodiscard]] std::string text() const { return fmt::format("{} at {}", identity.name, address); }
+
+  // A client can be called from the start of its connection to the end.
+  void set_rpc(zap_rpc_t connection);
+  void tell_of_move();
 
   const Entrance& entrance;
   const cli::EndpointHandle ep;
@@ -45,6 +51,7 @@ struct Peer : std::enable_shared_from_this<Peer>, Immovable {
   Stage stage = Stage::kNew;
   region::Hello hello;
   region::Challenge challenge;
+  bool has_other_key = false;                               // its automatic key is not the daemon's
   std::optional<cli::MainLoop::Timer> deadline;             // for logging in
   std::map<std::string, unsigned> opened;                   // the access that it has had, by region
   std::map<std::uint64_t, std::shared_ptr<Region>> claims;  // holds and drafts, by token
@@ -52,6 +59,10 @@ struct Peer : std::enable_shared_from_this<Peer>, Immovable {
   std::vector<std::function<void()>> after_end;
 
   SharedMaps shared;
+
+ private:
+  std::mutex rpc_mutex_;
+  zap_rpc_t rpc_ = nullptr;
 };
 
 using PeerPtr = std::shared_ptr<Peer>;

@@ -3,30 +3,50 @@
 
 #include <algorithm>
 #include <csignal>
+#include <filesystem>
+#include <set>
 
 #include "daemon/modes.hpp"
 #include "daemon/service/http.hpp"
 #include "daemon/service/reserve.hpp"
 #include "daemon/supervisor.hpp"
 #include "daemon/trimmer.hpp"
+#include "daemon/warnings.hpp"
+#include "protocol/automatic_key.hpp"
 
 namespace libzap::daemon {
 namespace {
 
-void warn_of_idle_rights(const Config& config) {
-  const auto listed = std::ranges::find_if(
-      config.regions, [](const Declaration& each) { return !each.rights.empty(); });
-  if (!config.auth && listed != config.regions.end()) {
-    log::warn("{}: without an auth section, 'read' and 'write' keep nobody out",
-              listed->origin.text);
+// Without an auth section. A daemon that cannot have the key still serves the default region.
+void add_automatic_key(Config& config) {
+  if (config.auth) {
+    return;
+  }
+  const Outcome failure =
+      outcome_of([&] { config.automatic_key = region::provide_automatic_key(); });
+  if (failure && !config.open) {
+    log::warn(
+        "there is no automatic key, so only this user and root, on shm, get past the region "
+        "'default': {}",
+        failure->what());
   }
 }
 
-template <typename Value>
-void keep_until_restart(Value& next, const Value& running, const char* key) {
-  if (std::exchange(next, running) != running) {
-    log::warn("the change to '{}' takes a restart", key);
+// Takes out of `next` what the running daemon cannot apply, and names that.
+std::vector<std::string> keep_until_restart(Config& next, const Config& running, bool has_folder) {
+  std::vector<std::string> unapplied;
+  const auto keep = [&](auto member, const char* key) {
+    if (std::exchange(next.*member, running.*member) != running.*member) {
+      unapplied.push_back(fmt::format("the change to '{}' takes a restart", key));
+    }
+  };
+  keep(&Config::listen, "listen");
+  if (has_folder) {
+    keep(&Config::state_dir, "state_dir");
   }
+  keep(&Config::metrics, "metrics");
+  keep(&Config::io, "io");
+  return unapplied;
 }
 
 class Server : Immovable {
@@ -48,12 +68,12 @@ class Server : Immovable {
     } catch (const std::exception&) {
       failure = std::current_exception();
     }
-    const std::size_t unsaved = stop();
+    stop();
     if (failure) {
       std::rethrow_exception(failure);
     }
-    if (unsaved > 0) {
-      throw cli::Fatal(cli::Exit::kFailed, "{} of the last checkpoints failed", unsaved);
+    if (unsaved() > 0) {
+      throw cli::Fatal(cli::Exit::kFailed, "{} of the last checkpoints failed", unsaved());
     }
   }
 
@@ -65,17 +85,15 @@ class Server : Immovable {
     tell_supervisor("RELOADING=1");
     const Outcome refusal = outcome_of([this] {
       const auto next = std::make_shared<Config>(Config::load(arguments_));
-      if (config_.auth && !next->auth) {  // as in a file that is still being written
+      if (config_.auth && !next->auth && !next->open) {  // as in a file that is still being written
         Origin{arguments_.config_file}.refuse(
             "it has no auth section; removing that takes a restart");
       }
-      keep_until_restart(next->listen, config_.listen, "listen");
-      keep_until_restart(next->state_dir, config_.state_dir, "state_dir");
-      keep_until_restart(next->metrics, config_.metrics, "metrics");
-      keep_until_restart(next->io, config_.io, "io");
+      const auto unapplied = keep_until_restart(*next, config_, store_.has_folder());
       Listeners::check(*next, true);
-      store_.prepare(*next, [this, next](const Outcome& failure) {
-        failure ? end_reload(failure) : apply(std::move(*next));
+      add_automatic_key(*next);
+      store_.prepare(*next, [this, next, unapplied](const Outcome& failure) {
+        failure ? end_reload(failure) : apply(std::move(*next), unapplied);
       });
     });
     if (refusal) {
@@ -92,7 +110,7 @@ class Server : Immovable {
     if (const Outcome failure = service_.collector().configure(config_.collect)) {
       throw cli::Fatal(cli::Exit::kFailed, "cannot start to collect: {}", failure->what());
     }
-    warn_if_open();
+    warn();
     if (http_) {
       log::announce(fmt::format("serving metrics at http://{}/metrics", http_->bound()));
     }
@@ -105,26 +123,40 @@ class Server : Immovable {
     tell_supervisor("READY=1");
   }
 
-  void warn_if_open() const {
-    warn_of_idle_rights(config_);
+  void warn() const {
+    std::vector<Checkpoint> stored;
+    for (const auto& region : store_.list()) {
+      if (region->persists()) {
+        stored.push_back(region->head);
+      }
+    }
+    warn_of_slips(config_, stored);
     if (!config_.auth && listeners_.reach_beyond_host()) {
-      log::warn("there is no auth, so anyone who can connect may read and write every region");
+      log::warn("there is no auth, so anyone who can connect may read and write {}",
+                config_.open ? "every region" : "the region 'default'");
     }
   }
 
-  void apply(Config next) {
+  void apply(Config next, const std::vector<std::string>& unapplied) {
     if (stopping_) {
       return;
     }
+    const Join steps([this](const Outcome& failure) {
+      end_reload(failure, "applied only part of the configuration");
+    });
     config_ = std::move(next);
     log::set_level(config_.log_level);
     store_.adopt(config_);
-    const Outcome collecting = service_.collector().configure(config_.collect);
-    listeners_.refresh(config_);
-    warn_if_open();
-    service_.enforce(config_, [this, collecting](const Outcome& failure) {
-      end_reload(failure ? failure : collecting, "applied only part of the configuration");
-    });
+    store_.make_persistent(config_, steps.step());
+    steps.step()(service_.collector().configure(config_.collect));
+    for (const auto& causes : {unapplied, store_.unapplied(config_), listeners_.refresh(config_)}) {
+      for (const std::string& cause : causes) {
+        steps.step()(Failure(ZAP_ERR_BUSY, "{}", cause));
+      }
+    }
+    warn();
+    service_.enforce(config_, steps.step());
+    steps.close();
   }
 
   void end_reload(const Outcome& failure, const char* effect = "kept the old configuration") {
@@ -144,21 +176,104 @@ class Server : Immovable {
     }
   }
 
-  // Returns how many regions it could not save.
-  std::size_t stop() {
+  void stop() {
     stopping_ = true;
     tell_supervisor("STOPPING=1");
+    const std::string metrics = http_ ? http_->bound() : "";
+    store_.end_rounds();
+    disconnect_all();
+    if (!started_) {
+      return;
+    }
+    keep_what_is_now_declared();
+    store_.close();
+    await_store();
+    if (unsaved() > 0) {
+      serve_reads(metrics);
+      retry_last_checkpoints();
+      disconnect_all();
+    }
+  }
+
+  void await_store() {
+    loop_.run_until([this] { return store_.idle(); });
+  }
+
+  void disconnect_all() {
     http_.reset();
     listeners_.close();
     service_.collector().close();
     service_.door().close();
     loop_.run_until([this] { return service_.door().connections() == 0; });
-    std::size_t unsaved = 0;
-    if (started_) {
-      store_.close([&](const Outcome& failure) { unsaved += failure ? 1U : 0U; });
+    await_store();
+  }
+
+  [[nodiscard]] std::size_t unsaved() const { return store_.unsaved() + unkept_; }
+
+  void warn_once(const std::string& text) {
+    if (warnings_at_stop_.insert(text).second) {
+      log::warn("{}", text);
     }
-    loop_.run_until([this] { return store_.idle(); });
-    return unsaved;
+  }
+
+  // An operator may declare a region persistent and then restart, with no reload in between.
+  void keep_what_is_now_declared() {
+    if (std::error_code gone; !std::filesystem::is_regular_file(arguments_.config_file, gone)) {
+      return;  // a pipe could block
+    }
+    const Outcome unreadable = outcome_of([this] {
+      const Config next = Config::load_declarations(arguments_);
+      if (!config_.state_dir.text.empty() && next.state_dir != config_.state_dir) {
+        warn_once(fmt::format("state_dir has changed; move the checkpoints there from '{}'",
+                              config_.state_dir.text));
+      }
+      store_.make_persistent(next, [this](const Outcome& failure) {
+        if (failure) {
+          warn_once(failure->what());
+        }
+      });
+      unkept_ = store_.unkept(next);
+    });
+    if (unreadable) {
+      warn_once(fmt::format("cannot tell whether more regions are now declared persistent: {}",
+                            unreadable->what()));
+    }
+  }
+
+  void serve_reads(const std::string& metrics) {
+    loop_.resume();
+    service_.refuse_writes();
+    const Outcome failure = outcome_of([&] {
+      service_.door().reopen(config_.io);
+      listeners_.reopen();
+      if (!metrics.empty()) {
+        http_.emplace(loop_, metrics, report_);
+      }
+    });
+    if (failure) {
+      log::warn("{}", failure->what());
+    }
+    cli::say(
+        "Error",
+        fmt::format("{} of the last checkpoints failed, so zapd stays up, serves only reads and "
+                    "tries again; a second signal makes it exit and lose that data",
+                    unsaved()));
+  }
+
+  void retry_last_checkpoints() {
+    constexpr std::chrono::seconds kLongestPause{8};
+    std::chrono::seconds pause{1};
+    cli::MainLoop::Timer retry(loop_, [&] {
+      tell_supervisor("STATUS=The last checkpoints are failing\nEXTEND_TIMEOUT_USEC=900000000");
+      if (store_.idle()) {
+        keep_what_is_now_declared();
+        store_.close();
+        pause = std::min(2 * pause, kLongestPause);
+      }
+      retry.start(pause);
+    });
+    retry.start(pause);
+    loop_.run_until([this] { return unsaved() == 0 || loop_.is_stopping(); });
   }
 
   cli::MainLoop& loop_;
@@ -173,6 +288,8 @@ class Server : Immovable {
   unsigned reloads_due_ = 0;
   bool started_ = false;
   bool stopping_ = false;
+  std::size_t unkept_ = 0;
+  std::set<std::string> warnings_at_stop_;
 };
 
 // Each region and each connection takes a descriptor.
@@ -186,8 +303,16 @@ void raise_descriptor_limit() {
 void check_only(const Config& config) {
   Door::make_group(config.io);
   const StateFolder folder(config.state_dir.text);
-  plan_start(config, config.state_dir.text.empty() ? nullptr : &folder);
-  warn_of_idle_rights(config);
+  auto stored = plan_start(config, config.state_dir.text.empty() ? nullptr : &folder);
+  std::erase_if(
+      stored, [](const Checkpoint& head) { return (head.order.flags & ZAP_REGION_PERSIST) == 0; });
+  for (const Checkpoint& head : stored) {
+    std::ignore = folder.reservation_of(head.order.name);
+    if (head.saved_ms != 0) {
+      folder.verify(head.order.name);
+    }
+  }
+  warn_of_slips(config, stored);
   cli::print_result("Info: the configuration is good");
 }
 
@@ -217,6 +342,7 @@ void run_server(const Arguments& arguments) {
   if (arguments.check) {
     check_only(config);
   } else {
+    add_automatic_key(config);
     server.emplace(loop, arguments, std::move(config)).run();
   }
 }

@@ -13,13 +13,14 @@ listen:
 state_dir: /var/lib/zapd
 checkpoint_interval: 1m
 
-# /metrics and /healthz, for anyone who can connect.
-metrics: 127.0.0.1:9464
+# /metrics and /healthz, which show the regions' names to anyone who can connect.
+#metrics: 127.0.0.1:9464
 
 # error, warn, info or debug
 log_level: info
 
-# With this section, all that is not granted is denied. Without it, anyone may read and write.
+# With this section, all that is not granted is denied. Without it, the regions belong to the
+# daemon's user, except that anyone may read and write the one named default.
 auth:
   anonymous: false
   admins: ["user:root"]           # over shm: sudo zapctl ls -x shm:/run/zapd/socket

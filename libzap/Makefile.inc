@@ -41,17 +41,23 @@ libzap_la_SOURCES = \
   libzap/region/client.hpp \
   libzap/region/errands.cpp \
   libzap/region/errands.hpp \
+  libzap/region/follower.cpp \
+  libzap/region/follower.hpp \
   libzap/region/handle.cpp \
   libzap/region/handle.hpp \
+  libzap/region/history.cpp \
   libzap/region/history.hpp \
   libzap/region/publication.cpp \
   libzap/region/publication.hpp \
   libzap/region/region.cpp \
   libzap/region/region.hpp \
   libzap/region/region_blocking.cpp \
+  libzap/region/region_mapping.cpp \
   libzap/region/region_submit.cpp \
   libzap/region/session.cpp \
   libzap/region/session.hpp \
+  libzap/region/version_history.cpp \
+  libzap/region/version_history.hpp \
   libzap/region/versioned.cpp \
   libzap/region/versioned.hpp
 

@@ -3,6 +3,8 @@ noinst_LTLIBRARIES += libprotocol.la
 libprotocol_la_LIBADD = $(PROTOCOL_LIBS)
 product_objects += $(libprotocol_la_OBJECTS)
 libprotocol_la_SOURCES = \
+  protocol/automatic_key.cpp \
+  protocol/automatic_key.hpp \
   protocol/codec.hpp \
   protocol/key.cpp \
   protocol/key.hpp \

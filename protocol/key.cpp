@@ -63,6 +63,18 @@ std::string Key::generate() {
   return text + "\n";
 }
 
+void Key::create(const std::string& path) {
+  const File file = File::open(path, O_WRONLY | O_CREAT | O_EXCL);
+  try {
+    fchmod(file.fd(), S_IRUSR | S_IWUSR);  // the umask may have taken these away
+    file.write(bytes_of(generate()));
+    file.sync();
+  } catch (const Failure&) {
+    unlink(path.c_str());
+    throw;
+  }
+}
+
 Key::~Key() { OPENSSL_cleanse(secret_.data(), secret_.size()); }
 
 Proof Key::prove(Role role, const Hello& hello, const Challenge& challenge) const {

@@ -21,6 +21,9 @@ class Key {
   // What a new key's file holds.
   static std::string generate();
 
+  // Writes a new key to a file of mode 0600, which must not exist yet.
+  static void create(const std::string& path);
+
   Key(const Key&) = default;
   Key& operator=(const Key&) = default;
   ~Key();

@@ -1,5 +1,7 @@
 #include "protocol/protocol.hpp"
 
+#include <algorithm>
+
 namespace libzap::region {
 
 Failure lapsed(const std::string& name) {
@@ -7,6 +9,14 @@ Failure lapsed(const std::string& name) {
           "the daemon has taken back this version of '{}': the connection was lost, the region has "
           "moved, or a write stalled for its whole timeout and was not committed",
           name};
+}
+
+bool Record::includes(const Position& position) const {
+  return position.branch == 0 || position.branch == epoch ||
+         std::ranges::count(intact, position.branch) > 0 ||
+         std::ranges::any_of(lineage, [&](const Position& kept) {
+           return kept.branch == position.branch && kept.mark >= position.mark;
+         });
 }
 
 Failure too_long(const std::string& name, std::uint64_t length, std::uint64_t size) {

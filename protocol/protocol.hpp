@@ -36,6 +36,9 @@ enum class Method : std::uint32_t {
 };
 constexpr Method kLastMethod = Method::kWithdraw;
 
+// The one call from the daemon to a client, on shm: a region that it has opened is in new memory.
+constexpr std::uint32_t kMovedNotice = 0x7a648001;
+
 constexpr std::uint64_t kAny = UINT64_MAX;  // generation, or offset
 
 // A hold or a draft is over, or its slot is gone. Another may work.
@@ -46,18 +49,20 @@ struct Hello {
   std::uint64_t version = kProtocolVersion;
   std::string identity;  // a key's name. Without one, the transport says who the client is.
   std::string nonce;
-  std::string client;  // random, and the same on each connection that a client makes
+  std::string client;               // random, and the same on each connection that a client makes
+  std::uint64_t automatic_key = 0;  // 1 if it has no identity, and will try its automatic key
 
   static auto fields(auto& self) {
-    return std::tie(self.version, self.identity, self.nonce, self.client);
+    return std::tie(self.version, self.identity, self.nonce, self.client, self.automatic_key);
   }
 };
 
 struct Challenge {
   std::uint64_t version = kProtocolVersion;
   std::string nonce;
+  std::uint64_t automatic_key = 0;  // 1 if the daemon awaits a proof of that, or an empty one
 
-  static auto fields(auto& self) { return std::tie(self.version, self.nonce); }
+  static auto fields(auto& self) { return std::tie(self.version, self.nonce, self.automatic_key); }
 };
 
 struct Proof {
@@ -101,6 +106,25 @@ struct Order {
   static auto fields(auto& self) { return std::tie(self.name, self.size, self.flags, self.rights); }
 };
 
+// A point in a region's history. A branch is a random number for a stretch of that history within
+// one run of the daemon. For a raw region it is the epoch, and the mark counts checkpoints. For a
+// versioned one the mark is a generation.
+struct Position {
+  std::uint64_t branch = 0;
+  std::uint64_t mark = 0;
+
+  static auto fields(auto& self) { return std::tie(self.branch, self.mark); }
+};
+
+// One of the regions through which a collected value has come.
+struct Hop {
+  std::uint64_t daemon = 0;  // its epoch
+  std::string region;
+  std::string address{};  // by which the next daemon reaches it
+
+  static auto fields(auto& self) { return std::tie(self.daemon, self.region, self.address); }
+};
+
 // From `id` to `intact` they are random numbers, by which a client tells what has happened.
 struct Record {
   std::string name;
@@ -115,11 +139,17 @@ struct Record {
   Version version{};
   std::string source{};
   std::string stale_cause{};
+  std::vector<Position> lineage{};  // how much of each branch the content has, the newest first
+  std::uint64_t series = 0;         // within one series, a generation never names two values
+  std::vector<Hop> route{};         // this region, its source, that one's source, and so on
+
+  // Whether the content has all that was written up to that point.
+  [[nodiscard]] bool includes(const Position& position) const;
 
   static auto fields(auto& self) {
     return std::tie(self.name, self.size, self.flags, self.access, self.saved_ms, self.id,
                     self.placement, self.epoch, self.intact, self.version, self.source,
-                    self.stale_cause);
+                    self.stale_cause, self.lineage, self.series, self.route);
   }
 };
 
@@ -127,7 +157,7 @@ struct Waiting {
   Target target;
   std::uint64_t generation = 0;  // that a draft must follow, or that a watcher has seen
   std::uint64_t time_ms = 0;     // that a draft may stall for, or that the others may take
-  std::uint64_t stamp = 0;  // that generation's time_ms, if it is known: a crash can reuse a number
+  std::uint64_t stamp = 0;       // that generation's time_ms, if it is known: a mirror can renumber
 
   [[nodiscard]] bool is_at(const Version& version) const {
     return version.generation == generation && (stamp == 0 || stamp == version.time_ms);

@@ -26,10 +26,11 @@ struct Version {
   std::uint64_t time_ms = 0;  // of its first commit, wherever that was
   std::uint64_t flags = 0;
   std::uint64_t slot = 0;
+  std::uint64_t branch = 0;  // as in Position
 
   static auto fields(auto& self) {
     return std::tie(self.generation, self.length, self.checksum, self.time_ms, self.flags,
-                    self.slot);
+                    self.slot, self.branch);
   }
 
   void pack(unsigned char* place) const;

@@ -18,10 +18,14 @@ libsupport_la_SOURCES = \
   support/quick_mutex.hpp \
   support/races.hpp \
   support/repeats.hpp \
+  support/replacement.cpp \
+  support/replacement.hpp \
   support/shared_memory.cpp \
   support/shared_memory.hpp \
   support/signals.hpp \
   support/socket_address.cpp \
   support/socket_address.hpp \
   support/units.cpp \
-  support/units.hpp
+  support/units.hpp \
+  support/users.cpp \
+  support/users.hpp

@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <poll.h>
 
+#include <cstdlib>
+#include <vector>
+
 #include "support/units.hpp"
 
 namespace libzap {
@@ -21,6 +24,18 @@ File File::inherit(int fd, std::string name) {
   if (!file.fd_) {
     throw file.failure("cannot use");
   }
+  return file;
+}
+
+File File::temporary() {
+  const std::filesystem::path folder = std::filesystem::temp_directory_path();
+  std::string path = folder / "zap-XXXXXX";
+  File file(-1, fmt::format("a temporary file in '{}'", folder.string()));
+  file.fd_ = Fd(mkostemp(path.data(), O_CLOEXEC));
+  if (!file.fd_) {
+    throw file.failure("cannot create");
+  }
+  unlink(path.c_str());
   return file;
 }
 
@@ -82,6 +97,45 @@ void File::write(Bytes bytes) const {
 void File::sync() const {
   if (fsync(fd()) != 0) {
     throw failure("cannot write");
+  }
+}
+
+void File::seek(off_t offset) const {
+  if (lseek(fd(), offset, SEEK_SET) < 0) {
+    throw failure("cannot seek in");
+  }
+}
+
+std::uint64_t File::copy_from(const File& source, std::uint64_t most) const {
+  std::vector<unsigned char> buffer(kMiB);
+  for (std::uint64_t done = 0;;) {
+    const std::size_t count = source.read(
+        MutableBytes(buffer).first(std::min<std::uint64_t>(buffer.size(), most - done)));
+    write(Bytes(buffer).first(count));
+    done += count;
+    if (count < buffer.size()) {
+      return done;
+    }
+  }
+}
+
+Failure path_failure(std::string_view what, const std::filesystem::path& path, int error) {
+  return {ZAP_ERR_LOCAL_OPERATION, "{} '{}': {}", what, path.string(), describe_errno(error)};
+}
+
+void sync_folder(const std::filesystem::path& path) {
+  File::open(path, O_RDONLY | O_DIRECTORY).sync();
+}
+
+void make_folders(const std::filesystem::path& path) {
+  std::filesystem::path above = ".";
+  for (const std::filesystem::path& part : path) {
+    if (mkdir((above / part).c_str(), S_IRWXU) == 0) {
+      sync_folder(above);
+    } else if (const int error = errno; access((above / part).c_str(), F_OK) != 0) {
+      throw path_failure("cannot make the folder", path, error);
+    }
+    above /= part;
   }
 }
 

@@ -26,6 +26,11 @@ Fd create_sealed_memory(const char* name, std::size_t size) {
   return memory;
 }
 
+Fd reopen_read_only(const Fd& memory) {
+  return Fd(
+      open(fmt::format("/proc/thread-self/fd/{}", memory.get()).c_str(), O_RDONLY | O_CLOEXEC));
+}
+
 Mapping::Mapping(const Fd& memory, std::size_t size, bool writable) {
   const int seals = fcntl(memory.get(), F_GET_SEALS);
   struct statfs file_system{};
@@ -41,6 +46,15 @@ Mapping::Mapping(const Fd& memory, std::size_t size, bool writable) {
     throw system_failure("cannot map shared memory");
   }
   pages_ = {static_cast<unsigned char*>(pages), Unmap{size}};
+}
+
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes what the mapping shows
+void Mapping::replace_pages(Mapping other) {
+  if (mremap(other.data(), other.size(), size(), MREMAP_MAYMOVE | MREMAP_FIXED, data()) ==
+      MAP_FAILED) {
+    throw system_failure("cannot map shared memory");
+  }
+  std::ignore = other.pages_.release();
 }
 
 void Mapping::Unmap::operator()(unsigned char* pages) const { munmap(pages, size); }

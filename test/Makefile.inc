@@ -135,9 +135,15 @@ zap_test_SOURCES = \
   test/service/config_test.cpp \
   test/service/daemon.cpp \
   test/service/daemon.hpp \
+  test/service/direct_memory_test.cpp \
+  test/service/files_test.cpp \
+  test/service/generations_test.cpp \
+  test/service/lost_content_test.cpp \
   test/service/operation_test.cpp \
+  test/service/owner_test.cpp \
   test/service/persistence_test.cpp \
   test/service/raw_client.hpp \
+  test/service/stored_data_test.cpp \
   test/service/versions_test.cpp \
   test/shm/bad_peer_test.cpp \
   test/shm/direct_test.cpp \

@@ -7,6 +7,9 @@
 #include <span>
 #include <string>
 
+#include "test/harness/environment.hpp"
+#include "test/harness/folder.hpp"
+
 namespace {
 
 // GCC 12's leak checker passes over a running thread that has the number of an ended one, and
@@ -29,6 +32,12 @@ class StopsIoThreads : public testing::Environment {
   }
 };
 
+// Keeps the automatic key out of the home folder.
+class OwnKeyFolder : public testing::Environment {
+  libzap::test::Folder folder_;
+  libzap::test::Setting variable_{"XDG_CONFIG_HOME", folder_.path()};
+};
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -49,5 +58,6 @@ int main(int argc, char** argv) {
   prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L);
   testing::InitGoogleMock(&argc, argv);
   testing::AddGlobalTestEnvironment(new StopsIoThreads);
+  testing::AddGlobalTestEnvironment(new OwnKeyFolder);
   return RUN_ALL_TESTS();
 }

@@ -6,12 +6,16 @@ zapctl_SOURCES = \
   tools/bench.cpp \
   tools/bench.hpp \
   tools/connect.hpp \
+  tools/destination.cpp \
+  tools/destination.hpp \
   tools/doctor.cpp \
   tools/doctor.hpp \
   tools/findings.cpp \
   tools/findings.hpp \
   tools/info.cpp \
   tools/info.hpp \
+  tools/input.cpp \
+  tools/input.hpp \
   tools/keygen.cpp \
   tools/main.cpp \
   tools/output.cpp \
@@ -41,6 +45,8 @@ libbench_la_SOURCES = \
   tools/bench/run.cpp \
   tools/bench/run.hpp \
   tools/bench/server.cpp \
+  tools/bench/ticket.cpp \
+  tools/bench/ticket.hpp \
   tools/bench/window_driver.cpp \
   tools/bench/window_driver.hpp \
   tools/bench/work.cpp \

@@ -136,6 +136,9 @@ void measure(std::span<const cli::Address> addresses, Options options,
   options.work.op = ops.at(options.op);
   options.work.size = options.work.op == Op::kFetchAdd ? sizeof(std::uint64_t) : options.work.size;
   options.work.check();
+  if (options.daemon.region.empty()) {
+    options.work.ticket = Ticket::own();
+  }
   const auto run = std::make_unique<Run>(options.work, options.check_all);
 
   Drivers drivers;

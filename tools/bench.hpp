@@ -22,7 +22,8 @@ struct Options {
   tools::Request daemon;  // if it names a region, the work is on that
 };
 
-void listen(std::span<const cli::Address> addresses);
+// Unless it is `open`, it serves only its own user.
+void listen(std::span<const cli::Address> addresses, bool open);
 
 void measure(std::span<const cli::Address> addresses, Options options,
              std::chrono::milliseconds timeout);

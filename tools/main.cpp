@@ -62,6 +62,8 @@ void add_bench(CLI::App& app, Common& common) {
   common.add_to(command);
   auto* listen =
       command.add_flag("--listen")->description("Be the server, until SIGINT or SIGTERM");
+  auto* open = command.add_flag("--open")->description("As the server, let everyone in");
+  open->needs(listen);
   auto* seconds = command.add_option("--seconds", options->seconds, "How long to run (default: 3)");
   for (CLI::Option* option : {
            command
@@ -92,7 +94,7 @@ void add_bench(CLI::App& app, Common& common) {
     option->needs("--region");
   }
   listen->excludes("--json");
-  command.callback([&common, options, listen, &command] {
+  command.callback([&common, options, listen, open, &command] {
     if (options->op == "fetch-add" && command.count("--size") > 0 &&
         options->work.size != sizeof(std::uint64_t)) {
       throw cli::Fatal(cli::Exit::kUsage, "a fetch-add has 8 bytes; leave out --size");
@@ -110,7 +112,7 @@ void add_bench(CLI::App& app, Common& common) {
     options->daemon.identity = or_variable(options->daemon.identity, "ZAP_IDENTITY");
     options->daemon.key_file = or_variable(options->daemon.key_file, "ZAP_KEY_FILE");
     if (listen->count() > 0) {
-      bench::listen(common.addresses());
+      bench::listen(common.addresses(), open->count() > 0);
     } else {
       bench::measure(common.addresses(), *options, timeout);
     }
@@ -216,6 +218,8 @@ class RegionCommands {
     CLI::App& write = add_on_region("write", "Copy a file into a region", tools::write_region);
     write.add_option("FILE", request_.file, "What to write (default: standard input)");
     add_offset(write);
+    cli::add_size(write, "--length", request_.length,
+                  "Write nothing unless the input has exactly this many bytes", true);
     write.add_option("--if-generation")
         ->description("Only if a versioned region is still at this one")
         ->type_name("N")

@@ -3,26 +3,43 @@
 #include "cli/main_loop.hpp"
 #include "support/file.hpp"
 #include "tools/connect.hpp"
+#include "tools/input.hpp"
 
 namespace libzap::tools {
 namespace {
 
 // To its end, as a file in /proc does not tell its size.
-std::vector<unsigned char> content_of(const Request& request) {
-  const std::uint64_t most = request.size != 0 ? request.size : 1024 * kMiB;
-  const File file = File::open(request.file, O_RDONLY);
+std::vector<unsigned char> read_to_end(Input& input, std::uint64_t most) {
   std::vector<unsigned char> content;
   std::size_t size = 0;
   while (size == content.size()) {
     if (size > most) {
-      throw Failure(ZAP_ERR_LOCAL_LEN, "{} has over {} bytes; give a larger --size", file.name(),
-                    most);
+      throw Failure(ZAP_ERR_LOCAL_LEN, "{} has over {} bytes; give a larger --size",
+                    input.file().name(), most);
     }
     content.resize(std::min(2 * size + 4 * kKiB - 1, most) + 1);
-    size += file.read(MutableBytes(content).subspan(size));
+    size += input.read(MutableBytes(content).subspan(size));
   }
   content.resize(size);
   return content;
+}
+
+// What the file held at one time.
+std::vector<unsigned char> content_of(const Request& request) {
+  constexpr unsigned kMostTries = 4;
+  for (unsigned tries = 0; tries < kMostTries; ++tries) {
+    Input input(File::open(request.file, O_RDONLY | O_NONBLOCK));
+    if (const mode_t mode = input.file().status().st_mode; !S_ISREG(mode) && !S_ISDIR(mode)) {
+      throw cli::Fatal(cli::Exit::kUsage,
+                       "'{}' is a pipe or a device, and so cannot be read again; give a file",
+                       request.file);
+    }
+    auto content = read_to_end(input, request.size != 0 ? request.size : 1024 * kMiB);
+    if (input.change() != Input::Change::kOther) {
+      return content;
+    }
+  }
+  throw Failure(ZAP_ERR_BUSY, "'{}' keeps changing while it is being read", request.file);
 }
 
 class FilePublisher {
@@ -78,11 +95,22 @@ void publish_file(const Request& request) {
   if (request.file == "-") {
     throw cli::Fatal(cli::Exit::kUsage, "standard input cannot be read again; give a file");
   }
-  const auto content = content_of(request);
+  std::optional<std::vector<unsigned char>> content;
+  try {
+    content = content_of(request);
+  } catch (const Failure& failure) {
+    if (failure.status() != ZAP_ERR_BUSY) {  // that can pass
+      throw;
+    }
+  }
   with_client(request, [&](const RegionClient& client) {
     cli::MainLoop loop;
     FilePublisher publisher(client, request);
-    publisher.offer(content);
+    if (content) {
+      publisher.offer(*std::exchange(content, std::nullopt));
+    } else {
+      publisher.reread();
+    }
     cli::say("Info", fmt::format("publishing '{}' as '{}'", request.file, request.region));
     cli::MainLoop::Timer timer(loop, [&] {
       timer.start(request.every);

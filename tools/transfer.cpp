@@ -3,6 +3,8 @@
 
 #include "support/file.hpp"
 #include "tools/connect.hpp"
+#include "tools/destination.hpp"
+#include "tools/input.hpp"
 #include "tools/output.hpp"
 #include "tools/pipeline.hpp"
 #include "tools/terminal.hpp"
@@ -25,7 +27,8 @@ std::optional<std::uint64_t> bytes_left_in(const File& file) {
                                              : std::nullopt;
 }
 
-bool has_more(const File& file) {
+// Of a File or an Input.
+bool has_more(auto& file) {
   unsigned char byte = 0;
   return file.read({&byte, 1}) == 1;
 }
@@ -58,6 +61,9 @@ struct Source {
       auto [held, version] = bytes.hold();
       bytes = std::move(held);
       generation = version.generation;
+      if (version.generation == 0) {
+        throw Fatal(Exit::kFailed, "'{}' has no version yet", name);
+      }
       if ((version.flags & ZAP_REGION_VERSION_STALE) != 0) {
         cli::say("Warning", fmt::format("'{}' is stale; see zapctl stat", name));
       }
@@ -104,13 +110,13 @@ std::string in_hex(Bytes bytes) {
 }
 
 // Returns how much it wrote.
-std::uint64_t send_file(const File& input, const Region& region, const Request& request) {
+std::uint64_t send_file(Input& input, const Region& region, const Request& request) {
   const std::uint64_t room = room_in(region, request);
-  const auto length = bytes_left_in(input);
+  const auto length = bytes_left_in(input.file());
   if (length && *length > room) {
     throw Fatal(Exit::kFailed,
                 "{} has {} bytes, and '{}' has room for {} from offset {}; nothing was written",
-                input.name(), *length, request.region, room, request.offset);
+                input.file().name(), *length, request.region, room, request.offset);
   }
   Progress progress(length);
   Pipeline pipeline(region, request.offset);
@@ -119,6 +125,55 @@ std::uint64_t send_file(const File& input, const Region& region, const Request& 
     return input.read(buffer);
   });
   return pipeline.done();
+}
+
+// `found` need not be exact once it is over the length.
+void check_length(const std::string& input, std::uint64_t found, const Request& request) {
+  if (request.length && found != *request.length) {
+    throw Fatal(Exit::kFailed, "{} has {} bytes, and --length is {}; nothing was written", input,
+                found < *request.length ? std::to_string(found) : "more", *request.length);
+  }
+}
+
+// A raw region has no draft, so with --length a stream goes to a temporary file first.
+File with_length_checked(File input, const Region& region, const Request& request) {
+  if (!request.length) {
+    return input;
+  }
+  if (*request.length > room_in(region, request) && !is_versioned(region)) {
+    throw Fatal(Exit::kFailed, "'{}' has room for {} bytes from offset {}; nothing was written",
+                request.region, room_in(region, request), request.offset);
+  }
+  if (const auto left = bytes_left_in(input); left && input.status().st_blocks > 0) {
+    check_length(input.name(), *left, request);
+    return input;
+  }
+  if (is_versioned(region)) {
+    return input;
+  }
+  File spool = File::temporary();
+  check_length(input.name(), spool.copy_from(input, *request.length + 1), request);
+  spool.seek(0);
+  return spool;
+}
+
+// Throws unless what was read of `input` is what the user meant to store.
+void check_input(const Input& input, std::uint64_t written, bool to_draft, const Request& request) {
+  const std::string& name = input.file().name();
+  if (input.change() != Input::Change::kNone) {
+    throw Fatal(Exit::kFailed, "{} changed while it was being read; {}", name,
+                to_draft ? "nothing was written"
+                         : fmt::format("'{}' may have parts of both contents", request.region));
+  }
+  check_length(name, written, request);
+  // This is all that a pipe shows of a command that has failed.
+  if (to_draft && written == 0 && !request.length &&
+      (request.file == "-" || request.file == "/dev/stdin" ||
+       !S_ISREG(input.file().status().st_mode))) {
+    throw Fatal(Exit::kFailed,
+                "{} is empty, so nothing was written; give --length 0 to store an empty version",
+                name);
+  }
 }
 
 void receive(const Region& region, const Request& request, std::uint64_t length, bool with_bar,
@@ -186,16 +241,21 @@ Comparison compare(const File& input, const Region& region, const Request& reque
 }  // namespace
 
 void write_region(const Request& request) {
-  const File input = open_input(request.file);
+  File file = open_input(request.file);
   with_client(request, [&](const RegionClient& client) {
     const Region region = client.open(request.region);
+    File checked = with_length_checked(std::move(file), region, request);
     std::optional<Region> draft = draft_for(region, request);
     const Region& target = draft ? *draft : region;
+    Input input(std::move(checked));
     const std::uint64_t written = send_file(input, target, request);
     const bool whole = written < room_in(target, request) || !has_more(input);
     if (draft && !whole) {
       throw Fatal(Exit::kFailed, "{} has more than the {} bytes of '{}'; nothing was written",
-                  input.name(), written, request.region);
+                  input.file().name(), written, request.region);
+    }
+    if (whole) {
+      check_input(input, written, draft.has_value(), request);
     }
     const Generation generation =
         draft ? Generation(draft->commit(written).generation) : std::nullopt;
@@ -209,7 +269,7 @@ void write_region(const Request& request) {
     }
     if (!whole) {
       throw Fatal(Exit::kFailed, "stopped at the end of '{}': wrote {} bytes, and {} has more",
-                  request.region, written, input.name());
+                  request.region, written, input.file().name());
     }
     if (!request.json) {
       cli::say("Info", fmt::format("wrote {} bytes to '{}'{}{}", written, request.region,
@@ -234,13 +294,10 @@ void read_region(const Request& request) {
       source.finish();
       return;
     }
-    const File output = File::open(request.file, O_WRONLY | O_CREAT | O_TRUNC, DEFFILEMODE);
-    receive(region, request, length, true, [&](Bytes piece) { output.write(piece); });
+    Destination output(request.file);
+    receive(region, request, length, true, [&](Bytes piece) { output.file().write(piece); });
     source.finish();
-    // A network file system reports a failed write when a descriptor is closed.
-    if (close(dup(output.fd())) != 0) {
-      throw output.failure("cannot write");
-    }
+    output.commit();
     if (request.json) {
       print_json(result_of(request, length, source.generation));
     }

@@ -59,6 +59,8 @@ product_objects += $(librings_la_OBJECTS)
 librings_la_SOURCES = \
   transports/shm/channel.cpp \
   transports/shm/channel.hpp \
+  transports/shm/liveness.cpp \
+  transports/shm/liveness.hpp \
   transports/shm/rings.cpp \
   transports/shm/rings.hpp \
   transports/shm/segment.hpp \

@@ -65,7 +65,7 @@ void Collector::attach(const CallPtr& call, const region::Offer& offer, const Do
     producer->pull();
   };
   means_.store.provide(
-      offer.name, zap_map_len(call->maps[1].get()), {}, nullptr,
+      offer.name, zap_map_len(call->maps[1].get()), nullptr, nullptr,
       [start, done](const Outcome& failure) { done(failure ? failure : outcome_of(start)); });
 }
 

@@ -50,12 +50,12 @@ bool couriers_end_soon() {
   return threads_at_work == 0;
 }
 
-Courier::Courier(cli::MainLoop& loop, Collection terms, Recipient recipient)
-    : terms_(std::move(terms)), recipient_(std::move(recipient)), loop_(&loop) {}
+Courier::Courier(cli::MainLoop& loop, Collection terms, std::uint64_t epoch, Recipient recipient)
+    : terms_(std::move(terms)), epoch_(epoch), recipient_(std::move(recipient)), loop_(&loop) {}
 
 std::shared_ptr<Courier> Courier::hire(cli::MainLoop& loop, const Collection& terms,
-                                       Recipient recipient) {
-  auto courier = std::make_shared<Courier>(loop, terms, std::move(recipient));
+                                       std::uint64_t epoch, Recipient recipient) {
+  auto courier = std::make_shared<Courier>(loop, terms, epoch, std::move(recipient));
   const BlockedSignals blocked;
   std::thread([own = courier, at_work = std::make_unique<AtWork>()]() mutable {
     std::exchange(own, nullptr)->work();
@@ -140,42 +140,76 @@ void Courier::make_round(std::uint64_t longest) {
 
 void Courier::find_sources() {
   const auto now = std::chrono::steady_clock::now();
+  if (now < next_listing_ || !client_) {
+    return;
+  }
+  next_listing_ = now + std::clamp<std::chrono::milliseconds>(5 * terms_.every, 1s, 1min);
   if (!terms_.is_pattern()) {
-    sources_[terms_.region];
-  } else if (now >= next_listing_ && client_) {
-    next_listing_ = now + std::clamp<std::chrono::milliseconds>(5 * terms_.every, 1s, 1min);
-    std::map<std::string, Source> listed;
-    for (const RegionInfo& info : client_->list()) {
-      if ((info.flags & ZAP_REGION_VERSIONED) != 0 && matches_name(terms_.region, info.name)) {
-        listed[info.name] = std::move(sources_[info.name]);
-      }
+    sources_[terms_.region].info.reset();
+    return;
+  }
+  std::map<std::string, Source> listed;
+  for (const RegionInfo& info : client_->list()) {
+    if ((info.flags & ZAP_REGION_VERSIONED) != 0 && matches_name(terms_.region, info.name)) {
+      Source& source = listed[info.name] = std::move(sources_[info.name]);
+      source.info = info;
     }
-    sources_ = std::move(listed);
+  }
+  sources_ = std::move(listed);
+}
+
+// Gives the parcel its route, and throws Failure if that leads back here. A pattern would make new
+// names for ever, so for it any region that this daemon has passed on closes a cycle.
+void Courier::trace(Parcel& parcel, const RegionInfo& info) const {
+  constexpr std::size_t kLongestRoute = 64;
+  const std::string name_here = terms_.name_here(parcel.name);
+  std::string chain = fmt::format("'{}' here", name_here);
+  parcel.route.clear();
+  for (const RegionHop& hop :
+       std::span(info.route).first(std::min(info.route.size(), kLongestRoute))) {
+    const bool is_source = parcel.route.empty();
+    parcel.route.push_back({hop.daemon, hop.region, is_source ? terms_.from.front() : hop.address});
+    chain += fmt::format(" from '{}' at {}", hop.region, parcel.route.back().address);
+    if (hop.daemon == epoch_ && (hop.region == name_here || (terms_.is_pattern() && !is_source))) {
+      throw Failure(ZAP_ERR_REMOTE_OPERATION,
+                    "the collectors form a cycle, which would take {}, and that is this daemon",
+                    chain);
+    }
   }
 }
 
-Courier::Parcel Courier::read(const std::string& name, Source& source, std::uint64_t longest) {
+void Courier::read(Parcel& parcel, Source& source, std::uint64_t longest) {
+  if (source.info) {
+    trace(parcel, *source.info);
+  }
   if (!source.handle && client_) {
-    source.handle = client_->open(name, Access::kRead);
+    source.handle = client_->open(parcel.name, Access::kRead);
+    source.info.reset();
   }
-  if (!source.handle || (source.handle->flags() & ZAP_REGION_VERSIONED) == 0) {
-    throw Failure(ZAP_ERR_REMOTE_OPERATION, "'{}' is not versioned at its source", name);
+  if (!source.handle || !client_ || (source.handle->flags() & ZAP_REGION_VERSIONED) == 0) {
+    throw Failure(ZAP_ERR_REMOTE_OPERATION, "'{}' is not versioned at its source", parcel.name);
   }
-  Parcel parcel{name, source.handle->size(), own_form(source.handle->peek())};
+  // From this on, the handle fails if the source numbers its versions anew.
+  parcel.version = own_form(source.handle->peek());
+  if (!source.info) {
+    trace(parcel, source.info.emplace(client_->stat(parcel.name)));
+  }
+  parcel.series = source.info->series;
   if (parcel.version.length > longest) {
     throw Failure(ZAP_ERR_LOCAL_LEN, "its {} would pass the memory limit",
                   format_size(parcel.version.length));
   }
   if (!source.delivered || !source.delivered->is_same_as(parcel.version)) {
-    parcel.version = own_form(source.handle->load(parcel.value.emplace(parcel.version.length)));
+    std::vector<std::byte> value(parcel.version.length);
+    parcel.version = own_form(source.handle->load(value));
+    parcel.value = std::move(value);
   }
-  parcel.size = std::max(parcel.size, parcel.version.length);
-  return parcel;
+  parcel.size = std::max(source.handle->size(), parcel.version.length);
 }
 
 void Courier::visit(const std::string& name, Source& source, std::uint64_t longest) {
   const auto parcel = std::make_shared<Parcel>(Parcel{name});
-  const auto try_it = [&] { return trouble_in([&] { *parcel = read(name, source, longest); }); };
+  const auto try_it = [&] { return trouble_in([&] { read(*parcel, source, longest); }); };
   const bool was_open = source.handle.has_value();
   Outcome failure = try_it();
   if (failure && was_open &&
@@ -187,7 +221,8 @@ void Courier::visit(const std::string& name, Source& source, std::uint64_t longe
     throw Failure(*failure);
   }
   if (failure) {
-    source = {};
+    source.handle.reset();
+    source.delivered.reset();
   }
   parcel->failure = std::move(failure);
   const bool has_value = parcel->value.has_value();

@@ -17,6 +17,8 @@ class Courier : public std::enable_shared_from_this<Courier>, Immovable {
     region::Version version{};
     std::optional<std::vector<std::byte>> value{};  // nothing if the last one is still current
     Outcome failure{};
+    std::uint64_t series = 0;
+    std::vector<region::Hop> route{};  // from the source on
   };
 
   // These run on the main thread. One with a value is to be answered by acknowledge().
@@ -25,9 +27,10 @@ class Courier : public std::enable_shared_from_this<Courier>, Immovable {
     Done on_round_end;
   };
 
+  // `epoch` is this daemon's, by which it knows itself on a route.
   static std::shared_ptr<Courier> hire(cli::MainLoop& loop, const Collection& terms,
-                                       Recipient recipient);
-  Courier(cli::MainLoop& loop, Collection terms, Recipient recipient);
+                                       std::uint64_t epoch, Recipient recipient);
+  Courier(cli::MainLoop& loop, Collection terms, std::uint64_t epoch, Recipient recipient);
 
   // It fetches no value of over `longest` bytes.
   void start_round(std::uint64_t longest);
@@ -38,18 +41,21 @@ class Courier : public std::enable_shared_from_this<Courier>, Immovable {
   struct Source {
     std::optional<libzap::Region> handle;
     std::optional<region::Version> delivered;
+    std::optional<RegionInfo> info;  // as it was last looked up
   };
 
   void work();
   void make_round(std::uint64_t longest);
   void find_sources();
   void visit(const std::string& name, Source& source, std::uint64_t longest);
-  Parcel read(const std::string& name, Source& source, std::uint64_t longest);
+  void read(Parcel& parcel, Source& source, std::uint64_t longest);
+  void trace(Parcel& parcel, const RegionInfo& info) const;
   void post(std::function<void(const Recipient&)> delivery);
   template <typename T>
   std::optional<T> await(std::optional<T>& order);
 
   const Collection terms_;
+  const std::uint64_t epoch_;
   Recipient recipient_;  // the main thread's
 
   // The thread's own.

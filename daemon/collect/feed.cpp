@@ -19,6 +19,9 @@ Feed::Feed(const Means& means, Store::RegionPtr region, std::string source,
         }
       }) {
   region_->feed = this;
+  if (region_->source == source) {
+    mirrored_.emplace();
+  }
   region_->source = std::move(source);
   region_->stale_cause = "it has not been pulled yet";
   region_->versions->set_stale(true);
@@ -34,6 +37,7 @@ void Feed::mark(const std::string& cause) {
 void Feed::stop(const std::string& cause) {
   if (!is_stopped()) {
     region_->feed = nullptr;
+    region_->route.clear();
     region_->stale_cause = cause;
     region_->versions->set_stale(true);
     waiters_.finish(Failure(ZAP_ERR_REMOTE_OPERATION, "{}", cause));
@@ -83,6 +87,20 @@ void Feed::end(const Outcome& failure) {
 
 bool Feed::has(const region::Version& version) const {
   return region_->versions->version().is_same_as(version);
+}
+
+// Within one series, a higher generation is newer whatever the clock says. A lower one may be newer
+// too, if the source has been restored with its reservation, and then only the times can tell.
+bool Feed::is_ahead_of(const region::Version& version, std::uint64_t series) const {
+  const region::Version& own = region_->versions->version();
+  if (!mirrored_ || own.generation == 0 || has(version)) {
+    return false;
+  }
+  if (series != 0 && series == mirrored_->series && version.generation > mirrored_->generation) {
+    return false;
+  }
+  return version.time_ms < own.time_ms ||
+         (version.time_ms == own.time_ms && version.generation < own.generation);
 }
 
 void Feed::commit(std::uint64_t token, const region::Version& version, const Done& done) {

@@ -44,6 +44,10 @@ class Feed : Immovable {
   [[nodiscard]] const Store::RegionPtr& region() const { return region_; }
   [[nodiscard]] bool has(const region::Version& version) const;
 
+  // For a mirror: whether the source has gone back from the version that it gave before.
+  [[nodiscard]] bool is_ahead_of(const region::Version& version, std::uint64_t series) const;
+  void note_mirrored(const Generations::Number& at_source) { mirrored_ = at_source; }
+
   // As Versions::commit(), with a check.
   void commit(std::uint64_t token, const region::Version& version, const Done& done);
 
@@ -59,6 +63,7 @@ class Feed : Immovable {
   std::optional<Clock::time_point> began_;
   std::optional<Clock::time_point> due_by_;
   std::string delay_;
+  std::optional<Generations::Number> mirrored_;  // if the region's version is from this source
 };
 
 }  // namespace libzap::daemon

@@ -111,7 +111,11 @@ void Producer::fetch(const Version& version, zap_map_t from, std::size_t offset)
 void Producer::fill(const Versions::Claim& claim, const Version& version, zap_map_t from,
                     std::size_t offset) {
   const auto committed = [self = shared_from_this()](const Outcome& failure) {
-    failure ? self->try_again("its producer changes it faster than it can be read") : self->end({});
+    if (failure && failure->status() == ZAP_ERR_LAPSED) {
+      self->try_again("its producer changes it faster than it can be read");
+    } else {
+      self->end(failure);
+    }
   };
   const auto arrived = [=, this](const Outcome& failure) {
     if (failure || feed_.is_stopped()) {

@@ -29,7 +29,7 @@ Upstream::~Upstream() {
 std::shared_ptr<Upstream> Upstream::start(const Feed::Means& means, const Collection& terms) {
   auto upstream = std::make_shared<Upstream>(means, terms);
   Upstream* self = upstream.get();  // which dismisses the courier before it goes
-  self->courier_ = Courier::hire(means.loop, terms,
+  self->courier_ = Courier::hire(means.loop, terms, means.store.epoch(),
                                  {[self](const auto& parcel) { self->receive({parcel}); },
                                   [self](const Outcome& failure) { self->end_round(failure); }});
   if (terms.is_pattern()) {
@@ -91,8 +91,8 @@ void Upstream::with_feed(const std::string& name, std::uint64_t size, const Done
     }
   };
   const auto found = feeds_.find(name);
-  means_.store.provide(local, size, {terms_.title(), terms_.as},
-                       found == feeds_.end() ? nullptr : found->second.get(), attach);
+  means_.store.provide(local, size, &terms_, found == feeds_.end() ? nullptr : found->second.get(),
+                       attach);
 }
 
 void Upstream::receive(const Delivery& delivery) {
@@ -107,7 +107,13 @@ void Upstream::receive(const Delivery& delivery) {
 
 void Upstream::keep(const Delivery& delivery, Feed& feed) {
   const auto& value = delivery->value;
-  if (!value || delivery->version.generation == 0 || feed.has(delivery->version)) {
+  const region::Version& version = delivery->version;
+  const Region& region = *feed.region();
+  // The same value may come under a new number, which only a persistent region has cause to refuse.
+  const bool has_it =
+      feed.has(version) &&
+      (region.persists() || region.versions->version().generation == version.generation);
+  if (!value || version.generation == 0 || has_it || feed.is_ahead_of(version, delivery->series)) {
     settle(delivery, {});
     return;
   }
@@ -117,7 +123,7 @@ void Upstream::keep(const Delivery& delivery, Feed& feed) {
     }
   };
   means_.counts.bytes += value->size();
-  feed.region()->versions->put(bytes_at(value->data(), value->size()), delivery->version, kept);
+  region.versions->put(bytes_at(value->data(), value->size()), version, delivery->series, kept);
 }
 
 void Upstream::settle(const Delivery& delivery, const Outcome& failure) {
@@ -132,12 +138,28 @@ void Upstream::settle(const Delivery& delivery, const Outcome& failure) {
   if (found == feeds_.end()) {
     return;
   }
-  if (!failure && (delivery->version.flags & region::Version::kStale) != 0) {
-    found->second->end(Failure(ZAP_ERR_REMOTE_OPERATION, "it is stale at its source"));
-  } else if (!failure && !found->second->has(delivery->version)) {
-    found->second->end(Failure(ZAP_ERR_REMOTE_OPERATION, "its source has no version yet"));
+  Feed& feed = *found->second;
+  const region::Version& version = delivery->version;
+  feed.region()->route = delivery->route;
+  if (failure) {
+    feed.end(failure);
+    return;
+  }
+  if (feed.has(version)) {
+    feed.note_mirrored({version.generation, delivery->series});
+  }
+  if (!feed.has(version) && version.generation != 0) {
+    feed.end(Failure(ZAP_ERR_REMOTE_OPERATION,
+                     "its source has gone back to generation {}, so it keeps its newer value until "
+                     "the source commits again",
+                     version.generation));
+  } else if ((version.flags & region::Version::kStale) != 0) {
+    feed.end(Failure(ZAP_ERR_REMOTE_OPERATION, "it is stale at its source"));
+  } else if (!feed.has(version)) {
+    feed.end(Failure(ZAP_ERR_REMOTE_OPERATION,
+                     "its source has gone back, and has no version yet, so it keeps its value"));
   } else {
-    found->second->end(failure);
+    feed.end({});
   }
 }
 

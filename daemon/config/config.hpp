@@ -69,6 +69,7 @@ struct Arguments {
   std::uint64_t size = 0;
   std::string poll;
   std::string log_level;
+  bool open = false;
   bool strict = false;
   bool check = false;
   std::chrono::milliseconds handshake_timeout{};
@@ -77,6 +78,9 @@ struct Arguments {
 struct Config {
   // Reads the file, if there is one, and the keys that it names. Throws Failure.
   static Config load(const Arguments& arguments);
+
+  // Only state_dir and the regions, whatever is wrong with the rest of the file.
+  static Config load_declarations(const Arguments& arguments);
 
   struct Io {
     unsigned threads = 0;
@@ -105,7 +109,9 @@ struct Config {
   Io io;
   Limits limits;
   std::optional<Auth> auth;
-  std::vector<Declaration> regions;  // the default one among them
+  bool open = false;                         // without `auth`: everyone may use every region
+  std::optional<region::Key> automatic_key;  // without `auth`; the server adds it
+  std::vector<Declaration> regions;          // the default one among them
   std::vector<Rule> rules;
   std::vector<Collection> collect;
 };

@@ -114,6 +114,16 @@ class ConfigReader {
     }
   }
 
+  void read_declarations(const Yaml& file) {
+    for (const Yaml& value : file.entries()) {
+      if (value.key() == "state_dir") {
+        read_state_dir(value);
+      } else if (value.key() == "regions") {
+        read_regions(value);
+      }
+    }
+  }
+
  private:
   [[nodiscard]] std::string path_of(const Yaml& value) const {
     if (value.text().empty()) {
@@ -206,6 +216,13 @@ class ConfigReader {
 
   // The section counts even when it is empty, so that a slip cannot leave the daemon open.
   void read_auth(const Yaml& section) {
+    if (section.is_text()) {
+      if (strcasecmp(section.text().c_str(), "open") != 0) {
+        section.origin().refuse("auth must be 'open', or a mapping with keys, admins or anonymous");
+      }
+      config_.open = true;
+      return;
+    }
     Auth& auth = config_.auth.emplace();
     const auto add_keys = [&](const Yaml& keys) {
       for (const Yaml& key : keys.entries()) {
@@ -340,6 +357,13 @@ void add_default_region(Config& config, std::uint64_t size) {
 
 }  // namespace
 
+Config Config::load_declarations(const Arguments& arguments) {
+  Config config;
+  ConfigReader(config, arguments.config_file).read_declarations(Yaml::load(arguments.config_file));
+  add_default_region(config, arguments.size);
+  return config;
+}
+
 Config Config::load(const Arguments& arguments) {
   Config config;
   config.limits.memory = total_memory() / 2;
@@ -354,6 +378,10 @@ Config Config::load(const Arguments& arguments) {
         "give an address, such as -x 'sock:*:20000'{}; see zapd --help",
         arguments.config_file.empty() ? "" : ", or list some under 'listen'");
   }
+  if (arguments.open && config.auth) {
+    Origin{arguments.config_file}.refuse("it has an auth section, so --open cannot be used");
+  }
+  config.open = config.open || arguments.open;
   if (!arguments.poll.empty()) {
     config.io.poll = parse_poll(arguments.poll);
   }

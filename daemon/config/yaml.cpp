@@ -167,6 +167,8 @@ Origin Yaml::origin() const { return at(is_null() ? key_line_ : node_->line); }
 
 bool Yaml::is_null() const { return node_->kind == Kind::kNull; }
 
+bool Yaml::is_text() const { return node_->kind == Kind::kText; }
+
 const std::string& Yaml::text() const {
   if (node_->kind != Kind::kText) {
     origin().refuse("{} needs {}", key_, is_null() ? "a value" : "one plain value");

@@ -33,6 +33,7 @@ class Yaml {
   [[nodiscard]] Origin origin() const;
   [[nodiscard]] const std::string& key() const { return key_; }  // the nearest one above it
   [[nodiscard]] bool is_null() const;
+  [[nodiscard]] bool is_text() const;
 
   [[nodiscard]] const std::string& text() const;
 

@@ -131,7 +131,10 @@ void Door::on_event(zap_ep_t ep, zap_event_t event) noexcept {
     });
   } else if (event->type == ZAP_EVENT_CONNECTED && peer.plain) {
     door.loop_.post([&door, peer = peer.shared_from_this()] { door.host_.on_connected(peer); });
+  } else if (event->type == ZAP_EVENT_CONNECTED) {
+    peer.set_rpc(zap_rpc_of_ep(ep));
   } else if (event->type == ZAP_EVENT_DISCONNECTED || event->type == ZAP_EVENT_CONNECT_ERROR) {
+    peer.set_rpc(nullptr);
     door.post_end(peer);
   }
 }

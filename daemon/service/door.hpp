@@ -37,6 +37,7 @@ class Door : Immovable {
 
   // Ends every connection. The host has heard of them all once connections() is 0.
   void close() { group_.reset(); }
+  void reopen(const Config::Io& io) { group_ = make_group(io); }
 
   void set_limit(std::uint64_t connections) { limit_ = connections; }
   [[nodiscard]] std::uint64_t limit() const { return limit_; }

@@ -79,9 +79,10 @@ void Listeners::check(const Config& config, bool try_all) {
   for (const Setting& written : config.listen) {
     const cli::Address address(config.complete(written.text));
     const char* transport = zap_addr_transport(address.handle.get());
-    if (config.auth && zap_get(transport, nullptr) != nullptr && !address.can(ZAP_CAP_ISOLATION)) {
-      written.origin.refuse("{} cannot keep a peer to its own maps, so it cannot be used with auth",
-                            written.text);
+    if (!config.open && zap_get(transport, nullptr) != nullptr && !address.can(ZAP_CAP_ISOLATION)) {
+      written.origin.refuse(
+          "{} cannot keep a peer to its own maps, so it can be used only with --open",
+          written.text);
     }
     // A group may read it, as is the custom for a host's certificate.
     const std::string key = tls_file(address.text, "key", "ZAP_TLS_KEY");
@@ -92,6 +93,13 @@ void Listeners::check(const Config& config, bool try_all) {
       try_out(written, address.text);
     }
   }
+}
+
+bool Listeners::names_by_certificate(const cli::Address& address) {
+  if (address.text.starts_with("tls:")) {
+    return !tls_file(address.text, "ca", "ZAP_TLS_CA").empty();
+  }
+  return address.can(ZAP_CAP_IDENTITY) && !address.can(ZAP_CAP_DIRECT);
 }
 
 Listeners::Listeners(cli::MainLoop& loop, Door& door)
@@ -148,12 +156,13 @@ void Listeners::retry() {
   }
 }
 
-void Listeners::refresh(const Config& config) {
+std::vector<std::string> Listeners::refresh(const Config& config) {
+  std::vector<std::string> unapplied;
   for (Listener& listener : all_) {
     const std::string whole = config.complete(listener.written.text);
     if (!whole.starts_with("tls:")) {
       if (whole != listener.whole) {
-        log::warn("{} keeps its options until a restart", listener.written.text);
+        unapplied.push_back(listener.written.text + " keeps its options until a restart");
       }
       continue;
     }
@@ -168,9 +177,21 @@ void Listeners::refresh(const Config& config) {
     }
   }
   retry();
+  for (const Listener& listener : all_) {
+    if (!listener.ep && listener.whole.starts_with("tls:")) {
+      unapplied.push_back(listener.cause);
+    }
+  }
+  return unapplied;
 }
 
-void Listeners::close() { all_.clear(); }
+void Listeners::close() {
+  timer_.stop();
+  for (Listener& listener : all_) {
+    listener.ep.reset();
+    listener.cause = "the daemon is stopping";
+  }
+}
 
 bool Listeners::reach_beyond_host() const {
   return std::ranges::any_of(all_, [](const Listener& listener) {

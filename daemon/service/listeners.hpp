@@ -21,16 +21,22 @@ class Listeners : Immovable {
   // `try_all` it also tries out those of the command line.
   static void check(const Config& config, bool try_all);
 
+  // Whether a listener at that address asks its clients for certificates.
+  static bool names_by_certificate(const cli::Address& address);
+
   Listeners(cli::MainLoop& loop, Door& door);
 
   // One that cannot start is Fatal, but for a wildcard rdma one on a host without a device. Unless
   // `strict`, or there is no other, that one gets a warning and starts when a device appears.
   void start(const Config& config, bool strict);
 
-  // Restarts those whose certificates have changed. Their connections stay.
-  void refresh(const Config& config);
+  // Restarts those whose certificates have changed. Their connections stay. It returns what it
+  // could not apply.
+  [[nodiscard]] std::vector<std::string> refresh(const Config& config);
 
+  // They can be opened again, at the same ports.
   void close();
+  void reopen() { retry(); }
 
   [[nodiscard]] const std::vector<Listener>& all() const { return all_; }
   [[nodiscard]] bool reach_beyond_host() const;

@@ -33,6 +33,9 @@ class Service final : public Door::Host, Immovable {
   [[nodiscard]] const std::set<PeerPtr>& peers() const { return peers_; }
   [[nodiscard]] const Meters& meters() const { return meters_; }
 
+  // From now on, peers get only the right to read, besides that of removing regions.
+  void refuse_writes() { read_only_ = true; }
+
   // service_reload.cpp. `done` is called once whatever has lost its rights is out of reach,
   // or with the failure that leaves something within it.
   void enforce(const Config& config, const Done& done);
@@ -61,6 +64,8 @@ class Service final : public Door::Host, Immovable {
                                unsigned needed) const;
   bool waits_for_move(const CallPtr& call, Region& region);
   void require_admin(const Peer& peer) const;
+  void require_writable() const;
+  [[nodiscard]] Failure with_remedy(const Peer& peer, const Failure& denial) const;
   void list(const CallPtr& call) const;
   void stat(const CallPtr& call) const;
   void open(const CallPtr& call);
@@ -84,12 +89,14 @@ class Service final : public Door::Host, Immovable {
 
   // service_reload.cpp
   [[nodiscard]] bool keeps_rights(const Peer& peer) const;
+  void move(const RegionPtr& region, const Done& done);
 
   cli::MainLoop& loop_;
   Store& store_;
   Policy policy_;
   const std::chrono::milliseconds login_time_;
   const Status status_;
+  bool read_only_ = false;
   Meters meters_;
   std::set<PeerPtr> peers_;
   std::map<std::pair<std::string, std::string>, PeerPtr> by_client_;  // identity and Hello::client

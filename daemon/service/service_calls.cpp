@@ -1,6 +1,7 @@
 // Taking calls, and those that any region has.
 #include "daemon/service/reserve.hpp"
 #include "daemon/service/service.hpp"
+#include "protocol/automatic_key.hpp"
 #include "support/units.hpp"
 
 namespace libzap::daemon {
@@ -47,9 +48,29 @@ void Service::carry_out(const CallPtr& call) {
     if (failure->status() == ZAP_ERR_REMOTE_PERMISSION) {
       meters_.denials.add();
       log::warn("{}: {}", call->peer->address, failure->what());
+      call->fail(with_remedy(*call->peer, *failure));
+    } else {
+      call->fail(*failure);
     }
-    call->fail(*failure);
   }
+}
+
+Failure Service::with_remedy(const Peer& peer, const Failure& denial) const {
+  if (peer.stage != Peer::Stage::kIn || !policy_.is_stranger(peer.identity)) {
+    return denial;
+  }
+  if (policy_.key_of(std::string(region::kOwner)) == nullptr) {
+    return {denial.status(),
+            "{}. The daemon could not store or load its key, so only its own user on shm gets past "
+            "'default'; mend the cause that its log names, or start it with an auth section or "
+            "--open",
+            denial.what()};
+  }
+  return {denial.status(),
+          "{}. Only the daemon's own user gets past 'default', by the key in that user's "
+          "~/.config/zap/key, and this client has {}; copy that file, or start zapd with an auth "
+          "section or --open",
+          denial.what(), peer.has_other_key ? "another key" : "none"};
 }
 
 void Service::dispatch(const CallPtr& call) {
@@ -137,6 +158,13 @@ bool Service::waits_for_move(const CallPtr& call, Region& region) {
 Store::RegionPtr Service::find(const Peer& peer, const region::Target& target,
                                unsigned needed) const {
   region::check_name(target.name, "a region's name");
+  const auto denial = [&] {
+    return Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: {} may not {} '{}'",
+                   peer.identity.name, needed == ZAP_ACCESS_READ ? "read" : "write", target.name);
+  };
+  if (policy_.is_stranger(peer.identity) && target.name != kDefaultRegion) {
+    throw denial();  // whether or not there is such a region
+  }
   RegionPtr region = store_.find(target.name);
   if (target.id != 0 && (!region || region->head.id != target.id)) {
     throw Failure(ZAP_ERR_REMOTE_MAP, "the region '{}' has been {} since it was opened",
@@ -146,10 +174,20 @@ Store::RegionPtr Service::find(const Peer& peer, const region::Target& target,
     throw Failure(ZAP_ERR_REMOTE_MAP, "there is no region '{}'", target.name);
   }
   if ((access(peer, *region) & needed) != needed) {
-    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: {} may not {} '{}'",
-                  peer.identity.name, needed == ZAP_ACCESS_READ ? "read" : "write", target.name);
+    throw denial();
+  }
+  if ((needed & ZAP_ACCESS_WRITE) != 0) {
+    require_writable();
   }
   return region;
+}
+
+void Service::require_writable() const {
+  if (read_only_) {
+    throw Failure(ZAP_ERR_BUSY,
+                  "the daemon is stopping, and serves only reads until it can write its last "
+                  "checkpoints; see zapctl status");
+  }
 }
 
 void Service::require_admin(const Peer& peer) const {
@@ -204,6 +242,7 @@ void Service::create(const CallPtr& call) {
   require_admin(*call->peer);
   const auto order = decode<region::Order>(call->argument);
   check_order(order);
+  require_writable();
   reserve::require();
   store_.create(order, [call, name = order.name, size = order.size](const Outcome& failure) {
     if (failure) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "daemon/service/service.hpp"
+#include "protocol/automatic_key.hpp"
 
 namespace libzap::daemon {
 namespace {
@@ -19,7 +20,7 @@ Service::Service(cli::MainLoop& loop, Store& store, const Config& config,
                  std::chrono::milliseconds login_time, Status status)
     : loop_(loop),
       store_(store),
-      policy_(config.auth),
+      policy_(config),
       login_time_(login_time),
       status_(std::move(status)),
       collector_(loop, store),
@@ -28,7 +29,7 @@ Service::Service(cli::MainLoop& loop, Store& store, const Config& config,
 }
 
 unsigned Service::access(const Peer& peer, const Region& region) const {
-  return peer.entrance.trusted ? policy_.access(peer.identity, region.rights()) : 0;
+  return peer.entrance.trusted ? policy_.access(peer.identity, region.name(), region.rights()) : 0;
 }
 
 bool Service::may_enter(const Peer& peer) const {
@@ -39,7 +40,7 @@ bool Service::may_enter(const Peer& peer) const {
     return peer.entrance.trusted;
   }
   const auto grants = [&](const region::Rights& rights) {
-    return policy_.access(peer.identity, rights) != 0;
+    return policy_.access(peer.identity, "", rights) != 0;
   };
   return peer.identity.kind != Identity::Kind::kAnonymous &&
          (std::ranges::any_of(store_.rules(), grants, &Rule::rights) ||
@@ -50,7 +51,7 @@ bool Service::may_enter(const Peer& peer) const {
 unsigned Service::access_to(const Peer& peer, const std::string& name) const {
   const RegionPtr region = store_.find(name);
   return region ? access(peer, *region)
-                : policy_.access(peer.identity, store_.rights_for(name, {}));
+                : policy_.access(peer.identity, name, store_.rights_for(name, {}));
 }
 
 void Service::record_grant(Peer& peer, Region& region, unsigned access) {
@@ -98,7 +99,8 @@ void Service::on_connected(const PeerPtr& peer) {
     region->after_move.emplace_back([this, peer] { on_connected(peer); });
     return;
   }
-  const unsigned allowed = access(*peer, *region);  // a reload would have dropped one with none
+  // A reload would have dropped one with no access.
+  const unsigned allowed = read_only_ ? unsigned{ZAP_ACCESS_READ} : access(*peer, *region);
   record_grant(*peer, *region, allowed);
   if (zap_share(peer->ep.get(), region->placement->map(allowed), nullptr, 0) != ZAP_ERR_OK &&
       zap_ep_connected(peer->ep.get()) != 0) {
@@ -116,6 +118,9 @@ void Service::on_end(const PeerPtr& peer) {
     by_client_.erase(found);
   }
   for (const auto& [token, region] : std::exchange(peer->claims, {})) {
+    if (peer->entrance.direct) {
+      region->versions->never_reuse(token);  // the client may still have it mapped
+    }
     region->versions->release(token);
   }
   for (const std::string& name : std::set(peer->published)) {
@@ -139,9 +144,13 @@ void Service::greet(const CallPtr& call) {
   }
   peer.hello = hello;
   peer.challenge.nonce = region::random_bytes(region::kNonceSize);
-  if (hello.identity.empty()) {
+  if (hello.identity.empty() && hello.automatic_key != 0 &&
+      policy_.asks_for_automatic_key(peer.identity)) {
+    peer.challenge.automatic_key = 1;
+  }
+  if (hello.identity.empty() && peer.challenge.automatic_key == 0) {
     let_in(call, region::encode(peer.challenge));
-  } else if (policy_.is_open()) {
+  } else if (!hello.identity.empty() && hello.identity != region::kOwner && !policy_.has_auth()) {
     throw Failure(ZAP_ERR_REMOTE_PERMISSION,
                   "the daemon has no auth section, and so cannot prove that it has the key of '{}'",
                   hello.identity);
@@ -155,14 +164,19 @@ void Service::greet(const CallPtr& call) {
 void Service::check_proof(const CallPtr& call) {
   Peer& peer = *call->peer;
   peer.stage = Stage::kOut;
-  const region::Key* key = policy_.key_of(peer.hello.identity);
-  if (key == nullptr || !key->accepts(region::decode<region::Proof>(call->argument), Role::kClient,
-                                      peer.hello, peer.challenge)) {
-    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: that is not the key of '{}'",
-                  peer.hello.identity);
+  const bool automatic = peer.hello.identity.empty();
+  const std::string name = automatic ? std::string(region::kOwner) : peer.hello.identity;
+  const region::Key* key = automatic && policy_.has_auth() ? nullptr : policy_.key_of(name);
+  const auto proof = region::decode<region::Proof>(call->argument);
+  if (key != nullptr && key->accepts(proof, Role::kClient, peer.hello, peer.challenge)) {
+    peer.identity = {Identity::Kind::kKey, name, peer.identity.local, *key};
+    let_in(call, region::encode(key->prove(Role::kServer, peer.hello, peer.challenge)));
+  } else if (automatic) {
+    peer.has_other_key = !proof.code.empty();
+    let_in(call, region::encode(region::Proof()));
+  } else {
+    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: that is not the key of '{}'", name);
   }
-  peer.identity = {Identity::Kind::kKey, peer.hello.identity, peer.identity.local, *key};
-  let_in(call, region::encode(key->prove(Role::kServer, peer.hello, peer.challenge)));
 }
 
 void Service::let_in(const CallPtr& call, const std::string& answer) {

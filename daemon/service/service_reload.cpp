@@ -11,26 +11,30 @@ bool Service::keeps_rights(const Peer& peer) const {
          });
 }
 
+void Service::move(const RegionPtr& region, const Done& done) {
+  log::info("moving '{}' out of reach of a client that had it mapped", region->name());
+  store_.move(region, [this, name = region->name(), done](const Outcome& failure) {
+    for (const PeerPtr& peer : peers_) {
+      if (!failure && peer->entrance.direct && peer->opened.contains(name)) {
+        peer->tell_of_move();
+      }
+    }
+    done(failure);
+  });
+}
+
 void Service::enforce(const Config& config, const Done& done) {
-  policy_ = Policy(config.auth);
+  policy_ = Policy(config);
   door_.set_limit(config.limits.connections);
 
-  const auto steps = std::make_shared<std::size_t>(1);
-  const auto step_done = [steps, done, worst = std::make_shared<Outcome>()](const Outcome& step) {
-    *worst = step ? step : *worst;
-    if (--*steps == 0) {
-      done(*worst);
-    }
-  };
+  const Join steps(done);
   // A mapping outlives its connection, so this goes by who has ever had one.
   for (const RegionPtr& region : store_.list()) {
     const auto is_lost = [&](const Grant& grant) {
-      return (grant.access & ~policy_.access(grant.who, region->rights())) != 0;
+      return (grant.access & ~policy_.access(grant.who, region->name(), region->rights())) != 0;
     };
     if (std::ranges::any_of(region->mappings, is_lost)) {
-      log::info("moving '{}' out of reach of a client that had it mapped", region->name());
-      ++*steps;
-      store_.move(region, step_done);
+      move(region, steps.step());
     } else {
       store_.excuse_move(*region);
     }
@@ -41,13 +45,12 @@ void Service::enforce(const Config& config, const Done& done) {
       continue;  // it has yet to be judged
     }
     if (!keeps_rights(*peer)) {
-      ++*steps;
-      drop(*peer, "it has lost rights that it was using", [step_done] { step_done({}); });
+      drop(*peer, "it has lost rights that it was using", [step = steps.step()] { step({}); });
     } else if (peer->plain && default_moves && !peer->opened.empty()) {
       drop(*peer, "its region is moving, and a plain peer cannot follow");
     }
   }
-  step_done({});
+  steps.close();
 }
 
 }  // namespace libzap::daemon

@@ -174,6 +174,7 @@ void Service::publish(const CallPtr& call) {
     throw Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: {} may not write '{}'",
                   peer.identity.name, offer.name);
   }
+  require_writable();
   reserve::require();
   const bool was_open = !peer.opened.emplace(offer.name, 0).second;
   peer.opened[offer.name] |= cli::kReadWrite;  // from now, so that a reload meanwhile sees it

@@ -73,7 +73,8 @@ std::string Report::status(const Identity& asker) const {
     }
   }
   for (const auto& region : store.list()) {
-    if (!region->source.empty() && service.policy().access(asker, region->rights()) != 0) {
+    if (!region->source.empty() &&
+        service.policy().access(asker, region->name(), region->rights()) != 0) {
       all["producers"].push_back(describe(*region));
     }
   }

@@ -153,4 +153,15 @@ Checksum Checkpoint::read_data(const File& file, MutableBytes into) const {
   return expect_sum(file, hash, "data");
 }
 
+void Checkpoint::verify_data(const File& file) const {
+  std::vector<unsigned char> buffer(kPieceSize);
+  Hash hash;
+  for (std::size_t done = 0; done < data_size(); done += kPieceSize) {
+    const MutableBytes piece = MutableBytes(buffer).first(std::min(kPieceSize, data_size() - done));
+    read_whole(file, piece);
+    hash.add(piece);
+  }
+  expect_sum(file, hash, "data");
+}
+
 }  // namespace libzap::daemon

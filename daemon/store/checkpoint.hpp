@@ -21,12 +21,15 @@ struct Checkpoint {
   region::Order order;  // its rights are those that it was created with, not the configuration's
   std::uint64_t id = 0;
   std::uint64_t saved_ms = 0;
-  std::vector<std::uint64_t> intact{};  // as in region::Record
-  region::Version version{};            // of a versioned region
-  std::string source{};                 // if it has been collected
+  std::vector<std::uint64_t> intact{};      // as in region::Record
+  region::Version version{};                // of a versioned region
+  std::string source{};                     // if it has been collected
+  std::vector<region::Position> lineage{};  // as in region::Record
+  std::uint64_t was_declared = 0;           // 1 if a configuration has ever declared it
 
   static auto fields(auto& self) {
-    return std::tie(self.order, self.id, self.saved_ms, self.intact, self.version, self.source);
+    return std::tie(self.order, self.id, self.saved_ms, self.intact, self.version, self.source,
+                    self.lineage, self.was_declared);
   }
 
   [[nodiscard]] std::uint64_t data_size() const {
@@ -39,6 +42,7 @@ struct Checkpoint {
   // In this order. `into` is all zeros, and has at least the region's size.
   static Checkpoint read_head(const File& file);
   [[nodiscard]] Checksum read_data(const File& file, MutableBytes into) const;
+  void verify_data(const File& file) const;  // in place of read_data()
 };
 
 }  // namespace libzap::daemon

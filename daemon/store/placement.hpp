@@ -19,6 +19,7 @@ class Placement {
 
   // Blocks. Afterwards only a peer that maps the memory itself can reach it.
   void withdraw();
+  void withdraw_from_writers() { memory_.unmap(); }
 
  private:
   std::uint64_t id_ = region::random_id();

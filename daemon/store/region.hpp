@@ -39,7 +39,10 @@ struct Region {
 
   Feed* feed = nullptr;  // while it is being collected
   std::string source;
+  // A producer is named by its identity, and another daemon's region by its name in quotes.
+  [[nodiscard]] bool is_mirror() const { return source.starts_with('\''); }
   std::string stale_cause;
+  std::vector<region::Hop> route;  // from its source on, while it mirrors another daemon's
   // If it was made for a feed, whose size it then follows: whose it is.
   std::optional<Maker> maker;
 
@@ -51,6 +54,7 @@ struct Region {
   std::deque<Job> jobs;
   std::vector<Done> after_next_checkpoint;
   std::optional<Checksum> saved_sum;
+  bool saved_at_stop = false;
 };
 
 }  // namespace libzap::daemon

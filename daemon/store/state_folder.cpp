@@ -8,6 +8,9 @@
 #include <algorithm>
 #include <functional>
 
+#include "support/replacement.hpp"
+#include "support/units.hpp"
+
 namespace libzap::daemon {
 namespace {
 
@@ -15,24 +18,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kFinished = ".zap";
 constexpr std::string_view kUnfinished = ".zap.tmp";
-
-Failure folder_failure(std::string_view what, const fs::path& path, int error = errno) {
-  return {ZAP_ERR_LOCAL_OPERATION, "{} '{}': {}", what, path.string(), describe_errno(error)};
-}
-
-void sync_folder(const fs::path& path) { File::open(path, O_RDONLY | O_DIRECTORY).sync(); }
-
-void make_folders(const fs::path& path) {
-  fs::path above = ".";
-  for (const fs::path& part : path) {
-    if (mkdir((above / part).c_str(), S_IRWXU) == 0) {
-      sync_folder(above);
-    } else if (const int error = errno; access((above / part).c_str(), F_OK) != 0) {
-      throw folder_failure("cannot make the state folder", path, error);
-    }
-    above /= part;
-  }
-}
+constexpr std::size_t kDigits = 20;  // of each number in a reservation
 
 }  // namespace
 
@@ -58,7 +44,7 @@ std::vector<std::string> StateFolder::files_ending(std::string_view suffix) cons
     }
   }
   if (error && error.value() != ENOENT) {
-    throw folder_failure("cannot read the state folder", path_, error.value());
+    throw path_failure("cannot read the state folder", path_, error.value());
   }
   std::ranges::sort(files);
   return files;
@@ -106,29 +92,70 @@ Checksum StateFolder::load(const std::string& name, MutableBytes into) const {
   return sum;
 }
 
+void StateFolder::verify(const std::string& name) const {
+  const File file = File::open(file_of(name), O_RDONLY);
+  Checkpoint::read_head(file).verify_data(file);
+  posix_fadvise(file.fd(), 0, 0, POSIX_FADV_DONTNEED);
+}
+
+// An operator may have put a link in the checkpoint's place, to keep it on another disk.
 Checksum StateFolder::save(const Checkpoint& head, Bytes live) const {
-  const std::string finished = file_of(head.order.name);
-  const std::string unfinished = finished + std::string(kUnfinished.substr(kFinished.size()));
-  const File file = File::open(unfinished, O_WRONLY | O_CREAT | O_TRUNC);
-  try {
-    const Checksum sum = head.write(file, live);
-    file.sync();
-    posix_fadvise(file.fd(), 0, 0, POSIX_FADV_DONTNEED);  // the region is its own cache
-    if (rename(unfinished.c_str(), finished.c_str()) != 0) {
-      throw file.failure("cannot rename");
+  const fs::path target = follow_links(file_of(head.order.name));
+  Replacement next(target, target.string().append(kUnfinished.substr(kFinished.size())),
+                   S_IRUSR | S_IWUSR);
+  const Checksum sum = head.write(next.file(), live);
+  next.commit();
+  posix_fadvise(next.file().fd(), 0, 0, POSIX_FADV_DONTNEED);  // the region is its own cache
+  sync_folder(target.parent_path());
+  return sum;
+}
+
+std::string StateFolder::reservation_file_of(const std::string& name) const {
+  return fs::path(file_of(name)).replace_extension(".generation");
+}
+
+// A crash can leave the file empty, before any generation has relied on it.
+Reservation StateFolder::reservation_of(const std::string& name) const {
+  const std::string path = reservation_file_of(name);
+  if (access(path.c_str(), F_OK) != 0 && errno == ENOENT) {
+    return {};
+  }
+  const std::string text = File::open(path, O_RDONLY).read_all(kKiB);
+  if (text.empty()) {
+    return {};
+  }
+  if (text.size() == 2 * (kDigits + 1)) {
+    const auto ceiling = parse_number(text.substr(0, kDigits));
+    const auto series = parse_number(text.substr(kDigits + 1, kDigits));
+    if (ceiling && series && *ceiling <= INT64_MAX) {
+      return {*ceiling, *series};
     }
+  }
+  throw Failure(ZAP_ERR_LOCAL_OPERATION,
+                "'{}' is damaged; remove it, and generations of '{}' that were used after its "
+                "checkpoint may be used again",
+                path, name);
+}
+
+// In place, within one sector, so that it is atomic and works on a full disk.
+void StateFolder::reserve(const std::string& name, const Reservation& reservation) const {
+  const File file = File::open(reservation_file_of(name), O_WRONLY | O_CREAT);
+  const bool is_new = file.status().st_size == 0;
+  file.write(region::bytes_of(
+      fmt::format("{1:0{0}} {2:0{0}}\n", kDigits, reservation.ceiling, reservation.series)));
+  file.sync();
+  if (is_new) {
     sync_folder(path_);
-    return sum;
-  } catch (...) {
-    unlink(unfinished.c_str());
-    throw;
   }
 }
 
 void StateFolder::erase(const std::string& name) const {
-  const std::string file = file_of(name);
-  if (unlink(file.c_str()) != 0 && errno != ENOENT) {
-    throw folder_failure("cannot remove", file);
+  const fs::path link = file_of(name);
+  const fs::path target = follow_links(link);
+  for (const fs::path& file : {link, target, fs::path(reservation_file_of(name))}) {
+    if (unlink(file.c_str()) != 0 && errno != ENOENT) {
+      throw path_failure("cannot remove", file);
+    }
   }
   sync_folder(path_);
 }

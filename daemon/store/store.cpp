@@ -4,18 +4,6 @@
 namespace libzap::daemon {
 namespace {
 
-void place(Region& region) {
-  try {
-    if (region.versions) {
-      region.versions->allocate();
-    } else {
-      region.placement = std::make_unique<Placement>(region.size(), Placement::For::kGrowth);
-    }
-  } catch (const Failure& failure) {
-    throw Failure(failure.status(), "the region '{}': {}", region.name(), failure.what());
-  }
-}
-
 void note_placement(Region& region) {
   region.placement_id = (region.versions ? region.versions->head() : *region.placement).id();
 }
@@ -34,14 +22,42 @@ Store::Store(cli::MainLoop& loop, const Config& config)
       memory_work_(loop),
       disk_work_(loop) {
   if (!config.state_dir.text.empty()) {
-    folder_ = std::make_unique<StateFolder>(config.state_dir.text);
-    folder_->claim();
-    timer_.start(interval_);
+    claim_folder(config);
   }
   for (const Checkpoint& head : plan_start(config, folder_.get())) {
     restore(head);
   }
   adopt(config);
+}
+
+void Store::claim_folder(const Config& config) {
+  auto folder = std::make_unique<StateFolder>(config.state_dir.text);
+  folder->claim();
+  folder_ = std::move(folder);
+  timer_.start(interval_);
+}
+
+// It blocks.
+void Store::place(Region& region) const {
+  try {
+    if (!region.versions) {
+      region.placement = std::make_unique<Placement>(region.size(), Placement::For::kGrowth);
+      return;
+    }
+    region.versions->allocate();
+    if (region.persists()) {
+      region.versions->persist_in(*folder_);
+    }
+  } catch (const Failure& failure) {
+    throw Failure(failure.status(), "the region '{}': {}", region.name(), failure.what());
+  }
+}
+
+void Store::check_no_checkpoint(const std::string& name) const {
+  if (folder_ && folder_->holds(name)) {
+    throw Failure(ZAP_ERR_EXISTS, "there is a checkpoint '{}', which only a restart can load",
+                  folder_->file_of(name));
+  }
 }
 
 Store::RegionPtr Store::make(const Checkpoint& head) {
@@ -62,8 +78,7 @@ void Store::restore(const Checkpoint& head) {
     region.saved_sum = folder_->load(region.name(), into);
   };
   if (head.saved_ms != 0) {
-    region.versions ? region.versions->restore(head.version, load)
-                    : load(region.placement->bytes());
+    region.versions ? region.versions->restore(head, load) : load(region.placement->bytes());
   }
   if (region.versions && !head.source.empty()) {
     region.source = head.source;
@@ -93,9 +108,17 @@ region::Record Store::describe(const Region& region, unsigned access) const {
   const Checkpoint& head = region.head;
   const auto version = region.versions ? region.versions->version() : region::Version();
   const std::uint64_t size = std::max(region.size(), version.length);  // it may have just shrunk
-  return {region.name(), size,    head.order.flags,    access,
-          head.saved_ms, head.id, region.placement_id, epoch_,
-          head.intact,   version, region.source,       region.stale_cause};
+  region::Record record{region.name(), size,    head.order.flags,    access,
+                        head.saved_ms, head.id, region.placement_id, epoch_,
+                        head.intact,   version, region.source,       region.stale_cause,
+                        head.lineage};
+  if (region.versions) {
+    record.lineage = region.versions->generations().lineage();
+    record.series = head.id + region.versions->generations().renumberings();
+    record.route = region.route;
+    record.route.insert(record.route.begin(), {epoch_, region.name()});
+  }
+  return record;
 }
 
 void Store::enqueue(const RegionPtr& region, Region::Job job) {
@@ -144,17 +167,14 @@ void Store::add(const std::vector<region::Order>& orders, const Config::Limits& 
       throw Failure(ZAP_ERR_REMOTE_OPERATION, "'{}' cannot persist, as the daemon has no state_dir",
                     order.name);
     }
-    if (folder_ && folder_->holds(order.name)) {
-      throw Failure(ZAP_ERR_EXISTS, "there is a checkpoint '{}', which only a restart can load",
-                    folder_->file_of(order.name));
-    }
+    check_no_checkpoint(order.name);
     usage.add(order, limits);
   }
   usage_ = usage;
   for (const RegionPtr& region : added) {
     regions_[region->name()] = region;
   }
-  const auto allocate = [added] {
+  const auto allocate = [this, added] {
     for (const RegionPtr& region : added) {
       place(*region);
     }
@@ -180,54 +200,6 @@ void Store::create(const region::Order& order, const Done& done) {
     };
     region->persists() ? sync(region, finish) : finish({});
   });
-}
-
-void Store::prepare(const Config& config, const Done& done) {
-  std::vector<region::Order> orders;
-  for (const Declaration& declared : config.regions) {
-    if (const RegionPtr region = find(declared.name); !region) {
-      orders.push_back({declared.name, declared.size, declared.flags, {}});
-    } else if (region->size() != declared.size || region->head.order.flags != declared.flags) {
-      if (region->persists()) {
-        check_fit(declared, region->head.order, folder_->file_of(declared.name));
-      }
-      log::warn("'{}' keeps its size and kind until a restart", declared.name);
-    }
-  }
-  add(orders, config.limits, [this, orders, done](const Outcome& outcome) {
-    for (const region::Order& order : outcome ? std::vector<region::Order>() : orders) {
-      regions_.at(order.name)->listed = true;
-    }
-    done(outcome);
-  });
-}
-
-void Store::adopt(const Config& config) {
-  limits_ = config.limits;
-  rules_ = config.rules;
-  entry_rights_.clear();
-  for (const Collection& entry : config.collect) {
-    entry_rights_[{entry.title(), entry.as}].readers = entry.readers;
-  }
-  if (std::exchange(interval_, config.checkpoint_interval) != interval_ && folder_ && !in_round_) {
-    timer_.start(interval_);
-  }
-  for (const auto& [name, region] : regions_) {
-    region->declared.reset();
-    if (const auto& maker = region->maker) {
-      region->head.order.rights = rights_for(name, *maker);
-    }
-  }
-  for (const Declaration& declared : config.regions) {
-    if (const RegionPtr region = find(declared.name)) {
-      region->declared = declared.rights;
-      region->maker.reset();
-      // Those that it was created with must not come back if the declaration goes.
-      if (!std::exchange(region->head.order.rights, {}).empty()) {
-        region->saved_sum.reset();
-      }
-    }
-  }
 }
 
 void Store::remove(const RegionPtr& region, const Done& done) {

@@ -25,16 +25,14 @@ class Store : Immovable {
   void create(const region::Order& order, const Done& done);
   void remove(const RegionPtr& region, const Done& done);
 
-  // All of the regions that a new configuration adds, or none. adopt() then takes over the rest.
-  void prepare(const Config& config, const Done& done);
-  void adopt(const Config& config);
-
   // To fresh memory, out of reach of the mappings that peers have had.
   void move(const RegionPtr& region, const Done& done);
   void excuse_move(const Region& region) { note(region, Fault::kMove, {}); }
 
   [[nodiscard]] std::vector<RegionPtr> list() const;  // by name
   [[nodiscard]] region::Record describe(const Region& region, unsigned access) const;
+  [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
+  [[nodiscard]] bool has_folder() const { return folder_ != nullptr; }
   [[nodiscard]] const Usage& usage() const { return usage_; }
   [[nodiscard]] const Config::Limits& limits() const { return limits_; }
   [[nodiscard]] const Counts& counts() const { return counts_; }
@@ -43,10 +41,23 @@ class Store : Immovable {
   // What has failed, and has not worked since. Its keys name the region and the job.
   [[nodiscard]] const auto& faults() const { return faults_; }
 
+  // store_declarations.cpp. All of the regions that a new configuration adds, or none. adopt() then
+  // takes over the rest, and make_persistent() gives a checkpoint to each region that is there and
+  // is now declared persistent.
+  void prepare(const Config& config, const Done& done);
+  void adopt(const Config& config);
+  void make_persistent(const Config& config, const Done& done);
+
+  // How many regions have content, and are declared persistent, but are not.
+  [[nodiscard]] std::size_t unkept(const Config& config) const;
+
+  // What it takes a restart to apply.
+  [[nodiscard]] std::vector<std::string> unapplied(const Config& config) const;
+
   // store_feeds.cpp. A versioned region with no feed but `feed`, and room for `size` bytes; with 0,
-  // of any size. It only ever calls back.
-  void provide(const std::string& name, std::uint64_t size, const Maker& maker, const Feed* feed,
-               const Done& done);
+  // of any size. `entry` is null for a producer. It only ever calls back.
+  void provide(const std::string& name, std::uint64_t size, const Collection* entry,
+               const Feed* feed, const Done& done);
 
   // What the configuration grants to a region that provide() makes.
   [[nodiscard]] region::Rights rights_for(const std::string& name, const Maker& maker) const;
@@ -55,8 +66,11 @@ class Store : Immovable {
   // store_saving.cpp. By a checkpoint that begins after this call.
   void sync(const RegionPtr& region, const Done& done);
 
-  // Once no peer is left: the last checkpoints. `done` is called for each.
-  void close(const Done& done);
+  void end_rounds() { closed_ = true; }
+
+  // Once no writer is left: starts the last checkpoint of each region that still lacks it.
+  void close();
+  [[nodiscard]] std::size_t unsaved() const;
 
  private:
   enum class Occasion : std::uint8_t { kSync, kInterval, kStop };
@@ -64,7 +78,10 @@ class Store : Immovable {
 
   static void enqueue(const RegionPtr& region, Region::Job job);
   static void run_next(const RegionPtr& region);
+  void claim_folder(const Config& config);
   RegionPtr make(const Checkpoint& head);
+  void place(Region& region) const;
+  void check_no_checkpoint(const std::string& name) const;
   void restore(const Checkpoint& head);
   void add(const std::vector<region::Order>& orders, const Config::Limits& limits,
            const Done& done);
@@ -82,6 +99,7 @@ class Store : Immovable {
   std::map<Maker, region::Rights> entry_rights_;
   Usage usage_;
   Counts counts_;
+  std::uint64_t checkpoints_begun_ = 0;
   std::map<std::string, RegionPtr> regions_;
   std::map<std::pair<std::string, Fault>, std::string> faults_;
 

@@ -2,6 +2,15 @@
 #include "daemon/store/store.hpp"
 
 namespace libzap::daemon {
+namespace {
+
+// A client has made it, or has committed or published its value.
+bool belongs_to_clients(const Region& region) {
+  return (!region.declared && !region.maker) ||
+         (!region.is_mirror() && region.versions->version().generation != 0);
+}
+
+}  // namespace
 
 region::Rights Store::rights_for(const std::string& name, const Maker& maker) const {
   if (maker != Maker()) {
@@ -17,8 +26,9 @@ region::Rights Store::rights_for(const std::string& name, const Maker& maker) co
   return all;
 }
 
-void Store::provide(const std::string& name, std::uint64_t size, const Maker& maker,
+void Store::provide(const std::string& name, std::uint64_t size, const Collection* entry,
                     const Feed* feed, const Done& done) {
+  const Maker maker = entry == nullptr ? Maker() : Maker(entry->title(), entry->as);
   const RegionPtr region = find(name);
   const auto assign = [this, name, maker, done](const Outcome& failure) {
     if (const RegionPtr own = failure ? nullptr : find(name)) {
@@ -35,6 +45,12 @@ void Store::provide(const std::string& name, std::uint64_t size, const Maker& ma
       throw Failure(ZAP_ERR_EXISTS, "the region '{}' exists, and is not versioned", name);
     } else if (region->feed != nullptr && region->feed != feed) {
       throw Failure(ZAP_ERR_EXISTS, "'{}' is already collected from {}", name, region->source);
+    } else if (entry != nullptr && entry->is_pattern() && region->feed == nullptr &&
+               belongs_to_clients(*region)) {
+      throw Failure(ZAP_ERR_EXISTS,
+                    "'{}' is a client's region here, so no pattern takes it over; remove it, or "
+                    "collect under another name with 'as'",
+                    name);
     } else if (region->maker && (region->maker == Maker()) != (maker == Maker())) {
       // Its last version would pass to other readers.
       throw Failure(ZAP_ERR_EXISTS, "'{}' was collected from {}; remove it first", name,

@@ -1,4 +1,6 @@
 // When checkpoints are made.
+#include <algorithm>
+
 #include "daemon/store/store.hpp"
 
 namespace libzap::daemon {
@@ -9,8 +11,10 @@ using std::chrono::steady_clock;
 // What a worker needs for a checkpoint, and what it has found.
 struct Saving {
   Checkpoint head;
-  std::optional<Checksum> previous;  // if it may be kept where nothing has changed
-  std::optional<Checksum> sum{};     // of the one that it wrote
+  std::optional<Checksum> previous;          // if it may be kept where nothing has changed
+  std::optional<Checksum> last_resort{};     // if it may be kept where no other can be written
+  std::optional<Checksum> sum{};             // of the one that it wrote
+  std::optional<Reservation> reservation{};  // to follow the last one
   steady_clock::time_point began = steady_clock::now();
 
   void run(const StateFolder& folder, Bytes live) {
@@ -19,8 +23,14 @@ struct Saving {
         sum = folder.save(head, live);
       }
     } catch (const Failure& failure) {
+      if (last_resort && last_resort == checksum_of(live) && folder.holds(head.order.name)) {
+        return;
+      }
       throw Failure(ZAP_ERR_REMOTE_OPERATION, "the checkpoint of '{}' failed: {}", head.order.name,
                     failure.what());
+    }
+    if (reservation) {  // without it, the next run only skips some numbers
+      outcome_of([&] { folder.reserve(head.order.name, *reservation); });
     }
   }
 };
@@ -34,22 +44,30 @@ void Store::save(const RegionPtr& region, Occasion occasion, const Done& done) {
       Saving{region->head, occasion == Occasion::kInterval ? region->saved_sum : std::nullopt});
   saving->head.saved_ms = region::unix_ms();
   if (occasion == Occasion::kStop) {
+    saving->last_resort = region->saved_sum;
     auto& intact = saving->head.intact;
     intact.insert(intact.begin(), epoch_);
     intact.resize(std::min(intact.size(), kEpochsKept));
   }
   Versions::Claim held;
-  if (region->versions) {
+  if (!region->versions) {
+    extend(saving->head.lineage, {epoch_, ++checkpoints_begun_});
+  } else {
+    if (occasion == Occasion::kStop) {
+      region->versions->freeze();
+      saving->reservation = region->versions->generations().last_reservation();
+    }
     held = region->versions->hold();
+    saving->head.lineage = region->versions->generations().lineage();
     saving->head.source = region->source;
     saving->head.version = region->versions->version();
     if (saving->head.version.generation != region->head.version.generation) {
-      saving->previous.reset();
+      saving->previous = saving->last_resort = std::nullopt;
     }
   }
   const auto write = [this, region, saving, occasion, held] {
     if (occasion == Occasion::kStop && !held.slot) {
-      region->placement->withdraw();  // a peer over shm may not have noticed the end yet
+      region->placement->withdraw_from_writers();  // one on shm may not have noticed the end yet
     }
     const Placement& memory = held.slot ? *held.slot : *region->placement;
     saving->run(*folder_, memory.bytes().first(saving->head.data_size()));
@@ -69,6 +87,7 @@ void Store::save(const RegionPtr& region, Occasion occasion, const Done& done) {
       region->saved_sum = saving->sum;
       region->head.saved_ms = saving->head.saved_ms;
       region->head.version = saving->head.version;
+      region->head.lineage = saving->head.lineage;
     }
     done(outcome);
   });
@@ -116,18 +135,23 @@ void Store::save_next_due() {
   });
 }
 
-void Store::close(const Done& done) {
-  closed_ = true;
+void Store::close() {
   for (const RegionPtr& region : list()) {
-    if (region->persists()) {
-      enqueue(region, [this, region, done](const auto& ended) {
-        save(region, Occasion::kStop, [done, ended](const Outcome& outcome) {
+    if (region->persists() && !region->saved_at_stop) {
+      enqueue(region, [this, region](const auto& ended) {
+        save(region, Occasion::kStop, [region, ended](const Outcome& failure) {
+          region->saved_at_stop = !failure;
           ended();
-          done(outcome);
         });
       });
     }
   }
+}
+
+std::size_t Store::unsaved() const {
+  return static_cast<std::size_t>(std::ranges::count_if(regions_, [](const auto& entry) {
+    return entry.second->persists() && !entry.second->saved_at_stop;
+  }));
 }
 
 }  // namespace libzap::daemon

@@ -107,7 +107,8 @@ bool Versions::serve(Turn& turn) {
   return true;
 }
 
-void Versions::commit(std::uint64_t token, const Version& proposed, bool check, const Done& done) {
+void Versions::commit(std::uint64_t token, const Version& proposed, bool check, const Done& done,
+                      const Generations::Number& at_source) {
   if (!lease_ || lease_->token != token || (lease_->of_peer && !lease_->length)) {
     done(region::lapsed(name_));
     return;
@@ -123,28 +124,58 @@ void Versions::commit(std::uint64_t token, const Version& proposed, bool check, 
   const auto sum_up = [slot, made] {
     made->checksum = region::checksum_of_value(slot->bytes().first(made->length));
   };
-  const auto finish = [self = shared_from_this(), token, made, check, done,
+  const auto finish = [self = shared_from_this(), token, made, check, done, at_source,
                        promised = proposed.checksum](const Outcome& failure) {
     if (failure || !self->is_claimed(token) || (check && made->checksum != promised)) {
       self->release(token);
       done(failure ? failure : region::lapsed(self->name_));
       return;
     }
-    self->adopt(token, *made);
-    done({});
-    self->watchers_.finish({});
-    self->advance();
+    self->number(token, *made, at_source, done);
   };
   proposed.length <= kLongestHere ? finish(outcome_of(sum_up)) : means_.workers.run(sum_up, finish);
 }
 
-void Versions::put(Bytes value, const Version& proposed, const Done& done) {
+// The last step of a commit. It goes round again if the number had to be reserved first.
+void Versions::number(std::uint64_t token, const Version& version,
+                      const Generations::Number& at_source, const Done& done) {
+  const Generations::Number chosen = generations_.choose(at_source);
+  const auto reservation = generations_.reservation_for(chosen);
+  if (!reservation) {
+    adopt(token, version, chosen);
+    done({});
+    watchers_.finish({});
+    advance();
+    return;
+  }
+  const auto go_on = [=, this, self = shared_from_this(),
+                      made = *reservation](const Outcome& failure) {
+    if (failure) {
+      release(token);
+      done(Failure(ZAP_ERR_REMOTE_OPERATION,
+                   "nothing was committed to '{}', as its generation cannot be reserved: {}", name_,
+                   failure->what()));
+      return;
+    }
+    generations_.note(made);
+    if (is_claimed(token)) {
+      number(token, version, at_source, done);
+    } else {
+      done(region::lapsed(name_));
+    }
+  };
+  means_.workers.run(
+      [folder = folder_, name = name_, wanted = *reservation] { folder->reserve(name, wanted); },
+      go_on);
+}
+
+void Versions::put(Bytes value, const Version& proposed, std::uint64_t series, const Done& done) {
   const auto write = [=, self = shared_from_this()](const Outcome& refusal, const Claim& claim) {
     const auto copy = [value, slot = claim.slot] {
       copy_to(slot->bytes().data(), value.first(std::min(value.size(), slot->bytes().size())));
     };
     const auto finish = [=](const Outcome& /*copied*/) {
-      self->commit(claim.token, proposed, true, done);
+      self->commit(claim.token, proposed, true, done, {proposed.generation, series});
     };
     if (refusal) {
       done(refusal);
@@ -156,11 +187,18 @@ void Versions::put(Bytes value, const Version& proposed, const Done& done) {
   queue({write});
 }
 
-void Versions::adopt(std::uint64_t token, const Version& version) {
+void Versions::adopt(std::uint64_t token, const Version& version,
+                     const Generations::Number& chosen) {
+  const std::uint64_t branch = generations_.use(chosen);
   current_ = claims_.extract(token).mapped();
   lease_.reset();
-  version_ = {version_.generation + 1,         version.length, version.checksum, version.time_ms,
-              version.flags & Version::kStale, current_->id()};
+  version_ = {chosen.generation,
+              version.length,
+              version.checksum,
+              version.time_ms,
+              version.flags & Version::kStale,
+              current_->id(),
+              branch};
   show();
   tidy(false);
 }

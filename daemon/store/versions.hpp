@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "daemon/store/placement.hpp"
 #include "daemon/store/plan.hpp"
 #include "daemon/store/waiters.hpp"
@@ -43,7 +45,10 @@ class Versions : public std::enable_shared_from_this<Versions>, Immovable {
 
   // These two block, and come before any other use. `load` fills the first slot.
   void allocate();
-  void restore(Version version, const std::function<void(MutableBytes)>& load);
+  void restore(const Checkpoint& head, const std::function<void(MutableBytes)>& load);
+
+  // From now on, it reserves its generations there. Throws Failure.
+  void persist_in(const StateFolder& folder);
 
   // For later versions. Throws Failure at the limit.
   void resize(std::uint64_t size);
@@ -52,12 +57,19 @@ class Versions : public std::enable_shared_from_this<Versions>, Immovable {
   void move(const Done& done);
   void close(const Done& done);
 
+  // For a stop: nothing more is committed.
+  void freeze();
+
+  // The slot of that claim is freed once it is neither current nor claimed.
+  void never_reuse(std::uint64_t token);
+
   [[nodiscard]] std::uint64_t charge() const { return charge_; }
   [[nodiscard]] const Placement& head() const { return *head_; }
   [[nodiscard]] Slot slot(std::uint64_t id) const;  // or null
 
   // versions.cpp
   [[nodiscard]] const Version& version() const { return version_; }
+  [[nodiscard]] const Generations& generations() const { return generations_; }
   void set_stale(bool stale);
   Waiters& watchers() { return watchers_; }
 
@@ -69,10 +81,11 @@ class Versions : public std::enable_shared_from_this<Versions>, Immovable {
   void release(std::uint64_t token);
 
   // It takes the length, time and flags. With `check`, it fails unless the checksum matches too.
-  void commit(std::uint64_t token, const Version& proposed, bool check, const Done& done);
+  void commit(std::uint64_t token, const Version& proposed, bool check, const Done& done,
+              const Generations::Number& at_source = {});
 
-  // A turn, a copy and a commit. `value` must last as long as `done` does.
-  void put(Bytes value, const Version& proposed, const Done& done);
+  // For a mirror: a turn, a copy and a commit. `value` must last as long as `done` does.
+  void put(Bytes value, const Version& proposed, std::uint64_t series, const Done& done);
 
  private:
   static constexpr std::size_t kLongestHere = 128 * kKiB;  // more is left to a worker
@@ -88,11 +101,14 @@ class Versions : public std::enable_shared_from_this<Versions>, Immovable {
   void end_lease(bool retiring);
   void advance();
   bool serve(Turn& turn);
-  void adopt(std::uint64_t token, const Version& version);
+  void number(std::uint64_t token, const Version& version, const Generations::Number& at_source,
+              const Done& done);
+  void adopt(std::uint64_t token, const Version& version, const Generations::Number& chosen);
   void show();
 
   // versions_memory.cpp
   [[nodiscard]] bool is_free(const Slot& slot) const;
+  [[nodiscard]] bool is_reusable(const Slot& slot) const;
   [[nodiscard]] Slot spare() const;
   void recharge(std::uint64_t size, std::uint64_t coming);
   void add_slot();
@@ -107,10 +123,13 @@ class Versions : public std::enable_shared_from_this<Versions>, Immovable {
   std::uint64_t charge_;
 
   Version version_;
+  Generations generations_;
+  const StateFolder* folder_ = nullptr;
   Slot head_;
   Slot current_;
   std::vector<Slot> slots_;
-  std::uint64_t coming_ = 0;  // the size of the one that is being allocated
+  std::set<std::uint64_t> not_reused_;  // of those, by id
+  std::uint64_t coming_ = 0;            // the size of the one that is being allocated
 
   std::map<std::uint64_t, Slot> claims_;  // by token
   std::optional<Lease> lease_;

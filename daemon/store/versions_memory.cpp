@@ -35,8 +35,19 @@ void Versions::allocate() {
   restore({}, [](MutableBytes /*slot*/) {});
 }
 
-void Versions::restore(Version version, const std::function<void(MutableBytes)>& load) {
+void Versions::persist_in(const StateFolder& folder) {
+  generations_.make_persistent(folder.reservation_of(name_));
+  folder_ = &folder;
+}
+
+void Versions::restore(const Checkpoint& head, const std::function<void(MutableBytes)>& load) {
   load(current_->bytes());
+  generations_.restore(head.version.generation, head.lineage);
+  // A version without a branch is of a release that made no reservations.
+  if (head.version.branch != 0 && generations_.is_unreserved()) {
+    generations_.skip_far_ahead();
+  }
+  Version version = head.version;
   version.checksum = region::checksum_of_value(current_->bytes().first(version.length));
   version.slot = current_->id();
   version.flags = 0;
@@ -54,9 +65,19 @@ bool Versions::is_free(const Slot& slot) const {
          std::ranges::none_of(claims_, [&](const auto& claim) { return claim.second == slot; });
 }
 
+bool Versions::is_reusable(const Slot& slot) const {
+  return slot->bytes().size() == size_ && !not_reused_.contains(slot->id());
+}
+
+void Versions::never_reuse(std::uint64_t token) {
+  if (const auto found = claims_.find(token); found != claims_.end()) {
+    not_reused_.insert(found->second->id());
+  }
+}
+
 Versions::Slot Versions::spare() const {
   const auto found = std::ranges::find_if(
-      slots_, [this](const Slot& slot) { return slot->bytes().size() == size_ && is_free(slot); });
+      slots_, [this](const Slot& slot) { return is_reusable(slot) && is_free(slot); });
   return found == slots_.end() ? nullptr : *found;
 }
 
@@ -119,6 +140,7 @@ void Versions::discard(std::vector<Slot> memory, const Done& done) {
 
 void Versions::retire(const Slot& slot) {
   std::erase(slots_, slot);
+  not_reused_.erase(slot->id());
   recharge(size_, coming_);
   discard({slot}, [](const Outcome& /*outcome*/) {});
 }
@@ -131,7 +153,7 @@ void Versions::tidy(bool surplus_too) {
   }
   for (const Slot& slot : std::vector(slots_)) {
     const bool surplus = surplus_too && slots_.size() > kReservedSlots;
-    if ((surplus || slot->bytes().size() != size_) && is_free(slot)) {
+    if ((surplus || !is_reusable(slot)) && is_free(slot)) {
       retire(slot);
     }
   }
@@ -162,6 +184,7 @@ void Versions::move(const Done& done) {
     if (!failure) {
       old = std::exchange(slots_, {fresh->second});
       old.push_back(std::exchange(head_, fresh->first));
+      not_reused_.clear();
       current_ = fresh->second;
       version_.slot = current_->id();
       show();
@@ -175,6 +198,11 @@ void Versions::move(const Done& done) {
       advance();
     });
   });
+}
+
+void Versions::freeze() {
+  paused_ = true;
+  end_lease(true);
 }
 
 void Versions::close(const Done& done) {

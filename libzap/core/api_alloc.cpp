@@ -13,21 +13,13 @@
 namespace libzap {
 namespace {
 
+// The kernel frees its pages once no process has them mapped, so a peer never sees them change.
 struct Allocation : Immovable {
   explicit Allocation(std::size_t size)
       : memory(create_sealed_memory("zap-alloc", size)), mapping(memory, size, true) {}
 
-  // A peer that still has it mapped would otherwise keep the pages in use.
-  ~Allocation() {
-    if (!generation.inherited()) {
-      fallocate(memory.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
-                static_cast<off_t>(mapping.size()));
-    }
-  }
-
   Fd memory;
   Mapping mapping;
-  Generation generation;
 };
 
 // By address, under process_mutex().
@@ -77,11 +69,9 @@ Fd open_memory(const Map& map) {
       !map.allows(ZAP_ACCESS_READ)) {
     return {};
   }
-  const int memory = found->second->memory.get();
-  return Fd(
-      map.allows(ZAP_ACCESS_WRITE)
-          ? fcntl(memory, F_DUPFD_CLOEXEC, 0)
-          : open(fmt::format("/proc/thread-self/fd/{}", memory).c_str(), O_RDONLY | O_CLOEXEC));
+  const Fd& memory = found->second->memory;
+  return map.allows(ZAP_ACCESS_WRITE) ? Fd(fcntl(memory.get(), F_DUPFD_CLOEXEC, 0))
+                                      : reopen_read_only(memory);
 }
 
 }  // namespace

@@ -17,6 +17,11 @@ std::vector<std::string> list_of(const char* const* texts) {
 }
 
 void describe(const Record& record, zap_region_info_fn_t report, void* context) {
+  std::vector<zap_region_hop> route;
+  route.reserve(record.route.size());
+  for (const Hop& hop : record.route) {
+    route.push_back({hop.daemon, hop.region.c_str(), hop.address.c_str()});
+  }
   const zap_region_info info{record.name.c_str(),
                              record.size,
                              record.flags,
@@ -24,7 +29,10 @@ void describe(const Record& record, zap_region_info_fn_t report, void* context) 
                              static_cast<unsigned>(record.access),
                              public_form(record.version),
                              record.source.c_str(),
-                             record.stale_cause.c_str()};
+                             record.stale_cause.c_str(),
+                             record.series,
+                             route.data(),
+                             route.size()};
   required(report, "the function to report to")(&info, context);
 }
 

@@ -18,13 +18,16 @@ Claim Claim::hold(const std::shared_ptr<Region>& head) {
   return {head, Method::kHold, encode(head->target())};
 }
 
-Claim Claim::draft(const std::shared_ptr<Region>& head, Waiting expected) {
+Claim Claim::draft(const std::shared_ptr<Region>& head, Waiting expected,
+                   const std::shared_ptr<VersionHistory>& history) {
   if (!head->is_writable()) {
     throw Failure(ZAP_ERR_REMOTE_PERMISSION, "'{}' was opened only to read", head->target().name);
   }
   expected.time_ms = static_cast<std::uint64_t>(head->client().timeout().count());
+  const VersionHistory::Known before = history->known();
   Claim claim(head, Method::kDraft, encode(expected));
-  head->check_history(claim.record_);
+  history->check_write(before, claim.record_);
+  claim.history_ = history;
   return claim;
 }
 
@@ -52,7 +55,7 @@ Version Claim::commit(std::uint64_t length) {
   try {
     const auto version = decode<Version>(take_session()->call(
         Method::kCommit, encode(Committing{target_, length}), Session::Pace::kSlow));
-    head_->note_write();
+    history_->note_commit(version);
     return version;
   } catch (const Lost& lost) {
     throw Failure(ZAP_ERR_FLUSH, "the commit may or may not have happened: {}", lost.what());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "libzap/region/region.hpp"
+#include "libzap/region/version_history.hpp"
 
 namespace libzap::region {
 
@@ -10,7 +11,8 @@ class Claim {
  public:
   // `head` is the versioned region's. A draft waits for its turn.
   static Claim hold(const std::shared_ptr<Region>& head);
-  static Claim draft(const std::shared_ptr<Region>& head, Waiting expected);
+  static Claim draft(const std::shared_ptr<Region>& head, Waiting expected,
+                     const std::shared_ptr<VersionHistory>& history);
 
   Claim(Claim&&) = default;
   Claim& operator=(Claim&&) = delete;
@@ -28,7 +30,8 @@ class Claim {
   std::shared_ptr<Session> take_session();
 
   std::shared_ptr<Region> head_;
-  std::shared_ptr<Session> session_;  // until it is over
+  std::shared_ptr<Session> session_;         // until it is over
+  std::shared_ptr<VersionHistory> history_;  // of a draft
   Target target_;
   Record record_;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "protocol/automatic_key.hpp"
+
 namespace libzap::region {
 namespace {
 
@@ -43,6 +45,8 @@ Client::Client(std::vector<Address> addresses, const zap_client_options& options
     check_name(options.identity, "an identity");
     hello_.identity = options.identity;
     key_ = Key::load(options.key_file);
+  } else {
+    hello_.automatic_key = 1;
   }
 }
 
@@ -91,17 +95,29 @@ void Client::notify(const std::string& text) const {
   }
 }
 
+// It is read at each login, as the daemon may have made it since the last.
+std::optional<Key> Client::automatic_key() const {
+  try {
+    return find_automatic_key();
+  } catch (const Failure& failure) {
+    notify(fmt::format("{}; going on without that key", failure.what()));
+    return std::nullopt;
+  }
+}
+
 std::shared_ptr<Session> Client::dial(const Address& address) {
-  rpc::Terms terms(nullptr);
-  terms.group = group();
-  terms.settings = settings_;
-  auto session = Session::dial(address, terms, settings_.handshake_timeout);
+  auto session = Session::dial(address, group(), settings_);
   try {
     Lock lock(mutex_);
     check_open();
     candidate_ = session;
     lock.unlock();
-    session->log_in(hello_, key_);
+    session->log_in(hello_, key_, [this] { return automatic_key(); });
+    session->when_changed([weak = weak_from_this()] {
+      if (const auto client = weak.lock()) {
+        client->follower_.wake();
+      }
+    });
   } catch (...) {
     session->end();
     throw;

@@ -3,6 +3,7 @@
 #include <zap/region.h>
 
 #include "libzap/region/errands.hpp"
+#include "libzap/region/follower.hpp"
 #include "libzap/region/session.hpp"
 
 struct zap_client {};
@@ -16,6 +17,9 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   static Client& connect(std::vector<Address> addresses, const zap_client_options& options);
   Client(std::vector<Address> addresses, const zap_client_options& options);
   void free();
+
+  // The connection. If that is down, it tries each address once.
+  std::shared_ptr<Session> session();
 
   // Repeats `use` on new connections, with growing pauses, for as long as it throws Lost and the
   // timeout allows. Work that has been waiting `since` shares the fate of what has given up
@@ -44,6 +48,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   [[nodiscard]] PollMode poll() const { return settings_.poll; }
   [[nodiscard]] const std::string& address() const { return addresses_[current_].text; }
   [[nodiscard]] Errands& errands() { return errands_; }
+  [[nodiscard]] Follower& follower() { return follower_; }
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -64,9 +69,9 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
     bool lost;
   };
 
-  std::shared_ptr<Session> session();
   std::shared_ptr<Session> dial_in_turn(std::size_t first);
   std::shared_ptr<Session> dial(const Address& address);
+  [[nodiscard]] std::optional<Key> automatic_key() const;
   void check_open() const;
 
   const std::vector<Address> addresses_;
@@ -78,6 +83,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   std::atomic<std::size_t> current_ = 0;
   std::shared_ptr<Client> handle_;
   Errands errands_;
+  Follower follower_{*this};
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -16,9 +16,21 @@ Handle::Handle(Client& client, const std::string& name, unsigned access) {
 }
 
 Handle::Handle(std::shared_ptr<Region> slot, Claim claim)
-    : region_(std::move(slot)), size_(region_->size()), claim_(std::move(claim)) {}
+    : region_(std::move(slot)),
+      size_(region_->size()),
+      claim_(std::make_shared<Claim>(std::move(claim))) {
+  region_->keep(claim_);
+}
 
 Handle::~Handle() { region_->close(); }
+
+void Handle::sync() const {
+  if (versioned_) {
+    versioned_->sync();
+  } else {
+    region_->sync();
+  }
+}
 
 Region& Handle::bytes() const {
   if (versioned_) {

@@ -16,7 +16,7 @@ class Handle : public zap_region, Immovable {
 
   [[nodiscard]] std::uint64_t size() const { return size_; }
   [[nodiscard]] std::uint64_t flags() const { return flags_; }
-  void sync() const { region_->sync(); }
+  void sync() const;
 
   [[nodiscard]] Region& bytes() const;
   [[nodiscard]] Versioned& versioned() const;
@@ -29,7 +29,7 @@ class Handle : public zap_region, Immovable {
   std::uint64_t size_ = 0;
   std::uint64_t flags_ = 0;
   std::unique_ptr<Versioned> versioned_;
-  std::optional<Claim> claim_;
+  std::shared_ptr<Claim> claim_;
 };
 
 }  // namespace libzap::region

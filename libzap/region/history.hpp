@@ -1,44 +1,63 @@
 #pragma once
 
-#include <algorithm>
-
 #include "protocol/protocol.hpp"
 
 namespace libzap::region {
 
-// Tells when a restart of the daemon may have undone writes that a handle had seen complete.
-// Without it, a reconnection would let a later sync vouch for them.
+// Tells a handle of a raw region when content that it has read or written may have been lost: in a
+// crash, by a roll-back to an older checkpoint, or by a fall-back to another daemon. The handle's
+// lock guards it.
 class History {
  public:
-  void note_write() { ++writes_; }
-  [[nodiscard]] std::uint64_t writes() const { return writes_; }
-  void note_sync(std::uint64_t writes_before) { synced_ = std::max(synced_, writes_before); }
+  enum class Use : bool { kRead, kWrite };
 
-  void note(const Record& record) {
-    if (record.epoch != epoch_ && synced_ < writes_ &&
-        std::ranges::count(record.intact, epoch_) == 0) {
-      lost_ = true;
+  // An operation has completed.
+  void note(Use use) {
+    ++operations_;
+    last_write_ = use == Use::kWrite ? operations_ : last_write_;
+  }
+  [[nodiscard]] std::uint64_t operations() const { return operations_; }
+
+  // From now on the application can use the content without any operation.
+  void note_pointer() { has_pointer_ = true; }
+  void note_lost_stores();
+
+  // The daemon has described the region. After a sync, its checkpoint has that many operations.
+  void note(const Record& record);
+  void note_sync(const Record& record, std::uint64_t operations);
+
+  // Throws Failure at the first use after a loss. If writes were lost and that use was a read, the
+  // next write or sync fails too, so that it cannot seem to confirm them.
+  void check(const std::string& name, Use use) {
+    if (use == Use::kRead ? untold_ : untold_ || writer_untold_) {
+      tell(name, use);
     }
-    epoch_ = record.epoch;
   }
 
-  // Throws Failure, once for each loss.
-  void check(const std::string& name) {
-    if (lost_) {
-      lost_ = false;
-      synced_ = writes_;
-      throw Failure(ZAP_ERR_FLUSH,
-                    "the daemon was restarted, and may have lost what was written to '{}' since "
-                    "its last sync; write that again",
-                    name);
-    }
-  }
+  // For a transfer in pieces, which must fail even if another thread has been told.
+  [[nodiscard]] std::uint64_t losses() const { return losses_; }
+  void check_since(const std::string& name, std::uint64_t losses) const;
 
  private:
+  enum class Loss : std::uint8_t { kReads, kWrites, kStores };
+
+  [[noreturn, gnu::noinline]] void tell(const std::string& name, Use use);
+  [[nodiscard]] Failure failure(const std::string& name) const;
+  void note_loss(Loss loss);
+
   std::uint64_t epoch_ = 0;
-  std::uint64_t writes_ = 0;
-  std::uint64_t synced_ = 0;
-  bool lost_ = false;
+  std::uint64_t operations_ = 0;
+  std::uint64_t last_write_ = 0;  // as a count of operations, or 0
+  bool has_pointer_ = false;
+
+  // The first `covered_` operations are in any content that includes `position_`.
+  std::uint64_t covered_ = 0;
+  Position position_;
+
+  std::uint64_t losses_ = 0;
+  Loss loss_ = Loss::kReads;
+  bool untold_ = false;
+  bool writer_untold_ = false;
 };
 
 }  // namespace libzap::region

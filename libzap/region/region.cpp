@@ -27,7 +27,7 @@ std::pair<std::shared_ptr<Region>, Record> Region::open(Client& client, const Ta
 
 void Region::close() {
   const Lock lock(mutex_);
-  views_.clear();
+  pointer_ = {};
 }
 
 void Region::seal() {
@@ -40,20 +40,12 @@ bool Region::is_idle() {
   return in_flight_ == 0 && failed_.empty() && waiting_.empty();
 }
 
-void Region::note_write() {
-  const Lock lock(mutex_);
-  history_.note_write();
-}
-
-void Region::check_history(const Record& record) {
-  const Lock lock(mutex_);
-  history_.note(record);
-  history_.check(target_.name);
-}
-
 void Region::rebind(Time asked) {
   const auto reopen = [&](const auto& session) {
     auto [record, map] = session->open(target_, access_);
+    if (has_left_pointer(record)) {
+      follow(*session);
+    }
     Binding binding{session, std::move(map)};
     const Lock lock(mutex_);
     std::swap(binding_, binding);
@@ -62,48 +54,23 @@ void Region::rebind(Time asked) {
   client_->persevere(reopen, asked);
 }
 
-void Region::sync() {
+Record Region::sync() {
+  client_->check_may_block();
   Lock lock(mutex_);
-  const std::uint64_t writes = history_.writes();
+  const std::uint64_t operations = history_.operations();
   lock.unlock();
-  const auto record = decode<Record>(client_->call(Method::kSync, encode(target_)));
+  Record record;
+  client_->persevere([&](const auto& session) {
+    record = decode<Record>(session->call(Method::kSync, encode(target_), Session::Pace::kSlow));
+    if (has_left_pointer(record)) {
+      follow(*session);
+    }
+  });
   lock.lock();
   history_.note(record);
-  history_.check(target_.name);
-  bool lost = false;
-  for (View& view : views_) {
-    if (view.placement != record.placement) {
-      lost = !std::exchange(view.reported, true) || &view == &views_.back() || lost;
-    }
-  }
-  if (lost && access_ == kAllAccess) {
-    throw Failure(ZAP_ERR_FLUSH,
-                  "'{}' has moved since it was mapped, and stores may have been lost; map it again",
-                  target_.name);
-  }
-  history_.note_sync(writes);
-}
-
-void* Region::map() {
-  client_->check_may_block();
-  check({});
-  void* start = nullptr;
-  client_->persevere([&](const auto& session) {
-    const auto [record, map] = session->open(target_, access_);
-    Mapping mapping = session->endpoint().attach(*map);
-    if (mapping.data() == nullptr) {
-      session->is_up()
-          ? throw Failure(ZAP_ERR_NOT_SUPPORTED, "'{}' cannot be mapped over {}; that needs shm",
-                          target_.name, client_->address())
-          : throw session->end();
-    }
-    const Lock lock(mutex_);
-    if (views_.empty() || views_.back().placement != record.placement) {
-      views_.push_back({record.placement, std::move(mapping)});
-    }
-    start = views_.back().mapping.data();
-  });
-  return start;
+  history_.check(target_.name, History::Use::kWrite);
+  history_.note_sync(record, operations);
+  return record;
 }
 
 }  // namespace libzap::region

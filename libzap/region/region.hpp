@@ -1,15 +1,19 @@
 #pragma once
 
-#include <list>
-
 #include "libzap/region/client.hpp"
 #include "libzap/region/history.hpp"
 #include "support/shared_memory.hpp"
 
 namespace libzap::region {
 
+class Claim;
+
 // What an operation does.
 struct Transfer {
+  [[nodiscard]] History::Use use() const {
+    return kind == ZAP_OP_READ ? History::Use::kRead : History::Use::kWrite;
+  }
+
   zap_op_kind kind = ZAP_OP_READ;
   std::uint64_t offset = 0;
   std::size_t length = 0;
@@ -32,7 +36,7 @@ class Region : public std::enable_shared_from_this<Region>, Immovable {
                                                          unsigned access,
                                                          std::uint64_t longest = UINT64_MAX);
   Region(Client& client, Target target, std::uint64_t size, unsigned access);
-  void close();  // drops its mappings
+  void close();  // drops its pointer
   void seal();   // and refuses further operations
 
   [[nodiscard]] Client& client() const { return *client_; }
@@ -41,12 +45,15 @@ class Region : public std::enable_shared_from_this<Region>, Immovable {
   [[nodiscard]] bool is_writable() const { return access_ == kAllAccess; }
   bool is_idle();
 
-  // As in History, for writes that go through other memory.
-  void note_write();
-  void check_history(const Record& record);
+  // Keeps a hold or a draft for as long as operations on its slot can be under way.
+  void keep(std::shared_ptr<Claim> claim) { claim_ = std::move(claim); }
 
-  void sync();
+  Record sync();
+
+  // region_mapping.cpp. follow() puts the region's present memory behind its pointer, if it has
+  // one.
   void* map();
+  void follow(Session& session);
 
   // region_submit.cpp
   void start(const Transfer& transfer);
@@ -78,12 +85,6 @@ class Region : public std::enable_shared_from_this<Region>, Immovable {
   };
   using Ops = Chain<Op, &Op::next>;
 
-  struct View {
-    std::uint64_t placement;
-    Mapping mapping;
-    bool reported = false;  // that it has gone stale
-  };
-
   struct Outcome;
 
   void check(const Transfer& transfer) const;
@@ -97,6 +98,9 @@ class Region : public std::enable_shared_from_this<Region>, Immovable {
   void conclude(Ops ended, Lock lock) noexcept;
   void await(const Outcome& outcome);
   bool move_small(zap_op_kind kind, std::uint64_t offset, Bytes memory);
+  std::pair<Record, Mapping> attach(Session& session);
+  void adopt(const Record& record, Mapping mapping);
+  bool has_left_pointer(const Record& record);
 
   const std::shared_ptr<Client> client_;
   const Target target_;
@@ -104,6 +108,10 @@ class Region : public std::enable_shared_from_this<Region>, Immovable {
   const unsigned access_;
   std::atomic<bool> sealed_ = false;
   rpc::Signal signal_;
+  std::shared_ptr<Claim> claim_;
+
+  std::mutex follow_mutex_;  // before mutex_; so that older memory never replaces newer
+  bool followed_ = false;
 
   QuickMutex bounce_mutex_;
   std::unique_ptr<rpc::Parcel> bounce_;
@@ -120,7 +128,8 @@ class Region : public std::enable_shared_from_this<Region>, Immovable {
   rpc::Pool<Op> pool_{1024};
   History history_;
   Time renewed_ = Clock::now();  // of a draft
-  std::list<View> views_;        // the newest last
+  Mapping pointer_;
+  std::uint64_t placement_ = 0;  // of the memory behind it
 };
 
 }  // namespace libzap::region

@@ -80,6 +80,9 @@ void Region::move(zap_op_kind kind, std::uint64_t offset, Bytes memory) {
   if (move_small(kind, offset, memory)) {
     return;
   }
+  Lock lock(mutex_);
+  const std::uint64_t losses = history_.losses();
+  lock.unlock();
   std::array<Piece, 4> window;
   const auto send_all = [&] {
     for (std::size_t done = 0; done < memory.size(); done += kMiB) {
@@ -100,6 +103,8 @@ void Region::move(zap_op_kind kind, std::uint64_t offset, Bytes memory) {
   for (const Piece& piece : window) {
     piece.check();
   }
+  lock.lock();
+  history_.check_since(target_.name, losses);
 }
 
 std::uint64_t Region::atomic(std::uint64_t offset, zap_atomic terms) {

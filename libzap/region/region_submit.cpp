@@ -90,9 +90,7 @@ void Region::renew_draft() {
 
 // Needs the lock. If the connection is down, it unbinds instead.
 void Region::submit(Op& op) {
-  if (op.kind != ZAP_OP_READ) {
-    history_.check(target_.name);
-  }
+  history_.check(target_.name, op.use());
   Endpoint& endpoint = binding_.session->endpoint();
   const Map& remote = *binding_.map;
   const void* there = pointer_to(remote.address() + op.offset);
@@ -140,9 +138,7 @@ void Region::submit(Op& op) {
     if (op.kind == ZAP_OP_ATOMIC) {
       op.atomic->previous = load<std::uint64_t>({event.data, event.data_len}, 0);
     }
-    if (op.kind != ZAP_OP_READ) {
-      history_.note_write();
-    }
+    history_.note(op.use());
     ended.push(&op);
   } else if (op.kind == ZAP_OP_ATOMIC && !was_refused(op.status)) {
     op.status = ZAP_ERR_FLUSH;

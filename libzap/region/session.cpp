@@ -11,12 +11,20 @@ constexpr std::chrono::milliseconds kNoTimeout{-1};
 
 }  // namespace
 
-std::shared_ptr<Session> Session::dial(const Address& address, rpc::Terms terms,
-                                       std::chrono::milliseconds timeout) {
-  auto session = std::make_shared<Session>(address, timeout);
-  if ((Transport::named(address.transport).plugin().capabilities & ZAP_CAP_WRITE_ACK) == 0) {
+std::shared_ptr<Session> Session::dial(const Address& address, Group* group,
+                                       const Settings& settings) {
+  auto session = std::make_shared<Session>(address, settings.handshake_timeout);
+  const unsigned capabilities = Transport::named(address.transport).plugin().capabilities;
+  session->direct_ = (capabilities & ZAP_CAP_DIRECT) != 0;
+  if ((capabilities & ZAP_CAP_WRITE_ACK) == 0) {
     session->sink_ = std::make_unique<rpc::Parcel>(1);
   }
+  rpc::Terms terms(nullptr);
+  terms.group = group;
+  terms.settings = settings;
+  terms.methods = std::make_shared<rpc::Methods>(
+      rpc::Methods{zap_rpc_method{kMovedNotice, on_moved, session.get()}});
+  terms.max_request = kLongestRequest;
   terms.queues = true;  // a release is told without waiting, and must not be lost
   terms.on_event = on_event;
   terms.context = session.get();
@@ -60,6 +68,29 @@ void Session::on_share(const zap_event& event) {
   }
 }
 
+void Session::on_moved(zap_rpc_request_t request, const void* /*data*/, std::size_t /*length*/,
+                       void* session) {
+  zap_rpc_reply(request, nullptr, 0);
+  static_cast<Session*>(session)->on_change();
+}
+
+void Session::on_change() noexcept {
+  std::unique_lock lock(mutex_);
+  if (after_change_) {  // which is set only once
+    lock.unlock();
+    attempt(after_change_, set_error);
+  }
+}
+
+void Session::when_changed(std::function<void()> then) {
+  std::unique_lock lock(mutex_);
+  after_change_ = std::move(then);
+  if (ended_) {
+    lock.unlock();
+    on_change();
+  }
+}
+
 void Session::on_end() noexcept {
   const auto last = std::move(self_);
   std::unique_lock lock(mutex_);
@@ -69,6 +100,7 @@ void Session::on_end() noexcept {
   for (const auto& [owner, then] : due) {
     attempt(then, set_error);
   }
+  on_change();
 }
 
 bool Session::when_ended(const Publication& owner, std::function<void()> then) {
@@ -92,13 +124,19 @@ Lost Session::end() {
   return cause_ ? *cause_ : Lost(status, "{}", zap_last_error());
 }
 
-void Session::log_in(Hello hello, const std::optional<Key>& key) {
+void Session::log_in(Hello hello, const std::optional<Key>& key,
+                     const std::function<std::optional<Key>()>& automatic_key) {
   if (zap_rpc_wait_connected(connection_, -1) != ZAP_ERR_OK) {
     throw end();
   }
   hello.nonce = random_bytes(kNonceSize);
   const auto challenge = decode<Challenge>(call(Method::kHello, encode(hello)));
   if (!key) {
+    if (challenge.automatic_key != 0) {
+      const auto own = automatic_key();
+      call(Method::kProve,
+           encode(own ? own->prove(Key::Role::kClient, hello, challenge) : Proof()));
+    }
     return;
   }
   const Proof ours = key->prove(Key::Role::kClient, hello, challenge);

@@ -30,15 +30,21 @@ using MapReference = rpc::RemoteParcel;
 // One connection to a daemon. It keeps itself until it has ended. Its calls block.
 class Session : Immovable {
  public:
-  // `timeout` is for its calls.
-  static std::shared_ptr<Session> dial(const Address& address, rpc::Terms terms,
-                                       std::chrono::milliseconds timeout);
+  // The settings' timeout for a handshake is also that of its calls.
+  static std::shared_ptr<Session> dial(const Address& address, Group* group,
+                                       const Settings& settings);
   Session(const Address& address, std::chrono::milliseconds timeout)
       : address_(address.text), timeout_(timeout) {}
   ~Session() { zap_rpc_free(connection_); }
 
-  // With a key, each side proves that it has it.
-  void log_in(Hello hello, const std::optional<Key>& key);
+  // With a key, each side proves that it has it. Without one, the daemon may ask for the automatic
+  // key, and lets the client in as a stranger if that is missing or is another's.
+  void log_in(Hello hello, const std::optional<Key>& key,
+              const std::function<std::optional<Key>()>& automatic_key);
+
+  // As a callback, whenever a region that it has opened may be in new memory: at the daemon's
+  // notice of a move, and at the end.
+  void when_changed(std::function<void()> then);
 
   // A slow one waits for as long as the daemon answers pings. A refusal is a plain Failure.
   enum class Pace : std::uint8_t { kQuick, kSlow };
@@ -61,6 +67,8 @@ class Session : Immovable {
   [[nodiscard]] Endpoint& endpoint() const { return connection_->endpoint(); }
   [[nodiscard]] bool is_up() const { return endpoint().state() == ZAP_EP_CONNECTED; }
 
+  [[nodiscard]] bool is_direct() const { return direct_; }
+
   // Where a read can land whose only purpose is to follow a write. Null if none is needed.
   [[nodiscard]] Map* sink() const { return sink_ ? &sink_->map() : nullptr; }
 
@@ -73,6 +81,9 @@ class Session : Immovable {
  private:
   static void on_event(zap_ep_t ep, zap_event_t event);
   void on_share(const zap_event& event);
+  static void on_moved(zap_rpc_request_t request, const void* data, std::size_t length,
+                       void* session);
+  void on_change() noexcept;
   void on_end() noexcept;
   zap_err_t submit(zap_rpc_call_t& call, Method method, std::string_view request,
                    std::chrono::milliseconds timeout) const;
@@ -82,6 +93,7 @@ class Session : Immovable {
   const std::string address_;
   const std::chrono::milliseconds timeout_;
   rpc::Connection* connection_ = nullptr;
+  bool direct_ = false;
   std::unique_ptr<rpc::Parcel> sink_;
   std::shared_ptr<Session> self_;
 
@@ -90,6 +102,7 @@ class Session : Immovable {
   std::map<std::uint64_t, MapReference> awaited_;  // by ticket
   std::optional<Lost> cause_;                      // the first
   std::map<const Publication*, std::function<void()>> after_end_;
+  std::function<void()> after_change_;
   bool ended_ = false;
 };
 

@@ -46,42 +46,40 @@ void Versioned::forget(std::uint64_t id) {
   std::erase_if(slots_, [id](const auto& kept) { return kept->target().slot == id; });
 }
 
-Version Versioned::newest() {
-  const std::lock_guard lock(mutex_);
-  return newest_;
-}
-
 Waiting Versioned::at(std::uint64_t generation) {
-  const Version known = newest();
+  const Version known = history_->known().seen;
   return {head_->target(), generation, 0, known.generation == generation ? known.time_ms : 0};
 }
 
-Version Versioned::checked(const Version& newest_before, const Version& version) {
-  const bool undone =
-      version.generation < newest_before.generation ||
-      (version.generation == newest_before.generation && version.time_ms != newest_before.time_ms);
-  const std::lock_guard lock(mutex_);
-  if (undone || version.generation > newest_.generation) {
-    newest_ = version;
-  }
-  if (undone) {
-    throw Failure(ZAP_ERR_FLUSH,
-                  "a restart has lost generation {} of '{}', which is back at generation {}",
-                  newest_before.generation, head_->target().name, version.generation);
+Record Versioned::stat() const {
+  return decode<Record>(head_->client().call(Method::kStat, encode(head_->target())));
+}
+
+Version Versioned::checked(const VersionHistory::Known& before, const Version& version) {
+  if (VersionHistory::needs_record(before, version)) {
+    const Record record = stat();
+    history_->check_read(before, version, &record);
+  } else {
+    history_->check_read(before, version, nullptr);
   }
   return version;
 }
 
 Claim Versioned::hold() {
-  const Version before = newest();
+  const auto before = history_->known();
   Claim held = Claim::hold(head_);
-  checked(before, held.record().version);
+  history_->check_read(before, held.record().version, &held.record());
   return held;
+}
+
+void Versioned::sync() {
+  const auto before = history_->known();
+  history_->check_write(before, head_->sync());
 }
 
 Version Versioned::version() {
   constexpr unsigned kMostTries = 4;
-  const Version before = newest();
+  const auto before = history_->known();
   std::array<unsigned char, Version::kPackedSize> copy{};
   for (unsigned tries = 0; tries < kMostTries; ++tries) {
     head_->move(ZAP_OP_READ, 0, copy);
@@ -89,8 +87,7 @@ Version Versioned::version() {
       return checked(before, *version);
     }
   }
-  const std::string reply = head_->client().call(Method::kStat, encode(head_->target()));
-  return checked(before, decode<Record>(reply).version);
+  return checked(before, stat().version);
 }
 
 // False if it has been overtaken.
@@ -131,7 +128,7 @@ void Versioned::load(MutableBytes into, Version& found) {
 
 Version Versioned::store(Bytes value, std::uint64_t expected) {
   for (unsigned tries = 0; tries < kMostClaims; ++tries) {
-    Claim draft = Claim::draft(head_, at(expected));
+    Claim draft = Claim::draft(head_, at(expected), history_);
     if (value.size() > draft.record().size) {
       throw too_long(head_->target().name, value.size(), draft.record().size);
     }
@@ -140,7 +137,7 @@ Version Versioned::store(Bytes value, std::uint64_t expected) {
           slot(draft.target().slot, kAllAccess)->move(ZAP_OP_WRITE, 0, value);
           version = draft.commit(value.size());
         })) {
-      return checked({}, version);
+      return version;
     }
     forget(draft.target().slot);
   }
@@ -154,7 +151,7 @@ std::optional<Version> Versioned::watch(std::uint64_t seen, Time deadline) {
     const milliseconds wait = std::clamp(left, milliseconds(0), kLongestCall);
     Waiting request = at(seen);
     request.time_ms = static_cast<std::uint64_t>(wait.count());
-    const Version before = newest();
+    const auto before = history_->known();
     const auto version = decode<Version>(
         head_->client().call(Method::kWatch, encode(request), Session::Pace::kQuick, wait));
     if (checked(before, version).generation != seen) {
@@ -167,7 +164,8 @@ std::optional<Version> Versioned::watch(std::uint64_t seen, Time deadline) {
 Version Versioned::pull() {
   const auto wait = static_cast<std::uint64_t>(head_->client().timeout().count());
   const std::string request = encode(Waiting{head_->target(), 0, wait});
-  return checked({}, decode<Version>(head_->client().call(Method::kPull, request)));
+  const auto before = history_->known();
+  return checked(before, decode<Version>(head_->client().call(Method::kPull, request)));
 }
 
 }  // namespace libzap::region

@@ -7,7 +7,8 @@ namespace libzap::region {
 // The whole values of a versioned region. Its calls block.
 class Versioned : Immovable {
  public:
-  explicit Versioned(std::shared_ptr<Region> head) : head_(std::move(head)) {}
+  explicit Versioned(std::shared_ptr<Region> head)
+      : head_(std::move(head)), history_(std::make_shared<VersionHistory>(head_->target().name)) {}
 
   Version version();
 
@@ -18,9 +19,10 @@ class Versioned : Immovable {
   // Nothing if the generation is still `seen` at the deadline.
   std::optional<Version> watch(std::uint64_t seen, Time deadline);
   Version pull();
+  void sync();
 
   Claim hold();
-  Claim draft(std::uint64_t expected) { return Claim::draft(head_, at(expected)); }
+  Claim draft(std::uint64_t expected) { return Claim::draft(head_, at(expected), history_); }
 
   [[nodiscard]] const std::shared_ptr<Region>& head() const { return head_; }
 
@@ -28,15 +30,14 @@ class Versioned : Immovable {
   std::shared_ptr<Region> slot(std::uint64_t id, unsigned access);
   void forget(std::uint64_t id);
   bool fetch(const Version& version, MutableBytes into);
-  Version newest();
-  Version checked(const Version& newest_before, const Version& version);
+  [[nodiscard]] Record stat() const;
+  Version checked(const VersionHistory::Known& before, const Version& version);
   Waiting at(std::uint64_t generation);
 
   const std::shared_ptr<Region> head_;
+  const std::shared_ptr<VersionHistory> history_;
   std::mutex mutex_;
-  std::vector<std::shared_ptr<Region>>
-      slots_;       // the last that were opened, so as to keep their keys
-  Version newest_;  // that this handle has seen
+  std::vector<std::shared_ptr<Region>> slots_;  // the last that were opened, to keep their keys
 };
 
 }  // namespace libzap::region

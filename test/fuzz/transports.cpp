@@ -94,7 +94,9 @@ void shm_offers(Input& input) {
     if (!arrival) {
       return;
     }
-    segment.theirs().offered[sent.slot % shm::kOfferSlots] = small();
+    segment.theirs().offered[sent.slot % shm::kOfferSlots] =
+        input.ConsumeBool() ? sent.key : small();
+    views.watch_owner(memories[small() % memories.size()]);
     views.add(arrival->packet, arrival->memory);
 
     zap_op op{};

@@ -141,7 +141,9 @@ as_user_with_locked_kib() {
     mkdir -m 755 "$copy"
     cp -P "$LD_LIBRARY_PATH"/{zapctl,libzap.so*,zap_*.so,zap} "$copy"
     chmod -R a+rX "$copy"
+    mkdir -p "$copy/config/zap"
   fi
+  [[ ! -e $XDG_CONFIG_HOME/zap/key ]] || install -m 600 -o 65534 "$XDG_CONFIG_HOME/zap/key" "$copy/config/zap"
   user=(prlimit --memlock=$(($1 * 1024)) setpriv --reuid=65534 --regid=65534 --clear-groups
-    env "PATH=$copy" "LD_LIBRARY_PATH=$copy")
+    env "PATH=$copy" "LD_LIBRARY_PATH=$copy" "XDG_CONFIG_HOME=$copy/config")
 }

@@ -71,5 +71,6 @@ test_a_file_written_over_each_transport_verifies_over_each_other() {
       [[ $reader == "$writer" ]] || over "$reader" verify
     done
   done
-  expect 4 "daemon's host" zapctl create far --size 1 -x rdma:10.77.0.1:20001
+  XDG_CONFIG_HOME=/nonexistent expect 4 'copy that file' zapctl create far --size 1 -x rdma:10.77.0.1:20001
+  expect 0 '' zapctl create far --size 1 -x rdma:10.77.0.1:20001
 }

@@ -35,6 +35,7 @@ cd "$(dirname "$0")/../.."
 source=$PWD
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+export XDG_CONFIG_HOME=$work
 
 # In a file, so that those of subshells count.
 fault() { echo "$*" | tee -a "$work/faults" >&2; }
@@ -47,7 +48,7 @@ anchors_of() {
 
 check_links() {
   local page link file
-  for page in README.md docs/*.md; do
+  for page in README.md CHANGELOG.md docs/*.md; do
     for link in $(prose_of "$page" | grep -oP '\]\(\K(?![a-z]+:)[^) ]+'); do
       file=$(dirname "$page")/${link%%#*}
       [[ $link != '#'* ]] || file=$page

@@ -110,7 +110,7 @@ TEST_P(Failures, ASlowerHandler) {
 }
 
 TEST_P(Failures, AStoppedServer) {
-  Process server({"zapctl", "bench", "--listen", "-x", any_port()});
+  Process server({"zapctl", "bench", "--listen", "--open", "-x", any_port()});
   const RpcClient client(server.await("listening on "));
   EXPECT_EQ(client.call(kBenchEcho, 1, kPatience).get(), 1);
   server.pause();
@@ -126,7 +126,7 @@ TEST_P(Failures, AKilledServer) {
   Barrage barrage(ZAP_RPC_DISCONNECTED, 0);
   barrage.run([&](std::size_t count) {
     for (; count > 0; count -= kWindow) {
-      Process server({"zapctl", "bench", "--listen", "-x", address});
+      Process server({"zapctl", "bench", "--listen", "--open", "-x", address});
       const RpcClient client(server.await("listening on "));
       ASSERT_EQ(client.call(kBenchEcho, 1, kPatience).get(), 1);
       server.pause();

@@ -138,6 +138,9 @@ TEST_P(Regions, AClientDroppedByAReloadChangesNothingAndTheOthersCarryOn) {
   EXPECT_EQ(read_text(witness, 0, 9), "before it");
 
   daemon.reload(rights("trainer"));
+  if (mapping != nullptr) {
+    expect_error([&] { write_text(handle, 0, "x"); }, ZAP_ERR_FLUSH, "stores through its pointer");
+  }
   write_text(handle, 0, "once more");
   EXPECT_EQ(read_text(witness, 0, 9), "once more");
 }

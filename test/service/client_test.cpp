@@ -140,16 +140,16 @@ TEST(RegionClient, ACrashThatLostAWriteIsReportedOnceAndNoSyncVouchesForIt) {
   expect_error([&] { read_text(fleeting, 0, 1); }, ZAP_ERR_REMOTE_MAP, "made anew");
 }
 
-TEST(RegionClient, NoSyncVouchesForStoresThroughAStalePointer) {
+TEST(RegionClient, NoSyncVouchesForStoresThatACrashHasLost) {
   Daemon daemon(kOnShm, kOnePersistent);
   const RegionClient client = daemon.client();
   const Region region = client.open("kept");
   region.sync();
   region.map()[0] = std::byte{1};
-  daemon.stop(SIGKILL);
-  daemon.start();
+  daemon.restart(SIGKILL);
+  expect_error([&] { std::ignore = region.map(); }, ZAP_ERR_FLUSH, "may have been lost");
   EXPECT_EQ(region.map()[0], std::byte{0});
-  expect_error([&] { region.sync(); }, ZAP_ERR_FLUSH, "map it again");
+  expect_error([&] { region.sync(); }, ZAP_ERR_FLUSH, "may have been lost");
   region.sync();
 }
 

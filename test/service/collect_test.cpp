@@ -29,20 +29,6 @@ struct TestProducer {
   Publication publication;
 };
 
-// Until the region has that text, and is stale with that cause or, without one, fresh.
-void await_state(const RegionClient& client, const std::string& name, const std::string& text,
-                 const std::string& cause = "") {
-  const auto is_so = [&] {
-    const auto all = client.list();
-    const auto info = std::ranges::find(all, name, &RegionInfo::name);
-    return info != all.end() && info->stale_cause.empty() == cause.empty() &&
-           info->stale_cause.find(cause) != std::string::npos &&
-           (info->version.flags == ZAP_REGION_VERSION_STALE) != cause.empty() &&
-           load_text(client.open(name, Access::kRead)) == text;
-  };
-  wait_for(is_so, name + " to have '" + text.substr(0, 20) + "', and the cause '" + cause + "'");
-}
-
 TEST_P(Regions, AProducerIsCollectedThenStaleThenBackAtANewSize) {
   const Daemon daemon({any_port()});
   const RegionClient client = daemon.client();
@@ -142,7 +128,7 @@ TEST(Collecting, AnUntimedProducerIsPulledOnANoticeOrOnDemandAndUnchangedCostsNo
   }
   expect_good_metrics(daemon);
   const json listed = daemon.ask({"status"})["producers"].at(0);
-  EXPECT_THAT(listed["source"].get<std::string>(), testing::StartsWith("anonymous at sock:"));
+  EXPECT_THAT(listed["source"].get<std::string>(), testing::StartsWith("owner at sock:"));
   EXPECT_EQ(daemon.ask({"stat", "a\"b"})["source"], listed["source"]);
   EXPECT_TRUE(listed["age_s"].is_number());
 }

@@ -147,7 +147,7 @@ TEST(Zapctl, ItListsDescribesAndReports) {
   EXPECT_EQ(daemon.ask({"sync", "naïve"})["synced"], true);
   const json status = daemon.ask({"status"});
   EXPECT_EQ(status["listeners"][0]["address"], daemon.address());
-  EXPECT_EQ(status["clients"][0]["identity"], "anonymous");
+  EXPECT_EQ(status["clients"][0]["identity"], "owner");
   EXPECT_EQ(status["memory"], kMiB + 2048);
   EXPECT_THAT(expect_success(daemon.ctl({"status"})), HasSubstr("calls_per_s"));
 

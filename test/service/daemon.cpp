@@ -91,6 +91,16 @@ RegionClient Daemon::client(const std::string& key, std::chrono::milliseconds ti
   return RegionClient(address(), {{}, key, key.empty() ? "" : path(key + ".key"), timeout});
 }
 
+std::string Daemon::stored(const std::string& region, const std::string& extension) const {
+  for (const auto& entry : std::filesystem::directory_iterator(path("state"))) {
+    if (entry.path().filename().string().starts_with(region + "-") &&
+        entry.path().extension() == extension) {
+      return entry.path();
+    }
+  }
+  throw std::runtime_error("nothing is stored of " + region);
+}
+
 std::string Daemon::get(const std::string& target) const {
   const int port = std::stoi(process_->await("serving metrics at http://127.0.0.1:"));
   const sockaddr_in where{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
@@ -116,6 +126,19 @@ Words on_two_hosts(const std::string& script) {
   return {"/usr/bin/env", "unshare",      "-rnp",
           "--kill-child", "--mount-proc", source_path("test/" + script),
           build_folder()};
+}
+
+void await_state(const RegionClient& client, const std::string& name, const std::string& text,
+                 const std::string& cause) {
+  const auto is_so = [&] {
+    const auto all = client.list();
+    const auto info = std::ranges::find(all, name, &RegionInfo::name);
+    return info != all.end() && info->stale_cause.empty() == cause.empty() &&
+           info->stale_cause.find(cause) != std::string::npos &&
+           (info->version.flags == ZAP_REGION_VERSION_STALE) != cause.empty() &&
+           load_text(client.open(name, Access::kRead)) == text;
+  };
+  wait_for(is_so, name + " to have '" + text.substr(0, 20) + "', and the cause '" + cause + "'");
 }
 
 void expect_good_metrics(const Daemon& daemon) {

@@ -44,6 +44,10 @@ class Daemon : Immovable {
   // Again at the same ports, if it has run before.
   void start();
   void stop(int signal = SIGTERM);
+  void restart(int signal = SIGTERM) {
+    stop(signal);
+    start();
+  }
   void reload(const std::string& yaml, const std::string& outcome = "reloaded the configuration");
 
   [[nodiscard]] Words command() const;
@@ -59,6 +63,10 @@ class Daemon : Immovable {
   }
   [[nodiscard]] RegionClient client(const std::string& key = "",
                                     std::chrono::milliseconds timeout = kPatience) const;
+
+  // The file in the folder "state" that has the region's checkpoint, or its reserved generation.
+  [[nodiscard]] std::string stored(const std::string& region,
+                                   const std::string& extension = ".zap") const;
 
   // The whole response to a GET, if it serves metrics.
   [[nodiscard]] std::string get(const std::string& target) const;
@@ -107,6 +115,10 @@ inline bool is_sanitized() { return build_flags().find("-fsanitize") != std::str
 // For the scripts that use hosts.sh.
 bool can_make_hosts();
 Words on_two_hosts(const std::string& script);
+
+// Until the region has that text, and is stale with that cause or, without one, fresh.
+void await_state(const RegionClient& client, const std::string& name, const std::string& text,
+                 const std::string& cause = "");
 
 void expect_good_metrics(const Daemon& daemon);
 void expect_error(const std::function<void()>& call, zap_err_t status, const std::string& text);

@@ -20,11 +20,15 @@ TEST(Operation, AReloadAddsRegionsAndABadOneChangesNothing) {
   EXPECT_THAT(daemon.get("/metrics"), HasSubstr("\nzapd_last_reload_successful 0\n"));
   EXPECT_THAT(daemon.ask({"status"})["faults"].dump(), HasSubstr("memory limit"));
 
-  daemon.reload(base + "- {name: b, size: 2M}\nio: {threads: 3}", "'io' takes a restart");
+  daemon.reload(base + "- {name: b, size: 2M}\nio: {threads: 3}",
+                "only part of the configuration: the change to 'io' takes a restart");
+  EXPECT_THAT(daemon.get("/metrics"), HasSubstr("\nzapd_last_reload_successful 0\n"));
   EXPECT_EQ(names(), "a\nb\ndefault\n");
   expect_success(daemon.ctl({"rm", "a"}));
   daemon.reload(base + "- {name: b, size: 1}", "'b' keeps its size");
-  EXPECT_THAT(daemon.get("/metrics"), HasSubstr("\nzapd_reload_failures_total 2\n"));
+  EXPECT_THAT(daemon.get("/metrics"), HasSubstr("\nzapd_reload_failures_total 4\n"));
+  daemon.reload(base + "- {name: b, size: 2M}");
+  EXPECT_THAT(daemon.get("/metrics"), HasSubstr("\nzapd_last_reload_successful 1\n"));
   EXPECT_THAT(daemon.get("/healthz"), testing::EndsWith("\r\n\r\nok\n"));
   EXPECT_THAT(daemon.get("/other"), HasSubstr(" 404 "));
 }
@@ -48,7 +52,7 @@ TEST(Operation, EachLimitIsNamedAndGivesWayWhenThereIsRoomAgain) {
 
 TEST(Operation, AMalformedCallIsRefusedAndTheDaemonServesOn) {
   using region::Method;
-  Daemon daemon(kOnSock);
+  Daemon daemon(kOnSock, "auth: open");
   RawClient client(daemon.address());
   client.log_in(daemon, "");
   const std::string order = encode(region::Order{"r", 1, 0, {{"a"}, {"b"}}});
@@ -88,7 +92,7 @@ TEST(Operation, RepeatedMessagesAreLimitedAndLevelsChooseTheRest) {
 }
 
 // In a network namespace, with the client in another.
-TEST(Operation, WithoutAuthItWarnsBeyondLoopbackAndOnlyThisHostMakesRegions) {
+TEST(Operation, AnOpenDaemonWarnsBeyondLoopbackAndStrangersMakeRegionsOnlyOnItsHost) {
   if (!can_make_hosts()) {
     GTEST_SKIP() << "it needs network namespaces";
   }

@@ -135,6 +135,8 @@ TEST(Persistence, AFullDiskFailsTheSyncAndKeepsThePreviousCheckpoint) {
   EXPECT_THAT(checkpoints_in(state), testing::UnorderedElementsAre(file, state + "/filler"));
   EXPECT_THAT(daemon.get("/healthz"), testing::AllOf(HasSubstr(" 503 "), HasSubstr("No space")));
   daemon.process().signal(SIGTERM);
+  daemon.process().await("a second signal");
+  daemon.process().signal(SIGTERM);
   EXPECT_EQ(daemon.process().wait(), 1);
 
   daemon.start();

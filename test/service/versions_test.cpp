@@ -259,7 +259,7 @@ TEST(Versions, MoreHoldsThanAWindowOfCallsCanBeClosedAtOnce) {
   EXPECT_EQ(client.stat("v").version.generation, 0U);
 }
 
-TEST(Versions, AHandleIsNotFooledByAGenerationThatACrashHasReused) {
+TEST(Versions, AHandleIsToldOfALostGenerationEvenAfterALaterCommit) {
   Daemon daemon(kOnShm, kOneVersioned);
   const RegionClient client = daemon.client();
   const Region watcher = client.open("v");
@@ -275,10 +275,10 @@ TEST(Versions, AHandleIsNotFooledByAGenerationThatACrashHasReused) {
   EXPECT_EQ(load_text(watcher) + load_text(writer), "lostlost");
   daemon.stop(SIGKILL);
   daemon.start();
-  EXPECT_EQ(store_anew("other"), 2U);
+  EXPECT_GT(store_anew("other"), 2U);
   expect_error([&] { std::ignore = watcher.watch(2, kPatience); }, ZAP_ERR_FLUSH,
                "lost generation 2");
-  expect_error([&] { writer.store({}, 2); }, ZAP_ERR_CONFLICT, "a crash has lost");
+  expect_error([&] { writer.store({}, 2); }, ZAP_ERR_CONFLICT, ", not 2");
   EXPECT_EQ(load_text(watcher), "other");
 }
 
@@ -290,7 +290,7 @@ TEST(Versions, ACheckpointIsAlwaysOneWholeVersion) {
   for (int round = 0; round < 10; ++round) {
     const RegionClient client = daemon.client();
     Region region = client.open("v");
-    const std::uint64_t start = region.peek().generation;
+    const std::uint64_t start = store_text(region, "");
     for (std::uint64_t next = start + 1; next < start + 20; ++next) {
       store_text(region, value_of(next));
       if (next == start + 1) {
@@ -369,7 +369,7 @@ TEST(Versions, ZapctlWritesAllOrNothingAndWatches) {
   const Daemon daemon(kOnSock);
   expect_success(daemon.ctl({"create", "v", "--size", "8", "--versioned"}));
   Process watcher(daemon.ctl({"watch", "v", "--count", "1"}));
-  EXPECT_EQ(expect_success(daemon.ctl({"read", "v"})), "");
+  expect_failure(daemon.ctl({"read", "v"}), 1, "'v' has no version yet");
   const std::string file = daemon.put("file", "hello");
   EXPECT_EQ(daemon.ask({"write", "v", file, "--if-generation", "0"})["generation"], 1);
   EXPECT_EQ(watcher.wait(), 0);

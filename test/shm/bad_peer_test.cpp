@@ -101,7 +101,7 @@ TEST_F(ShmPeer, TheLogNamesBothVersionsOfAPeerWhoseSegmentIsOfAnother) {
   ShmScript script(daemon.address());
   ASSERT_EQ(script.channel.send({.kind = shm::Packet::Kind::kHello, .slot = 7}, script.memory), 0);
   script.await_hang_up();
-  EXPECT_EQ(daemon.process().await("the peer speaks "), "version 7 of shm, and this side 1");
+  EXPECT_EQ(daemon.process().await("the peer speaks "), "version 7 of shm, and this side 2");
   expect_success(daemon.ctl({"ls"}));
 }
 
@@ -205,7 +205,9 @@ TEST_F(ShmPeer, APeerThatNeverFinishesItsCopyIsDropped) {
   const auto peer = admit(script);
   must(zap_share(peer->ep(), memory->map(), nullptr, 0));
   script.segment.ours().copying = script.next_offer().packet.key;
+  EXPECT_EQ(script.segment.theirs().gave_up, 0U);
   memory->unmap();
+  EXPECT_EQ(script.segment.theirs().gave_up, 1U);
   EXPECT_THAT(peer->next(ZAP_EVENT_DISCONNECTED).error, HasSubstr("stalled in a copy"));
 }
 

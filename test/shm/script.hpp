@@ -41,7 +41,11 @@ struct ShmScript {
 
   shm::Channel::Arrival next_offer() {
     std::optional<shm::Channel::Arrival> arrival;
-    wait_for([&] { return (arrival = channel.receive()).has_value(); }, "an offer");
+    wait_for(
+        [&] {
+          return (arrival = channel.receive()) && arrival->packet.kind == shm::Packet::Kind::kOffer;
+        },
+        "an offer");
     return std::move(arrival).value_or(shm::Channel::Arrival());
   }
 

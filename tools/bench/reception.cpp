@@ -22,11 +22,13 @@ struct Reception::State {
   static void on_request(zap_ep_t ep, zap_event_t event);
   static void on_client_event(zap_ep_t ep, zap_event_t event);
   void accept(zap_ep_t ep, Bytes request);
+  void accept_rpc(zap_event& request);
 
-  const zap_rpc_options* rpc = nullptr;
+  std::size_t rpc_window = 0;
   std::mutex mutex;
   std::condition_variable emptied;
-  Admit admit;  // empty once the server is stopping
+  Admit admit;  // both are empty once the server is stopping
+  AdmitRpc admit_rpc;
   std::unordered_map<zap_ep_t, Client> clients;
 };
 
@@ -35,18 +37,29 @@ void Reception::State::accept(zap_ep_t ep, Bytes request) {
   if (!admit) {
     throw Failure(ZAP_ERR_CONNECT, "the server is stopping");
   }
-  zap_set_ucontext(ep, &clients.emplace(ep, Client{*this, admit(request)}).first->second);
+  zap_set_ucontext(ep, &clients.emplace(ep, Client{*this, admit(ep, request)}).first->second);
   if (const zap_err_t status = zap_accept(ep, on_client_event, nullptr, 0); status != ZAP_ERR_OK) {
     clients.erase(ep);
     cli::check(status);
   }
 }
 
+void Reception::State::accept_rpc(zap_event& request) {
+  const std::lock_guard lock(mutex);
+  if (!admit_rpc) {
+    throw Failure(ZAP_ERR_CONNECT, "the server is stopping");
+  }
+  const zap_rpc_method method = admit_rpc(request.ep);
+  const zap_rpc_options options{sizeof options, nullptr, &method, 1,
+                                rpc_window,     nullptr, nullptr, 0};
+  cli::check(zap_rpc_accept(nullptr, &request, &options));
+}
+
 void Reception::State::on_request(zap_ep_t ep, zap_event_t event) {
   try {
     State& state = *static_cast<State*>(zap_get_ucontext(ep));
     if (zap_rpc_can_accept(event)) {
-      cli::check(zap_rpc_accept(nullptr, event, state.rpc));
+      state.accept_rpc(*event);
     } else {
       state.accept(ep, {event->data, event->data_len});
     }
@@ -77,15 +90,18 @@ void Reception::State::on_client_event(zap_ep_t ep, zap_event_t event) {
   }
 }
 
-Reception::Reception(Admit admit, const zap_rpc_options* rpc) : state_(State::make()) {
+Reception::Reception(Admit admit, AdmitRpc admit_rpc, std::size_t rpc_window)
+    : state_(State::make()) {
   state_.admit = std::move(admit);
-  state_.rpc = rpc;
+  state_.admit_rpc = std::move(admit_rpc);
+  state_.rpc_window = rpc_window;
 }
 
 Reception::~Reception() {
   listeners_.clear();
   std::unique_lock lock(state_.mutex);
   state_.admit = nullptr;
+  state_.admit_rpc = nullptr;
   for (const auto& [ep, client] : state_.clients) {
     zap_abort(ep);
   }

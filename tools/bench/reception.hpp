@@ -26,10 +26,12 @@ class Service : Immovable {
 class Reception : Immovable {
  public:
   // Looks at a client's connect data. A throw rejects the client, with that text.
-  using Admit = std::function<std::unique_ptr<Service>(Bytes request)>;
+  using Admit = std::function<std::unique_ptr<Service>(zap_ep_t ep, Bytes request)>;
 
-  // Clients of RPC are served as `rpc` says. It must last for good.
-  Reception(Admit admit, const zap_rpc_options* rpc);
+  // Gives the one method that a client of RPC is served.
+  using AdmitRpc = std::function<zap_rpc_method(zap_ep_t ep)>;
+
+  Reception(Admit admit, AdmitRpc admit_rpc, std::size_t rpc_window);
   ~Reception();  // drops every client, and returns when no Service is left
 
   // Says so on stderr. Throws Failure.

@@ -3,6 +3,11 @@
 #include "cli/client.hpp"
 
 namespace libzap::bench {
+namespace {
+
+constexpr unsigned kPatienceMs = 60'000;
+
+}  // namespace
 
 RpcDriver::RpcDriver(Run& run, std::span<const cli::Address> addresses)
     : run_(run), lanes_(run.work.window), active_lanes_(lanes_.size()) {
@@ -14,8 +19,26 @@ RpcDriver::RpcDriver(Run& run, std::span<const cli::Address> addresses)
     cli::check(zap_rpc_connect(&rpc, address.text.c_str(), &options));
     owner_.reset(rpc_ = rpc);
     cli::check(zap_rpc_wait_connected(rpc, -1));
+    find_echo(address);
     server_ = &address;
   });
+}
+
+// Any other failure comes again at the first call that counts.
+void RpcDriver::find_echo(const cli::Address& address) {
+  for (const std::uint32_t method : {kEchoMethod, run_.work.ticket.echo_method()}) {
+    zap_rpc_call_t started = nullptr;
+    cli::check(zap_rpc_call(&started, rpc_, method, nullptr, 0, kPatienceMs));
+    const Owned<zap_rpc_future, zap_rpc_call_free> call(started);
+    const zap_rpc_result* result = nullptr;
+    cli::check(zap_rpc_wait(started, -1, &result));
+    if (result->outcome != ZAP_RPC_FAILED || result->code != ZAP_RPC_NO_METHOD) {
+      method_ = method;
+      return;
+    }
+  }
+  throw cli::Fatal(cli::Exit::kDenied, "{} has no echo for this client. If it is zapctl bench: {}",
+                   address.text, kDenial);
 }
 
 void RpcDriver::start(std::uint64_t count) {
@@ -62,14 +85,13 @@ bool RpcDriver::check_and_count(Lane& lane, const zap_rpc_result* result) {
 }
 
 [[gnu::flatten]] void RpcDriver::go_on(Lane& lane, const zap_rpc_result* result) noexcept {
-  constexpr unsigned kPatienceMs = 60'000;
   std::exception_ptr failure;
   try {
     for (Owned<zap_rpc_future, zap_rpc_call_free> call; check_and_count(lane, result);) {
       ++lane.round;
       const Bytes bytes = run_.expected(lane);
       zap_rpc_call_t next = nullptr;
-      cli::check(zap_rpc_call(&next, rpc_, kEchoMethod, bytes.data(), bytes.size(), kPatienceMs));
+      cli::check(zap_rpc_call(&next, rpc_, method_, bytes.data(), bytes.size(), kPatienceMs));
       call.reset(next);
       if (zap_rpc_then(next, on_end, &lane)) {
         return;

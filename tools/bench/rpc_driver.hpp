@@ -32,11 +32,13 @@ class RpcDriver : public Driver {
 
   static void on_end(zap_rpc_call_t call, const zap_rpc_result* result, void* lane);
   void go_on(Lane& lane, const zap_rpc_result* result) noexcept;
+  void find_echo(const cli::Address& address);
   bool check_and_count(Lane& lane, const zap_rpc_result* result);
 
   Run& run_;
   const cli::Address* server_ = nullptr;
   zap_rpc_t rpc_ = nullptr;
+  std::uint32_t method_ = kEchoMethod;
   std::vector<Lane> lanes_;
   std::atomic<std::uint64_t> tickets_ = 0;
   std::uint64_t count_ = 0;

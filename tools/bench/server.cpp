@@ -6,6 +6,7 @@
 
 #include "cli/main_loop.hpp"
 #include "cli/program.hpp"
+#include "protocol/automatic_key.hpp"
 #include "support/host_memory.hpp"
 #include "support/units.hpp"
 #include "tools/bench.hpp"
@@ -95,24 +96,66 @@ void echo(zap_rpc_request_t request, const void* data, std::size_t length, void*
   zap_rpc_reply(request, data, length);
 }
 
-constexpr zap_rpc_method kEcho{kEchoMethod, echo, nullptr};
-constexpr zap_rpc_options kRpc{sizeof kRpc,      nullptr, &kEcho,  1,
-                               kWidestRpcWindow, nullptr, nullptr, 0};
+// The rule of a zapd without an auth section.
+class Admission {
+ public:
+  explicit Admission(bool open) : open_(open) {
+    try {
+      if (!open) {
+        ticket_ = Ticket::from(region::provide_automatic_key());
+      }
+    } catch (const Failure& failure) {
+      cli::say(
+          "Warning",
+          fmt::format("there is no automatic key, so only this user and root, on shm, get in: {}",
+                      failure.what()));
+    }
+  }
+
+  void check(zap_ep_t ep, const Ticket& shown) const {
+    if (!needs_no_ticket(ep) && !(ticket_ && ticket_->matches(shown))) {
+      throw Failure(ZAP_ERR_REMOTE_PERMISSION, "{}", kDenial);
+    }
+  }
+
+  [[nodiscard]] std::uint32_t echo_method(zap_ep_t ep) const {
+    if (needs_no_ticket(ep)) {
+      return kEchoMethod;
+    }
+    return ticket_ ? ticket_->echo_method()
+                   : throw Failure(ZAP_ERR_REMOTE_PERMISSION, "{}", kDenial);
+  }
+
+ private:
+  // A certificate can have any name, so a user's counts only on shm.
+  [[nodiscard]] bool needs_no_ticket(zap_ep_t ep) const {
+    return open_ || (own_users_.contains(zap_ep_peer_identity(ep)) &&
+                     std::string_view(zap_ep_local_addr(ep)).starts_with("shm:"));
+  }
+
+  const bool open_;
+  const std::set<std::string> own_users_ = region::own_users();
+  std::optional<Ticket> ticket_;
+};
 
 }  // namespace
 
-void listen(std::span<const cli::Address> addresses) {
+void listen(std::span<const cli::Address> addresses, bool open) {
   // The library then says why a client's connection failed.
   setenv("ZAP_LOG", "warn", 0);  // NOLINT(concurrency-mt-unsafe): there is one thread so far.
   const bool direct =
       std::ranges::any_of(addresses, [](auto& each) { return each.can(ZAP_CAP_DIRECT); });
   Stores stores(direct ? cli::Memory::Kind::kShared : cli::Memory::Kind::kPrivate);
   cli::MainLoop loop;
+  const Admission admission(open);
   Reception reception(
-      [&](Bytes request) {
-        return std::make_unique<Target>(stores.store_for(Work::decode(request)));
+      [&](zap_ep_t ep, Bytes request) {
+        const Work work = Work::decode(request);
+        admission.check(ep, work.ticket);
+        return std::make_unique<Target>(stores.store_for(work));
       },
-      &kRpc);
+      [&](zap_ep_t ep) { return zap_rpc_method{admission.echo_method(ep), echo, nullptr}; },
+      kWidestRpcWindow);
   for (const cli::Address& address : addresses) {
     try {
       reception.listen(address);

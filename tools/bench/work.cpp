@@ -10,8 +10,9 @@
 namespace libzap::bench {
 namespace {
 
-constexpr std::array<unsigned char, 7> kMagic{'z', 'b', 'e', 'n', 'c', 'h', 1};
-constexpr std::size_t kEncodedSize = 24;
+constexpr std::array<unsigned char, 7> kMagic{'z', 'b', 'e', 'n', 'c', 'h', 2};
+constexpr std::size_t kTicketAt = 24;
+constexpr std::size_t kEncodedSize = kTicketAt + sizeof(Ticket::bytes);
 
 }  // namespace
 
@@ -35,15 +36,18 @@ std::vector<unsigned char> Work::encode() const {
   bytes[7] = static_cast<unsigned char>(op);
   store_be(bytes, 8, size);
   store_be(bytes, 16, window);
+  copy_to(&bytes[kTicketAt], ticket.bytes);
   return bytes;
 }
 
 Work Work::decode(Bytes bytes) {
   if (bytes.size() != kEncodedSize || !std::ranges::equal(bytes.first(kMagic.size()), kMagic)) {
-    throw Failure(ZAP_ERR_CONNECT, "this is zapctl bench --listen, which serves only zapctl bench");
+    throw Failure(
+        ZAP_ERR_CONNECT,
+        "this is zapctl bench --listen, which serves only zapctl bench of its own release");
   }
-  const Work work{Op{bytes[7]}, load_be<std::uint64_t>(bytes, 8),
-                  load_be<std::uint64_t>(bytes, 16)};
+  Work work{Op{bytes[7]}, load_be<std::uint64_t>(bytes, 8), load_be<std::uint64_t>(bytes, 16)};
+  copy_to(work.ticket.bytes.data(), bytes.subspan(kTicketAt));
   work.check();
   return work;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "support/bytes.hpp"
+#include "tools/bench/ticket.hpp"
 
 namespace libzap::bench {
 
@@ -23,6 +24,7 @@ struct Work {
   Op op = Op::kRead;
   std::uint64_t size = 64;
   std::uint64_t window = 1;
+  Ticket ticket{};
 
   // Throws Failure if it is over a limit.
   void check() const;
@@ -34,7 +36,7 @@ struct Work {
   static Work decode(Bytes bytes);
 };
 
-// The server's one method, which returns its argument, and its window.
+// The method that returns its argument, for clients that need no ticket, and the server's window.
 constexpr std::uint32_t kEchoMethod = 1;
 constexpr std::size_t kWidestRpcWindow = 1024;
 

@@ -1,14 +1,13 @@
 #include "transports/shm/channel.hpp"
 
-#include <pwd.h>
 #include <sys/socket.h>
 
 #include <array>
 #include <chrono>
 #include <cstring>
 
-#include "support/bytes.hpp"
 #include "support/failure.hpp"
+#include "support/users.hpp"
 
 namespace libzap::shm {
 namespace {
@@ -36,15 +35,12 @@ std::string name_of(uid_t user) {
     std::array<char, 257> name;
   } last;
   if (last.user != user || Clock::now() > last.good_until) {
-    passwd entry{};
-    passwd* found = nullptr;
-    std::array<char, 16 * kKiB> strings;
-    if (getpwuid_r(user, &entry, strings.data(), strings.size(), &found) != 0 || found == nullptr ||
-        std::strlen(found->pw_name) >= last.name.size()) {
+    const auto found = find_user(user);
+    if (!found || found->name.size() >= last.name.size()) {
       return std::to_string(user);
     }
     last = {user, Clock::now() + std::chrono::seconds(10), {}};
-    std::string_view(found->pw_name).copy(last.name.data(), last.name.size());
+    found->name.copy(last.name.data(), last.name.size());
   }
   return printable(last.name.data());
 }

@@ -11,7 +11,7 @@ namespace libzap::shm {
 
 // Both ends are on one host, so it travels as it lies in memory.
 struct Packet {
-  enum class Kind : std::uint32_t { kHello = 0x7a617001, kDoorbell, kOffer };
+  enum class Kind : std::uint32_t { kHello = 0x7a617001, kDoorbell, kOffer, kLiveness };
 
   Kind kind = Kind::kDoorbell;
   std::uint32_t slot = 0;  // the rest describes an offer, but a hello has its version here
@@ -21,7 +21,7 @@ struct Packet {
   std::uint64_t length = 0;
 };
 
-constexpr std::uint32_t kVersion = 1;  // of the packets and the segment
+constexpr std::uint32_t kVersion = 2;  // of the packets and the segment
 constexpr Packet kOurHello{.kind = Packet::Kind::kHello, .slot = kVersion};
 
 // A connection's Unix socket: it carries descriptors and wake-ups, and its end is the peer's.

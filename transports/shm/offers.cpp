@@ -4,6 +4,8 @@
 #include <mutex>
 #include <thread>
 
+#include "transports/shm/liveness.hpp"
+
 namespace libzap::shm {
 
 Offers::Offer::Offer(Offers& all, std::uint32_t place, std::uint32_t granted)
@@ -17,9 +19,21 @@ Offers::Offer::~Offer() {
 
 void Offers::Offer::withdraw(zap_hook* hook) {
   Offer& offer = *static_cast<Offer*>(hook);
-  offer.offers.segment_->ours().offered[offer.slot] = 0;
-  offer.offers.await_copy(offer.key);
+  Offers& offers = offer.offers;
+  offers.segment_->ours().offered[offer.slot] = 0;
+  offers.await_copy(offer.key);
+  // The peer's mapping keeps the memory in use, so the peer is woken to drop it.
+  ++offers.segment_->ours().withdrawals;
+  if (offers.waits_) {
+    std::ignore = offers.channel_->send({});
+  }
   offer.withdrawn = true;
+}
+
+void Offers::stop_waiting() {
+  segment_->ours().gave_up = 1;
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  waits_ = false;
 }
 
 void Offers::await_copy(std::uint32_t key) {
@@ -27,7 +41,7 @@ void Offers::await_copy(std::uint32_t key) {
   while (waits_ && segment_->theirs().copying == key) {
     if (Clock::now() > deadline) {
       gave_up_ = true;
-      waits_ = false;
+      stop_waiting();
       channel_->end();
     }
     std::this_thread::sleep_for(std::chrono::microseconds(20));
@@ -47,6 +61,12 @@ std::uint32_t Offers::offer(zap_map_t map, std::uint32_t key) {
   auto found = std::ranges::find(slots_, map, &Offer::map);
   if (found != slots_.end()) {
     return (*found)->slot + 1;
+  }
+  try {
+    own_liveness_page();
+  } catch (const Failure& failure) {
+    log(ZAP_LOG_WARN, "a map is offered only through the rings: {}", failure.what());
+    return 0;
   }
   found = std::ranges::find_if(
       slots_, [](const auto& each) { return each->map == nullptr || each->withdrawn; });
@@ -69,7 +89,20 @@ std::uint32_t Offers::offer(zap_map_t map, std::uint32_t key) {
   return slot + 1;
 }
 
+// False if the socket is full.
+bool Offers::send(const Packet& packet, const Fd& memory) const {
+  const int error = channel_->send(packet, memory);
+  if (error != 0 && error != EAGAIN) {
+    log(ZAP_LOG_INFO, "a map is offered only through the rings: {}", describe_errno(error));
+  }
+  return error != EAGAIN;
+}
+
+// The liveness page goes each time, as a peer that was out of descriptors has missed it.
 void Offers::send_unsent() {
+  if (unsent_.empty() || !send({Packet::Kind::kLiveness}, own_liveness_page())) {
+    return;
+  }
   for (; !unsent_.empty(); unsent_.pop_back()) {
     const Offer& offer = *slots_[unsent_.back()];
     if (Pin pin; offer.map != nullptr && pin.take(offer.map)) {
@@ -79,12 +112,8 @@ void Offers::send_unsent() {
                           zap_tp_map_access(offer.map),
                           address_of(zap_map_addr(offer.map)),
                           zap_map_len(offer.map)};
-      const int error = channel_->send(packet, Fd(zap_tp_open_memory(offer.map)));
-      if (error == EAGAIN) {
+      if (!send(packet, Fd(zap_tp_open_memory(offer.map)))) {
         return;
-      }
-      if (error != 0) {
-        log(ZAP_LOG_INFO, "a map is offered only through the rings: {}", describe_errno(error));
       }
     }
   }

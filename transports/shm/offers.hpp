@@ -14,7 +14,8 @@ namespace libzap::shm {
 //
 // A mapping cannot be taken back, so a withdrawal relies on the peer: it names the map that it is
 // copying and then checks the offer's slot, while this side clears the slot and then waits until
-// the map is not named.
+// the map is not named. If this side stops waiting, it says so in the segment before it goes on.
+// The peer looks at that, and at this process's liveness page, after each copy.
 class Offers : Immovable {
  public:
   Offers(std::shared_ptr<const Segment> segment, std::shared_ptr<const Channel> channel)
@@ -30,8 +31,8 @@ class Offers : Immovable {
   // Throws Failure once a zap_unmap() has had to give up waiting for the peer.
   void check_peer() const;
 
-  // A peer that has hung up copies nothing, whatever it last said.
-  void stop_waiting() { waits_ = false; }
+  // From now on, no copy of the peer's is waited for, and none that it finishes succeeds.
+  void stop_waiting();
 
   // For the end of the connection. It does not wait, but a later zap_unmap() still may.
   static void retire(std::unique_ptr<Offers> offers);
@@ -53,6 +54,7 @@ class Offers : Immovable {
   };
 
   void await_copy(std::uint32_t key);
+  [[nodiscard]] bool send(const Packet& packet, const Fd& memory) const;
 
   std::shared_ptr<const Segment> segment_;
   std::shared_ptr<const Channel> channel_;

@@ -63,6 +63,9 @@ void RingPipe::take_packets() {
     }
     take_packet(*arrival);
   }
+  if (shared_) {
+    shared_->views.drop_withdrawn();
+  }
   if (channel_->hung_up()) {
     watch(link_, channel_->socket().get(), 0);
     if (shared_) {
@@ -85,6 +88,8 @@ void RingPipe::take_packet(const Channel::Arrival& arrival) {
     shared_ = std::make_unique<Shared>(link_, arrival.memory, false, channel_);
   } else if (arrival.packet.kind == kOffer && shared_) {
     shared_->views.add(arrival.packet, arrival.memory);
+  } else if (arrival.packet.kind == kLiveness && shared_) {
+    shared_->views.watch_owner(arrival.memory);
   } else if (arrival.packet.kind != kDoorbell || !shared_) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer sent an unknown or untimely shm packet: kind {:#x}",
                   static_cast<std::uint32_t>(arrival.packet.kind));

@@ -27,6 +27,9 @@ struct Half {
   alignas(kApart) std::atomic<std::uint64_t> taken;    // bytes taken from the other side's
   alignas(kApart) std::atomic<std::uint32_t> asleep;   // the other side clears it, and rings
   alignas(kApart) std::atomic<std::uint32_t> copying;  // the key of the other's map in use, or 0
+  alignas(
+      kApart) std::atomic<std::uint32_t> gave_up;  // 1 once it awaits none of the other's copies
+  std::atomic<std::uint32_t> withdrawals;          // offers withdrawn, ever
   alignas(4 * kKiB) std::array<std::atomic<std::uint32_t>, kOfferSlots> offered;  // live keys
   std::array<unsigned char, kRingSize> ring;
 };

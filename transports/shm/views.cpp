@@ -58,21 +58,48 @@ bool Views::stands(const View& view) const {
   return segment_.theirs().offered[view.offer.slot] == view.offer.key;
 }
 
+bool Views::owner_waits() const {
+  return segment_.theirs().gave_up == 0 && owner_ && owner_->is_alive();
+}
+
+void Views::watch_owner(const Fd& liveness_page) {
+  try {
+    if (!owner_) {
+      owner_.emplace(liveness_page);
+    }
+  } catch (const Failure& failure) {
+    log(ZAP_LOG_INFO, "a peer's maps are reached through the rings: {}",
+        liveness_page ? failure.what() : describe_errno(EMFILE));
+  }
+}
+
 void Views::add(const Packet& offer, const Fd& memory) {
   if (offer.slot >= kOfferSlots || offer.key == 0) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer made a malformed offer of memory");
   }
   slots_.resize(std::max<std::size_t>(slots_.size(), offer.slot + 1));
-  for (auto& view : slots_) {
-    if (view && (view->offer.slot == offer.slot || !stands(*view))) {
-      view.reset();
-    }
+  slots_[offer.slot].reset();
+  drop_withdrawn();
+  if (!owner_ || segment_.theirs().offered[offer.slot] != offer.key) {
+    return;
   }
   try {
     slots_[offer.slot] = std::make_unique<View>(offer, memory);
   } catch (const Failure& failure) {
     log(ZAP_LOG_INFO, "a peer's map is reached through the rings: {}",
         memory ? failure.what() : describe_errno(EMFILE));
+  }
+}
+
+void Views::drop_withdrawn() {
+  const std::uint32_t withdrawals = segment_.theirs().withdrawals;
+  if (std::exchange(withdrawals_seen_, withdrawals) == withdrawals) {
+    return;
+  }
+  for (auto& view : slots_) {
+    if (view && !stands(*view)) {
+      view.reset();
+    }
   }
 }
 
@@ -112,7 +139,7 @@ unsigned Views::take(OpChain& ops) {
   while (budget > 0 && !ops.empty() && reaches(*ops.front())) {
     const View& view = *view_with_key(*ops.front());
     copying = view.offer.key;
-    if (!stands(view)) {  // the owner will answer for it
+    if (!stands(view) || !owner_waits()) {  // it goes as a request, which fails in its turn
       slots_[view.offer.slot].reset();
       break;
     }
@@ -134,14 +161,22 @@ unsigned Views::take(OpChain& ops) {
     return budget;
   }
   const std::uint64_t shift = address_of(view.mapping.data()) - view.offer.address;
+  std::size_t touched = 0;
   do {
     budget -= std::min(budget, advance(*op, pointer_to(op->remote_address + shift), budget));
-    if (bytes_copied(*op) == op->length) {
-      zap_tp_complete(link_, ops.pop(), ZAP_ERR_OK);
-    }
-    op = ops.front();
+    ++touched;
+    op = op->next;
   } while (budget > 0 && op != nullptr && op->remote_key == key && op->map == pin.map() &&
            view.fits(*op));
+
+  // This process may have been suspended in the middle. Either the owner sees all of the copies
+  // before it moves or saves the memory, or this side sees that it has not waited for them.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  const bool in_time = owner_waits();
+  for (; touched > 0 && (!in_time || bytes_copied(*ops.front()) == ops.front()->length);
+       --touched) {
+    zap_tp_complete(link_, ops.pop(), in_time ? ZAP_ERR_OK : ZAP_ERR_FLUSH);
+  }
   return budget;
 }
 

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "transports/plugin.hpp"
 #include "transports/shm/channel.hpp"
+#include "transports/shm/liveness.hpp"
 #include "transports/shm/segment.hpp"
 
 namespace libzap::shm {
@@ -15,8 +17,12 @@ class Views : Immovable {
  public:
   Views(zap_link_t link, const Segment& segment) : link_(link), segment_(segment) {}
 
-  // One that cannot be mapped is left to the rings.
+  // An offer is left to the rings if it cannot be mapped, or if its owner's page could not be.
+  void watch_owner(const Fd& liveness_page);
   void add(const Packet& offer, const Fd& memory);
+
+  // Unmaps the views that their owner has withdrawn, so that the kernel can free their memory.
+  void drop_withdrawn();
 
   // As in stream::Bypass.
   [[nodiscard]] bool reaches(const zap_op& op) const;
@@ -36,9 +42,12 @@ class Views : Immovable {
   [[nodiscard]] const View* view_with_key(const zap_op& op) const;
   std::size_t take_run(OpChain& ops, const View& view, std::size_t budget);
   [[nodiscard]] bool stands(const View& view) const;
+  [[nodiscard]] bool owner_waits() const;
 
   zap_link_t link_;
   const Segment& segment_;
+  std::optional<PeerLiveness> owner_;
+  std::uint32_t withdrawals_seen_ = 0;
   std::vector<std::unique_ptr<View>> slots_;
 };
 

@@ -201,8 +201,16 @@ std::string identity_of(SSL* session) {
     return "";
   }
   const X509_NAME* subject = X509_get_subject_name(certificate);
-  if (const int index = X509_NAME_get_index_by_NID(subject, NID_commonName, -1); index >= 0) {
-    return text_of(X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index)));
+  // A name runs from the general to the specific, as in DC=example, CN=Users, CN=alice.
+  const X509_NAME_ENTRY* last = nullptr;
+  bool has_equal = false;  // as in CN=Users+CN=alice, whose order means nothing
+  for (int index = -1; (index = X509_NAME_get_index_by_NID(subject, NID_commonName, index)) >= 0;) {
+    const X509_NAME_ENTRY* entry = X509_NAME_get_entry(subject, index);
+    has_equal = last != nullptr && X509_NAME_ENTRY_set(last) == X509_NAME_ENTRY_set(entry);
+    last = entry;
+  }
+  if (last != nullptr && !has_equal) {
+    return text_of(X509_NAME_ENTRY_get_data(last));
   }
   const Owned<GENERAL_NAMES, GENERAL_NAMES_free> others(static_cast<GENERAL_NAMES*>(
       X509_get_ext_d2i(certificate, NID_subject_alt_name, nullptr, nullptr)));

@@ -60,6 +60,13 @@ struct zap_region_options {
   const char* const* writers;
 };
 
+/* One of the regions through which a collected value has come. */
+struct zap_region_hop {
+  uint64_t daemon; /* a random number for one run of a daemon */
+  const char* region;
+  const char* address; /* by which the hop before reaches that daemon; "" in the first */
+};
+
 /* It lasts until the function returns. Later releases may add members. */
 struct zap_region_info {
   const char* name;
@@ -70,6 +77,9 @@ struct zap_region_info {
   struct zap_region_version version;
   const char* source;      /* what it is collected from, or "" */
   const char* stale_cause; /* or "" */
+  uint64_t series;         /* while it stays the same, a generation never names two values */
+  const struct zap_region_hop* route; /* this region, its source, that one's source, and so on */
+  size_t route_length;
 };
 
 typedef void (*zap_region_info_fn_t)(const struct zap_region_info* info, void* context);

@@ -30,6 +30,12 @@ struct PublishOptions {
   std::optional<std::chrono::milliseconds> offset{};  // or by the name's hash
 };
 
+struct RegionHop {
+  std::uint64_t daemon = 0;
+  std::string region;
+  std::string address;
+};
+
 struct RegionInfo {
   std::string name;
   std::uint64_t size = 0;
@@ -39,6 +45,8 @@ struct RegionInfo {
   RegionVersion version{};
   std::string source{};  // what it is collected from
   std::string stale_cause{};
+  std::uint64_t series = 0;
+  std::vector<RegionHop> route{};
 };
 
 // An open region. zap_region_read(3) says what each call promises.
@@ -280,7 +288,11 @@ class RegionClient {
                                                                 static_cast<Access>(info->access),
                                                                 info->version,
                                                                 info->source,
-                                                                info->stale_cause});
+                                                                info->stale_cause,
+                                                                info->series});
+        for (const zap_region_hop& hop : std::span(info->route, info->route_length)) {
+          added.route.push_back({hop.daemon, hop.region, hop.address});
+        }
         if (info->checkpoint_ms != 0) {
           added.checkpoint.emplace(std::chrono::milliseconds(info->checkpoint_ms));
         }

@@ -1,0 +1,74 @@
+#include "libzap/region/history.hpp"
+
+#include <zap/region.h>
+
+#include <algorithm>
+
+namespace libzap::region {
+
+void History::note_loss(Loss loss) {
+  loss_ = writer_untold_ ? std::max(loss_, loss) : loss;
+  untold_ = true;
+  writer_untold_ = writer_untold_ || loss != Loss::kReads;
+}
+
+void History::note_lost_stores() { note_loss(Loss::kStores); }
+
+void History::note(const Record& record) {
+  if (record.epoch == epoch_ || (record.flags & ZAP_REGION_VERSIONED) != 0) {
+    return;
+  }
+  const Position whole_epoch{std::exchange(epoch_, record.epoch), kAny};
+  const bool lost_writes =
+      last_write_ != 0 && !record.includes(last_write_ > covered_ ? whole_epoch : position_);
+  if (operations_ > covered_ || has_pointer_) {
+    position_ = whole_epoch;
+    covered_ = operations_;
+  }
+  if (!record.includes(position_)) {
+    ++losses_;
+    note_loss(lost_writes ? Loss::kWrites : Loss::kReads);
+    position_ = {};
+    last_write_ = 0;
+  }
+}
+
+void History::note_sync(const Record& record, std::uint64_t operations) {
+  if (operations >= covered_ && !record.lineage.empty()) {
+    covered_ = operations;
+    position_ = record.lineage.front();
+  }
+}
+
+Failure History::failure(const std::string& name) const {
+  if (loss_ == Loss::kStores) {
+    return {ZAP_ERR_FLUSH,
+            "'{}' has moved, or its daemon was restarted, and stores through its pointer may have "
+            "been lost; the pointer is good again, so store them again",
+            name};
+  }
+  if (loss_ == Loss::kWrites) {
+    return {ZAP_ERR_FLUSH,
+            "the daemon has gone back to a checkpoint, and may have lost what was written to '{}' "
+            "since then; write that again",
+            name};
+  }
+  return {ZAP_ERR_FLUSH,
+          "the daemon has gone back to a checkpoint, and may have lost what was read from '{}' "
+          "before; read that again",
+          name};
+}
+
+void History::tell(const std::string& name, Use use) {
+  untold_ = false;
+  writer_untold_ = writer_untold_ && use == Use::kRead;
+  throw failure(name);
+}
+
+void History::check_since(const std::string& name, std::uint64_t losses) const {
+  if (losses != losses_) {
+    throw failure(name);
+  }
+}
+
+}  // namespace libzap::region

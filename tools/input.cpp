@@ -1,0 +1,103 @@
+#include "tools/input.hpp"
+
+#include <fcntl.h>
+#include <sys/vfs.h>
+
+#include <chrono>
+#include <csignal>
+#include <vector>
+
+namespace libzap::tools {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::chrono::nanoseconds in_unix(const timespec& time) {
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+// A write that is under way, or a store through a mapping, need not change the file's times. The
+// kernel grants a read lease only while no process has the file open for writing.
+enum class Writers : std::uint8_t { kNone, kSome, kUnknown };
+
+Writers writers_of(const File& file) {
+  fcntl(file.fd(), F_SETSIG, SIGURG);  // which is ignored, unlike the usual signal of a lease
+  if (fcntl(file.fd(), F_SETLEASE, F_RDLCK) != 0) {
+    return errno == EAGAIN ? Writers::kSome : Writers::kUnknown;
+  }
+  fcntl(file.fd(), F_SETLEASE, F_UNLCK);
+  return Writers::kNone;
+}
+
+// Another change within the same tick of the file system's clock would get the same time.
+bool has_just_changed(const struct stat& status) {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return now - in_unix(status.st_ctim) < (status.st_ctim.tv_nsec == 0 ? 3000ms : 50ms);
+}
+
+}  // namespace
+
+Input::Hash Input::new_hash() {
+  Hash hash(XXH3_createState());
+  if (!hash) {
+    throw std::bad_alloc();
+  }
+  XXH3_64bits_reset(hash.get());
+  return hash;
+}
+
+Input::Input(File file)
+    : file_(std::move(file)), before_(file_.status()), start_(lseek(file_.fd(), 0, SEEK_CUR)) {
+  if (S_ISREG(before_.st_mode)) {
+    hash_ = new_hash();
+    times_tell_ = !has_just_changed(before_) && writers_of(file_) == Writers::kNone;
+  }
+}
+
+std::size_t Input::read(MutableBytes into) {
+  const std::size_t count = file_.read(into);
+  done_ += count;
+  if (hash_) {
+    XXH3_64bits_update(hash_.get(), into.data(), count);
+  }
+  return count;
+}
+
+// If it does, the file held all of those bytes between the two passes.
+bool Input::reads_the_same_again() const {
+  std::vector<unsigned char> buffer(std::min<std::uint64_t>(done_, 256 * kKiB));
+  const Hash again = new_hash();
+  file_.seek(start_);
+  for (std::uint64_t left = done_; left > 0;) {
+    const auto piece = MutableBytes(buffer).first(std::min<std::uint64_t>(left, buffer.size()));
+    if (file_.read(piece) != piece.size()) {
+      return false;
+    }
+    XXH3_64bits_update(again.get(), piece.data(), piece.size());
+    left -= piece.size();
+  }
+  return XXH3_64bits_digest(again.get()) == XXH3_64bits_digest(hash_.get());
+}
+
+Input::Change Input::change() const {
+  if (!S_ISREG(before_.st_mode)) {
+    return Change::kNone;
+  }
+  const bool has_its_size = std::cmp_equal(done_, std::max<off_t>(before_.st_size - start_, 0));
+  if (struct statfs system{}; !has_its_size && fstatfs(file_.fd(), &system) == 0 &&
+                              system.f_blocks == 0 && file_.status().st_size == before_.st_size) {
+    return Change::kNone;  // the kernel makes up its content at each read
+  }
+  const Writers writers = writers_of(file_);
+  const struct stat after = file_.status();
+  const bool untouched = times_tell_ && writers == Writers::kNone &&
+                         in_unix(after.st_ctim) == in_unix(before_.st_ctim);
+  // An empty file that a program has open is about to be filled, as by "command >file".
+  if ((done_ == 0 && (writers == Writers::kSome || after.st_size != before_.st_size)) ||
+      (!untouched && !reads_the_same_again())) {
+    return Change::kOther;
+  }
+  return has_its_size && file_.status().st_size == before_.st_size ? Change::kNone : Change::kGrown;
+}
+
+}  // namespace libzap::tools
