@@ -50,7 +50,7 @@ AC_DEFUN([ZAP_PLUGIN], [
     [AC_MSG_ERROR([--enable-$1 takes yes, no or auto, not '$enable_$1'])])
   AM_CONDITIONAL([$2], [test "$$1_outcome" = built])])
 
-ZAP_PLUGIN([rdma], [RDMA], [libibverbs >= 1.11 librdmacm >= 1.3], [rdma-core],
+ZAP_PLUGIN([rdma], [RDMA], [libibverbs >= 1.13 librdmacm >= 1.3], [rdma-core],
   [libibverbs-dev and librdmacm-dev])
 ZAP_PLUGIN([fabric], [FABRIC], [libfabric >= 1.11], [libfabric], [libfabric-dev])
 

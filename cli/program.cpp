@@ -40,6 +40,7 @@ Exit exit_for(zap_err_t status) {
     case ZAP_ERR_RETRY_EXCEEDED:
     case ZAP_ERR_ROUTE:
     case ZAP_ERR_TIMEOUT:
+    case ZAP_ERR_TRANSPORT:
       return Exit::kUnreachable;
     default:
       return Exit::kFailed;
@@ -79,6 +80,15 @@ std::chrono::milliseconds Waiting::apply() const {
   } catch (const Failure& failure) {
     throw Fatal(Exit::kUsage, "{}: {}", timeout.empty() ? "ZAP_HANDSHAKE_TIMEOUT" : "--timeout",
                 failure.what());
+  }
+}
+
+std::chrono::milliseconds Waiting::peer_timeout() {
+  const char* value = std::getenv("ZAP_PEER_TIMEOUT");
+  try {
+    return parse_duration(value != nullptr && *value != '\0' ? value : "20s");
+  } catch (const Failure& failure) {
+    throw Fatal(Exit::kUsage, "ZAP_PEER_TIMEOUT: {}", failure.what());
   }
 }
 // NOLINTEND(concurrency-mt-unsafe)

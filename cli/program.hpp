@@ -55,6 +55,9 @@ struct Waiting {
 
   // Passes them to the library, before it has threads. Returns the time allowed for a handshake.
   [[nodiscard]] std::chrono::milliseconds apply() const;
+
+  // After apply().
+  static std::chrono::milliseconds peer_timeout();
 };
 
 // The body of main().

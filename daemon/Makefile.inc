@@ -43,6 +43,8 @@ libdaemon_la_SOURCES = \
   daemon/peer.hpp \
   daemon/policy.cpp \
   daemon/policy.hpp \
+  daemon/registrar.cpp \
+  daemon/registrar.hpp \
   daemon/sentence.cpp \
   daemon/server.cpp \
   daemon/service/door.cpp \

@@ -24,8 +24,9 @@ using SharedMaps = std::array<cli::MapHandle, 2>;  // the last that a peer has s
 // What a listener's peers have in common. It lasts as long as the door.
 struct Entrance {
   Door& door;
-  bool direct = false;  // its peers map memory themselves
-  bool trusted = true;  // until the authorities that it believed are replaced
+  bool direct = false;     // its peers map memory themselves
+  bool registers = false;  // an adapter may have to register the maps that they get
+  bool trusted = true;     // until the authorities that it believed are replaced
 };
 
 // A connection. After its arrival, an I/O thread uses only the constant members, `shared` and
@@ -82,7 +83,8 @@ class Call : Immovable {
   void fail(zap_err_t status, const char* cause) noexcept;
   void fail(const Failure& failure);
 
-  SharedMaps maps;  // of an offer
+  SharedMaps maps;                 // of an offer
+  zap_map_t registered = nullptr;  // what the registrar has just made ready for it
   const PeerPtr peer;
   const region::Method method;
   const std::string argument;

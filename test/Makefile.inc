@@ -98,6 +98,7 @@ zap_test_SOURCES = \
   test/core/interface_test.cpp \
   test/core/thread_stats_test.cpp \
   test/core/threads_test.cpp \
+  test/harness/adapters.hpp \
   test/harness/certificates.hpp \
   test/harness/device_mask.cpp \
   test/harness/device_mask.hpp \
@@ -136,6 +137,7 @@ zap_test_SOURCES = \
   test/service/daemon.cpp \
   test/service/daemon.hpp \
   test/service/direct_memory_test.cpp \
+  test/service/doctor_test.cpp \
   test/service/files_test.cpp \
   test/service/generations_test.cpp \
   test/service/lost_content_test.cpp \
@@ -178,12 +180,22 @@ if RDMA
 have_rdma = -DZAP_HAVE_RDMA=1
 zap_test_LDADD += $(RDMA_LIBS)
 zap_test_SOURCES += \
+  test/rdma/adapters_test.cpp \
   test/rdma/bad_peer_test.cpp \
   test/rdma/huge_map_test.cpp \
+  test/rdma/iwarp_test.cpp \
   test/rdma/other_devices_test.cpp \
   test/rdma/script.cpp \
   test/rdma/script.hpp \
+  test/rdma/slow_driver_test.cpp \
   test/rdma/wire_test.cpp
+
+check_LTLIBRARIES += test/plugins/adapter_mask.la
+test_plugins_adapter_mask_la_SOURCES = test/plugins/adapter_mask.cpp test/harness/device_mask.cpp
+test_plugins_adapter_mask_la_CPPFLAGS = $(AM_CPPFLAGS) $(have_rdma)
+test_plugins_adapter_mask_la_CXXFLAGS = $(TEST_PROGRAM_FLAGS)
+test_plugins_adapter_mask_la_LDFLAGS = -module -avoid-version -rpath /nowhere
+test_plugins_adapter_mask_la_LIBADD = $(RDMA_LIBS)
 else
 have_rdma = -DZAP_HAVE_RDMA=0
 endif

@@ -10,6 +10,8 @@ zapctl_SOURCES = \
   tools/destination.hpp \
   tools/doctor.cpp \
   tools/doctor.hpp \
+  tools/exercise.cpp \
+  tools/exercise.hpp \
   tools/findings.cpp \
   tools/findings.hpp \
   tools/info.cpp \

@@ -19,6 +19,7 @@ namespace fs = std::filesystem;
 std::array<char, PATH_MAX> unfinished_file;
 
 void remove_at_a_signal(const std::string& path) {
+  unfinished_file = {};
   path.copy(unfinished_file.data(), unfinished_file.size() - 1);
   struct sigaction action{};
   action.sa_handler = [](int signal) {

@@ -13,6 +13,7 @@ class Destination : Immovable {
   explicit Destination(std::string path);
 
   [[nodiscard]] const File& file() const;
+  [[nodiscard]] bool is_stream() const { return stream_.has_value(); }
   void commit();
 
  private:

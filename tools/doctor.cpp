@@ -4,6 +4,7 @@
 
 #include "cli/client.hpp"
 #include "support/units.hpp"
+#include "tools/exercise.hpp"
 #include "tools/findings.hpp"
 
 namespace libzap::tools {
@@ -15,6 +16,15 @@ constexpr std::size_t kProbeSize = 32 * kKiB;
 struct Report {
   Json faults = Json::array();
   Json notes = Json::array();
+  bool json = false;
+
+  // A thorough examination takes a while, so these are shown as they come.
+  void add_note(const std::string& text) {
+    notes.push_back(text);
+    if (!json) {
+      cli::print_result("OK: " + printable(text));
+    }
+  }
 
   void add_fault(const std::string& cause, const std::string& remedy) {
     if (std::ranges::none_of(faults, [&](const Json& known) {
@@ -52,8 +62,7 @@ void examine(const cli::Address& server, std::chrono::milliseconds timeout, Repo
       throw cli::Fatal(exit, "{}", cause);
     }
     if (exit == cli::Exit::kDenied) {
-      report.notes.push_back(
-          fmt::format("{} answers, but no data was tried: {}", server.text, cause));
+      report.add_note(fmt::format("{} answers, but no data was tried: {}", server.text, cause));
     } else if (exit == cli::Exit::kUnreachable && client.has_connected()) {
       report.add_fault(fmt::format("{} connects, but moves no data: {}", server.text, cause),
                        "check that both hosts and the switches have the same MTU, that nothing "
@@ -65,7 +74,7 @@ void examine(const cli::Address& server, std::chrono::milliseconds timeout, Repo
   try {
     client.open({}, timeout);
     try_reading(client, memory, timeout);
-    report.notes.push_back(server.text + " connects, and moves data");
+    report.add_note(server.text + " connects, and moves data");
   } catch (const cli::Fatal& fatal) {
     on_failure(fatal.exit(), fatal.what());
   } catch (const Failure& failure) {
@@ -73,10 +82,45 @@ void examine(const cli::Address& server, std::chrono::milliseconds timeout, Repo
   }
 }
 
-void print(const Report& report) {
-  for (const Json& note : report.notes) {
-    cli::print_result("OK: " + printable(note.get<std::string>()));
+void examine_as_client(const cli::Address& server, const Examination& examination, Report& report) {
+  Request request = examination.request;
+  request.addresses = {server.text};
+  const Passed passed = [&](const std::string& step) {
+    report.add_note(server.text + ": " + step);
+  };
+  try {
+    if (!request.identity.empty() || !request.key_file.empty()) {
+      try_login(request, kProbeSize, passed);
+    }
+    if (examination.thorough) {
+      // By then the connection has been probed twice, and would have been given up on.
+      exercise(request, examination.peer_timeout * 3 / 2, passed);
+    }
+  } catch (const Failure& failure) {
+    if (failure.status() == ZAP_ERR_PARAMETER) {
+      throw;
+    }
+    const std::string cause = fmt::format("{}: {}", server.text, failure.what());
+    if (failure.status() == ZAP_ERR_REMOTE_PERMISSION) {
+      report.add_fault(cause, "check the key; --thorough makes regions, and so needs an admin's");
+    } else {
+      report.add_failure(cause);
+    }
   }
+}
+
+// Each part needs the one before to work, and with a key the daemon may refuse a plain peer.
+void examine_server(const cli::Address& server, const Examination& examination, Report& report) {
+  const std::size_t faults = report.faults.size();
+  if (examination.request.identity.empty()) {
+    examine(server, examination.timeout, report);
+  }
+  if (report.faults.size() == faults) {
+    examine_as_client(server, examination, report);
+  }
+}
+
+void print(const Report& report) {
   for (const Json& fault : report.faults) {
     cli::print_result(fmt::format("Fault: {}\n  Remedy: {}",
                                   printable(fault["cause"].get<std::string>()),
@@ -89,8 +133,9 @@ void print(const Report& report) {
 
 }  // namespace
 
-void doctor(std::span<const cli::Address> servers, std::chrono::milliseconds timeout, bool json) {
-  Report report;
+void doctor(std::span<const cli::Address> servers, const Examination& examination) {
+  const bool json = examination.request.json;
+  Report report{.json = json};
   const auto examine_host = [&](const char* transport) {
     const Json findings = inspect(transport);
     for (const Json& fault : findings["faults"]) {
@@ -107,7 +152,7 @@ void doctor(std::span<const cli::Address> servers, std::chrono::milliseconds tim
   }
   for (const cli::Address& server : servers) {
     if (examine_host(zap_addr_transport(server.handle.get()))) {
-      examine(server, timeout, report);
+      examine_server(server, examination, report);
     }
   }
   json ? print_json({{"faults", report.faults}, {"notes", report.notes}}) : print(report);

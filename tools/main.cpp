@@ -130,9 +130,21 @@ void add_doctor(CLI::App& app, Common& common) {
   auto& command = *app.add_subcommand(
       "doctor", "Say what is wrong on this host, or on the way to a server, and how to mend it");
   common.add_to(command);
-  command.callback([&common] {
-    const auto timeout = common.waiting.apply();
-    tools::doctor(common.any_addresses(), timeout, common.json);
+  const auto examination = std::make_shared<tools::Examination>();
+  add_key(command, examination->request);
+  command.add_flag("--thorough", examination->thorough,
+                   "Try every operation, a quiet spell and a new connection");
+  command.callback([&common, examination] {
+    tools::Request& request = examination->request;
+    request.identity = or_variable(request.identity, "ZAP_IDENTITY");
+    request.key_file = or_variable(request.key_file, "ZAP_KEY_FILE");
+    request.json = common.json;
+    examination->timeout = common.waiting.apply();
+    if (examination->thorough) {
+      examination->peer_timeout = cli::Waiting::peer_timeout();
+    }
+    tools::doctor(examination->thorough ? common.addresses() : common.any_addresses(),
+                  *examination);
   });
 }
 

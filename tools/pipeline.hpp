@@ -20,6 +20,7 @@ class Pipeline {
 
   // The bytes that have arrived, with none missing before them.
   [[nodiscard]] std::uint64_t done() const { return done_; }
+  [[nodiscard]] bool has_begun() const { return started_ > 0; }
 
   static constexpr std::size_t kPieceSize = kMiB;
 

@@ -1,6 +1,8 @@
 // The commands that stream between a file and a region.
 #include <fcntl.h>
 
+#include <atomic>
+
 #include "support/file.hpp"
 #include "tools/connect.hpp"
 #include "tools/destination.hpp"
@@ -109,8 +111,29 @@ std::string in_hex(Bytes bytes) {
   return text;
 }
 
+// What a failed write to a raw region has left. Unless the path or the input is at fault, the
+// daemon has lost the region's content, or the region.
+std::string damage(const Failure& failure, std::uint64_t arrived, const Request& request) {
+  const zap_err_t status = failure.status();
+  const bool is_kept = status == ZAP_ERR_LOCAL_OPERATION ||
+                       (cli::exit_for(status) == Exit::kUnreachable && status != ZAP_ERR_FLUSH);
+  const std::uint64_t known = is_kept ? arrived : 0;
+  if (request.json) {
+    Json result = result_of(request, known, {});
+    result.update({{"synced", false}, {"complete", false}});
+    print_json(result);
+  }
+  return fmt::format(
+      "{}, and '{}' may have old or new bytes from offset {} on",
+      known == 0
+          ? "nothing is known to be written"
+          : fmt::format("the first {} bytes are written, unless the daemon has crashed since",
+                        known),
+      request.region, request.offset + known);
+}
+
 // Returns how much it wrote.
-std::uint64_t send_file(Input& input, const Region& region, const Request& request) {
+std::uint64_t send_file(Input& input, const Region& region, bool is_draft, const Request& request) {
   const std::uint64_t room = room_in(region, request);
   const auto length = bytes_left_in(input.file());
   if (length && *length > room) {
@@ -120,10 +143,18 @@ std::uint64_t send_file(Input& input, const Region& region, const Request& reque
   }
   Progress progress(length);
   Pipeline pipeline(region, request.offset);
-  pipeline.write(room, [&](MutableBytes buffer) {
-    progress.show(pipeline.done());
-    return input.read(buffer);
-  });
+  try {
+    with_own_errors([&] {
+      pipeline.write(room, [&](MutableBytes buffer) {
+        progress.show(pipeline.done());
+        return input.read(buffer);
+      });
+    });
+  } catch (const Failure& failure) {
+    throw Failure(failure.status(), "{} ({})", failure.what(),
+                  is_draft || !pipeline.has_begun() ? "nothing was written"
+                                                    : damage(failure, pipeline.done(), request));
+  }
   return pipeline.done();
 }
 
@@ -238,17 +269,51 @@ Comparison compare(const File& input, const Region& region, const Request& reque
   return found;
 }
 
+// A hold or a draft ends with its connection. `transfer` is then run again on the next one, if
+// `rewind` can take its file back to the start.
+void with_fresh_starts(const Request& request, const std::function<bool()>& rewind,
+                       const std::function<void(const RegionClient&)>& transfer) {
+  constexpr unsigned kMostTries = 4;
+  std::atomic<bool> reconnected = false;
+  const OnNotice note = [](const char* text, void* flag) {
+    cli::say("Warning", text);
+    *static_cast<std::atomic<bool>*>(flag) = true;
+  };
+  const RegionClient client = connect(request, note, &reconnected);
+  for (unsigned tries = 1;; ++tries) {
+    reconnected = false;
+    try {
+      with_own_errors([&] { transfer(client); });
+      return;
+    } catch (const Failure& failure) {
+      if (failure.status() != ZAP_ERR_LAPSED || !reconnected) {
+        throw;
+      }
+      if (tries == kMostTries || !rewind()) {
+        throw Fatal(Exit::kUnreachable,
+                    "the connection was lost, so the daemon has taken back this version of '{}'",
+                    request.region);
+      }
+    }
+  }
+}
+
+std::function<bool()> rewinder(const File& file) {
+  const off_t start = S_ISREG(file.status().st_mode) ? lseek(file.fd(), 0, SEEK_CUR) : -1;
+  return [fd = file.fd(), start] { return start >= 0 && lseek(fd, start, SEEK_SET) == start; };
+}
+
 }  // namespace
 
 void write_region(const Request& request) {
-  File file = open_input(request.file);
-  with_client(request, [&](const RegionClient& client) {
+  const File file = open_input(request.file);
+  with_fresh_starts(request, rewinder(file), [&](const RegionClient& client) {
     const Region region = client.open(request.region);
-    File checked = with_length_checked(std::move(file), region, request);
+    File checked = with_length_checked(File::inherit(file.fd(), file.name()), region, request);
     std::optional<Region> draft = draft_for(region, request);
     const Region& target = draft ? *draft : region;
     Input input(std::move(checked));
-    const std::uint64_t written = send_file(input, target, request);
+    const std::uint64_t written = send_file(input, target, draft.has_value(), request);
     const bool whole = written < room_in(target, request) || !has_more(input);
     if (draft && !whole) {
       throw Fatal(Exit::kFailed, "{} has more than the {} bytes of '{}'; nothing was written",
@@ -280,33 +345,37 @@ void write_region(const Request& request) {
 }
 
 void read_region(const Request& request) {
-  with_client(request, [&](const RegionClient& client) {
-    const Source source(client, request.region);
-    const Region& region = source.bytes;
-    const std::uint64_t room = room_in(region, request);
-    const std::uint64_t length = request.length.value_or(room);
-    if (length > room) {
-      throw Fatal(Exit::kFailed, "{} bytes at offset {} lie outside '{}', which has {} bytes",
-                  length, request.offset, request.region, region.size());
-    }
-    if (request.file == "-") {
-      print_region(source, request, length);
-      source.finish();
-      return;
-    }
-    Destination output(request.file);
-    receive(region, request, length, true, [&](Bytes piece) { output.file().write(piece); });
-    source.finish();
-    output.commit();
-    if (request.json) {
-      print_json(result_of(request, length, source.generation));
-    }
-  });
+  bool streams = true;
+  with_fresh_starts(
+      request, [&] { return !streams; },
+      [&](const RegionClient& client) {
+        const Source source(client, request.region);
+        const Region& region = source.bytes;
+        const std::uint64_t room = room_in(region, request);
+        const std::uint64_t length = request.length.value_or(room);
+        if (length > room) {
+          throw Fatal(Exit::kFailed, "{} bytes at offset {} lie outside '{}', which has {} bytes",
+                      length, request.offset, request.region, region.size());
+        }
+        if (request.file == "-") {
+          print_region(source, request, length);
+          source.finish();
+          return;
+        }
+        Destination output(request.file);
+        streams = output.is_stream();
+        receive(region, request, length, true, [&](Bytes piece) { output.file().write(piece); });
+        source.finish();
+        output.commit();
+        if (request.json) {
+          print_json(result_of(request, length, source.generation));
+        }
+      });
 }
 
 void verify_region(const Request& request) {
   const File input = open_input(request.file);
-  with_client(request, [&](const RegionClient& client) {
+  with_fresh_starts(request, rewinder(input), [&](const RegionClient& client) {
     const Source source(client, request.region);
     Comparison found = compare(input, source.bytes, request);
     source.finish();

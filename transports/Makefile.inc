@@ -13,7 +13,9 @@ product_objects += $(libplugin_la_OBJECTS)
 libplugin_la_SOURCES = \
   transports/attachment.hpp \
   transports/plugin.cpp \
-  transports/plugin.hpp
+  transports/plugin.hpp \
+  transports/teardown.cpp \
+  transports/teardown.hpp
 
 noinst_LTLIBRARIES += libstream.la
 product_objects += $(libstream_la_OBJECTS)
@@ -111,6 +113,8 @@ zap_fabric_la_LIBADD = libportablefabric.la $(STREAM_LIBS) $(FABRIC_LIBS)
 EXTRA_zap_fabric_la_DEPENDENCIES = libzap.la
 product_objects += $(zap_fabric_la_OBJECTS)
 zap_fabric_la_SOURCES = \
+  transports/fabric/domain.cpp \
+  transports/fabric/domain.hpp \
   transports/fabric/endpoint.cpp \
   transports/fabric/endpoint.hpp \
   transports/fabric/exit_gate.cpp \
@@ -138,6 +142,8 @@ product_objects += $(libportablerdma_la_OBJECTS)
 libportablerdma_la_SOURCES = \
   transports/rdma/inventory.cpp \
   transports/rdma/inventory.hpp \
+  transports/rdma/key_lists.cpp \
+  transports/rdma/key_lists.hpp \
   transports/rdma/selection.cpp \
   transports/rdma/selection.hpp \
   transports/rdma/selector.cpp \

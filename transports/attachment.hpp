@@ -27,8 +27,12 @@ class Attachment : public zap_hook, Immovable {
   Attachment(Handle handle, const void* hook_owner)
       : zap_hook{&Attachment::withdraw, hook_owner, {}}, handle_(std::move(handle)) {}
 
+  // A hook runs under its map's lock, which other connections need, so the slow part comes first.
   ~Attachment() {
     if (map_ != nullptr) {
+      if (const Pin pin(map_); pin) {
+        handle_.reset();
+      }
       zap_tp_unhook(map_, this);
     }
   }

@@ -8,7 +8,8 @@ namespace libzap::daemon {
 // All that fills regions: producers that have connected, and the configuration's other daemons.
 class Collector : Immovable {
  public:
-  Collector(cli::MainLoop& loop, Store& store) : means_{loop, store, counts_} {}
+  Collector(cli::MainLoop& loop, Store& store, Registrar& registrar)
+      : means_{loop, store, counts_, registrar} {}
 
   // Entries that have not changed carry on. One that cannot start is left for the next call.
   Outcome configure(const std::vector<Collection>& entries);

@@ -2,6 +2,7 @@
 
 #include "daemon/collect/ticker.hpp"
 #include "daemon/meter.hpp"
+#include "daemon/registrar.hpp"
 #include "daemon/store/store.hpp"
 
 namespace libzap::daemon {
@@ -22,6 +23,7 @@ class Feed : Immovable {
     cli::MainLoop& loop;
     Store& store;
     PullCounts& counts;
+    Registrar& registrar;
   };
 
   // `wake` is to see that a pull begins. The region must have no other feed.

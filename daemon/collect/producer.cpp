@@ -15,7 +15,8 @@ char* place_in(zap_map_t map, std::size_t offset) {
 
 Producer::Producer(const Feed::Means& means, const Store::RegionPtr& region, Call& offer,
                    const region::Offer& terms)
-    : peer_(offer.peer),
+    : registrar_(means.registrar),
+      peer_(offer.peer),
       desk_(std::move(offer.maps[0])),
       buffer_(std::move(offer.maps[1])),
       feed_(means, region, peer_->text(), std::chrono::milliseconds(terms.every_ms),
@@ -103,9 +104,32 @@ void Producer::fetch(const Version& version, zap_map_t from, std::size_t offset)
   }
   const auto self = shared_from_this();
   const auto granted = [=, this](const Outcome& refusal, const Versions::Claim& claim) {
-    refusal ? self->end(refusal) : fill(claim, version, from, offset);
+    refusal ? self->end(refusal) : register_and_fill(claim, version, from, offset);
   };
   feed_.region()->versions->queue({granted, [self] { return !self->feed_.is_stopped(); }});
+}
+
+void Producer::register_and_fill(const Versions::Claim& claim, const Version& version,
+                                 zap_map_t from, std::size_t offset) {
+  zap_map_t into = claim.slot->map(cli::kReadWrite);
+  if (!Registrar::is_needed(*peer_, into)) {
+    fill(claim, version, from, offset);
+    return;
+  }
+  filling_ = true;
+  registrar_.run(peer_, into, ZAP_USE_READ_INTO,
+                 [=, this, self = shared_from_this()](const Outcome& failure) {
+                   filling_ = false;
+                   Versions& versions = *feed_.region()->versions;
+                   if (failure || feed_.is_stopped()) {
+                     versions.release(claim.token);
+                     end(failure);
+                   } else if (versions.is_claimed(claim.token)) {
+                     fill(claim, version, from, offset);
+                   } else {
+                     try_again("its memory has moved");
+                   }
+                 });
 }
 
 void Producer::fill(const Versions::Claim& claim, const Version& version, zap_map_t from,

@@ -29,12 +29,15 @@ class Producer : public std::enable_shared_from_this<Producer>, Immovable {
   void look();
   void on_desk();
   void fetch(const Version& version, zap_map_t from, std::size_t offset);
+  void register_and_fill(const Versions::Claim& claim, const Version& version, zap_map_t from,
+                         std::size_t offset);
   void fill(const Versions::Claim& claim, const Version& version, zap_map_t from,
             std::size_t offset);
   void try_again(const char* cause);
   void end(const Outcome& failure);
   void submit(const std::function<zap_err_t(void* context)>& start, const Done& then);
 
+  Registrar& registrar_;
   const PeerPtr peer_;
   const cli::MapHandle desk_;
   const cli::MapHandle buffer_;

@@ -44,7 +44,7 @@ Door::Door(cli::MainLoop& loop, Host& host, const Config::Io& io)
 }
 
 std::pair<cli::EndpointHandle, Entrance*> Door::listen(const cli::Address& address) {
-  entrances_.push_back({*this, address.can(ZAP_CAP_DIRECT)});
+  entrances_.push_back({*this, address.can(ZAP_CAP_DIRECT), address.can(ZAP_CAP_REGISTRATION)});
   try {
     cli::EndpointHandle ep = address.new_endpoint(on_request, &entrances_.back(), group_.get());
     cli::check(zap_listen_addr(ep.get(), address.handle.get()));

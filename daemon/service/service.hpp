@@ -45,7 +45,8 @@ class Service final : public Door::Host, Immovable {
 
   // service_peers.cpp
   void on_arrival(const PeerPtr& peer) override;
-  void on_connected(const PeerPtr& peer) override;
+  void on_connected(const PeerPtr& peer) override { share_default(peer, nullptr); }
+  void share_default(const PeerPtr& peer, zap_map_t registered);
   void on_end(const PeerPtr& peer) override;
   void greet(const CallPtr& call);
   void check_proof(const CallPtr& call);
@@ -100,6 +101,7 @@ class Service final : public Door::Host, Immovable {
   Meters meters_;
   std::set<PeerPtr> peers_;
   std::map<std::pair<std::string, std::string>, PeerPtr> by_client_;  // identity and Hello::client
+  Registrar registrar_;
   Collector collector_;
   Door door_;
 };

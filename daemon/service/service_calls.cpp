@@ -225,16 +225,15 @@ void Service::open(const CallPtr& call) {
   }
   zap_map_t map = region->versions ? map_of_versions(peer, *region, opening.target, wanted)
                                    : region->placement->map(wanted);
-  record_grant(peer, *region, wanted);
-  try {
-    call->share(map, encode(opening.ticket));
-  } catch (const Failure& failure) {
-    // An adapter's limit on a window, which a new connection is made to get round.
-    if (failure.status() == ZAP_ERR_NOT_SUPPORTED) {
-      throw Failure(ZAP_ERR_NOT_CONNECTED, "{}", failure.what());
-    }
-    throw;
+  if (map != std::exchange(call->registered, nullptr) && Registrar::is_needed(peer, map)) {
+    registrar_.run(call->peer, map, ZAP_USE_SHARE, [this, call, map](const Outcome& failure) {
+      call->registered = map;
+      failure ? call->fail(*failure) : carry_out(call);
+    });
+    return;
   }
+  record_grant(peer, *region, wanted);
+  call->share(map, encode(opening.ticket));
   call->reply(encode(store_.describe(*region, access(peer, *region))));
 }
 

@@ -23,7 +23,8 @@ Service::Service(cli::MainLoop& loop, Store& store, const Config& config,
       policy_(config),
       login_time_(login_time),
       status_(std::move(status)),
-      collector_(loop, store),
+      registrar_(loop),
+      collector_(loop, store, registrar_),
       door_(loop, *this, config.io) {
   door_.set_limit(config.limits.connections);
 }
@@ -90,7 +91,7 @@ void Service::on_arrival(const PeerPtr& peer) {
   }
 }
 
-void Service::on_connected(const PeerPtr& peer) {
+void Service::share_default(const PeerPtr& peer, zap_map_t registered) {
   const RegionPtr region = store_.find(kDefaultRegion);
   if (peer->stage != Stage::kIn) {
     return;
@@ -101,10 +102,21 @@ void Service::on_connected(const PeerPtr& peer) {
   }
   // A reload would have dropped one with no access.
   const unsigned allowed = read_only_ ? unsigned{ZAP_ACCESS_READ} : access(*peer, *region);
+  zap_map_t map = region->placement->map(allowed);
+  const auto drop_for = [peer](const char* cause) {
+    if (zap_ep_connected(peer->ep.get()) != 0) {
+      drop(*peer, cause);
+    }
+  };
+  if (map != registered && Registrar::is_needed(*peer, map)) {
+    registrar_.run(peer, map, ZAP_USE_SHARE, [=, this](const Outcome& failure) {
+      failure ? drop_for(failure->what()) : share_default(peer, map);
+    });
+    return;
+  }
   record_grant(*peer, *region, allowed);
-  if (zap_share(peer->ep.get(), region->placement->map(allowed), nullptr, 0) != ZAP_ERR_OK &&
-      zap_ep_connected(peer->ep.get()) != 0) {
-    drop(*peer, zap_last_error());
+  if (zap_share(peer->ep.get(), map, nullptr, 0) != ZAP_ERR_OK) {
+    drop_for(zap_last_error());
   }
 }
 

@@ -1,5 +1,8 @@
-// The calls of zap_send(3), zap_read(3) and zap_fetch_add(3), and zap_share(). Unlike the other
-// calls they need no guard against cancellation, as nothing on their path is a cancellation point.
+// The calls of zap_send(3), zap_read(3) and zap_fetch_add(3), zap_share() and zap_register().
+// Unlike the other calls they need no guard against cancellation, as nothing on their path is a
+// cancellation point.
+#include <array>
+
 #include "libzap/core/arguments.hpp"
 
 using namespace libzap;
@@ -18,6 +21,18 @@ zap_err_t zap_send(zap_ep_t ep, void* buf, size_t len) { return zap_send2(ep, bu
 
 zap_err_t zap_share(zap_ep_t ep, zap_map_t map, const char* msg, size_t msg_len) {
   return attempt([&] { checked(ep).share(checked(map), checked(msg, msg_len)); }, set_error);
+}
+
+zap_err_t zap_register(zap_ep_t ep, zap_map_t map, zap_use use) {
+  const auto register_it = [&] {
+    constexpr std::array kKinds{ZAP_OP_SHARE, ZAP_OP_READ, ZAP_OP_WRITE};
+    const auto index = static_cast<std::size_t>(use);
+    if (index >= kKinds.size()) {
+      throw Failure(ZAP_ERR_PARAMETER, "{} is no use of a map", index);
+    }
+    checked(ep).register_map(checked(map), kKinds[index]);
+  };
+  return attempt(register_it, set_error);
 }
 
 [[gnu::flatten]] zap_err_t zap_read(zap_ep_t ep, zap_map_t src_map, char* src, zap_map_t dst_map,

@@ -11,8 +11,8 @@ namespace libzap {
 namespace {
 
 std::string capabilities_in_words(const zap_transport& plugin) {
-  constexpr std::array kByBit{"isolation", "encryption", "identity", "direct",
-                              "paths",     "atomics",    "write-ack"};
+  constexpr std::array kByBit{"isolation", "encryption", "identity",  "direct",
+                              "paths",     "atomics",    "write-ack", "registration"};
   std::string words;
   for (std::size_t bit = 0; bit < kByBit.size(); ++bit) {
     if ((plugin.capabilities >> bit & 1) != 0) {

@@ -90,6 +90,7 @@ class Endpoint : public zap_ep, Immovable {
   void transfer(zap_op_kind kind, Map& local, const void* local_at, const Map& remote,
                 const void* remote_at, std::size_t length, void* user_context);
   void atomic(const Map& remote, const void* word, const zap_atomic& terms, void* user_context);
+  void register_map(Map& local, zap_op_kind kind);
   Mapping attach(const Map& remote);  // empty where the transport cannot
 
   // An overlay is set before a listen, connect or accept, and a connection's is dropped after the

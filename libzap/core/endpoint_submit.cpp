@@ -111,6 +111,19 @@ void Endpoint::share(Map& map, Bytes message) {
   submit(std::move(op), &local);
 }
 
+void Endpoint::register_map(Map& local, zap_op_kind kind) {
+  check_connected();
+  check_local(local);
+  local.leave_parent();
+  const ItemPtr op = new_op(kind, ZAP_EVENT_LAST, nullptr);
+  op->map = &local;
+  if (kind != ZAP_OP_SHARE) {
+    op->data = pointer_to(local.address());
+    op->length = local.length();
+  }
+  link_->admit(*op);
+}
+
 Mapping Endpoint::attach(const Map& remote) {
   check_own_process();
   const std::lock_guard lock(*link_);

@@ -26,6 +26,11 @@ bool is_refusal(const Failure& failure) {
   return failure.status() == ZAP_ERR_REMOTE_PERMISSION || failure.status() == ZAP_ERR_PARAMETER;
 }
 
+// Otherwise its path has failed, and trying that address first could use up a whole timeout.
+bool was_ended_by_daemon(const Lost& lost) {
+  return lost.status() == ZAP_ERR_NOT_CONNECTED || lost.status() == ZAP_ERR_REMOTE_PERMISSION;
+}
+
 }  // namespace
 
 Client::Client(std::vector<Address> addresses, const zap_client_options& options)
@@ -172,10 +177,7 @@ std::shared_ptr<Session> Client::session() {
       if (!std::exchange(announced_, true)) {
         notify(fmt::format("{}; connecting again", lost.what()));
       }
-      // An address that has fallen silent would use up a whole timeout, so it goes last.
-      const bool silent =
-          lost.status() == ZAP_ERR_TIMEOUT || lost.status() == ZAP_ERR_RETRY_EXCEEDED;
-      session = dial_in_turn(silent ? current_ + 1 : 0);
+      session = dial_in_turn(was_ended_by_daemon(lost) ? 0 : current_ + 1);
       announced_ = false;
       notify(fmt::format("connected again, to {}", address()));
     }

@@ -12,9 +12,11 @@ bool was_refused(zap_err_t status) {
   return status >= ZAP_ERR_REMOTE_MAP && status <= ZAP_ERR_REMOTE_PERMISSION;
 }
 
+// The fault lies in the caller's memory. ZAP_ERR_LOCAL_OPERATION is the adapter's, as when its port
+// goes down, and another path may do.
 bool is_local_fault(zap_err_t status) {
-  return status == ZAP_ERR_MAPPING || status == ZAP_ERR_RESOURCE ||
-         (status >= ZAP_ERR_LOCAL_LEN && status <= ZAP_ERR_LOCAL_PERMISSION);
+  return status == ZAP_ERR_MAPPING || status == ZAP_ERR_RESOURCE || status == ZAP_ERR_LOCAL_LEN ||
+         status == ZAP_ERR_LOCAL_PERMISSION;
 }
 
 }  // namespace

@@ -236,8 +236,7 @@ Session::CallHandle Session::offer(Map& desk, Map& buffer, const Offer& terms) {
       status = submit(call, Method::kPublish, request, kNoTimeout);
     }
   }
-  // The second is an adapter's limit on a window, which a new connection is made to get round.
-  if (status == ZAP_ERR_NOT_CONNECTED || status == ZAP_ERR_NOT_SUPPORTED) {
+  if (status == ZAP_ERR_NOT_CONNECTED) {
     abort();
     throw Lost(status, "{}", zap_last_error());
   }

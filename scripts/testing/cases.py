@@ -23,6 +23,7 @@ class Need(enum.Enum):
     NOTHING = enum.auto()
     RDMA_DEVICE = enum.auto()
     TWO_HOSTS = enum.auto()
+    IWARP = enum.auto()  # on one host, or on two
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,12 @@ class Case:
         return self.file.split("/")[0]
 
     def matches(self, pattern: str) -> bool:
-        """A pattern is an area, rdma or no-rdma, a test file, or a glob for a whole name."""
+        """A pattern is an area, rdma, no-rdma, iwarp, a test file, or a glob for a whole name."""
         kind = "no-rdma" if self.need == Need.NOTHING else "rdma"
         path = pattern.removeprefix("./").removeprefix("test/").rstrip("/")
         return (
             pattern == kind
+            or (pattern == "iwarp" and self.need == Need.IWARP)
             or path in (self.area, self.file)
             or fnmatch.fnmatchcase(self.name, pattern)
         )
@@ -65,14 +67,17 @@ def googletest_cases(program: Sequence[str]) -> list[Case]:
         for test in suite["testsuite"]:
             name = f"{suite['name']}.{test['name']}"
             need = Need.RDMA_DEVICE if re.search("[Rr]dma", name) else Need.NOTHING
+            need = Need.IWARP if re.search("[Ii]warp", name) else need
             cases.append(Case(name, test["file"].rpartition("test/")[2], need))
     return cases
 
 
 def two_host_cases() -> list[Case]:
+    labs = [("Lab", Need.TWO_HOSTS, "*"), ("IwarpLab", Need.IWARP, "any_driver")]
     return [
-        Case(f"Lab.{name}", f"lab/{file.name}", Need.TWO_HOSTS)
-        for file in sorted(SOURCE.glob("test/lab/*_test.sh"))
+        Case(f"{suite}.{name}", f"lab/{file.name}", need)
+        for suite, need, files in labs
+        for file in sorted(SOURCE.glob(f"test/lab/{files}_test.sh"))
         for name in re.findall(r"^test_(\w+)\(\)", file.read_text(), re.MULTILINE)
     ]
 

@@ -25,13 +25,15 @@ class Guests:
     cpus: int
     workers: int
     peer: list[str] | None = None
+    driver: str = "rxe"
 
 
-def obstacle(build: Path) -> str | None:
+def obstacle(build: Path, driver: str) -> str | None:
     """Why the lab cannot test that build, if it cannot. This makes the guests' image if need be."""
     if not (build / ".libs/zap_rdma.so").exists():
         return "the rdma plugin is not built"
-    check = subprocess.run([_LAB, "--prepare"], capture_output=True, text=True)
+    command = ["env", f"LAB_DRIVER={driver}", _LAB, "--prepare"]
+    check = subprocess.run(command, capture_output=True, text=True)
     return check.stderr.strip() if check.returncode != 0 else None
 
 
@@ -54,7 +56,7 @@ async def run(batches: Sequence[Batch], guests: Guests, log: Path, report: Repor
             report.add(batch, ending)
 
         settings = [f"LAB_DIR={shared}", f"LAB_CPUS={guests.cpus}"]
-        settings.append(f"LAB_TIMEOUT={_TIMEOUT_SECONDS}")
+        settings += [f"LAB_DRIVER={guests.driver}", f"LAB_TIMEOUT={_TIMEOUT_SECONDS}"]
         commands = [shlex.join(guests.peer)] if guests.peer else []
         commands.append(f"printf '%s\\n' $LAB_DIR/batch-*.sh | xargs -n1 -P{guests.workers} sh")
         niceness = 0 if guests.peer else NICENESS

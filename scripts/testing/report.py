@@ -13,6 +13,7 @@ _PLACES = {
     Need.NOTHING: "no RDMA",
     Need.RDMA_DEVICE: "RDMA on one host",
     Need.TWO_HOSTS: "RDMA on two hosts",
+    Need.IWARP: "iWARP",
 }
 
 

@@ -167,6 +167,9 @@ TEST_P(Conformance, AListenerWithoutACallbackTurnsPeersAway) {
 }
 
 TEST_P(Conformance, APeerThatLeavesDuringTheHandshakeGivesBothSidesAConnectError) {
+  if (is_iwarp()) {
+    GTEST_SKIP() << "Limit of the driver: on iWARP, nothing acknowledges an acceptance";
+  }
   Peer active(transport());
   must(active.connect(listener().address()));
   const auto passive = listener().next().peer;

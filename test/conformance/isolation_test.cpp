@@ -9,12 +9,6 @@ namespace {
 
 constexpr const char* kNoIsolation = "the transport does not declare ZAP_CAP_ISOLATION";
 
-void expect_refused(const Pair& pair, zap_err_t submitted) {
-  must(submitted);
-  EXPECT_THAT(pair.active->next().status,
-              testing::AnyOf(ZAP_ERR_REMOTE_MAP, ZAP_ERR_REMOTE_LEN, ZAP_ERR_REMOTE_PERMISSION));
-}
-
 TEST_P(Conformance, TheOwnerRefusesAPeerThatClaimsMoreRightsOrBytes) {
   if (!can(ZAP_CAP_ISOLATION)) {
     GTEST_SKIP() << kNoIsolation;
@@ -27,6 +21,12 @@ TEST_P(Conformance, TheOwnerRefusesAPeerThatClaimsMoreRightsOrBytes) {
     notice.map_access = kReadWrite;
     ++notice.map_length;
   });
+  const auto expect_refused = [](const Pair& pair, zap_err_t submitted) {
+    must(submitted);
+    EXPECT_THAT(pair.active->next().status,
+                is_refusal(testing::AnyOf(ZAP_ERR_REMOTE_MAP, ZAP_ERR_REMOTE_LEN,
+                                          ZAP_ERR_REMOTE_PERMISSION)));
+  };
   const Pair first(listener());
   const Pair second(listener());
   const Pair third(listener());

@@ -13,12 +13,13 @@ std::vector<Subject> subjects() {
   all.insert(
       all.end(),
       {
-          {"rdma_without_windows", "rdma", "sleep", {.windows = false}},
+          {"iwarp_adaptive", "rdma", "adaptive"},
+          {"rdma_without_windows", "rdma", "sleep", {.windows = DeviceMask::Windows::kNone}},
           {"rdma_global_atomics", "rdma", "sleep", {.global_atomics = true}},
           {"rdma_tight_limits",
            "rdma",
            "sleep",
-           {.queue_depth = 8, .read_depth = 1, .longest_transfer = 65536, .inline_data = false}},
+           {.queue_depth = 8, .read_depth = 1, .longest_transfer = 65536, .longest_inline = 0}},
           {.name = "shm_direct", .transport = "shm", .poll = "sleep", .allocates = true},
           {.name = "shm_direct_busy", .transport = "shm", .poll = "busy", .allocates = true},
           {.name = "fabric_on_rdma",

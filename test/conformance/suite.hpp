@@ -34,6 +34,9 @@ class Conformance : public testing::TestWithParam<Subject> {
     if (host().empty()) {
       GTEST_SKIP() << kNoRdma;
     }
+    if (GetParam().name.starts_with("iwarp") && !on_iwarp()) {
+      GTEST_SKIP() << kNoIwarp;
+    }
     Memory::allocates = GetParam().allocates;
   }
   void TearDown() override { Memory::allocates = false; }
@@ -44,6 +47,13 @@ class Conformance : public testing::TestWithParam<Subject> {
   static bool can(zap_capability capability) {
     return (zap_capabilities(zap_get(transport().c_str(), nullptr)) & capability) != 0;
   }
+  static bool is_iwarp() { return host() != host_for("sock") && on_iwarp(); }
+
+  // A peer on iWARP can refuse an access only by ending the connection.
+  static testing::Matcher<zap_err_t> is_refusal(const testing::Matcher<zap_err_t>& elsewhere) {
+    return is_iwarp() ? testing::Eq(ZAP_ERR_FLUSH) : elsewhere;
+  }
+
   static const std::string& transport() { return GetParam().transport; }
   static std::size_t max_message() { return zap_max_msg(zap_get(transport().c_str(), nullptr)); }
 

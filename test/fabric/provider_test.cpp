@@ -42,6 +42,48 @@ TEST(Fabric, AnIdlePeerIsKeptAndASilentOneIsNot) {
   EXPECT_THAT(client.next(ZAP_EVENT_DISCONNECTED).error, HasSubstr("went silent"));
 }
 
+TEST(Fabric, BesideAnAdapterThatItCannotDriveItTakesTcpOnlyWhenAskedTo) {
+  const Setting any("ZAP_FABRIC_PROVIDER", "");
+  const auto with_adapter = [](const std::string& address) {
+    return std::vector<std::string>{
+        "/usr/bin/unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        "mount -t tmpfs none /sys/class && mkdir -p /sys/class/cxi/cxi0 && exec \"$@\"",
+        "sh",
+        program_path("zapd"),
+        "-x",
+        address};
+  };
+  if (Process({"/usr/bin/unshare", "--map-root-user", "--mount", "true"}).wait() != 0) {
+    GTEST_SKIP() << "it needs user namespaces";
+  }
+  expect_failure(with_adapter("fabric:*:0"), 1, "this host has cxi0, but no provider");
+  for (const char* address : {"fabric:*:0,provider=tcp", "fabric:127.0.0.1:0"}) {
+    EXPECT_NE(Process(with_adapter(address)).await("listening on "), "");
+  }
+}
+
+TEST(Fabric, AWildcardListenerHasThePortThatItAskedFor) {
+  const std::uint16_t port = Listener("sock:*:0").port();
+  Listener listener(fmt::format("fabric:*:{}", port));
+  EXPECT_EQ(listener.port(), port);
+  EXPECT_EQ(zap_ep_connected(Pair(listener, fmt::format("fabric:127.0.0.1:{}", port)).active->ep()),
+            1);
+}
+
+TEST(FabricOnIwarp, AWildcardListenerServesIpv4) {
+  if (!on_iwarp()) {
+    GTEST_SKIP() << kNoIwarp;
+  }
+  const Setting provider("ZAP_FABRIC_PROVIDER", "verbs");
+  Listener listener("fabric:*:0");
+  const Pair pair(listener, fmt::format("fabric:{}:{}", host_for("rdma"), listener.port()));
+  EXPECT_EQ(zap_ep_connected(pair.active->ep()), 1);
+}
+
 class FabricOnRdma : public testing::Test {
  protected:
   void SetUp() override {

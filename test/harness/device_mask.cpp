@@ -3,11 +3,18 @@
 #include "test/harness/device_mask.hpp"
 
 #include <dlfcn.h>
-#include <gtest/gtest.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
 
-#include <map>
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
 #include <mutex>
 #include <span>
+#include <string_view>
+#include <utility>
 
 #if ZAP_HAVE_RDMA
 #include <infiniband/verbs.h>
@@ -20,79 +27,43 @@ namespace {
 std::mutex mutex;
 DeviceMask::Limits current;
 
-void set_limits(const DeviceMask::Limits& limits);
+void set_limits(const DeviceMask::Limits& limits) {
+  const std::lock_guard lock(mutex);
+  current = limits;
+}
 
 }  // namespace
 
 DeviceMask::DeviceMask(const Limits& limits) {
-  doorbells = requests = signalled = atomics = refused_request = 0;
+  doorbells = requests = signalled = atomics = large_registrations = refused_request = 0;
   next_event = -1;
+  guards_forks = false;
   set_limits(limits);
 }
 
 DeviceMask::~DeviceMask() { set_limits({}); }
 
-#if !ZAP_HAVE_RDMA
-namespace {
-void set_limits(const DeviceMask::Limits& limits) {
-  const std::lock_guard lock(mutex);
-  current = limits;
-}
-}  // namespace
-#else
+#if ZAP_HAVE_RDMA
 namespace {
 
 #define REAL(name) reinterpret_cast<decltype(&(name))>(dlsym(RTLD_NEXT, #name))
 
 std::atomic<decltype(ibv_context_ops::post_send)> real_post_send;
+std::atomic<decltype(ibv_context_ops::post_recv)> real_post_recv;
+std::atomic<decltype(ibv_context_ops::poll_cq)> real_poll_cq;
+std::atomic<decltype(ibv_context_ops::alloc_mw)> real_alloc_mw;
 std::atomic<decltype(verbs_context::query_port)> real_query_port;
 std::atomic<ibv_qp*> newest_queue_pair;
 
-// The plugin makes a queue pair and then connects or accepts with it, on one thread.
-thread_local ibv_qp* this_threads_queue_pair;
-std::map<const rdma_cm_id*, ibv_qp*> queue_pairs;
-
-void remember_queue_pair(const rdma_cm_id* id) {
-  const std::lock_guard lock(mutex);
-  queue_pairs.erase(id);
-  if (id->qp == nullptr && current.iwarp) {
-    queue_pairs[id] = this_threads_queue_pair;
-  }
-}
-
-ibv_qp* iwarp_queue_pair(const rdma_cm_id* id) {
-  const std::lock_guard lock(mutex);
-  return current.iwarp ? queue_pairs[id] : nullptr;
-}
-
-void move_as_the_kernel_would(rdma_cm_id* id, ibv_qp* qp, ibv_qp_state state) {
-  ibv_qp_attr attributes{};
-  attributes.qp_state = state;
-  int mask = IBV_QP_STATE;
-  EXPECT_TRUE(state == IBV_QPS_ERR || rdma_init_qp_attr(id, &attributes, &mask) == 0);
-  EXPECT_EQ(ibv_modify_qp(qp, &attributes, mask), 0);
-}
-
-void set_limits(const DeviceMask::Limits& limits) {
-  const std::lock_guard lock(mutex);
-  if (limits.iwarp != current.iwarp) {
-    int count = 0;
-    ibv_device** devices = ibv_get_device_list(&count);
-    for (ibv_device* device : std::span(devices, devices == nullptr ? 0 : count)) {
-      device->transport_type = limits.iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
-    }
-    if (devices != nullptr) {
-      ibv_free_device_list(devices);
-    }
-  }
-  current = limits;
-}
-
 int post_send(ibv_qp* qp, ibv_send_wr* chain, ibv_send_wr** refused);
 
-DeviceMask::Limits limits_of(const ibv_context* context) {
+DeviceMask::Limits limits_now() {
   const std::lock_guard lock(mutex);
-  return context->ops.post_send == post_send ? current : DeviceMask::Limits{};
+  return current;
+}
+
+DeviceMask::Limits limits_of(const ibv_context* context) {
+  return context->ops.post_send == post_send ? limits_now() : DeviceMask::Limits{};
 }
 
 template <typename T, typename Limit>
@@ -100,9 +71,75 @@ void lower(T& value, Limit limit) {
   value = limit == 0 ? value : limit;
 }
 
+void abort_if(bool fatal, const char* what) {
+  if (fatal) {
+    std::fprintf(stderr, "The masked device was given %s.\n", what);
+    std::abort();
+  }
+}
+
+void pass_gate(const char* variable) {
+  const char* path = secure_getenv(variable);
+  const int file = path == nullptr ? -1 : open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+  if (file >= 0) {
+    std::array<char, 16> name{};
+    pthread_getname_np(pthread_self(), name.data(), name.size());
+    dprintf(file, "%s\n", name.data());
+    close(file);
+    while (access(path, F_OK) == 0) {
+      usleep(10'000);
+    }
+  }
+}
+
+// The plugin has one completion queue for each queue pair, and no use for its context.
+bool has_ended(const ibv_qp* qp) { return qp->recv_cq->cq_context != nullptr; }
+
+int poll_cq(ibv_cq* cq, int room, ibv_wc* completions) {
+  const int count = real_poll_cq.load()(cq, room, completions);
+  if (count <= 0 || !limits_of(cq->context).refuses_posts_at_end) {
+    return count;
+  }
+  const auto flushed =
+      std::ranges::remove(std::span(completions, count), IBV_WC_WR_FLUSH_ERR, &ibv_wc::status);
+  cq->cq_context = flushed.empty() ? cq->cq_context : cq;
+  return count - static_cast<int>(flushed.size());
+}
+
+int post_recv(ibv_qp* qp, ibv_recv_wr* chain, ibv_recv_wr** refused) {
+  return has_ended(qp) ? EINVAL : real_post_recv.load()(qp, chain, refused);
+}
+
+void check_chain(const DeviceMask::Limits& limits, const ibv_send_wr& first) {
+  const ibv_send_wr* second = first.next;
+  if (limits.merges_write_and_send && first.opcode == IBV_WR_RDMA_WRITE && second != nullptr &&
+      second->next == nullptr) {
+    abort_if(first.sg_list == nullptr, "a write without a part, at the head of a chain");
+    abort_if((first.send_flags & IBV_SEND_INLINE) != 0 && second->opcode == IBV_WR_SEND &&
+                 second->sg_list->length == 16,
+             "an inline write and a message of 16 bytes");
+  }
+}
+
+void check_request(const DeviceMask::Limits& limits, const ibv_send_wr& request) {
+  const std::uint32_t length = request.num_sge == 0 ? 0 : request.sg_list->length;
+  const bool read = request.opcode == IBV_WR_RDMA_READ;
+  abort_if((request.send_flags & IBV_SEND_INLINE) != 0 &&
+               length > limits.longest_inline.value_or(length),
+           "too much inline data");
+  abort_if(limits.longest_transfer != 0 && length > limits.longest_transfer, "too long a transfer");
+  abort_if(limits.empty_part_is_huge && request.num_sge != 0 && length == 0, "an empty part");
+  abort_if(limits.reads_need_a_part && read && request.sg_list == nullptr, "a read without a part");
+  abort_if(limits.reserves_key_0 && read && request.wr.rdma.rkey == 0, "the key 0");
+}
+
 int post_send(ibv_qp* qp, ibv_send_wr* chain, ibv_send_wr** refused) {
   const DeviceMask::Limits limits = limits_of(qp->context);
+  if (has_ended(qp)) {
+    return EINVAL;
+  }
   ++DeviceMask::doorbells;
+  check_chain(limits, *chain);
   for (ibv_send_wr** link = &chain; *link != nullptr; link = &(*link)->next) {
     const ibv_send_wr& request = **link;
     if (++DeviceMask::requests == DeviceMask::refused_request) {
@@ -119,11 +156,16 @@ int post_send(ibv_qp* qp, ibv_send_wr* chain, ibv_send_wr** refused) {
             ? 1
             : 0;
     DeviceMask::signalled += (request.send_flags & IBV_SEND_SIGNALED) != 0 ? 1 : 0;
-    EXPECT_TRUE(limits.inline_data || (request.send_flags & IBV_SEND_INLINE) == 0);
-    EXPECT_TRUE(limits.longest_transfer == 0 || request.num_sge == 0 ||
-                request.sg_list->length <= limits.longest_transfer);
+    check_request(limits, request);
   }
   return real_post_send.load()(qp, chain, refused);
+}
+
+ibv_mw* alloc_mw(ibv_pd* pd, ibv_mw_type type) {
+  errno = EOPNOTSUPP;
+  return limits_of(pd->context).windows == DeviceMask::Windows::kWorking
+             ? real_alloc_mw.load()(pd, type)
+             : nullptr;
 }
 
 int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attributes, size_t size) {
@@ -141,6 +183,9 @@ ibv_context* ibv_open_device(ibv_device* device) {
   if (Dl_info caller{}; context != nullptr && dladdr(__builtin_return_address(0), &caller) != 0 &&
                         std::string_view(caller.dli_fname).ends_with("zap_rdma.so")) {
     real_post_send = std::exchange(context->ops.post_send, post_send);
+    real_post_recv = std::exchange(context->ops.post_recv, post_recv);
+    real_poll_cq = std::exchange(context->ops.poll_cq, poll_cq);
+    real_alloc_mw = std::exchange(context->ops.alloc_mw, alloc_mw);
     real_query_port = std::exchange(verbs_get_ctx(context)->query_port, query_port);
   }
   return context;
@@ -149,7 +194,8 @@ ibv_context* ibv_open_device(ibv_device* device) {
 int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
   const int error = REAL(ibv_query_device)(context, device_attr);
   const DeviceMask::Limits limits = limits_of(context);
-  device_attr->device_cap_flags &= limits.windows ? ~0U : ~unsigned{IBV_DEVICE_MEM_WINDOW_TYPE_2B};
+  device_attr->device_cap_flags &=
+      limits.windows != DeviceMask::Windows::kNone ? ~0U : ~unsigned{IBV_DEVICE_MEM_WINDOW_TYPE_2B};
   device_attr->atomic_cap =
       limits.global_atomics ? IBV_ATOMIC_GLOB : std::min(device_attr->atomic_cap, IBV_ATOMIC_HCA);
   lower(device_attr->max_qp_wr, limits.queue_depth);
@@ -163,14 +209,38 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
   const DeviceMask::Limits limits = limits_of(pd->context);
   const ibv_qp_cap wanted = qp_init_attr->cap;
   const int depth = static_cast<int>(std::max(wanted.max_send_wr, wanted.max_recv_wr));
-  if ((!limits.inline_data && wanted.max_inline_data > 0) ||
+  if (wanted.max_inline_data > limits.longest_inline.value_or(UINT32_MAX) ||
       (limits.queue_depth != 0 && depth > limits.queue_depth)) {
     errno = EINVAL;
     return nullptr;
   }
-  ibv_qp* qp = newest_queue_pair = this_threads_queue_pair = REAL(ibv_create_qp)(pd, qp_init_attr);
+  ibv_qp* qp = newest_queue_pair = REAL(ibv_create_qp)(pd, qp_init_attr);
   qp_init_attr->cap = wanted;  // the real device rounds up
   return qp;
+}
+
+int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask, ibv_qp_init_attr* init_attr) {
+  const int error = REAL(ibv_query_qp)(qp, attr, attr_mask, init_attr);
+  attr->qp_state =
+      limits_of(qp->context).refuses_posts_at_end && has_ended(qp) ? IBV_QPS_ERR : attr->qp_state;
+  return error;
+}
+
+int ibv_destroy_qp(ibv_qp* qp) {
+  pass_gate(DeviceMask::kTeardownGate);
+  return REAL(ibv_destroy_qp)(qp);
+}
+
+ibv_fork_status ibv_is_fork_initialized() {
+  if (limits_now().copies_on_fork) {
+    return REAL(ibv_is_fork_initialized)();
+  }
+  return DeviceMask::guards_forks ? IBV_FORK_ENABLED : IBV_FORK_DISABLED;
+}
+
+int ibv_fork_init() {
+  DeviceMask::guards_forks = true;
+  return limits_now().copies_on_fork ? REAL(ibv_fork_init)() : 0;
 }
 
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
@@ -183,6 +253,12 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
 }
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t iova, unsigned access) {
+  abort_if(!limits_of(pd->context).copies_on_fork && !DeviceMask::guards_forks,
+           "memory that a fork could take away");
+  if (length > DeviceMask::kLarge) {
+    ++DeviceMask::large_registrations;
+    pass_gate(DeviceMask::kRegistrationGate);
+  }
   DeviceMask::last_registration_flags = access;
   return REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access);
 }
@@ -219,30 +295,20 @@ void ibv_ack_async_event(ibv_async_event* event) {
   }
 }
 
-int rdma_connect(rdma_cm_id* id, rdma_conn_param* conn_param) {
-  remember_queue_pair(id);
-  return REAL(rdma_connect)(id, conn_param);
-}
-
-int rdma_accept(rdma_cm_id* id, rdma_conn_param* conn_param) {
-  remember_queue_pair(id);
-  return REAL(rdma_accept)(id, conn_param);
-}
-
-// On iWARP the kernel readies the active side's queue pair itself, and flushes it at a disconnect.
-int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
-  const int result = REAL(rdma_get_cm_event)(channel, event);
-  ibv_qp* qp = result == 0 ? iwarp_queue_pair((*event)->id) : nullptr;
-  if (qp != nullptr && (*event)->event == RDMA_CM_EVENT_CONNECT_RESPONSE) {
-    for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
-      move_as_the_kernel_would((*event)->id, qp, state);
-    }
-    rdma_establish((*event)->id);
-    (*event)->event = RDMA_CM_EVENT_ESTABLISHED;
-  } else if (qp != nullptr && (*event)->event == RDMA_CM_EVENT_DISCONNECTED) {
-    move_as_the_kernel_would((*event)->id, qp, IBV_QPS_ERR);
+int rdma_bind_addr(rdma_cm_id* id, sockaddr* addr) {
+  if (int only = 1; limits_now().ipv6 == DeviceMask::Ipv6::kAlone) {
+    rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &only, sizeof only);
   }
-  return result;
+  return REAL(rdma_bind_addr)(id, addr);
+}
+
+int rdma_listen(rdma_cm_id* id, int backlog) {
+  if (limits_now().ipv6 == DeviceMask::Ipv6::kNone &&
+      rdma_get_local_addr(id)->sa_family == AF_INET6) {
+    errno = EAFNOSUPPORT;
+    return -1;
+  }
+  return REAL(rdma_listen)(id, backlog);
 }
 
 }  // extern "C"

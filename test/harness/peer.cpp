@@ -1,9 +1,12 @@
 #include "test/harness/peer.hpp"
 
+#include <arpa/inet.h>
 #include <gtest/gtest.h>
 
 #include <list>
 #include <thread>
+
+#include "test/harness/environment.hpp"
 
 namespace libzap::test {
 namespace {
@@ -43,6 +46,13 @@ void must(zap_err_t status) {
   if (status != ZAP_ERR_OK) {
     throw std::runtime_error(std::string(zap_err_str(status)) + ": " + zap_last_error());
   }
+}
+
+bool on_iwarp() {
+  sockaddr_in host{AF_INET, 0, {}, {}};
+  return inet_pton(AF_INET, host_for("rdma").c_str(), &host.sin_addr) == 1 &&
+         zap_ep_link_type(Peer("rdma").ep(), reinterpret_cast<sockaddr*>(&host), sizeof host) ==
+             ZAP_LINK_RDMA_IW;
 }
 
 bool is_terminal(zap_event_type_t type) {

@@ -25,6 +25,10 @@ void wait_for(const std::function<bool()>& condition, const std::string& what,
 // Throws zap_last_error(), unless `status` is OK.
 void must(zap_err_t status);
 
+// Whether the RDMA device under test is an iWARP one.
+bool on_iwarp();
+constexpr const char* kNoIwarp = "ZAP_TEST_RDMA_HOST names no iWARP device's address";
+
 struct Event {
   zap_event_type_t type{};
   zap_err_t status{};

@@ -120,13 +120,13 @@ restore_rail1() {
   ip address replace "10.77.1.$LAB_HOST/24" dev eth1
   ip address replace "fd77:1::$LAB_HOST/64" dev eth1 nodad
   ip address replace "fe80::$LAB_HOST/64" dev eth1 nodad
-  scripts/soft-roce add eth1 >/dev/null
+  [[ $LAB_DRIVER == siw ]] || scripts/soft-roce add eth1 >/dev/null
 }
 
 # Soft-RoCE's connection manager stays deaf once it has tried to send on a link that is down, as
 # rping shows too. Only a new device mends that.
 renew_rail1() {
-  quietly scripts/soft-roce remove eth1
+  [[ $LAB_DRIVER == siw ]] || quietly scripts/soft-roce remove eth1
   restore_rail1
 }
 

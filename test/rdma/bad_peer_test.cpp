@@ -24,7 +24,8 @@ class RdmaKeys : public RdmaTest, public testing::WithParamInterface<bool> {
   }
 
  private:
-  DeviceMask mask_{{.windows = GetParam()}};
+  DeviceMask mask_{
+      {.windows = GetParam() ? DeviceMask::Windows::kWorking : DeviceMask::Windows::kNone}};
 };
 
 INSTANTIATE_TEST_SUITE_P(Windows, RdmaKeys, testing::Bool());

@@ -1,7 +1,9 @@
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 
+#include "support/bytes.hpp"
 #include "support/fd.hpp"
+#include "test/harness/device_mask.hpp"
 #include "test/rdma/script.hpp"
 
 namespace libzap::test {
@@ -32,6 +34,8 @@ TEST_F(RdmaHugeMap, OurPeerReachesTheFarEndOfFiveGiBAndAPlainOneIsOfferedFour) {
   if (rlimit locked{}; getrlimit(RLIMIT_MEMLOCK, &locked) != 0 || locked.rlim_cur <= kFiveGiB) {
     GTEST_SKIP() << "ulimit -l is under 5 GiB";
   }
+  const DeviceMask mask({});
+  const Pair earlier(listener());
   const Memory huge(kFiveGiB);
   fit_into_memory(huge);
   const Memory source(noise(4096));
@@ -44,6 +48,19 @@ TEST_F(RdmaHugeMap, OurPeerReachesTheFarEndOfFiveGiBAndAPlainOneIsOfferedFour) {
   EXPECT_EQ(pair.active->skip_to(ZAP_EVENT_READ_COMPLETE).status, ZAP_ERR_OK);
   EXPECT_EQ(target.view(), source.view());
   EXPECT_EQ(huge.view().substr(kFiveGiB - 4096), source.view());
+
+  // Across the edge between two windows, on a connection that is older than the map.
+  constexpr std::size_t kWindow = std::size_t{1} << 31;
+  const std::size_t edge = 2 * kWindow - address_of(huge.data()) % kWindow;
+  if (!on_iwarp()) {
+    const Remote older = share(earlier, huge);
+    must(older.write(source, edge - 100));
+    must(older.fetch_add(edge + 8192, 7));
+    EXPECT_EQ(earlier.active->skip_to(ZAP_EVENT_ATOMIC_COMPLETE).status, ZAP_ERR_OK);
+    EXPECT_EQ(huge.view().substr(edge - 100, 4096), source.view());
+    EXPECT_EQ(huge.view().substr(edge + 8192, 8), native(std::uint64_t{7}));
+    EXPECT_EQ(DeviceMask::large_registrations, 1);
+  }
 
   ScriptedRdmaPair plain(listener());
   must(zap_share(plain.peer->ep(), huge.map(), nullptr, 0));

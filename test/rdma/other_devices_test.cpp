@@ -116,60 +116,20 @@ TEST_F(RdmaOtherDevices, LimitsThatCannotBeMetAreNamed) {
   EXPECT_THAT(zap_last_error(), HasSubstr("at most 1 MiB"));
 }
 
-TEST_F(RdmaOtherDevices, OnIwarpAReadsTargetIsWritableButNotThroughASharedKey) {
-  const DeviceMask mask({.iwarp = true});
-  const Memory target(8, ZAP_ACCESS_READ);
-  const Memory source(noise(8));
-  const Pair pair(listener());
-  must(share(pair, source).read(target));
-  EXPECT_NE(DeviceMask::last_registration_flags & IBV_ACCESS_REMOTE_WRITE, 0U);
-  EXPECT_EQ(pair.active->next().status, ZAP_ERR_OK);
-  must(zap_share(pair.active->ep(), target.map(), nullptr, 0));
-  EXPECT_EQ(DeviceMask::last_registration_flags, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
-  pair.passive->next(ZAP_EVENT_RENDEZVOUS);
-
-  sockaddr_in anywhere{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
-  EXPECT_EQ(
-      zap_ep_link_type(pair.active->ep(), reinterpret_cast<sockaddr*>(&anywhere), sizeof anywhere),
-      ZAP_LINK_RDMA_IW);
-}
-
-TEST_F(RdmaOtherDevices, OnIwarpAnOrderlyCloseIsNoError) {
-  const DeviceMask mask({.iwarp = true});
-  const Pair pair(listener());
-  must(pair.passive->send("last words"));
-  must(zap_close(pair.passive->ep()));
-  EXPECT_EQ(pair.active->next(ZAP_EVENT_RECV_COMPLETE).data, "last words");
-  EXPECT_EQ(pair.active->next(ZAP_EVENT_DISCONNECTED).status, ZAP_ERR_OK);
-}
-
-TEST_F(RdmaOtherDevices, AMapTooLongForAWindowIsRefusedOnAnEarlierConnection) {
-  const Pair pair(listener());
+TEST_F(RdmaOtherDevices, AMapTooLongForAWindowIsRefusedToAPlainPeerThatConnectedEarlier) {
+  if (on_iwarp()) {
+    GTEST_SKIP() << "iWARP uses no windows";
+  }
+  const ScriptedRdmaPair pair(listener());
   const Memory huge((std::size_t{1} << 31) + 1);
-  EXPECT_EQ(zap_share(pair.active->ep(), huge.map(), nullptr, 0), ZAP_ERR_NOT_SUPPORTED);
+  EXPECT_EQ(zap_share(pair.peer->ep(), huge.map(), nullptr, 0), ZAP_ERR_NOT_SUPPORTED);
   EXPECT_THAT(zap_last_error(), HasSubstr("map it first"));
 }
 
-TEST_F(RdmaOtherDevices, OnIwarpTheActiveSideSendsFirst) {
-  const DeviceMask mask({.iwarp = true, .queue_depth = 6});  // so that no credits are owed
-  RdmaScript caller;
-  caller.connect(listener().port(), from_hex("0103 e501 00"));
-  const auto passive = listener().next().peer;
-  must(passive->accept());
-  caller.answer();
-  passive->next(ZAP_EVENT_CONNECTED);
-  must(passive->send("second"));
-  wait_for([&] { return zap_ep_sq_sz(passive->ep()) == 1; }, "the message to be taken up");
-  EXPECT_EQ(DeviceMask::requests, 0);
-  caller.send(from_hex("0000 0001"));
-  EXPECT_EQ(caller.receive(), from_hex("0000 0002") + "second");
-
-  RdmaScript callee;
-  Peer active("rdma");
-  must(active.connect(callee.listen()));
-  callee.request();
-  callee.accept(from_hex("e501 0004 00000000"));
-  EXPECT_EQ(callee.receive(), from_hex("0000 0001"));
+TEST_F(RdmaOtherDevices, OnAnOldKernelMemoryIsGuardedAgainstForksBeforeItIsRegistered) {
+  const DeviceMask mask({.copies_on_fork = false});
+  const Pair pair(listener());
+  EXPECT_TRUE(DeviceMask::guards_forks);
 }
 
 TEST_F(RdmaOtherDevices, AVersion1GidIsPassedOverAndAPinToItNamesTheSetting) {

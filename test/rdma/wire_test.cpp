@@ -12,7 +12,7 @@ TEST_F(RdmaWire, TheActiveSidesHandshakeIsLdmssWithAnOfferInTheBytesItIgnores) {
   RdmaScript script;
   Peer active("rdma");
   must(active.connect(script.listen(), "hi"));
-  EXPECT_THAT(script.request(), StartsWith(from_hex("0103 e50f 02 6869")));
+  EXPECT_THAT(script.request(), StartsWith(from_hex("0103 e53f 02 6869")));
   script.accept(from_hex("0000 0004") + native(std::uint32_t{2}) + "ok");
   EXPECT_EQ(active.next(ZAP_EVENT_CONNECTED).data, "ok");
   EXPECT_EQ(active.send(""), ZAP_ERR_NOT_SUPPORTED);

@@ -219,7 +219,8 @@ TEST(Collecting, ZapctlPublishesAFileThroughGrowthLossAndARestart) {
   await_state(client, "f", "back", "its producer");
   client.remove("f");
   expect_failure(daemon.ctl({"publish", "f", daemon.path("absent")}), 1, "No such file");
-  expect_failure(daemon.ctl({"publish", "f", "/dev/zero", "--size", "5000"}), 1, "over 5000 bytes");
+  expect_failure(daemon.ctl({"publish", "f", daemon.put("long", noise(5001)), "--size", "5000"}), 1,
+                 "over 5000 bytes");
 }
 
 TEST(Collecting, PublishingTakesTheRightToWriteThatName) {

@@ -7,17 +7,15 @@ namespace libzap::fabric {
 Endpoint::Endpoint(zap_link_t link, Fabric fabric, fi_info& info)
     : link_(link),
       fabric_(std::move(fabric)),
-      domain_(make<fid_domain>(
-          "cannot open a domain",
-          [&](auto** out) { return fi_domain(fabric_.get(), &info, out, nullptr); })),
+      domain_(std::make_shared<Domain>(fabric_, info)),
       events_(link, fabric_),
-      completions_(link, fabric_, domain_.get()) {
+      completions_(link, fabric_, domain_->get()) {
   for (std::size_t* depth : {&info.tx_attr->size, &info.rx_attr->size}) {
     *depth = std::min(*depth, CompletionQueue::kDepth / 2);
   }
   constexpr std::string_view kWhat = "cannot make an endpoint";
   endpoint_ = make<fid_ep>(
-      kWhat, [&](auto** out) { return fi_endpoint(domain_.get(), &info, out, nullptr); });
+      kWhat, [&](auto** out) { return fi_endpoint(domain_->get(), &info, out, nullptr); });
   unanswered_ = std::exchange(info.handle, nullptr) != nullptr;
   check(gated([&] { return fi_ep_bind(get(), &events_.get()->fid, 0); }), kWhat);
   check(gated([&] { return fi_ep_bind(get(), &completions_.get()->fid, FI_TRANSMIT | FI_RECV); }),
@@ -30,15 +28,6 @@ void Endpoint::accept() {
   check(gated([&] { return fi_accept(get(), nullptr, 0); }), "");
 }
 
-Fid<fid_mr> Endpoint::register_memory(Bytes memory, std::uint64_t access) {
-  fid_mr* region = nullptr;
-  errno = -gated([&] {
-    return fi_mr_reg(domain_.get(), memory.data(), memory.size(), access, 0, ++last_key_, 0,
-                     &region, nullptr);
-  });
-  return Fid<fid_mr>(errno == 0 ? region : nullptr);
-}
-
 void Endpoint::introduce() const {
   SocketAddress local;
   SocketAddress remote;
@@ -49,15 +38,19 @@ void Endpoint::introduce() const {
   zap_tp_names(link_, local.get(), remote.get());
 }
 
-void Endpoint::close() {
+void Endpoint::shut_down() {
   // A request is freed by its answer, and providers differ on whether it may still be rejected.
   if (std::exchange(unanswered_, false)) {
     gated([&] { return fi_accept(get(), nullptr, 0); });
   }
-  if (endpoint_) {
+  if (endpoint_ && !std::exchange(shut_down_, true)) {
     gated([&] { return fi_shutdown(get(), 0); });
-    endpoint_.reset();
   }
+}
+
+void Endpoint::close() {
+  shut_down();
+  endpoint_.reset();
 }
 
 }  // namespace libzap::fabric

@@ -2,11 +2,12 @@
 
 #include <rdma/fi_endpoint.h>
 
+#include "transports/fabric/domain.hpp"
 #include "transports/fabric/queues.hpp"
 
 namespace libzap::fabric {
 
-// A libfabric endpoint with its queues, in a domain of its own: a key works throughout a domain.
+// A libfabric endpoint with its queues, in a domain of its own.
 class Endpoint : Immovable {
  public:
   // It takes over the connection request in `info`, if there is one, by clearing its handle.
@@ -19,10 +20,12 @@ class Endpoint : Immovable {
   EventQueue& events() { return events_; }
   CompletionQueue& completions() { return completions_; }
 
-  // Null, with errno set, if it cannot be done.
-  Fid<fid_mr> register_memory(Bytes memory, std::uint64_t access);
+  [[nodiscard]] const std::shared_ptr<Domain>& domain() const { return domain_; }
 
   void introduce() const;
+
+  // After this, an adapter serves the peer no more.
+  void shut_down();
 
   // After this, the provider touches no buffer and makes no completion.
   void close();
@@ -30,12 +33,12 @@ class Endpoint : Immovable {
  private:
   zap_link_t link_;
   Fabric fabric_;
-  Fid<fid_domain> domain_;
+  std::shared_ptr<Domain> domain_;
   EventQueue events_;
   CompletionQueue completions_;
   Fid<fid_ep> endpoint_;
   bool unanswered_ = false;
-  std::uint64_t last_key_ = 0;  // for a provider that does not choose them
+  bool shut_down_ = false;
 };
 
 }  // namespace libzap::fabric

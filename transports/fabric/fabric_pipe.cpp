@@ -2,6 +2,8 @@
 
 #include <rdma/fi_cm.h>
 
+#include "transports/teardown.hpp"
+
 namespace libzap::fabric {
 namespace {
 
@@ -43,6 +45,31 @@ void FabricPipe::start(const fi_info& info, bool active) {
   }
   active ? check(gated([&] { return fi_connect(endpoint_.get(), info.dest_addr, nullptr, 0); }), "")
          : endpoint_.accept();
+}
+
+// A large map is registered on the thread that submits it, so that the link's thread need not wait.
+std::function<void(const zap_op&)> FabricPipe::admission() {
+  if (!one_sided_) {
+    return {};
+  }
+  return [weak = std::weak_ptr(endpoint_.domain())](const zap_op& op) {
+    if (op.kind == ZAP_OP_SEND || op.map == nullptr || zap_map_len(op.map) <= kMiB) {
+      return;
+    }
+    const auto domain = weak.lock();
+    if (const Pin pin(op.map); pin && domain) {
+      domain->registration(op.map, op.kind);
+    }
+  };
+}
+
+void FabricPipe::retire(std::unique_ptr<Pipe> self) noexcept {
+  if (one_sided_) {
+    endpoint_.shut_down();
+    attempt(
+        [&] { tear_down([this, all = std::shared_ptr(std::move(self))] { endpoint_.close(); }); },
+        zap_tp_error);
+  }
 }
 
 void FabricPipe::take_events() {

@@ -24,6 +24,8 @@ class FabricPipe final : public stream::Pipe {
   unsigned take_outcome() override { return std::exchange(outcome_, 0); }
   void arm() override;
   stream::Bypass* bypass() override { return one_sided_.get(); }
+  std::function<void(const zap_op&)> admission() override;
+  void retire(std::unique_ptr<Pipe> self) noexcept override;
 
  private:
   void take_events();

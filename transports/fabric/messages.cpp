@@ -8,7 +8,7 @@ namespace libzap::fabric {
 
 Messages::Messages(Endpoint& endpoint) : endpoint_(endpoint) {
   const MutableBytes memory = memory_.reserve(slots_.size() * kBufferSize);
-  region_ = endpoint_.register_memory(memory, FI_SEND | FI_RECV);
+  region_ = endpoint_.domain()->register_memory(memory, FI_SEND | FI_RECV);
   if (!region_) {
     const int error = errno;
     throw Failure(ZAP_ERR_RESOURCE, "cannot register {} of buffers: {}; check ulimit -l",

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "support/units.hpp"
-
 namespace libzap::fabric {
 namespace {
 
@@ -23,8 +21,8 @@ bool OneSided::suits(const fi_info& info, Endpoint& endpoint) {
   }
   // With the cache on, the second is the first again.
   static std::array<unsigned char, 64> sample;
-  const auto first = endpoint.register_memory(sample, FI_REMOTE_READ);
-  const auto second = endpoint.register_memory(sample, FI_REMOTE_READ);
+  const auto first = endpoint.domain()->register_memory(sample, FI_REMOTE_READ);
+  const auto second = endpoint.domain()->register_memory(sample, FI_REMOTE_READ);
   if (first && second && fi_mr_key(first.get()) != fi_mr_key(second.get())) {
     return true;
   }
@@ -46,35 +44,13 @@ OneSided::OneSided(zap_link_t link, const fi_info& info, Endpoint& endpoint)
   }
 }
 
-// For a pinned map. Null if it cannot be registered, which is remembered.
-fid_mr* OneSided::registration(Registrations& known, zap_map_t map, std::uint64_t access) {
-  if (const auto found = known.by_map.find(map); found != known.by_map.end()) {
-    return found->second->get();
-  }
-  known.sweeps.sweep_if_due(known.by_map, [](const auto& each) { return each.second->unmapped(); });
-  auto region = endpoint_.register_memory(bytes_at(zap_map_addr(map), zap_map_len(map)), access);
-  if (const int error = errno; !region) {
-    log(ZAP_LOG_WARN,
-        "a map of {} is not one-sided, as it cannot be registered: {}; check ulimit -l",
-        format_size(zap_map_len(map)), fi_strerror(error));
-  }
-  auto attachment = Registration::make(map, std::move(region), nullptr);
-  return attachment ? known.by_map.emplace(map, std::move(attachment)).first->second->get()
-                    : nullptr;
-}
-
 std::uint32_t OneSided::offer(zap_map_t map, std::uint32_t /*key*/) {
-  const unsigned rights = zap_tp_map_access(map);
-  const std::uint64_t access = ((rights & ZAP_ACCESS_READ) != 0 ? FI_REMOTE_READ : 0) |
-                               ((rights & ZAP_ACCESS_WRITE) != 0 ? FI_REMOTE_WRITE : 0);
-  fid_mr* region =
-      access != 0 && zap_map_len(map) > 0 ? registration(shared_, map, access) : nullptr;
+  fid_mr* region = endpoint_.domain()->registration(map, ZAP_OP_SHARE);
   return region == nullptr ? 0 : static_cast<std::uint32_t>(fi_mr_key(region));
 }
 
-fid_mr* OneSided::local_registration(const zap_op& op) {
-  return op.kind == ZAP_OP_READ ? registration(targets_, op.map, FI_READ)
-                                : registration(sources_, op.map, FI_WRITE);
+fid_mr* OneSided::local_registration(const zap_op& op) const {
+  return endpoint_.domain()->registration(op.map, op.kind);
 }
 
 bool OneSided::reaches(const zap_op& op) {
@@ -125,11 +101,12 @@ bool OneSided::post(zap_op& op, fid_mr* region) {
   return true;
 }
 
+// No peer checks its key, but iWARP adapters reserve 0.
 void OneSided::probe() {
   if (idle()) {  // otherwise those under way do as well
     free_.back()->op = nullptr;
     if (gated([&] {
-          return fi_read(endpoint_.get(), nullptr, 0, nullptr, 0, 0, 0,
+          return fi_read(endpoint_.get(), nullptr, 0, nullptr, 0, 0, 1,
                          static_cast<Work*>(free_.back()));
         }) == 0) {
       free_.pop_back();

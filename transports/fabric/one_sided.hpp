@@ -1,9 +1,7 @@
 #pragma once
 
-#include <unordered_map>
 #include <vector>
 
-#include "transports/attachment.hpp"
 #include "transports/fabric/endpoint.hpp"
 #include "transports/stream/bypass.hpp"
 
@@ -30,20 +28,12 @@ class OneSided final : public stream::Bypass {
   void on_completion(Work& work, zap_err_t status);
 
  private:
-  using Registration = Attachment<Fid<fid_mr>>;
-
-  struct Registrations {
-    std::unordered_map<zap_map_t, std::unique_ptr<Registration>> by_map;
-    SweepSchedule sweeps;
-  };
-
   struct Transfer : Work {
     zap_op* op = nullptr;
     std::size_t length = 0;
   };
 
-  [[gnu::noinline]] fid_mr* registration(Registrations& known, zap_map_t map, std::uint64_t access);
-  fid_mr* local_registration(const zap_op& op);
+  [[nodiscard]] fid_mr* local_registration(const zap_op& op) const;
   bool post(zap_op& op, fid_mr* region);
 
   zap_link_t link_;
@@ -52,9 +42,6 @@ class OneSided final : public stream::Bypass {
   std::vector<Transfer> transfers_;
   std::vector<Transfer*> free_;
   std::size_t posted_ = 0;  // of the operation at the front
-  Registrations shared_;
-  Registrations sources_;
-  Registrations targets_;
 };
 
 }  // namespace libzap::fabric

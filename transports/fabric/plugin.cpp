@@ -18,7 +18,7 @@ auto dial(zap_link_t link, const sockaddr* address, socklen_t len) {
 }
 
 zap_transport make_table() {
-  zap_transport table = stream::table_for<listen, dial>("fabric", 0);
+  zap_transport table = stream::table_for<listen, dial>("fabric", ZAP_CAP_REGISTRATION);
   table.options = kOptions.data();
   table.link_type = [](const sockaddr*, std::size_t) { return ZAP_LINK_FABRIC; };
   table.inspect = [](zap_finding_fn_t report, void* context) {

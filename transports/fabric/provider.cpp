@@ -4,7 +4,10 @@
 #include <rdma/fi_errno.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <filesystem>
+#include <fstream>
 #include <map>
 #include <set>
 #include <vector>
@@ -75,6 +78,62 @@ bool is_sound(const fi_info& info) {
   return std::string_view(info.fabric_attr->prov_name) != "sockets";
 }
 
+bool drives_adapter(const fi_info& info) {
+  return (info.domain_attr->mr_mode & FI_MR_ALLOCATED) != 0;
+}
+
+// The kernel's names for them, whether or not libfabric knows of them.
+std::set<std::string> adapters_here() {
+  std::set<std::string> names;
+  for (const char* folder : {"/sys/class/infiniband", "/sys/class/cxi"}) {
+    std::error_code absent;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, absent)) {
+      names.insert(entry.path().filename());
+    }
+  }
+  return names;
+}
+
+bool has_iwarp_adapter() {
+  return std::ranges::any_of(adapters_here(), [](const std::string& name) {
+    std::string type;
+    std::getline(std::ifstream("/sys/class/infiniband/" + name + "/node_type"), type);
+    return type.ends_with("RNIC");
+  });
+}
+
+bool is_named_by_libfabrics_variable() {
+  const char* names = secure_getenv("FI_PROVIDER");
+  return names != nullptr && *names != '\0' && *names != '^';  // which only excludes
+}
+
+SocketAddress any_ipv4(std::uint16_t port) {
+  const sockaddr_in any{AF_INET, htons(port), {INADDR_ANY}, {}};
+  return SocketAddress::of(reinterpret_cast<const sockaddr*>(&any));
+}
+
+// Whoever picks fabric on a host with an adapter expects that adapter. The providers of EFA,
+// Slingshot and Omni-Path have no connected endpoints, so libfabric offers TCP in their place.
+void check_taking_tcp(const fi_info& taken, const SocketAddress& address) {
+  const std::set<std::string> adapters = adapters_here();
+  if (adapters.empty()) {
+    return;
+  }
+  const Info all = matches(hints_for(""));
+  const fi_info* driver = all.get();
+  while (driver != nullptr && !drives_adapter(*driver)) {
+    driver = driver->next;
+  }
+  throw Failure(
+      ZAP_ERR_NOT_SUPPORTED,
+      "this host has {}, but {}, so it would go over TCP; {}give provider={} to allow that",
+      fmt::join(adapters, ", "),
+      driver == nullptr ? "no provider of libfabric's has connected endpoints (FI_EP_MSG) there"
+                        : fmt::format("libfabric finds no adapter for {}", address.host()),
+      driver == nullptr ? "" : "use an address on the RDMA network, or ",
+      taken.fabric_attr->prov_name);
+}
+
 // The domains of each provider that suits.
 std::map<std::string, std::set<std::string>> usable_providers() {
   std::map<std::string, std::set<std::string>> providers;
@@ -118,6 +177,7 @@ void check(ssize_t result, std::string_view what) {
   }
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): once, for IPv4
 Info find_provider(zap_link_t link, const SocketAddress& address, bool listening) {
   const std::string wanted = option(link, "provider", "ZAP_FABRIC_PROVIDER");
   const Info hints = hints_for(wanted);
@@ -134,13 +194,24 @@ Info find_provider(zap_link_t link, const SocketAddress& address, bool listening
   const fi_info* first = all.get();
   // An adapter's provider offers itself for the loopback, and then cannot reach it.
   while (first != nullptr &&
-         (!is_sound(*first) ||
-          (address.is_loopback() && (first->domain_attr->mr_mode & FI_MR_ALLOCATED) != 0))) {
+         (!is_sound(*first) || (address.is_loopback() && drives_adapter(*first)))) {
     first = first->next;
   }
   Info info(first == nullptr ? nullptr : or_bad_alloc(fi_dupinfo(first)));
   if (!info) {
     throw no_provider(wanted, address);
+  }
+  // On iWARP a listener on :: takes no IPv4 client. And a host without IPv6 is offered IPv4.
+  const bool iwarp = everywhere && drives_adapter(*info) && has_iwarp_adapter();
+  if (everywhere && address.family() == AF_INET6 &&
+      (iwarp || info->src_addrlen != address.size())) {
+    log(iwarp ? ZAP_LOG_WARN : ZAP_LOG_INFO, "the listener on fabric:{} takes IPv4 alone",
+        address.text());
+    return find_provider(link, any_ipv4(address.port()), true);
+  }
+  if (wanted.empty() && !is_named_by_libfabrics_variable() && !address.is_loopback() &&
+      !drives_adapter(*info)) {
+    check_taking_tcp(*info, address);
   }
   if (listening && info->src_addrlen == address.size()) {
     std::memcpy(info->src_addr, address.get(), address.size());

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "transports/rdma/survey.hpp"
+#include "transports/teardown.hpp"
 
 namespace libzap::rdma {
 namespace {
@@ -14,6 +15,38 @@ constexpr unsigned kPeriodsPerTimeout = 4;
 void start_period(zap_link_t link) {
   zap_tp_timer(link, std::max(zap_tp_peer_timeout_ms(link) / kPeriodsPerTimeout, 1U));
 }
+
+// What is left of a connection that has stopped.
+struct Remains : Immovable {
+  // The driver keeps the queue pair of an unanswered request for as long as the identifier lasts.
+  void destroy_queues() {
+    if (requesting.valid()) {
+      requesting.wait();
+    }
+    if (!was_answered) {
+      id.reset();
+    }
+    path.reset();
+  }
+
+  ~Remains() {
+    destroy_queues();
+    id.reset();
+    channel.reset();
+    domain.reset();
+    if (device_removed) {
+      release_removed_devices();
+    }
+  }
+
+  bool was_answered = false;
+  bool device_removed = false;
+  std::future<int> requesting;
+  std::unique_ptr<DataPath> path;
+  std::shared_ptr<Domain> domain;
+  CmId id;
+  std::unique_ptr<CmChannel> channel;
+};
 
 }  // namespace
 
@@ -38,7 +71,20 @@ void Connection::on_disconnected() {
   on_established({});  // only a peer that was connected disconnects
   while (poll()) {
   }
-  zap_tp_end(link(), ZAP_ERR_OK, closing_ ? "this side closed it" : "the peer closed it");
+  const Failure end = orderly_end();
+  zap_tp_end(link(), end.status(), end.what());
+}
+
+// On iWARP, a lost link or a refused access ends the connection just as a close does.
+Failure Connection::orderly_end() {
+  if (auto cause = path_->device().is_iwarp() && !closing_ ? local_cause() : std::nullopt) {
+    return *cause;
+  }
+  const bool may_be_refusal = path_->device().is_iwarp() && path_->has_transfers();
+  if (closing_ && !may_be_refusal) {
+    return {ZAP_ERR_OK, "this side closed it"};
+  }
+  return {ZAP_ERR_OK, "the peer closed it{}", may_be_refusal ? ", or refused an access" : ""};
 }
 
 Failure Connection::on_removal() {
@@ -90,6 +136,16 @@ void Connection::post() {
   }
 }
 
+// Soft-iWARP overlooks what arrives while it is still accepting, until more arrives.
+void Connection::nudge_peer() {
+  constexpr unsigned kSecondNudgeMs = 1000;
+  nudges_left_ = path_->has_heard() ? 0 : nudges_left_ - 1;
+  if (!path_->has_heard()) {
+    path_->send_first();
+  }
+  nudges_left_ > 0 ? zap_tp_timer(link(), kSecondNudgeMs) : start_period(link());
+}
+
 void Connection::check_on_peer() {
   if (const auto fault = path_->pair().take_fault()) {
     throw Failure(*fault);
@@ -112,11 +168,11 @@ Failure Connection::explain(const Failure& failure) {
   if (auto fault = path_->pair().take_fault()) {
     return *fault;
   }
-  // On iWARP a peer's close flushes the queue pair, before or after the event that tells of it.
-  if (failure.status() == ZAP_ERR_FLUSH && (peer_left_ || path_->device().is_iwarp())) {
-    return {ZAP_ERR_OK, "the peer closed it"};
+  if (failure.status() != ZAP_ERR_FLUSH || (!peer_left_ && !path_->device().is_iwarp())) {
+    return local_cause().value_or(failure);
   }
-  return local_cause().value_or(failure);
+  // On iWARP a peer's close flushes the queue pair, before or after the event that tells of it.
+  return orderly_end();
 }
 
 // An Ethernet port's state lags behind its interface's, and sends fail in between.
@@ -154,8 +210,10 @@ unsigned Connection::progress(int fd, unsigned events) {
     }
     if ((events & ZAP_TP_TIMER) != 0 && stage_ == Stage::kAccepted) {
       rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
+    } else if ((events & ZAP_TP_TIMER) != 0 && requesting_.valid()) {
+      check_on_request();
     } else if ((events & ZAP_TP_TIMER) != 0) {
-      check_on_peer();
+      nudges_left_ > 0 ? nudge_peer() : check_on_peer();
     }
     return outcome;
   } catch (const Failure& failure) {
@@ -172,9 +230,9 @@ unsigned Connection::transmit(zap_op* ops) {
 }
 
 void Connection::admit(zap_op& op) {
-  const std::lock_guard lock(admit_mutex_);
+  std::unique_lock lock(admit_mutex_);
   if (path_) {
-    path_->admit(op);
+    path_->admit(op, lock);
   }
 }
 
@@ -186,26 +244,41 @@ void Connection::arm() {
 
 void Connection::close() {
   closing_ = true;
+  if (path_) {
+    path_->prepare_to_close();
+  }
   post();
 }
 
 void Connection::stop() {
+  const bool answered = stage_ == Stage::kOpen || stage_ == Stage::kAccepted;
   if (stage_ == Stage::kUndecided) {
     rdma_reject(id_.get(), nullptr, 0);
-  } else if (stage_ == Stage::kOpen || stage_ == Stage::kAccepted) {
+  } else if (answered) {
     rdma_disconnect(id_.get());
     path_->pair().halt();
     attempt([&] { path_->log_costs(); }, zap_tp_error);
   }
-  const std::lock_guard lock(admit_mutex_);
-  path_.reset();
-  id_.reset();
-  channel_.reset();
   if (!closing_ && !peer_left_) {
     one_was_cut = true;
   }
-  if (device_removed_) {
-    release_removed_devices();
+  const auto hand_over = [&](Remains& remains) {
+    const std::lock_guard lock(admit_mutex_);
+    remains.was_answered = answered;
+    remains.device_removed = device_removed_;
+    remains.requesting = std::move(requesting_);
+    remains.domain = path_ ? path_->domain() : nullptr;
+    remains.path = std::move(path_);
+    remains.id = std::move(id_);
+    remains.channel = std::move(channel_);
+  };
+  const auto elsewhere = [&] {
+    auto remains = std::make_shared<Remains>();
+    hand_over(*remains);
+    tear_down([all = std::move(remains)] { all->destroy_queues(); });
+  };
+  if (Remains here; attempt(elsewhere, zap_tp_error) != ZAP_ERR_OK) {
+    hand_over(here);
   }
 }
 

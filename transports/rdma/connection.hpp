@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -37,11 +38,13 @@ class Connection : public LinkHandler {
 
   // connection_setup.cpp
   bool choose_source(const Options& options);
+  void resolve();
   void on_setup_event(const CmEvent& event);
   void on_resolved();
   void open_data_path();
   rdma_conn_param parameters(Bytes handshake);
   void send_request();
+  void check_on_request();
   void send_acceptance(Bytes data);
   void move_to(ibv_qp_state state);
   void check_route(ibv_ah_attr& route) const;
@@ -52,10 +55,12 @@ class Connection : public LinkHandler {
   void take_cm_event();
   void on_established(Bytes data);
   void on_disconnected();
+  [[nodiscard]] Failure orderly_end();
   Failure on_removal();
   void on_signal();
   bool poll();
   void post();
+  void nudge_peer();
   void check_on_peer();
   [[nodiscard]] Failure explain(const Failure& failure);
   [[nodiscard]] std::optional<Failure> local_cause();
@@ -76,11 +81,14 @@ class Connection : public LinkHandler {
   SocketAddress destination_;
   SocketAddress source_;  // none, to let the routing table choose
   std::string chosen_device_;
+  unsigned ports_tried_ = 0;
+  unsigned nudges_left_ = 0;
 
   std::unique_ptr<CmChannel> channel_;
   CmId id_;
   std::mutex admit_mutex_;  // keeps path_ for admit(), which may run beside stop()
   std::unique_ptr<DataPath> path_;
+  std::future<int> requesting_;  // the errno value of rdma_connect(), while that may still block
   static inline std::atomic<bool> one_was_cut;
 };
 

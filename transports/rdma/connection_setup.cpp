@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "support/signals.hpp"
 #include "transports/rdma/connection.hpp"
 #include "transports/rdma/selection.hpp"
 #include "transports/rdma/survey.hpp"
@@ -10,6 +11,8 @@ namespace libzap::rdma {
 namespace {
 
 constexpr int kResolveMs = 2000;
+constexpr unsigned kRequestPollMs = 5;
+constexpr unsigned kFirstNudgeMs = 100;
 constexpr std::uint8_t kMostRetries = 7;  // for a peer that is not ready, it means without end
 
 void check_data(Greeting kind, Bytes data, bool iwarp) {
@@ -55,13 +58,18 @@ Connection::Connection(zap_link_t link, const SocketAddress& destination, Bytes 
   request_ = encode(Handshake{Greeting::kConnect, kKnownFeatures, data});
 
   channel_ = std::make_unique<CmChannel>();
+  resolve();
+  watch(link, channel_->fd(), ZAP_TP_READABLE);
+}
+
+void Connection::resolve() {
+  stage_ = Stage::kResolving;
   id_ = channel_->new_id();
   set_tos(id_.get(), terms_.tos);
-  if (rdma_resolve_addr(id_.get(), chosen ? source_.get() : nullptr, destination_.get(),
+  if (rdma_resolve_addr(id_.get(), source_.empty() ? nullptr : source_.get(), destination_.get(),
                         kResolveMs) != 0) {
     throw Failure(ZAP_ERR_ROUTE, "{}", why_unresolved(destination_, source_, errno));
   }
-  watch(link, channel_->fd(), ZAP_TP_READABLE);
 }
 
 // Returns whether it is on iWARP.
@@ -140,13 +148,16 @@ void Connection::on_resolved() {
 }
 
 void Connection::open_data_path() {
-  if (path_) {  // from an accept that failed
+  if (path_) {  // from an accept or a request that failed
     watch(link(), path_->pair().fd(), 0);
   }
   const auto device = Device::open(device_of(id_.get()));
   reads_served_ = at_most(reads_served_, device->limits().max_qp_rd_atom);
   reads_issued_ = at_most(reads_issued_, device->limits().max_qp_init_rd_atom);
-  path_ = std::make_unique<DataPath>(link(), device, id_->port_num);
+  // A peer that may not take lists of keys needs one key for the longest map.
+  const bool wants_windows = (features_ & kKeyLists) != 0 || zap_tp_longest_map() <= kLongestWindow;
+  path_ = std::make_unique<DataPath>(link(), Domain::for_connection(device, wants_windows),
+                                     id_->port_num);
   move_to(IBV_QPS_INIT);
   path_->pair().post_all_receives();
   watch(link(), path_->pair().fd(), ZAP_TP_READABLE);
@@ -195,15 +206,36 @@ void Connection::move_to(ibv_qp_state state) {
 
 void Connection::send_request() {
   open_data_path();
-  rdma_conn_param request = parameters(request_);
-  if (rdma_connect(id_.get(), &request) != 0) {
-    throw system_failure("cannot send the request");
-  }
   stage_ = Stage::kConnecting;
+  auto send = [id = id_.get(), request = parameters(request_), bytes = request_]() mutable {
+    request.private_data = bytes.data();
+    return rdma_connect(id, &request) == 0 ? 0 : errno;
+  };
+  // Soft-iWARP waits in that call for its TCP connection, for minutes if nothing answers.
+  const BlockedSignals blocked;
+  requesting_ = std::async(path_->device().is_iwarp() ? std::launch::async : std::launch::deferred,
+                           std::move(send));
+  check_on_request();
+}
+
+void Connection::check_on_request() {
+  constexpr unsigned kMostPorts = 8;
+  if (requesting_.wait_for(std::chrono::seconds(0)) == std::future_status::timeout) {
+    zap_tp_timer(link(), kRequestPollMs);
+    return;
+  }
+  // The connection manager picks a port without regard to those that TCP has in use.
+  const int error = requesting_.get();
+  if ((error == EADDRINUSE || error == EADDRNOTAVAIL) && ++ports_tried_ < kMostPorts) {
+    resolve();
+  } else if (error != 0) {
+    throw system_failure(error == ECONNREFUSED ? "" : "cannot send the request", error);
+  }
 }
 
 // On iWARP the kernel has already moved the queue pair, and the event is ESTABLISHED.
 void Connection::on_acceptance(const CmEvent& event) {
+  requesting_ = {};  // that call has sent the request, and so is about to return
   Handshake acceptance = decode_answer(event.data()).value_or(Handshake{});
   if (acceptance.kind != Greeting::kAccept) {
     acceptance = {};
@@ -226,6 +258,10 @@ void Connection::on_acceptance(const CmEvent& event) {
     path_->send_first();
   }
   on_established(acceptance.data);
+  if ((acceptance.features & kProbeWords) != 0 && path_->device().is_iwarp()) {
+    nudges_left_ = QueuePair::kSpareReceives;
+    zap_tp_timer(link(), kFirstNudgeMs);
+  }
 }
 
 void Connection::on_rejection(const CmEvent& event) {
@@ -241,8 +277,8 @@ void Connection::on_rejection(const CmEvent& event) {
   } else {
     throw Failure(
         ZAP_ERR_CONNECT,
-        "the peer refused it (reason {}); is a zap server listening on that very address?",
-        event.status);
+        "the peer refused it ({}); is a zap server listening on that very address?",
+        event.status < 0 ? describe_errno(-event.status) : fmt::format("reason {}", event.status));
   }
 }
 

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <thread>
 
+#include "support/units.hpp"
+
 namespace libzap::rdma {
 namespace {
 
@@ -11,20 +13,39 @@ std::uint64_t& local_key(zap_op& op) { return op.scratch[0]; }
 
 // In a remote map's key, above the adapter's.
 constexpr std::uint64_t kTakesAdapterAtomics = std::uint64_t{1} << 32;
+constexpr std::uint64_t kHasKeyList = std::uint64_t{1} << 33;
+
+// The extension without which the peer may not send it, or 0.
+std::uint8_t feature_for(MessageType type) {
+  switch (type) {
+    case MessageType::kWideRendezvous:
+      return kWideLengths;
+    case MessageType::kAddRequest:
+    case MessageType::kSwapRequest:
+    case MessageType::kAtomicResponse:
+      return kAtomics;
+    case MessageType::kMoreKeys:
+      return kKeyLists;
+    case MessageType::kProbeWord:
+      return kProbeWords;
+    default:
+      return 0;
+  }
+}
 
 }  // namespace
 
 // The peer starts with LDMS's four credits, so the rest of the window is owed to it from the start.
-DataPath::DataPath(zap_link_t link, const std::shared_ptr<Device>& device, std::uint8_t port)
+DataPath::DataPath(zap_link_t link, std::shared_ptr<Domain> domain, std::uint8_t port)
     : link_(link),
-      domain_(Domain::for_connection(device)),
+      domain_(std::move(domain)),
       pair_(*domain_, port, queue_depth(link, kUsualSendQueue)),
       windows_(*domain_),
       sends_(link, pair_),
       atomics_(link),
       owed_(static_cast<std::uint16_t>(pair_.window() - kImpliedCredits)) {}
 
-void DataPath::admit(zap_op& op) const {
+void DataPath::admit(zap_op& op, std::unique_lock<std::mutex>& alive) const {
   if (op.kind == ZAP_OP_SEND || op.kind == ZAP_OP_ATOMIC) {
     if (op.length == 0 && (features_ & kEmptyMessages) == 0) {
       throw Failure(ZAP_ERR_NOT_SUPPORTED, "an empty message would abort this LDMS peer on rdma");
@@ -34,13 +55,25 @@ void DataPath::admit(zap_op& op) const {
   const std::size_t longest_without_key = op.kind == ZAP_OP_READ ? 0 : pair_.longest_inline();
   const bool needs_key =
       op.kind == ZAP_OP_SHARE ? Windows::reachable(op.map) : op.length > longest_without_key;
-  if (const Pin pin(op.map); pin && needs_key) {
-    const auto local_use = op.kind == ZAP_OP_READ ? Domain::Use::kReadTarget : Domain::Use::kSource;
-    const auto use = op.kind == ZAP_OP_SHARE ? Domain::Use::kShare : local_use;
-    if (const ibv_mr* region = domain_->registration(op.map, use)) {
-      local_key(op) = region->lkey;
-    }
+  const Pin pin(op.map);
+  if (!pin || !needs_key) {
+    return;
   }
+  if (op.kind == ZAP_OP_SHARE && windows_.key_count(op.map) > 1 && (features_ & kKeyLists) == 0) {
+    throw Failure(ZAP_ERR_NOT_SUPPORTED,
+                  "on rdma, this peer can be given a map of over {} only over a connection that "
+                  "was made after the map; map it first, or connect again",
+                  format_size(kLongestWindow));
+  }
+  const auto local_use = op.kind == ZAP_OP_READ ? Domain::Use::kReadTarget : Domain::Use::kSource;
+  const auto use = op.kind == ZAP_OP_SHARE ? Domain::Use::kShare : local_use;
+  const ibv_mr* region = domain_->find(op.map, use);
+  const std::shared_ptr<Domain> domain = region == nullptr ? domain_ : nullptr;
+  if (domain) {
+    alive.unlock();
+    region = domain->registration(op.map, use);
+  }
+  local_key(op) = region == nullptr ? 0 : region->lkey;
 }
 
 void DataPath::post() {
@@ -49,7 +82,8 @@ void DataPath::post() {
     return owed_ > pair_.window() / 2 || must_speak_;
   };
   for (Step step = Step::kAdded; step != Step::kWait;) {
-    if (queued_.empty() && !atomics_.owes_response() && !owes_an_update() && !probe_wanted_) {
+    if (queued_.empty() && !atomics_.owes_response() && !owes_an_update() && !probe_wanted_ &&
+        !owes_probe_word_) {
       return;
     }
     if (step == Step::kBind) {
@@ -78,6 +112,14 @@ void DataPath::post() {
 }
 
 DataPath::Step DataPath::add_next(SendQueue::Batch& batch) {
+  if (std::exchange(owes_probe_word_, false)) {
+    const ibv_mr& word = pair_.probe_word();
+    add_charged(
+        batch,
+        {.type = MessageType::kProbeWord, .key = word.rkey, .address = address_of(word.addr)},
+        nullptr);
+    return Step::kAdded;
+  }
   if (atomics_.owes_response() && credits_ > 0 && batch.has_room_for_message() &&
       !must_bind_next()) {
     add_charged(batch, atomics_.next_response(), nullptr);
@@ -124,6 +166,11 @@ DataPath::Step DataPath::add_message(SendQueue::Batch& batch, zap_op& op) {
     if (!gone && windows_.must_bind(op.map)) {
       return sends_.idle() ? Step::kBind : Step::kWait;
     }
+    if (!gone && keys_sent_ + 1 < windows_.key_count(op.map)) {
+      add_more_keys(batch, op.map);
+      return Step::kAdded;
+    }
+    keys_sent_ = 0;
     add_charged(batch, describe_share(op, gone), &op);
     queued_.pop();
   } else if (gone) {
@@ -133,6 +180,22 @@ DataPath::Step DataPath::add_message(SendQueue::Batch& batch, zap_op& op) {
                 queued_.pop());
   }
   return Step::kAdded;
+}
+
+void DataPath::add_more_keys(SendQueue::Batch& batch, zap_map_t map) {
+  std::array<unsigned char, kLongestPayload> keys;
+  std::size_t size = 0;
+  for (; keys_sent_ + 1 < windows_.key_count(map) && size < keys.size();
+       size += sizeof(std::uint32_t)) {
+    store_be(keys, size, windows_.key_for(map, ++keys_sent_));
+  }
+  add_charged(batch, {.type = MessageType::kMoreKeys, .payload = Bytes(keys).first(size)}, nullptr);
+}
+
+KeyLists::Reach DataPath::reach_of(const zap_op& op, std::size_t offset) const {
+  const auto key = static_cast<std::uint32_t>(op.remote_key);
+  return (op.remote_key & kHasKeyList) == 0 ? KeyLists::Reach{key, UINT64_MAX}
+                                            : key_lists_.look_up(key, op.remote_address + offset);
 }
 
 Message DataPath::describe_share(const zap_op& op, bool gone) {
@@ -159,12 +222,11 @@ Message DataPath::describe_share(const zap_op& op, bool gone) {
 }
 
 DataPath::Step DataPath::add_atomic(SendQueue::Batch& batch, zap_op& op) {
-  if ((op.remote_key & kTakesAdapterAtomics) != 0 &&
-      device().limits().atomic_cap != IBV_ATOMIC_NONE) {
+  if ((op.remote_key & kTakesAdapterAtomics) != 0 && device().has_atomics()) {
     if (atomics_.any_open()) {
       return Step::kWait;
     }
-    batch.add_atomic(*queued_.pop());
+    batch.add_atomic(*queued_.pop(), reach_of(op, 0).key);
   } else if (credits_ > 0 && batch.has_room_for_message() && atomics_.may_ask()) {
     add_charged(batch, atomics_.ask(*queued_.pop()), nullptr);
   } else {
@@ -181,8 +243,10 @@ DataPath::Step DataPath::add_transfer(SendQueue::Batch& batch, zap_op& op) {
     zap_tp_complete(link_, queued_.pop(), ZAP_ERR_MAPPING);
     return Step::kAdded;
   }
-  const std::size_t piece = std::min(op.length - split_at_, pair_.longest_transfer());
-  batch.add_transfer(op, split_at_, piece, static_cast<std::uint32_t>(local_key(op)));
+  const KeyLists::Reach reach = reach_of(op, split_at_);
+  const auto piece =
+      std::min<std::uint64_t>({op.length - split_at_, pair_.longest_transfer(), reach.length});
+  batch.add_transfer(op, split_at_, piece, static_cast<std::uint32_t>(local_key(op)), reach.key);
   split_at_ += piece;
   if (split_at_ == op.length) {
     split_at_ = 0;
@@ -251,9 +315,8 @@ unsigned DataPath::take_outcome() {
 
 void DataPath::on_message(Bytes bytes) {
   const Message message = decode_message(bytes);
-  const bool atomic = message.type >= MessageType::kAddRequest;
-  if ((message.type == MessageType::kWideRendezvous && (features_ & kWideLengths) == 0) ||
-      (atomic && (features_ & kAtomics) == 0)) {
+  const std::uint8_t feature = feature_for(message.type);
+  if ((features_ & feature) != feature) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer used an extension that was not agreed");
   }
   heard_ = just_heard_ = true;
@@ -262,21 +325,27 @@ void DataPath::on_message(Bytes bytes) {
     return;
   }
   owed_ = static_cast<std::uint16_t>(std::min(owed_ + 1U, pair_.window()));
-  if (atomic) {
+  if (feature == kProbeWords) {
+    sends_.set_probe_word(message.address, message.key);
+    return;
+  }
+  if (feature == kKeyLists) {
+    key_lists_.add_keys(message.payload);
+    return;
+  }
+  if (feature == kAtomics) {
     message.type == MessageType::kAtomicResponse ? atomics_.on_response(message)
                                                  : atomics_.on_request(message);
     return;
   }
   const bool plain = message.type == MessageType::kSend || message.type == MessageType::kSendMapped;
+  const std::uint64_t flags = ((message.access & kAdapterAtomics) != 0 ? kTakesAdapterAtomics : 0) |
+                              (!plain && key_lists_.complete(message) ? kHasKeyList : 0);
   const zap_notice notice{
-      sizeof notice,
-      plain ? ZAP_EVENT_RECV_COMPLETE : ZAP_EVENT_RENDEZVOUS,
-      message.payload.data(),
-      message.payload.size(),
-      message.key | ((message.access & kAdapterAtomics) != 0 ? kTakesAdapterAtomics : 0),
-      message.address,
-      message.length,
-      offered_access(message.access, (features_ & kAtomics) != 0)};
+      sizeof notice,          plain ? ZAP_EVENT_RECV_COMPLETE : ZAP_EVENT_RENDEZVOUS,
+      message.payload.data(), message.payload.size(),
+      message.key | flags,    message.address,
+      message.length,         offered_access(message.access, (features_ & kAtomics) != 0)};
   zap_tp_notify(link_, &notice);
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <mutex>
+
+#include "transports/rdma/key_lists.hpp"
 #include "transports/rdma/send_queue.hpp"
 #include "transports/rdma/served_atomics.hpp"
 #include "transports/rdma/windows.hpp"
@@ -9,20 +12,26 @@ namespace libzap::rdma {
 // Moves one connection's operations and messages over its queue pair, under the peer's credits.
 class DataPath : Immovable {
  public:
-  DataPath(zap_link_t link, const std::shared_ptr<Device>& device, std::uint8_t port);
+  DataPath(zap_link_t link, std::shared_ptr<Domain> domain, std::uint8_t port);
 
   [[nodiscard]] QueuePair& pair() { return pair_; }
   [[nodiscard]] Device& device() const { return domain_->device(); }
+  [[nodiscard]] const std::shared_ptr<Domain>& domain() const { return domain_; }
 
   // Before the first operation.
-  void set_features(std::uint8_t features) { features_ = features; }
+  void set_features(std::uint8_t features) {
+    features_ = features;
+    owes_probe_word_ = (features & kProbeWords) != 0 && device().is_iwarp();
+  }
 
   // Checks an operation and registers its map. Unlike the rest, it may run beside other calls.
-  void admit(zap_op& op) const;
+  // `alive` keeps this object, and is let go for a registration.
+  void admit(zap_op& op, std::unique_lock<std::mutex>& alive) const;
 
   void enqueue(zap_op* ops) { queued_.push_all(ops); }
   void request_probe() { probe_wanted_ = true; }
   void send_first() { must_speak_ = true; }
+  void prepare_to_close() { probe_wanted_ = sends_.confirm_all() || probe_wanted_; }
   void post();
 
   // Takes in some completions, and says whether there were any.
@@ -35,6 +44,7 @@ class DataPath : Immovable {
   void log_costs() const { sends_.log_costs(); }
 
   [[nodiscard]] bool has_heard() const { return heard_; }
+  [[nodiscard]] bool has_transfers() const { return sends_.has_transfers(); }
   [[nodiscard]] bool drained() const { return queued_.empty() && sends_.idle(); }
 
  private:
@@ -45,8 +55,10 @@ class DataPath : Immovable {
   [[nodiscard]] bool must_bind_next() const;
   Step add_atomic(SendQueue::Batch& batch, zap_op& op);
   void add_charged(SendQueue::Batch& batch, Message message, zap_op* op);
+  void add_more_keys(SendQueue::Batch& batch, zap_map_t map);
   Message describe_share(const zap_op& op, bool gone);
   Step add_transfer(SendQueue::Batch& batch, zap_op& op);
+  [[nodiscard]] KeyLists::Reach reach_of(const zap_op& op, std::size_t offset) const;
   void bind_windows();
   void on_message(Bytes bytes);
 
@@ -56,12 +68,15 @@ class DataPath : Immovable {
   Windows windows_;  // they refer to the queue pair, and so must go first
   SendQueue sends_;
   ServedAtomics atomics_;
+  KeyLists key_lists_;
 
   std::uint8_t features_ = 0;
   OpChain queued_;
-  std::size_t split_at_ = 0;  // how much of the first queued transfer has been posted
+  std::size_t split_at_ = 0;   // how much of the first queued transfer has been posted
+  std::size_t keys_sent_ = 0;  // ahead of the first queued share
   std::uint64_t credits_ = kImpliedCredits;
   std::uint16_t owed_;
+  bool owes_probe_word_ = false;  // as its first message
   bool probe_wanted_ = false;
   bool must_speak_ = false;  // a credit update will do
   bool flushed_ = false;

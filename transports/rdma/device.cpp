@@ -7,8 +7,21 @@
 #include <array>
 
 #include "support/units.hpp"
+#include "transports/plugin.hpp"
 
 namespace libzap::rdma {
+namespace {
+
+// Before Linux 5.12, a fork can leave the adapter with the child's copy of a registered page.
+void guard_against_forks() {
+  if (ibv_is_fork_initialized() == IBV_FORK_DISABLED && ibv_fork_init() != 0) {
+    throw Failure(ZAP_ERR_NOT_SUPPORTED,
+                  "on this kernel a fork can corrupt RDMA transfers, and this program has "
+                  "registered memory without guarding against that; set RDMAV_FORK_SAFE=1");
+  }
+}
+
+}  // namespace
 
 std::string name_of(ibv_port_state state) {
   constexpr std::array kNames{"DOWN", "DOWN", "INIT", "ARMED", "ACTIVE", "ACTIVE"};
@@ -33,6 +46,7 @@ std::shared_ptr<Device> Device::open(const std::string& name) {
 }
 
 Device::Device(std::string name) : name_(std::move(name)) {
+  guard_against_forks();
   const DeviceList devices;
   const auto found = std::ranges::find(devices.all(), name_, ibv_get_device_name);
   if (found == devices.all().end()) {
@@ -48,6 +62,25 @@ Device::Device(std::string name) : name_(std::move(name)) {
   if (const int error = ibv_query_device(context(), &limits_); error != 0) {
     throw failure("cannot read the limits", error);
   }
+}
+
+// Type 2A will not do: a queue pair cannot be destroyed until its windows are invalidated. On iWARP
+// a read's target has a remote key, which must not work for other peers. And Broadcom's driver sets
+// the flag, while its provider cannot allocate a window.
+bool Device::has_windows() {
+  if ((limits_.device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B) == 0 || is_iwarp()) {
+    return false;
+  }
+  const std::lock_guard lock(mutex_);
+  if (!has_windows_) {
+    const Owned<ibv_pd, ibv_dealloc_pd> pd(ibv_alloc_pd(context()));
+    const MemoryWindow window(pd ? ibv_alloc_mw(pd.get(), IBV_MW_TYPE_2) : nullptr);
+    if (!window) {
+      log(ZAP_LOG_INFO, "{} has no memory windows: {}", name_, describe_errno(errno));
+    }
+    has_windows_ = window != nullptr;
+  }
+  return *has_windows_;
 }
 
 ibv_port_attr Device::port(std::uint8_t number) const {
@@ -110,7 +143,10 @@ std::optional<Failure> Device::take_fault(const void* queue_pair, const void* co
   take_events();
   std::optional<Failure> fault;
   for (const void* queue : {queue_pair, completion_queue}) {
-    if (const auto event = faults_.extract(queue)) {
+    const auto event = faults_.extract(queue);
+    if (event && event.mapped() == IBV_EVENT_QP_FATAL && is_iwarp()) {
+      fault = Failure(ZAP_ERR_TRANSPORT, "{} reports that it broke, as when the peer dies", name_);
+    } else if (event) {
       fault = Failure(ZAP_ERR_TRANSPORT, "{} {} ({})", name_,
                       event.mapped() == IBV_EVENT_QP_ACCESS_ERR ? "refused the peer an access"
                                                                 : "reports a fault",

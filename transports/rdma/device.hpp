@@ -37,6 +37,18 @@ class Device : Immovable {
   [[nodiscard]] const ibv_device_attr& limits() const { return limits_; }
   [[nodiscard]] bool is_iwarp() const { return rdma::is_iwarp(context_->device); }
 
+  // Whether type 2B memory windows work on it. The first call tries one.
+  bool has_windows();
+
+  // Whether its atomics are atomic against the processor, and may be posted to any peer's.
+  [[nodiscard]] bool has_global_atomics() const {
+    return has_atomics() && limits_.atomic_cap == IBV_ATOMIC_GLOB;
+  }
+  // On iWARP they are an extension, which no handshake agrees and which a provider may lack.
+  [[nodiscard]] bool has_atomics() const {
+    return limits_.atomic_cap != IBV_ATOMIC_NONE && !is_iwarp();
+  }
+
   [[nodiscard]] ibv_port_attr port(std::uint8_t number) const;
   [[nodiscard]] std::vector<ibv_gid_entry> gids() const;
 
@@ -59,6 +71,7 @@ class Device : Immovable {
 
   std::mutex mutex_;
   bool gone_ = false;
+  std::optional<bool> has_windows_;
   std::map<const void*, ibv_event_type> faults_;
 };
 

@@ -9,18 +9,15 @@ namespace libzap::rdma {
 unsigned Domain::remote_access(zap_map_t map) const {
   const bool reads = (zap_tp_map_access(map) & ZAP_ACCESS_READ) != 0;
   const bool writes = (zap_tp_map_access(map) & ZAP_ACCESS_WRITE) != 0;
-  // Short of this, an adapter's atomics are atomic only among themselves.
-  const bool atomics = reads && writes && device_->limits().atomic_cap == IBV_ATOMIC_GLOB;
+  const bool atomics = reads && writes && device_->has_global_atomics();
   return (reads ? unsigned{IBV_ACCESS_REMOTE_READ} : 0U) |
          (writes ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0U) |
          (atomics ? unsigned{IBV_ACCESS_REMOTE_ATOMIC} : 0U);
 }
 
-std::shared_ptr<Domain> Domain::for_connection(const std::shared_ptr<Device>& device) {
-  // Type 2A will not do: a queue pair cannot be destroyed until its windows are invalidated. On
-  // iWARP a read's target has a remote key, which must not work for other peers.
-  if ((device->limits().device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B) == 0 ||
-      device->limits().max_mw <= 0 || device->is_iwarp() || zap_tp_longest_map() > kLongestWindow) {
+std::shared_ptr<Domain> Domain::for_connection(const std::shared_ptr<Device>& device,
+                                               bool wants_windows) {
+  if (!wants_windows || !device->has_windows()) {
     return std::make_shared<Domain>(device, false);
   }
   struct Shared {
@@ -54,29 +51,44 @@ Domain::Use Domain::widen(Use use) const {
   return use == Use::kReadTarget && !device_->is_iwarp() ? Use::kSource : use;
 }
 
-const Domain::Registration* Domain::find(zap_map_t map, Use use) const {
+ibv_mr* Domain::find(zap_map_t map, Use use) const {
   const zap_hook* hook = zap_tp_find_hook(map, owner(widen(use)));
-  return static_cast<const Registration*>(hook != nullptr ? hook
-                                                          : zap_tp_find_hook(map, owner(use)));
+  hook = hook != nullptr ? hook : zap_tp_find_hook(map, owner(use));
+  return hook == nullptr ? nullptr : static_cast<const Registration*>(hook)->get();
+}
+
+void Domain::end_turn(zap_map_t map) {
+  const std::lock_guard lock(mutex_);
+  being_registered_.erase(map);
+  changed_.notify_all();
 }
 
 ibv_mr* Domain::registration(zap_map_t map, Use use) {
-  if (use == Use::kShare && has_windows_ && zap_map_len(map) > kLongestWindow) {
-    throw Failure(ZAP_ERR_NOT_SUPPORTED,
-                  "a map of over {} can be shared on rdma only over a connection that was made "
-                  "after it; map it first, or connect again",
-                  format_size(kLongestWindow));
+  if (ibv_mr* known = find(map, use)) {
+    return known;
   }
-  if (const Registration* known = find(map, use)) {
-    return known->get();
-  }
-  const std::lock_guard lock(mutex_);
-  if (const Registration* rival = find(map, use)) {
-    return rival->get();
+  std::list<std::unique_ptr<Registration>> added(1);
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return !being_registered_.contains(map); });
+  if (ibv_mr* rival = find(map, use)) {
+    return rival;
   }
   sweeps_.sweep_if_due(registrations_, [](const auto& each) { return each->unmapped(); });
-  auto added = register_map(map, use);
-  return added ? registrations_.emplace_back(std::move(added))->get() : nullptr;
+  being_registered_.insert(map);
+  lock.unlock();
+  try {
+    added.front() = register_map(map, use);
+  } catch (...) {
+    end_turn(map);
+    throw;
+  }
+  end_turn(map);
+  if (!added.front()) {
+    return nullptr;
+  }
+  lock.lock();
+  registrations_.splice(registrations_.end(), added);
+  return registrations_.back()->get();
 }
 
 std::unique_ptr<Domain::Registration> Domain::register_map(zap_map_t map, Use use) {
@@ -110,9 +122,9 @@ std::unique_ptr<Domain::Registration> Domain::register_map(zap_map_t map, Use us
   return Registration::make(map, std::move(region), owner(use));
 }
 
-MemoryRegion Domain::register_buffers(MutableBytes memory) {
+MemoryRegion Domain::register_buffers(MutableBytes memory, unsigned remote_rights) {
   MemoryRegion region(
-      ibv_reg_mr(pd(), memory.data(), memory.size(), unsigned{IBV_ACCESS_LOCAL_WRITE}));
+      ibv_reg_mr(pd(), memory.data(), memory.size(), remote_rights | IBV_ACCESS_LOCAL_WRITE));
   if (!region) {
     const int error = errno;
     throw device_->failure(fmt::format("cannot register {} of buffers", format_size(memory.size())),

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <array>
+#include <condition_variable>
+#include <list>
 #include <memory>
 #include <mutex>
-#include <vector>
+#include <set>
 
 #include "transports/attachment.hpp"
 #include "transports/rdma/device.hpp"
@@ -14,36 +16,35 @@ namespace libzap::rdma {
 //
 // A registration's remote key would work on every connection in its domain. So where the device
 // has type 2 memory windows, its connections share a domain, no registration allows remote access,
-// and each peer gets a window that is tied to its queue pair. Elsewhere each has its own domain,
-// and so does one that is made while a map is too long for a window.
+// and each peer gets a window that is tied to its queue pair. Elsewhere each has its own domain.
 class Domain : Immovable {
  public:
   enum class Use : std::uint8_t { kSource, kReadTarget, kShare };
 
-  // mlx5 binds no longer one, and no query tells, so every device is held to this.
-  static constexpr std::uint64_t kLongestWindow = std::uint64_t{1} << 31;
-
-  static std::shared_ptr<Domain> for_connection(const std::shared_ptr<Device>& device);
+  static std::shared_ptr<Domain> for_connection(const std::shared_ptr<Device>& device,
+                                                bool wants_windows);
   Domain(std::shared_ptr<Device> device, bool has_windows);
 
   [[nodiscard]] Device& device() const { return *device_; }
   [[nodiscard]] ibv_pd* pd() const { return pd_.get(); }
   [[nodiscard]] bool has_windows() const { return has_windows_; }
 
-  // Registers a pinned map when it is first needed. Null if it is being unmapped. From any thread.
+  // For a pinned map, from any thread. The first never waits, and gives null if there is none yet.
+  // The second then registers it, and gives null if it is being unmapped.
+  [[nodiscard]] ibv_mr* find(zap_map_t map, Use use) const;
   ibv_mr* registration(zap_map_t map, Use use);
 
   // The flags of ibv_reg_mr(3) for what a map allows its peers.
   [[nodiscard]] unsigned remote_access(zap_map_t map) const;
 
-  MemoryRegion register_buffers(MutableBytes memory);
+  MemoryRegion register_buffers(MutableBytes memory, unsigned remote_rights = 0);
 
  private:
   using Registration = Attachment<MemoryRegion>;
 
   [[nodiscard]] Use widen(Use use) const;
   [[nodiscard]] const void* owner(Use use) const { return &owners_[static_cast<std::size_t>(use)]; }
-  [[nodiscard]] const Registration* find(zap_map_t map, Use use) const;
+  void end_turn(zap_map_t map);
   std::unique_ptr<Registration> register_map(zap_map_t map, Use use);
 
   std::shared_ptr<Device> device_;
@@ -51,8 +52,10 @@ class Domain : Immovable {
   bool has_windows_;
   std::array<char, 3> owners_{};  // an address for each use, by which its hooks are found
 
-  std::mutex mutex_;  // taken only to register
-  std::vector<std::unique_ptr<Registration>> registrations_;
+  std::mutex mutex_;  // never held across a registration, which can take seconds
+  std::condition_variable changed_;
+  std::set<zap_map_t> being_registered_;
+  std::list<std::unique_ptr<Registration>> registrations_;
   SweepSchedule sweeps_;
 };
 

@@ -20,7 +20,7 @@ Listener::Listener(zap_link_t link, const SocketAddress& address)
   channel_ = std::make_unique<CmChannel>();
   if (on_every_device()) {
     require_active_port(inventory);
-    bind(address_, "", {options_.tos});
+    bind_everywhere();
   } else {
     bind_at_start(listening_sources(inventory, options_.selectors, address_));
   }
@@ -30,27 +30,59 @@ Listener::Listener(zap_link_t link, const SocketAddress& address)
   watch(link, channel_->fd(), ZAP_TP_READABLE);
 }
 
-void Listener::bind(const SocketAddress& address, const std::string& device, Terms terms) {
-  CmId id = channel_->new_id();
-  if (int only = 0; address.family() == AF_INET6 && address.is_wildcard()) {
+// Returns 0, or the errno value.
+int Listener::try_to_bind(const SocketAddress& address, const std::string& device,
+                          const Terms& terms) {
+  constexpr unsigned kMostPorts = 8;  // on iWARP, TCP may be using the one that is picked
+  CmId id;
+  for (unsigned tries = 1;; ++tries) {
+    id = channel_->new_id();
+    int only = 1;
     rdma_set_option(id.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &only, sizeof only);
-  }
-  set_tos(id.get(), terms.tos);
-  if (rdma_bind_addr(id.get(), address.with_port(address_.port()).get()) != 0 ||
-      rdma_listen(id.get(), kBacklog) != 0) {
-    const int error = errno;
-    throw system_failure(address_.is_wildcard() && !device.empty() ? address.host() : "", error);
+    set_tos(id.get(), terms.tos);
+    if (rdma_bind_addr(id.get(), address.with_port(address_.port()).get()) == 0 &&
+        rdma_listen(id.get(), kBacklog) == 0) {
+      break;
+    }
+    if (errno != EADDRINUSE || address_.port() != 0 || tries == kMostPorts) {
+      return errno;
+    }
   }
   if (!device.empty() && device != device_of(id.get())) {
     throw Failure(ZAP_ERR_PARAMETER, "{} is on several devices, and the kernel takes {}, not {}",
                   address.host(), device_of(id.get()), device);
   }
   address_ = address_.with_port(ntohs(rdma_get_src_port(id.get())));
-  bindings_.push_back({std::move(id), address, device, std::move(terms)});
+  bindings_.push_back({std::move(id), address, device, terms});
+  return 0;
+}
+
+// On iWARP a listener on :: takes no IPv4 client, whatever it asks for, and erdma has no IPv6.
+void Listener::bind_everywhere() {
+  const sockaddr_in any{AF_INET, 0, {INADDR_ANY}, {}};
+  int error =
+      try_to_bind(SocketAddress::of(reinterpret_cast<const sockaddr*>(&any)), "", {options_.tos});
+  if (error == 0 && address_.family() == AF_INET6) {
+    error = try_to_bind(address_, "", {options_.tos});
+  }
+  if (error == EAFNOSUPPORT && !bindings_.empty()) {
+    log(ZAP_LOG_WARN, "the listener on rdma:{} takes IPv4 alone, as a device here has no IPv6",
+        address_.text());
+  } else if (error != 0) {
+    throw system_failure("", error);
+  }
 }
 
 void Listener::bind(const Source& source) {
-  bind(source.assigned.address, source.port->device, {options_.tos, source.pin, source.gid->index});
+  const SocketAddress& address = source.assigned.address;
+  const int error =
+      try_to_bind(address, source.port->device, {options_.tos, source.pin, source.gid->index});
+  if (error == EAFNOSUPPORT && address_.is_wildcard()) {
+    return;
+  }
+  if (error != 0) {
+    throw system_failure(address_.is_wildcard() ? address.host() : "", error);
+  }
   log(ZAP_LOG_INFO, "listening on {} port {}, GID {} ({}), at {}", source.port->device,
       source.port->number, source.gid->index, text_of(source.gid->value),
       source.assigned.address.with_port(address_.port()).text());

@@ -11,8 +11,9 @@
 
 namespace libzap::rdma {
 
-// For every device, it has one wildcard identifier, which the kernel keeps on whatever devices
-// there are. Otherwise it has one for each address chosen, and follows those as they come and go.
+// For every device, it has a wildcard identifier for each IP version, which the kernel keeps on
+// whatever devices there are. Otherwise it has one for each address chosen, and follows those as
+// they come and go.
 class Listener : public ListenerHandler {
  public:
   Listener(zap_link_t link, const SocketAddress& address);
@@ -31,7 +32,8 @@ class Listener : public ListenerHandler {
   [[nodiscard]] bool on_every_device() const {
     return address_.is_wildcard() && options_.selectors.empty();
   }
-  void bind(const SocketAddress& address, const std::string& device, Terms terms);
+  int try_to_bind(const SocketAddress& address, const std::string& device, const Terms& terms);
+  void bind_everywhere();
   void bind(const Source& source);
   void bind_at_start(std::span<const Source> sources);
   bool may_have_changed();

@@ -23,7 +23,8 @@ zap_link_type link_type(const sockaddr* destination, std::size_t len) {
 }
 
 zap_transport make_table() {
-  zap_transport table = handler_table("rdma", kLongestPayload, ZAP_CAP_ISOLATION | ZAP_CAP_ATOMICS);
+  zap_transport table = handler_table("rdma", kLongestPayload,
+                                      ZAP_CAP_ISOLATION | ZAP_CAP_ATOMICS | ZAP_CAP_REGISTRATION);
   table.listen = [](zap_link_t link, const sockaddr* address, socklen_t len, void** self) {
     return start_link(
         self, [&] { return std::make_unique<Listener>(link, SocketAddress(address, len)); });

@@ -34,8 +34,15 @@ QueuePair::QueuePair(Domain& domain, std::uint8_t port, unsigned wanted_depth)
     throw Failure(ZAP_ERR_RESOURCE, "the queues of {} hold {} requests, and zap needs {}",
                   device_.name(), send_depth_, kImpliedCredits + kSpareReceives);
   }
-  region_ = domain.register_buffers(memory_.reserve((2 * window_ + kSpareReceives) * kMessageSize +
-                                                    send_depth_ * sizeof(std::uint64_t)));
+  constexpr std::size_t kWord = sizeof(std::uint64_t);
+  const std::size_t size = (2 * window_ + kSpareReceives) * kMessageSize + send_depth_ * kWord;
+  const MutableBytes all = memory_.reserve(size + kWord);
+  region_ = domain.register_buffers(all.first(size));
+  if (device_.is_iwarp()) {
+    store(all, size, std::uint64_t{0});
+    probe_word_ = domain.register_buffers(
+        all.subspan(size, kWord), unsigned{IBV_ACCESS_REMOTE_READ} | IBV_ACCESS_REMOTE_WRITE);
+  }
   create(domain);
 }
 
@@ -124,17 +131,30 @@ void QueuePair::post_receives(std::span<const std::uint64_t> ids) {
     chain = &requests[index];
   }
   ibv_recv_wr* refused = nullptr;
-  if (const int error = chain == nullptr ? 0 : ibv_post_recv(get(), chain, &refused); error != 0) {
-    throw device_.failure("cannot post a receive", error_of_post(error));
+  const int error =
+      chain == nullptr || ended_ ? 0 : error_of_post(ibv_post_recv(get(), chain, &refused));
+  if (error != 0 && !has_ended(error)) {
+    throw device_.failure("cannot post a receive", error);
   }
+  ended_ = ended_ || error != 0;
+}
+
+// Most providers take a request for a connection that has ended, and flush it. Some refuse it.
+bool QueuePair::has_ended(int error_of_post) const {
+  ibv_qp_attr now{};
+  ibv_qp_init_attr as_made{};
+  return error_of_post == ENOTCONN || (ibv_query_qp(get(), &now, IBV_QP_STATE, &as_made) == 0 &&
+                                       now.qp_state > IBV_QPS_RTS && now.qp_state <= IBV_QPS_ERR);
 }
 
 void QueuePair::post_sends(ibv_send_wr* chain) {
   ibv_send_wr* refused = nullptr;
-  if (const int error = ibv_post_send(get(), chain, &refused); error != 0) {
+  const int error = ended_ ? 0 : error_of_post(ibv_post_send(get(), chain, &refused));
+  if (error != 0 && !has_ended(error)) {
     throw Failure(ZAP_ERR_LOCAL_OPERATION, "{} refused a work request: {}", device_.name(),
-                  describe_errno(error_of_post(error)));
+                  describe_errno(error));
   }
+  ended_ = ended_ || error != 0;
 }
 
 std::span<ibv_wc> QueuePair::poll(std::span<ibv_wc> room) {

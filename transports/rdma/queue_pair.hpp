@@ -22,6 +22,7 @@ class QueuePair : Immovable {
   ~QueuePair();
 
   [[nodiscard]] ibv_qp* get() const { return qp_.get(); }
+  [[nodiscard]] Device& device() const { return device_; }
   [[nodiscard]] int fd() const { return channel_->fd; }
   [[nodiscard]] unsigned send_depth() const { return send_depth_; }
   [[nodiscard]] unsigned window() const { return window_; }  // in messages, each way
@@ -33,6 +34,10 @@ class QueuePair : Immovable {
   [[nodiscard]] MutableBytes atomic_result(std::uint64_t serial) const;  // by the request's
   [[nodiscard]] std::uint32_t buffer_key() const { return region_->lkey; }
 
+  // On iWARP: a word that means nothing, which the peer's probes read and ours land in.
+  [[nodiscard]] const ibv_mr& probe_word() const { return *probe_word_; }
+
+  // Once its connection has ended they post nothing, and the connection manager tells of the end.
   void post_all_receives();
   void post_receives(std::span<const std::uint64_t> ids);
   void post_sends(ibv_send_wr* chain);
@@ -52,6 +57,7 @@ class QueuePair : Immovable {
   [[nodiscard]] MutableBytes buffer(std::size_t index) const;
   static void close_channel(ibv_comp_channel* channel);
   void create(Domain& domain);
+  [[nodiscard]] bool has_ended(int error_of_post) const;
 
   Device& device_;
   unsigned send_depth_;
@@ -59,9 +65,11 @@ class QueuePair : Immovable {
   std::size_t longest_inline_ = 0;
   std::size_t longest_transfer_ = 0;
   bool armed_ = false;
+  bool ended_ = false;
 
-  Buffer memory_;  // the receive buffers, the send buffers, and the results of atomics
+  Buffer memory_;  // the receive buffers, the send buffers, the results of atomics, the probe word
   MemoryRegion region_;
+  MemoryRegion probe_word_;
   Owned<ibv_comp_channel, close_channel> channel_;
   Owned<ibv_cq, ibv_destroy_cq> cq_;
   Owned<ibv_qp, ibv_destroy_qp> qp_;

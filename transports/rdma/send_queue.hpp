@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "transports/plugin.hpp"
@@ -10,10 +11,14 @@ namespace libzap::rdma {
 
 // Which work requests are in flight. They complete in order, so one signalled request stands for
 // all those before it.
+//
+// On iWARP a write or a message completes once it has left, when the peer may yet refuse it. With
+// Soft-iWARP it also overtakes the reads before it. So there, while any transfer is in flight, only
+// reads are signalled, and a probe is added where need be.
 class SendQueue {
  public:
   SendQueue(zap_link_t link, QueuePair& pair)
-      : link_(link), pair_(pair), entries_(pair.send_depth()) {}
+      : link_(link), pair_(pair), iwarp_(pair.device().is_iwarp()), entries_(pair.send_depth()) {}
 
   // Requests that leave with one doorbell. Nothing is in flight until post().
   class Batch : Immovable {
@@ -28,10 +33,11 @@ class SendQueue {
 
     // `op` completes with the request, and may be null.
     void add_message(const Message& message, zap_op* op);
-    void add_transfer(zap_op& op, std::size_t offset, std::size_t length, std::uint32_t local_key);
-    void add_atomic(zap_op& op);
-    void add_probe();
-    void add_bind(ibv_mw& window, ibv_mr& region, unsigned access, std::uint32_t key);
+    void add_transfer(zap_op& op, std::size_t offset, std::size_t length, std::uint32_t local_key,
+                      std::uint32_t remote_key);
+    void add_atomic(zap_op& op, std::uint32_t remote_key);
+    void add_probe(zap_op* op = nullptr);
+    void add_bind(ibv_mw& window, std::uint32_t key, const ibv_mw_bind_info& range);
 
     void post();
 
@@ -39,6 +45,8 @@ class SendQueue {
     static constexpr std::size_t kLongest = 64;
 
     ibv_send_wr& add(ibv_wr_opcode opcode, Bytes memory, std::uint32_t key, zap_op* op, bool last);
+    void signal_if_due();
+    void signal();
 
     SendQueue& queue_;
     std::size_t count_ = 0;
@@ -48,6 +56,14 @@ class SendQueue {
   };
 
   [[nodiscard]] bool idle() const { return added_ == retired_; }
+  [[nodiscard]] bool has_transfers() const;  // of the application's, in flight
+
+  // Soft-iWARP answers an empty read wrongly while it is busy, so probes read a byte of this.
+  void set_probe_word(std::uint64_t address, std::uint32_t key) { probe_word_ = {address, key}; }
+
+  // For a close: from now on, a completion shows that the peer has all that came before. True if
+  // that takes a probe.
+  bool confirm_all();
 
   // Whether a part of an operation has completed since the last call.
   bool has_advanced() { return std::exchange(advanced_, false); }
@@ -65,14 +81,24 @@ class SendQueue {
     bool message;  // so it holds a send buffer
   };
 
+  struct Place {
+    std::uint64_t address;
+    std::uint32_t key;
+  };
+
   Entry& entry(std::uint64_t serial) { return entries_[serial % entries_.size()]; }
 
   zap_link_t link_;
   QueuePair& pair_;
+  const bool iwarp_;
   std::vector<Entry> entries_;
   std::uint64_t added_ = 0;  // a request's identifier is its serial number
   std::uint64_t retired_ = 0;
   std::uint64_t after_last_atomic_ = 0;
+  std::uint64_t after_last_transfer_ = 0;
+  bool has_unconfirmed_ = false;  // a message of the application's, with no read behind it
+  bool confirms_all_ = false;
+  std::optional<Place> probe_word_;
   std::uint64_t messages_added_ = 0;
   std::uint64_t messages_retired_ = 0;
   bool advanced_ = false;

@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
 
+#include <memory>
 #include <string_view>
 
 #include "support/failure.hpp"
@@ -13,6 +14,11 @@ namespace libzap::rdma {
 
 using CmId = Owned<rdma_cm_id, rdma_destroy_id>;
 using MemoryRegion = Owned<ibv_mr, ibv_dereg_mr>;
+
+struct DeallocateWindow {
+  void operator()(ibv_mw* window) const { ibv_dealloc_mw(window); }
+};
+using MemoryWindow = std::unique_ptr<ibv_mw, DeallocateWindow>;
 
 inline bool is_iwarp(const ibv_device* device) {
   return device->transport_type == IBV_TRANSPORT_IWARP;

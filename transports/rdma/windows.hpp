@@ -1,6 +1,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <vector>
 
 #include "transports/rdma/send_queue.hpp"
 
@@ -11,30 +12,26 @@ class Windows {
  public:
   explicit Windows(Domain& domain) : domain_(domain) {}
 
-  // Whether bind() must come before key_for(). Each takes a pinned map.
+  // Whether bind(), which adds one window, must come before the keys. Each takes a pinned map.
   [[nodiscard]] bool must_bind(zap_map_t map) const;
   void bind(zap_map_t map, SendQueue::Batch& batch);
 
-  // 0, which opens nothing, if there is nothing to reach.
-  [[nodiscard]] std::uint32_t key_for(zap_map_t map);
+  // The first is 0, which opens nothing, if there is nothing to reach.
+  [[nodiscard]] std::size_t key_count(zap_map_t map) const;
+  [[nodiscard]] std::uint32_t key_for(zap_map_t map, std::size_t index = 0);
 
   static bool reachable(zap_map_t map) {
     return zap_map_len(map) > 0 && zap_tp_map_access(map) != 0;
   }
 
  private:
-  struct Deallocate {
-    void operator()(ibv_mw* window) const { ibv_dealloc_mw(window); }
-  };
-  using Handle = std::unique_ptr<ibv_mw, Deallocate>;
-
   struct Window {
-    std::unique_ptr<Attachment<Handle>> attachment;
+    std::unique_ptr<Attachment<MemoryWindow>> attachment;
     std::uint32_t key;
   };
 
   Domain& domain_;
-  std::unordered_map<zap_map_t, Window> windows_;
+  std::unordered_map<zap_map_t, std::vector<Window>> windows_;
   SweepSchedule sweeps_;
 };
 

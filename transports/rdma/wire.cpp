@@ -21,6 +21,7 @@ constexpr std::size_t kMessageHead = 4;
 constexpr std::size_t kRendezvousHead = 24;
 constexpr std::size_t kAtomicRequestSize = 32;
 constexpr std::size_t kAtomicResponseSize = 16;
+constexpr std::size_t kProbeWordSize = 16;
 constexpr unsigned kWideLengthBits = 56;
 
 // 0 for a type that does not exist.
@@ -29,6 +30,7 @@ std::size_t head_size(MessageType type) {
     case kCreditUpdate:
     case kSend:
     case kSendMapped:
+    case kMoreKeys:
       return kMessageHead;
     case kRendezvous:
     case kWideRendezvous:
@@ -38,6 +40,8 @@ std::size_t head_size(MessageType type) {
       return kAtomicRequestSize;
     case kAtomicResponse:
       return kAtomicResponseSize;
+    case kProbeWord:
+      return kProbeWordSize;
     case kNone:
       break;
   }
@@ -128,6 +132,9 @@ MutableBytes encode(const Message& message, MutableBytes out) {
     store_be(out, 8, message.address);
     store_be(out, 16, message.value);
     store_be(out, 24, message.expected);
+  } else if (message.type == kProbeWord) {
+    store_be(out, 4, message.key);
+    store_be(out, 8, message.address);
   } else if (head == kAtomicResponseSize) {
     store_be(out, 4, message.status);
     store_be(out, 8, message.value);
@@ -157,6 +164,9 @@ Message decode_message(Bytes bytes) {
     message.address = load_be<uint64_t>(bytes, 8);
     message.value = load_be<uint64_t>(bytes, 16);
     message.expected = load_be<uint64_t>(bytes, 24);
+  } else if (message.type == kProbeWord) {
+    message.key = load_be<uint32_t>(bytes, 4);
+    message.address = load_be<uint64_t>(bytes, 8);
   } else if (head == kAtomicResponseSize) {
     message.status = load_be<uint32_t>(bytes, 4);
     message.value = load_be<uint64_t>(bytes, 8);

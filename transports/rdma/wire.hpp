@@ -15,7 +15,14 @@ constexpr std::uint8_t kWideLengths = 1;
 constexpr std::uint8_t kEmptyMessages = 2;
 constexpr std::uint8_t kTrafficClass = 4;  // in an acceptance: it names one, for both directions
 constexpr std::uint8_t kAtomics = 8;
-constexpr std::uint8_t kKnownFeatures = kWideLengths | kEmptyMessages | kTrafficClass | kAtomics;
+constexpr std::uint8_t kKeyLists = 16;
+constexpr std::uint8_t kProbeWords = 32;
+constexpr std::uint8_t kKnownFeatures =
+    kWideLengths | kEmptyMessages | kTrafficClass | kAtomics | kKeyLists | kProbeWords;
+
+// mlx5 binds no longer memory window, and no query tells, so every device is held to this. With
+// kKeyLists, a longer map has a key for each aligned block of this size that it touches.
+constexpr std::uint64_t kLongestWindow = std::uint64_t{1} << 31;
 
 // With kAtomics: a bit of a share's access, and how many requests a side may have unanswered.
 constexpr std::uint32_t kAdapterAtomics = 4;
@@ -58,6 +65,8 @@ enum class MessageType : std::uint16_t {
   kAddRequest = 0x4001,      // these three with kAtomics
   kSwapRequest = 0x4002,
   kAtomicResponse = 0x4003,
+  kMoreKeys = 0x4004,   // with kKeyLists
+  kProbeWord = 0x4005,  // with kProbeWords
 };
 
 struct Message {

@@ -144,7 +144,8 @@ void Connection::stop() {
   input_ = {};
   replies_ = std::vector<Frame>();
   greeting_ = std::vector<unsigned char>();
-  pipe_.reset();
+  Pipe& pipe = *pipe_;
+  pipe.retire(std::move(pipe_));
 }
 
 }  // namespace libzap::stream

@@ -22,6 +22,11 @@ class Connection : public LinkHandler {
   static void check_greeting(Bytes data, zap_err_t status);
 
   void answer(bool accept, Bytes data) override;
+  void admit(zap_op& op) override {
+    if (admission_) {
+      admission_(op);
+    }
+  }
   unsigned transmit(zap_op* ops) override;
   unsigned progress(int fd, unsigned events) override;
   void arm() override { pipe_->arm(); }
@@ -77,6 +82,7 @@ class Connection : public LinkHandler {
 
   std::unique_ptr<Pipe> pipe_;
   Bypass* const bypass_ = pipe_->bypass();
+  const std::function<void(const zap_op&)> admission_ = pipe_->admission();
   Stage stage_ = Stage::kAwaitRequest;
   std::uint32_t features_ = 0;
   std::vector<unsigned char> greeting_;  // until it has been written

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <sys/uio.h>
+#include <zap/transport.h>
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -47,6 +50,13 @@ class Pipe : Immovable {
   virtual void arm() {}
 
   virtual Bypass* bypass() { return nullptr; }
+
+  // As admit() in struct zap_transport, so it may outlive the pipe. Empty if there is nothing to
+  // do.
+  virtual std::function<void(const zap_op&)> admission() { return {}; }
+
+  // Destroys `self`, which is this pipe. When it returns, no peer reaches any memory through it.
+  virtual void retire(std::unique_ptr<Pipe> self) noexcept { self.reset(); }
 };
 
 }  // namespace libzap::stream

@@ -11,7 +11,9 @@ template <auto Listen, auto Dial>
 zap_transport table_for(const char* name, unsigned capabilities) {
   zap_transport table =
       handler_table(name, kLongestMessage, capabilities | ZAP_CAP_ISOLATION | ZAP_CAP_ATOMICS);
-  table.admit = nullptr;
+  if ((capabilities & ZAP_CAP_REGISTRATION) == 0) {
+    table.admit = nullptr;
+  }
   table.listen = [](zap_link_t link, const sockaddr* address, socklen_t len, void** self) {
     return start_link(self, [&] { return Listen(link, address, len); });
   };

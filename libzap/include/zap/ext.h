@@ -36,13 +36,20 @@ enum zap_capability {
   ZAP_CAP_DIRECT = 8,     /* peers map memory from zap_alloc() */
   ZAP_CAP_PATHS = 16,     /* an address may be TRANSPORT:/PATH */
   ZAP_CAP_ATOMICS = 32,   /* zap_fetch_add() and zap_compare_swap() work between libzap peers */
-  ZAP_CAP_WRITE_ACK = 64  /* a write completes only once it is in the peer's memory */
+  ZAP_CAP_WRITE_ACK = 64, /* a write completes only once it is in the peer's memory */
+  ZAP_CAP_REGISTRATION = 128 /* the first use of a map may register it with a device */
 };
 
 unsigned zap_capabilities(zap_t transport);
 
 /* Who the transport has found the peer to be, or "". It lasts as long as the endpoint. */
 const char* zap_ep_peer_identity(zap_ep_t ep);
+
+/* Does now what the first such use of a local map on a connection would: zap_map(3) */
+
+enum zap_use { ZAP_USE_SHARE, ZAP_USE_READ_INTO, ZAP_USE_WRITE_FROM };
+
+zap_err_t zap_register(zap_ep_t ep, zap_map_t map, enum zap_use use);
 
 /* Zero-filled memory that a peer on this host can map: zap_alloc(3) */
 

@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# These run on Soft-RoCE, and again on Soft-iWARP.
+
+test_the_main_job_passes_over_ipv4_and_ipv6() {
+  local address
+  for address in 10.77.0.1 '[fd77:1::1]'; do
+    serve zapd -x 'sock:*:20000' -x 'rdma:*:20001'
+    write_to "rdma:$address:20001"
+    verify_at "sock:$address:20000"
+    verify_at "rdma:$address:20001"
+  done
+  expect 0 '6 s of silence*No fault found' zapctl doctor --thorough -x rdma:10.77.0.1:20001 --timeout 4s
+}
+
+bytes_on_rail1() {
+  local counters=/sys/class/net/eth1/statistics
+  echo $(($(<$counters/tx_bytes) + $(<$counters/rx_bytes)))
+}
+
+rail1_has_carried() { (($(bytes_on_rail1) > $1)); }
+
+on_host2() { "$@"; }
+
+# across_outage COMMAND FILE HOST: the link goes down on that host while zapctl is at work on the
+# start of the file, and only then does it get the rest, which is more than it reads ahead.
+across_outage() {
+  local before client gate=$TMPDIR/gate
+  before=$(bytes_on_rail1)
+  : >"$gate"
+  { head -c 2M "$2" && eventually test ! -e "$gate" && tail -c +$((2 * 2 ** 20 + 1)) "$2"; } |
+    timeout 40 zapctl "$1" default /dev/fd/0 -x rdma:10.77.1.1:20001 -x rdma:10.77.0.1:20001 \
+      --timeout 4s &>"$TMPDIR/said" &
+  client=$!
+  eventually rail1_has_carried $((before + 2 ** 19)) || { cat "$TMPDIR/said" && false; }
+  "on_$3" ip link set eth1 down
+  rm "$gate"
+  wait $client || { cat "$TMPDIR/said" && false; }
+  expect 0 'connected again, to rdma:10.77.0.1:20001*8388608 bytes' cat "$TMPDIR/said"
+  "on_$3" renew_rail1
+}
+
+test_a_write_and_a_verify_finish_over_the_second_link_when_either_end_of_the_first_goes_down() {
+  local file=$TMPDIR/file host
+  afterwards on_both renew_rail1
+  serve zapd -x 'rdma:*:20001' --size 8M --timeout 4s
+  for host in host2 host1; do
+    head -c 8M /dev/urandom >"$file"
+    across_outage write "$file" $host
+    across_outage verify "$file" $host
+  done
+}

@@ -1,0 +1,232 @@
+#include "tools/exercise.hpp"
+
+#include <array>
+#include <deque>
+#include <mutex>
+#include <random>
+#include <thread>
+
+#include "protocol/key.hpp"
+#include "support/immovable.hpp"
+#include "support/signals.hpp"
+#include "support/units.hpp"
+#include "tools/connect.hpp"
+
+namespace libzap::tools {
+namespace {
+
+using Value = std::vector<std::byte>;
+
+constexpr std::size_t kRegionSize = 2 * kMiB;
+
+Value noise(std::size_t size) {
+  std::mt19937_64 random(region::random_id());
+  Value value(size);
+  std::ranges::generate(value, [&] { return static_cast<std::byte>(random()); });
+  return value;
+}
+
+void expect_same(std::span<const std::byte> found, std::span<const std::byte> wanted) {
+  if (!std::ranges::equal(found, wanted)) {
+    throw Failure(ZAP_ERR_REMOTE_OPERATION,
+                  "of {} bytes, the one at offset {} came back wrong; do not use this path, and "
+                  "check the adapter's driver and firmware",
+                  wanted.size(), std::ranges::mismatch(found, wanted).in2 - wanted.begin());
+  }
+}
+
+void expect_word(std::uint64_t found, std::uint64_t wanted) {
+  expect_same(std::as_bytes(std::span(&found, 1)), std::as_bytes(std::span(&wanted, 1)));
+}
+
+// A region for as long as one step needs it. An interrupt waits until it has been removed.
+class Scratch : Immovable {
+ public:
+  Scratch(const RegionClient& client, bool versioned) : client_(client) {
+    client.create(name_, kRegionSize, {.versioned = versioned});
+  }
+  ~Scratch() {
+    if (zap_region_remove(client_.get(), name_.c_str()) != ZAP_ERR_OK) {
+      cli::say("Warning", "a region is left behind; remove it with: zapctl rm " + name_);
+    }
+  }
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] Region open() const { return client_.open(name_); }
+
+ private:
+  const BlockedSignals blocked_;
+  const RegionClient& client_;
+  const std::string name_ = fmt::format("doctor-{:x}", region::random_id());
+};
+
+// On both sides of the sizes at which an adapter or the library takes another way.
+void move_every_size(const RegionClient& client) {
+  const Scratch scratch(client, false);
+  const Region region = scratch.open();
+  for (const std::size_t size : std::array<std::size_t, 12>{
+           0, 1, 12, 64, 97, 220, 221, 4097, 16 * kKiB + 1, 64 * kKiB, kMiB + 1, kRegionSize}) {
+    const Value written = noise(size);
+    Value found(size);
+    region.write(kRegionSize - size, written);
+    region.read(kRegionSize - size, found);
+    expect_same(found, written);
+  }
+}
+
+// Each read is checked as it completes, while later writes and reads are under way.
+void move_many_at_once(const RegionClient& client) {
+  constexpr std::size_t kPairs = 500;
+  constexpr std::size_t kPiece = 512;
+  constexpr std::size_t kWindow = 32;
+  const Scratch scratch(client, false);
+  const Region region = scratch.open();
+  Value written = noise(kPairs * kPiece);
+  Value found(written.size());
+  const Map source(written);
+  const Map target(found);
+  const auto piece = [](Value& value, std::size_t index) {
+    return std::span(value).subspan(index * kPiece, kPiece);
+  };
+  std::deque<std::array<Future<void>, 2>> under_way;
+  for (std::size_t started = 0, ended = 0; ended < kPairs;) {
+    if (started < kPairs && under_way.size() < kWindow) {
+      under_way.push_back({region.write(started * kPiece, source, piece(written, started)),
+                           region.read(started * kPiece, target, piece(found, started))});
+      ++started;
+      continue;
+    }
+    for (Future<void>& operation : under_way.front()) {
+      operation.get();
+    }
+    under_way.pop_front();
+    expect_same(piece(found, ended), piece(written, ended));
+    ++ended;
+  }
+}
+
+void change_words(const RegionClient& client) {
+  const Scratch scratch(client, false);
+  Region region = scratch.open();
+  expect_word(region.fetch_add(8, 5), 0);
+  expect_word(region.compare_swap(8, 4, 9), 5);
+  expect_word(region.compare_swap(8, 5, 7), 5);
+  std::uint64_t word = 0;
+  region.read(8, std::as_writable_bytes(std::span(&word, 1)));
+  expect_word(word, 7);
+}
+
+void store_and_load(const RegionClient& client) {
+  const Scratch scratch(client, true);
+  Region region = scratch.open();
+  for (const std::size_t size : {std::size_t{100}, kRegionSize, 64 * kKiB}) {
+    const Value stored = noise(size);
+    const std::uint64_t generation = region.store(stored).generation;
+    expect_word(region.watch(generation - 1).generation, generation);
+    Value found;
+    region.load(found);
+    expect_same(found, stored);
+  }
+}
+
+void be_collected(const RegionClient& client) {
+  const Scratch scratch(client, true);
+  const Value published = noise(64 * kKiB);
+  const Publication publication = client.publish(scratch.name(), published, {.every = {}});
+  publication.begin();
+  publication.commit(published.size());
+  Region region = scratch.open();
+  region.pull();
+  Value found;
+  region.load(found);
+  expect_same(found, published);
+}
+
+// A client that mends its connection would hide the very fault that is looked for.
+class Patient : Immovable {
+ public:
+  Patient(const Request& request, const Passed& passed)
+      : passed_(passed), client_(connect(request, note, this)) {}
+
+  [[nodiscard]] const RegionClient& client() const { return client_; }
+
+  void step(const std::string& name, const std::function<void(const RegionClient&)>& work) {
+    try {
+      with_own_errors([&] { work(client_); });
+    } catch (const Failure& failure) {
+      check_connection(name);
+      throw Failure(failure.status(), "{} failed: {}", name, failure.what());
+    }
+    check_connection(name);
+    passed_(name);
+  }
+
+ private:
+  static void note(const char* text, void* context) {
+    constexpr std::string_view kLoss = "; connecting again";
+    Patient& patient = *static_cast<Patient*>(context);
+    const std::lock_guard lock(patient.mutex_);
+    if (const std::string_view notice = text; notice.ends_with(kLoss) && patient.loss_.empty()) {
+      patient.loss_ = notice.substr(0, notice.size() - kLoss.size());
+    }
+  }
+
+  void check_connection(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    if (!loss_.empty()) {
+      throw Failure(ZAP_ERR_NOT_CONNECTED,
+                    "{} failed: {}; look in the daemon's log, and in the kernel's on both hosts",
+                    name, loss_);
+    }
+  }
+
+  const Passed& passed_;
+  std::mutex mutex_;
+  std::string loss_;
+  RegionClient client_;
+};
+
+}  // namespace
+
+void try_login(const Request& request, std::size_t length, const Passed& passed) {
+  Patient patient(request, passed);
+  std::vector<RegionInfo> regions;
+  patient.step(fmt::format("logging in as {}", request.identity),
+               [&](const RegionClient& client) { regions = client.list(); });
+  if (!regions.empty()) {
+    patient.step(fmt::format("reading '{}'", regions.front().name),
+                 [&](const RegionClient& client) {
+                   Region region = client.open(regions.front().name, Access::kRead);
+                   if ((region.flags() & ZAP_REGION_VERSIONED) != 0) {
+                     region = region.hold().first;
+                   }
+                   Value found(std::min<std::uint64_t>(length, region.size()));
+                   region.read(0, found);
+                 });
+  }
+}
+
+void exercise(const Request& request, std::chrono::milliseconds quiet, const Passed& passed) {
+  Patient patient(request, passed);
+  patient.step("writing and reading from 0 bytes to 2 MiB", move_every_size);
+  patient.step("1,000 reads and writes, 64 at a time", move_many_at_once);
+  patient.step("atomic operations", change_words);
+  patient.step("storing, watching and loading versions", store_and_load);
+  patient.step("having the daemon collect a buffer", be_collected);
+  patient.step(fmt::format("{} of silence", format_duration(quiet)), [&](const auto& client) {
+    std::this_thread::sleep_for(quiet);
+    change_words(client);
+  });
+  patient.step("connecting again", [&](const RegionClient& client) {
+    const Scratch scratch(client, false);
+    const Value written = noise(64 * kKiB);
+    scratch.open().write(0, written);
+    for (int connections = 0; connections < 2; ++connections) {
+      Value found(written.size());
+      Patient(request, passed).client().open(scratch.name()).read(0, found);
+      expect_same(found, written);
+    }
+  });
+}
+
+}  // namespace libzap::tools

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+
+#include "tools/regions.hpp"
+
+namespace libzap::tools {
+
+// For the doctor. Each uses the request's one address, and throws Failure with the step and its
+// cause. `passed` is told of each step that has worked.
+using Passed = std::function<void(const std::string& step)>;
+
+// Logs in, and reads up to `length` bytes of a region if it may read one.
+void try_login(const Request& request, std::size_t length, const Passed& passed);
+
+// Every operation, with each byte checked, on regions that it makes and removes; then silence for
+// `quiet`, which the connection must outlast; and then a second connection.
+void exercise(const Request& request, std::chrono::milliseconds quiet, const Passed& passed);
+
+}  // namespace libzap::tools
