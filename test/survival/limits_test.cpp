@@ -45,7 +45,7 @@ void greet_as_caller(const Script& script) {
 }
 
 TEST(Limits, ANameHasOneTo255Bytes) {
-  Daemon daemon(kOnSock);
+  Daemon daemon(kOnShm);
   cap(daemon, 64 * kMiB);
   RawClient client(daemon.address());
   client.log_in(daemon, "");

@@ -5,7 +5,6 @@
 #include <sys/syscall.h>
 
 #include <atomic>
-#include <future>
 #include <mutex>
 #include <thread>
 
@@ -18,12 +17,13 @@ namespace {
 using Word = std::atomic<std::uint32_t>;
 
 constinit std::mutex page_mutex;
-const Fd* own_page = nullptr;  // never destroyed, as I/O threads outlive exit handlers
+std::weak_ptr<OwnLiveness>* current =
+    nullptr;  // never destroyed, as I/O threads outlive exit handlers
 
 Word& word_in(const Mapping& page) { return *reinterpret_cast<Word*>(page.data()); }
 
-// Owns the futex until the process ends. `started` gets 0, or the errno value of the failure.
-void own_futex(Mapping&& page, std::promise<int>&& started) {
+// Owns the futex until it is `unwanted`. `started` gets 0, or the errno value of the failure.
+void own_futex(Mapping&& page, std::promise<int>&& started, std::future<void>&& unwanted) {
   pthread_setname_np(pthread_self(), "zap_shm_alive");
   robust_list_head head{};
   robust_list entry{&head.list};
@@ -35,47 +35,52 @@ void own_futex(Mapping&& page, std::promise<int>&& started) {
     return;
   }
   started.set_value(0);
-  while (true) {
-    pause();
-  }
-}
-
-Fd make_page() {
-  const Fd memory = create_sealed_memory("zap-liveness", sizeof(Word));
-  Fd read_only = reopen_read_only(memory);
-  if (!read_only) {
-    throw system_failure("cannot open shared memory through /proc");
-  }
-  std::promise<int> started;
-  std::future<int> error = started.get_future();
-  const BlockedSignals blocked;
-  try {
-    std::thread(own_futex, Mapping(memory, sizeof(Word), true), std::move(started)).detach();
-  } catch (const std::system_error& refusal) {
-    throw system_failure("cannot start a thread", refusal.code().value());
-  }
-  if (const int number = error.get(); number != 0) {
-    throw system_failure("cannot register a robust futex", number);
-  }
-  return read_only;
+  unwanted.wait();
+  syscall(SYS_set_robust_list, nullptr, sizeof head);  // the list is about to go
+  word_in(page) = 0;
 }
 
 // A child has no copy of the thread, and so needs a page of its own.
 [[gnu::constructor]] void watch_forks() {
   pthread_atfork(nullptr, nullptr, [] {
     std::construct_at(&page_mutex);
-    own_page = nullptr;
+    current = nullptr;
   });
 }
 
 }  // namespace
 
-const Fd& own_liveness_page() {
-  const std::lock_guard lock(page_mutex);
-  if (own_page == nullptr) {
-    own_page = new Fd(make_page());
+OwnLiveness::OwnLiveness() {
+  const Fd memory = create_sealed_memory("zap-liveness", sizeof(Word));
+  page_ = reopen_read_only(memory);
+  if (!page_) {
+    throw system_failure("cannot open shared memory through /proc");
   }
-  return *own_page;
+  std::promise<int> started;
+  std::future<int> error = started.get_future();
+  const BlockedSignals blocked;
+  try {
+    std::thread(own_futex, Mapping(memory, sizeof(Word), true), std::move(started),
+                unwanted_.get_future())
+        .detach();
+  } catch (const std::system_error& refusal) {
+    throw system_failure("cannot start a thread", refusal.code().value());
+  }
+  if (const int number = error.get(); number != 0) {
+    throw system_failure("cannot register a robust futex", number);
+  }
+}
+
+std::shared_ptr<OwnLiveness> OwnLiveness::get() {
+  const std::lock_guard lock(page_mutex);
+  if (current == nullptr) {
+    current = new std::weak_ptr<OwnLiveness>();
+  }
+  auto own = current->lock();
+  if (!own) {
+    *current = own = std::make_shared<OwnLiveness>();
+  }
+  return own;
 }
 
 PeerLiveness::PeerLiveness(const Fd& page) : page_(page, sizeof(Word), false) {}

@@ -5,12 +5,29 @@
 // closes the process's files, and so before a successor can take over its addresses or locks.
 #pragma once
 
+#include <future>
+#include <memory>
+
+#include "support/immovable.hpp"
 #include "support/shared_memory.hpp"
 
 namespace libzap::shm {
 
-// A read-only descriptor of this process's page. The first call starts the thread. Throws Failure.
-const Fd& own_liveness_page();
+// This process's page and its thread, which last for as long as a connection has use for them.
+class OwnLiveness : Immovable {
+ public:
+  // The one that there is, or a new one. Throws Failure.
+  static std::shared_ptr<OwnLiveness> get();
+
+  OwnLiveness();
+  ~OwnLiveness() { unwanted_.set_value(); }
+
+  [[nodiscard]] const Fd& page() const { return page_; }  // read-only
+
+ private:
+  Fd page_;
+  std::promise<void> unwanted_;
+};
 
 // The page of a peer.
 class PeerLiveness {

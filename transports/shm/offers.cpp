@@ -4,8 +4,6 @@
 #include <mutex>
 #include <thread>
 
-#include "transports/shm/liveness.hpp"
-
 namespace libzap::shm {
 
 Offers::Offer::Offer(Offers& all, std::uint32_t place, std::uint32_t granted)
@@ -63,7 +61,7 @@ std::uint32_t Offers::offer(zap_map_t map, std::uint32_t key) {
     return (*found)->slot + 1;
   }
   try {
-    own_liveness_page();
+    liveness_ = liveness_ ? liveness_ : OwnLiveness::get();
   } catch (const Failure& failure) {
     log(ZAP_LOG_WARN, "a map is offered only through the rings: {}", failure.what());
     return 0;
@@ -100,7 +98,7 @@ bool Offers::send(const Packet& packet, const Fd& memory) const {
 
 // The liveness page goes each time, as a peer that was out of descriptors has missed it.
 void Offers::send_unsent() {
-  if (unsent_.empty() || !send({Packet::Kind::kLiveness}, own_liveness_page())) {
+  if (unsent_.empty() || !send({Packet::Kind::kLiveness}, liveness_->page())) {
     return;
   }
   for (; !unsent_.empty(); unsent_.pop_back()) {

@@ -6,6 +6,7 @@
 
 #include "transports/plugin.hpp"
 #include "transports/shm/channel.hpp"
+#include "transports/shm/liveness.hpp"
 #include "transports/shm/segment.hpp"
 
 namespace libzap::shm {
@@ -58,7 +59,8 @@ class Offers : Immovable {
 
   std::shared_ptr<const Segment> segment_;
   std::shared_ptr<const Channel> channel_;
-  std::vector<std::uint32_t> unsent_;  // slots
+  std::shared_ptr<OwnLiveness> liveness_;  // from the first offer on
+  std::vector<std::uint32_t> unsent_;      // slots
   std::atomic<bool> waits_ = true;
   std::atomic<bool> gave_up_ = false;
   Clock::time_point retired_at_;
