@@ -1,6 +1,4 @@
 // The numbers of versions, in a region and in its mirrors.
-#include <sys/resource.h>
-
 #include "test/service/daemon.hpp"
 
 namespace libzap::test {
@@ -83,13 +81,13 @@ TEST(Generations, ABusyRegionReservesAheadOfItsCommits) {
 
 TEST(Generations, ANumberThatCannotBeReservedIsNotUsed) {
   Daemon daemon(kOnShm, kPersistent);
-  rlimit size{0, RLIM_INFINITY};
   const RegionClient client = daemon.client();
   Region region = client.open("v");
-  ASSERT_EQ(prlimit(daemon.process().pid(), RLIMIT_FSIZE, &size, nullptr), 0);
+  region.sync();
+  const auto obstacle = std::filesystem::path(daemon.stored("v")).replace_extension(".generation");
+  std::filesystem::create_directory(obstacle);
   expect_error([&] { store_text(region, "x"); }, ZAP_ERR_REMOTE_OPERATION, "cannot be reserved");
-  size.rlim_cur = RLIM_INFINITY;
-  ASSERT_EQ(prlimit(daemon.process().pid(), RLIMIT_FSIZE, &size, nullptr), 0);
+  std::filesystem::remove(obstacle);
   EXPECT_EQ(store_text(region, "x"), 1U);
 
   daemon.stop();
