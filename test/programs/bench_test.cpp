@@ -100,5 +100,16 @@ TEST(Bench, BadUsageGetsOneLineAndStatus2) {
   expect_failure({"zapctl", "bench", "--listen", "--size", "1"}, 2, "--listen");
 }
 
+TEST(Bench, AStoppedServerIsNamedThoughEveryMessageHasBeenDelivered) {
+  Process server({"zapctl", "bench", "--listen", "-x", "sock:127.0.0.1:0", "--poll", "sleep"});
+  const std::string address = server.await("listening on ");
+  const auto at_rest = server.cpu_time();
+  const Setting timeout("ZAP_PEER_TIMEOUT", "2s");
+  Process client({"zapctl", "bench", "-x", address, "--op", "send", "--seconds", "600"});
+  wait_for([&] { return server.cpu_time() > at_rest + std::chrono::milliseconds(300); }, "echoes");
+  server.pause();
+  expect_failure(client, 3, "did not answer within 2 s");
+}
+
 }  // namespace
 }  // namespace libzap::test

@@ -1,5 +1,7 @@
 #include "tools/bench/endpoint_driver.hpp"
 
+#include "support/units.hpp"
+
 namespace libzap::bench {
 
 // An empty read hands the start over to the I/O thread.
@@ -7,6 +9,26 @@ void EndpointDriver::start(std::uint64_t count) {
   count_ = count;
   client_->start([this](const zap_event& event) { return on_event(event); });
   client_->read(0, landing_, landing_.bytes().first(0));
+}
+
+// Once every message has been delivered, the library has no deadline on the echoes. A pause of this
+// process is not held against the server.
+bool EndpointDriver::wait(Clock::time_point deadline) {
+  constexpr std::chrono::seconds kLongestLook{1};
+  if (client_->wait(deadline)) {
+    return true;
+  }
+  const std::size_t echoes = next_echo_.load(std::memory_order_relaxed);
+  const bool silent = run_.work.op == Op::kSend && std::exchange(echoes_seen_, echoes) == echoes &&
+                      zap_ep_sq_sz(client_->ep()) == 0;
+  const Clock::time_point now = Clock::now();
+  const auto passed = std::min<Clock::duration>(now - std::exchange(looked_, now), kLongestLook);
+  silence_ = silent ? silence_ + passed : Clock::duration();
+  if (silence_ >= patience_) {
+    throw cli::Fatal(cli::Exit::kUnreachable, "{} did not answer within {} (ZAP_PEER_TIMEOUT)",
+                     server().text, format_duration(patience_));
+  }
+  return false;
 }
 
 void EndpointDriver::change(MutableBytes bytes, Place& place) {
@@ -23,8 +45,12 @@ void EndpointDriver::change(MutableBytes bytes, Place& place) {
   if (event.type == ZAP_EVENT_SEND_MAPPED_COMPLETE) {
     return false;
   }
-  Place* place = event.type == ZAP_EVENT_RECV_COMPLETE ? &places_[next_echo_++ % places_.size()]
-                                                       : static_cast<Place*>(event.context);
+  auto* place = static_cast<Place*>(event.context);
+  if (event.type == ZAP_EVENT_RECV_COMPLETE) {
+    const std::size_t echo = next_echo_.load(std::memory_order_relaxed);
+    next_echo_.store(echo + 1, std::memory_order_relaxed);
+    place = &places_[echo % places_.size()];
+  }
   return place == nullptr ? fill() : on_completion(*place, {event.data, event.data_len});
 }
 

@@ -13,7 +13,7 @@ class EndpointDriver final : public WindowDriver {
       : WindowDriver(run), client_(cli::Client::connect(addresses, run.work.encode(), timeout)) {}
 
   void start(std::uint64_t count) override;
-  bool wait(Clock::time_point deadline) override { return client_->wait(deadline); }
+  bool wait(Clock::time_point deadline) override;
   [[nodiscard]] const cli::Address& server() const override { return client_->address(); }
 
  private:
@@ -23,7 +23,14 @@ class EndpointDriver final : public WindowDriver {
   void change(MutableBytes bytes, Place& place) override;
   bool on_event(const zap_event& event);
 
-  std::size_t next_echo_ = 0;
+  std::atomic<std::size_t> next_echo_ = 0;
+
+  // The waiting thread's.
+  const std::chrono::milliseconds patience_ = cli::Waiting::peer_timeout();
+  std::size_t echoes_seen_ = 0;
+  Clock::time_point looked_ = Clock::now();
+  Clock::duration silence_{};
+
   std::unique_ptr<cli::Client> client_;
 };
 
