@@ -277,7 +277,11 @@ void with_fresh_starts(const Request& request, const std::function<bool()>& rewi
   std::atomic<bool> reconnected = false;
   const OnNotice note = [](const char* text, void* flag) {
     cli::say("Warning", text);
-    *static_cast<std::atomic<bool>*>(flag) = true;
+    // An adapter also ends the connection of a writer whose draft has already lapsed.
+    if (const std::string_view notice = text; notice.ends_with("; connecting again")) {
+      *static_cast<std::atomic<bool>*>(flag) =
+          notice.find("the peer refused an access") == std::string_view::npos;
+    }
   };
   const RegionClient client = connect(request, note, &reconnected);
   for (unsigned tries = 1;; ++tries) {
