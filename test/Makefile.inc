@@ -1,7 +1,7 @@
 EXTRA_DIST += test/lab test/ldms test/programs/install.sh test/programs/manual.sh \
   docs/examples/zap_unix.c \
   test/service/format-1 test/service/hosts.sh test/service/tree.sh test/service/two_hosts.sh \
-  test/survival/partition.sh test/survival/small_buffers.sh
+  test/survival/late_write.sh test/survival/partition.sh test/survival/small_buffers.sh
 
 TEST_PROGRAM_FLAGS = $(TEST_OPTIMIZATION) -Wall -pthread
 

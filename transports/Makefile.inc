@@ -33,6 +33,7 @@ libstream_la_SOURCES = \
   transports/stream/frame.hpp \
   transports/stream/input.cpp \
   transports/stream/input.hpp \
+  transports/stream/linger.hpp \
   transports/stream/loan.cpp \
   transports/stream/loan.hpp \
   transports/stream/output.cpp \
@@ -121,8 +122,8 @@ zap_fabric_la_SOURCES = \
   transports/fabric/exit_gate.hpp \
   transports/fabric/fabric_pipe.cpp \
   transports/fabric/fabric_pipe.hpp \
-  transports/fabric/idlers.cpp \
-  transports/fabric/idlers.hpp \
+  transports/fabric/provider_sockets.cpp \
+  transports/fabric/provider_sockets.hpp \
   transports/fabric/listener.cpp \
   transports/fabric/listener.hpp \
   transports/fabric/messages.cpp \

@@ -26,3 +26,14 @@ for side in near:1 far:2; do
   ${side%:*} ip address add "10.0.0.${side#*:}/24" dev "${side%:*}"
   ${side%:*} ip link set "${side%:*}" up
 done
+
+# Frames go to an address that nobody has, so neither host is told of it.
+cut() {
+  near ip neighbour replace 10.0.0.2 lladdr 02:00:00:00:00:99 dev near
+  far ip neighbour replace 10.0.0.1 lladdr 02:00:00:00:00:99 dev far
+}
+
+mend() {
+  near ip neighbour delete 10.0.0.2 dev near
+  far ip neighbour delete 10.0.0.1 dev far
+}

@@ -164,6 +164,10 @@ TEST_P(SmallBuffers, SixtyFourMiBAreExactThroughFourKiBAndAHaltingReader) {
   expect_of_each("small_buffers.sh", {GetParam()}, "exact");
 }
 
+TEST_F(Networks, AWriteThatWasKilledOrTimedOutDoesNotArriveWhenItsLinkReturns) {
+  expect_of_each("late_write.sh", kOnTcp, "kept the newer write");
+}
+
 TEST_F(Networks, ABriefPartitionLosesNothingAndBothSidesNoticeALongOneWithinTwentySeconds) {
   const Setting cap("CAP_COMMAND",
                     is_sanitized() ? "" : fmt::format("prlimit --data={} --cpu=30", 256 * kMiB));

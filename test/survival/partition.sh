@@ -6,17 +6,6 @@
 source "$(dirname "$0")/../service/hosts.sh"
 cd "$2"
 
-# Frames go to an address that nobody has, so neither host is told of it.
-cut() {
-  near ip neighbour replace 10.0.0.2 lladdr 02:00:00:00:00:99 dev near
-  far ip neighbour replace 10.0.0.1 lladdr 02:00:00:00:00:99 dev far
-}
-
-mend() {
-  near ip neighbour delete 10.0.0.2 dev near
-  far ip neighbour delete 10.0.0.1 dev far
-}
-
 has_clients() { [[ $(zapctl status -x "shm:$PWD/$1.socket" --json) == *"\"connections\":$(($2 + 1)),"* ]]; }
 is_connected() { [[ -n $(far ss -Htn state established dport "= :${addresses[$1]##*:}") ]]; }
 has_failed() { grep -E '^Error: .*(went silent|did not answer|gave no answer)' "$1.load"; }

@@ -2,6 +2,9 @@
 
 #include <rdma/fi_cm.h>
 
+#include "transports/fabric/provider_sockets.hpp"
+#include "transports/stream/linger.hpp"
+
 namespace libzap::fabric {
 
 Endpoint::Endpoint(zap_link_t link, Fabric fabric, fi_info& info)
@@ -28,14 +31,21 @@ void Endpoint::accept() {
   check(gated([&] { return fi_accept(get(), nullptr, 0); }), "");
 }
 
-void Endpoint::introduce() const {
-  SocketAddress local;
-  SocketAddress remote;
-  std::size_t size = sizeof local;
-  gated([&] { return fi_getname(&get()->fid, local.get(), &size); });
-  size = sizeof remote;
-  gated([&] { return fi_getpeer(get(), remote.get(), &size); });
-  zap_tp_names(link_, local.get(), remote.get());
+void Endpoint::introduce() {
+  std::size_t size = sizeof local_;
+  gated([&] { return fi_getname(&get()->fid, local_.get(), &size); });
+  size = sizeof remote_;
+  gated([&] { return fi_getpeer(get(), remote_.get(), &size); });
+  zap_tp_names(link_, local_.get(), remote_.get());
+}
+
+void Endpoint::set_abortive_close(bool on) noexcept {
+  if (!socket_) {
+    socket_ = find_connection(local_, remote_);
+  }
+  if (*socket_ >= 0) {
+    stream::set_abortive_close(*socket_, on);
+  }
 }
 
 void Endpoint::shut_down() {

@@ -2,6 +2,9 @@
 
 #include <rdma/fi_endpoint.h>
 
+#include <optional>
+
+#include "support/socket_address.hpp"
 #include "transports/fabric/domain.hpp"
 #include "transports/fabric/queues.hpp"
 
@@ -22,7 +25,10 @@ class Endpoint : Immovable {
 
   [[nodiscard]] const std::shared_ptr<Domain>& domain() const { return domain_; }
 
-  void introduce() const;
+  void introduce();
+
+  // As in stream::Pipe. It matters only to a provider on TCP.
+  void set_abortive_close(bool on) noexcept;
 
   // After this, an adapter serves the peer no more.
   void shut_down();
@@ -37,6 +43,9 @@ class Endpoint : Immovable {
   EventQueue events_;
   CompletionQueue completions_;
   Fid<fid_ep> endpoint_;
+  SocketAddress local_;
+  SocketAddress remote_;
+  std::optional<int> socket_;  // the provider's, or -1; looked for at the first need
   bool unanswered_ = false;
   bool shut_down_ = false;
 };

@@ -19,6 +19,7 @@ class FabricPipe final : public stream::Pipe {
   std::size_t write(std::span<iovec> parts) override;
   void want(bool read, bool write) override;
   std::size_t finish_output() override;
+  void set_abortive_close(bool on) noexcept override { endpoint_.set_abortive_close(on); }
   unsigned ready(int fd, unsigned events) override;
   [[nodiscard]] bool buffered() const override { return messages_.has_input() || at_end(); }
   unsigned take_outcome() override { return std::exchange(outcome_, 0); }

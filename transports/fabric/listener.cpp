@@ -4,7 +4,7 @@
 
 #include "support/fd.hpp"
 #include "transports/fabric/fabric_pipe.hpp"
-#include "transports/fabric/idlers.hpp"
+#include "transports/fabric/provider_sockets.hpp"
 #include "transports/stream/connection.hpp"
 
 namespace libzap::fabric {

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "transports/plugin.hpp"
+#include "transports/stream/linger.hpp"
 
 namespace libzap::sock {
 namespace {
@@ -29,7 +30,17 @@ std::size_t moved(ssize_t result) {
 }  // namespace
 
 // A child process may hold a copy of the descriptor, so closing it is not enough.
-SocketPipe::~SocketPipe() { shutdown(socket_.get(), SHUT_RDWR); }
+SocketPipe::~SocketPipe() {
+  const sockaddr nowhere{.sa_family = AF_UNSPEC, .sa_data = {}};  // which resets the connection
+  if (!abortive_close_ || connect(socket_.get(), &nowhere, sizeof nowhere) != 0) {
+    shutdown(socket_.get(), SHUT_RDWR);
+  }
+}
+
+void SocketPipe::set_abortive_close(bool on) noexcept {
+  abortive_close_ = on;
+  stream::set_abortive_close(socket_.get(), on);
+}
 
 std::optional<std::size_t> SocketPipe::read(std::span<iovec> parts) {
   msghdr message = message_of(parts);

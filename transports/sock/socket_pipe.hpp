@@ -16,12 +16,14 @@ class SocketPipe : public stream::Pipe {
   std::size_t write(std::span<iovec> parts) override;
   void want(bool read, bool write) override;
   std::size_t finish_output() override;
+  void set_abortive_close(bool on) noexcept override;
 
  private:
   zap_link_t link_;
   Fd socket_;
   unsigned watched_ = 0;
   bool finished_ = false;
+  bool abortive_close_ = false;
 };
 
 }  // namespace libzap::sock

@@ -97,8 +97,19 @@ void Connection::on_greeting(Bytes body) {
 unsigned Connection::conclude() {
   const bool backlogged = stall_ == Stall::kForReplies && replies_waiting() >= kReplyBacklog;
   pipe_->want(!backlogged, blocked_);
+  if (open_writes_ == 0) {
+    set_abortive_close(false);
+  }
   const bool more = !backlogged && (stall_ != Stall::kNone || pipe_->buffered());
   return std::exchange(outcome_, 0) | pipe_->take_outcome() | (more ? unsigned{ZAP_TP_MORE} : 0U);
+}
+
+// It is on while a write is unanswered. A write that has failed, or whose process was killed, could
+// otherwise arrive when a lost link returns, and undo a newer one.
+void Connection::set_abortive_close(bool on) {
+  if (std::exchange(abortive_close_, on) != on) {
+    pipe_->set_abortive_close(on);
+  }
 }
 
 void Connection::close() {
@@ -114,10 +125,12 @@ void Connection::finish_closing() {
       (bypass_ == nullptr || bypass_->idle())) {
     const std::size_t before = std::exchange(undelivered_, pipe_->finish_output());
     if (undelivered_ == 0) {
+      set_abortive_close(false);
       LinkHandler::close();
       return;
     }
-    outcome_ |= undelivered_ != Pipe::kStillHere ? unsigned{ZAP_TP_LINGERING} : 0U;
+    const bool outlives_process = undelivered_ != Pipe::kStillHere && !abortive_close_;
+    outcome_ |= outlives_process ? unsigned{ZAP_TP_LINGERING} : 0U;
     outcome_ |= undelivered_ < before ? unsigned{ZAP_TP_ADVANCED} : 0U;
   }
   close_poll_ms_ = std::clamp(2 * close_poll_ms_, 1U, kLongestPollMs);

@@ -54,6 +54,7 @@ class Connection : public LinkHandler {
   [[gnu::noinline]] void on_end_of_stream();
   [[gnu::noinline]] void finish_closing();
   unsigned conclude();
+  void set_abortive_close(bool on);
 
   // connection_send.cpp
   void pump();
@@ -102,6 +103,8 @@ class Connection : public LinkHandler {
   std::size_t split_at_ = 0;
   std::uint64_t own_end_ = 0;  // where the last frame of an operation ends in the output
   std::size_t open_requests_ = 0;
+  std::size_t open_writes_ = 0;  // those of them that change the peer's memory
+  bool abortive_close_ = false;
   std::size_t most_requests_;
   std::uint32_t last_xid_ = 0;
   std::vector<Frame> replies_;  // requests whose responses wait for room

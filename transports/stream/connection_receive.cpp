@@ -232,6 +232,7 @@ void Connection::end_response() {
   }
   last_answered_xid_ = frame_.xid;
   --open_requests_;
+  open_writes_ -= op->kind != ZAP_OP_READ ? 1 : 0;
   outcome_ |= ZAP_TP_ADVANCED;
   if (answer_status_ == ZAP_ERR_OK) {  // LDMS aborts on a status that it does not know
     answer_status_ = frame_.status <= ZAP_ERR_FLUSH ? static_cast<zap_err_t>(frame_.status)

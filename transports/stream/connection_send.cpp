@@ -152,6 +152,10 @@ void Connection::add_request(zap_op& op) {
   }
   last_xid_ = frame.xid;
   ++open_requests_;
+  if (op.kind != ZAP_OP_READ) {
+    ++open_writes_;
+    set_abortive_close(true);
+  }
   if (offset == 0) {
     unanswered_.push(&op);
   }

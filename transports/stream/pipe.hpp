@@ -34,6 +34,10 @@ class Pipe : Immovable {
   static constexpr std::size_t kStillHere = SIZE_MAX;
   virtual std::size_t finish_output() = 0;
 
+  // The kernel goes on sending what a closed socket holds, even after its process has died. While
+  // this is on, it drops those bytes instead.
+  virtual void set_abortive_close(bool /*on*/) noexcept {}
+
   // The rest is for a pipe that is more than one descriptor.
 
   // Begins each progress(), and says whether a read or a write is worth trying. With no `events`

@@ -16,6 +16,7 @@ class TlsPipe final : public stream::Pipe {
   std::size_t write(std::span<iovec> parts) override;
   void want(bool read, bool write) override;
   std::size_t finish_output() override;
+  void set_abortive_close(bool on) noexcept override { io_.socket().set_abortive_close(on); }
   unsigned ready(int fd, unsigned events) override;
   [[nodiscard]] bool buffered() const override { return buffered_; }
   unsigned take_outcome() override;

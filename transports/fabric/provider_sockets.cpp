@@ -1,4 +1,4 @@
-#include "transports/fabric/idlers.hpp"
+#include "transports/fabric/provider_sockets.hpp"
 
 #include <fcntl.h>
 #include <linux/tcp.h>
@@ -72,6 +72,21 @@ std::size_t drop_all_unanswered(const SocketAddress& listener) {
   std::size_t count = 0;
   shut_down_if(listener, [&](const tcp_info& /*info*/) { return ++count > 0; });
   return count;
+}
+
+int find_connection(const SocketAddress& local, const SocketAddress& remote) noexcept {
+  const auto has_end = [](int fd, const auto& get_name, const SocketAddress& wanted) {
+    SocketAddress end;
+    socklen_t size = sizeof end;
+    return get_name(fd, end.get(), &size) == 0 && end == wanted;
+  };
+  const long table_size = descriptor_table_size();
+  for (int fd = 0; fd < table_size; ++fd) {
+    if (has_end(fd, getpeername, remote) && has_end(fd, getsockname, local)) {
+      return fd;
+    }
+  }
+  return -1;
 }
 
 }  // namespace libzap::fabric

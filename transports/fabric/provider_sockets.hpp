@@ -1,5 +1,5 @@
-// A provider on TCP accepts sockets by itself, and waits for each one's greeting without a
-// deadline. It shows them to nobody, so they have to be found among the process's descriptors.
+// A provider on TCP shows its sockets to nobody, so they have to be found among the process's
+// descriptors. It accepts them by itself, and waits for each one's greeting without a deadline.
 #pragma once
 
 #include <chrono>
@@ -14,5 +14,8 @@ bool drop_idlers(const SocketAddress& listener, std::chrono::milliseconds patien
 
 // Does so with all of them, and with the listening socket. Returns how many there were.
 std::size_t drop_all_unanswered(const SocketAddress& listener);
+
+// The descriptor of the TCP connection between these two, which stays the provider's; or -1.
+int find_connection(const SocketAddress& local, const SocketAddress& remote) noexcept;
 
 }  // namespace libzap::fabric
