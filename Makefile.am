@@ -1,6 +1,6 @@
 ACLOCAL_AMFLAGS = -I build-aux/m4
 
-AM_CPPFLAGS = -I$(srcdir) -I$(srcdir)/libzap/include $(FMT_CFLAGS) $(EVENT_CFLAGS) $(JSON_CFLAGS) \
+AM_CPPFLAGS = -I$(srcdir) -I$(srcdir)/include $(FMT_CFLAGS) $(EVENT_CFLAGS) $(JSON_CFLAGS) \
   $(OPENSSL_CFLAGS) $(PROTOCOL_CFLAGS) $(DAEMON_CFLAGS) $(RDMA_CFLAGS) $(FABRIC_CFLAGS)
 PRODUCT_FLAGS = $(OPTIMIZATION) $(LTO) $(WARNINGS) -pthread -fPIC -fvisibility=hidden \
   -fvisibility-inlines-hidden -fno-plt
@@ -14,6 +14,7 @@ product_objects =
 EXTRA_DIST = CHANGELOG.md README.md autogen.sh $(srcdir)/docs/*.md $(srcdir)/docs/*.svg packaging \
   scripts
 
+include include/Makefile.inc
 include support/Makefile.inc
 include protocol/Makefile.inc
 include libzap/Makefile.inc

@@ -1,6 +1,6 @@
 AC_PREREQ([2.69])
 AC_INIT([zap], [1.0.0])
-AC_CONFIG_SRCDIR([libzap/include/zap/zap.h])
+AC_CONFIG_SRCDIR([include/zap/zap.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([build-aux/m4])
 AM_INIT_AUTOMAKE([1.15 foreign subdir-objects no-define tar-ustar -Wall])

@@ -105,8 +105,8 @@ int run_program(const std::function<void()>& body) noexcept {
     return 0;
   } catch (const Fatal& fatal) {
     return fail(fatal.exit(), fatal.what());
-  } catch (const Failure& failure) {
-    return fail(exit_for(failure.status()), failure.what());
+  } catch (const Error& error) {
+    return fail(exit_for(error.status()), error.what());
   } catch (const std::bad_alloc&) {
     return fail(Exit::kFailed, "out of memory");
   } catch (const std::exception& error) {

@@ -6,8 +6,8 @@ Outcome outcome_of(const std::function<void()>& work) {
   try {
     work();
     return std::nullopt;
-  } catch (const Failure& failure) {
-    return failure;
+  } catch (const Error& error) {
+    return Failure(error.status(), "{}", error.what());
   } catch (const std::bad_alloc&) {
     return Failure(ZAP_ERR_RESOURCE, "out of memory");
   } catch (const std::exception& error) {

@@ -1,24 +1,3 @@
-zapincludedir = $(includedir)/zap
-zapinclude_HEADERS = \
-  libzap/include/zap/ext.h \
-  libzap/include/zap/group.h \
-  libzap/include/zap/region.h \
-  libzap/include/zap/rpc.h \
-  libzap/include/zap/transport.h \
-  libzap/include/zap/zap.h \
-  libzap/include/zap/zap.hpp
-
-zapcxxincludedir = $(zapincludedir)/cxx
-zapcxxinclude_HEADERS = \
-  libzap/include/zap/cxx/basics.hpp \
-  libzap/include/zap/cxx/codec.hpp \
-  libzap/include/zap/cxx/endpoint.hpp \
-  libzap/include/zap/cxx/future.hpp \
-  libzap/include/zap/cxx/inbox.hpp \
-  libzap/include/zap/cxx/region.hpp \
-  libzap/include/zap/cxx/rpc.hpp \
-  libzap/include/zap/cxx/stream.hpp
-
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = libzap/zap.pc
 

@@ -8,21 +8,17 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <zap/cxx/error.hpp>
 
 namespace libzap {
 
-// A status for programs, with a sentence for people. It never crosses the C interface.
-class Failure : public std::runtime_error {
+// An Error whose sentence is formatted. It never crosses the C interface.
+class Failure : public Error {
  public:
   template <typename... Args>
   [[gnu::cold, gnu::noinline]] Failure(zap_err_t status, fmt::format_string<Args...> format,
                                        Args&&... args)
-      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)), status_(status) {}
-
-  [[nodiscard]] zap_err_t status() const { return status_; }
-
- private:
-  zap_err_t status_;
+      : Error(status, fmt::format(format, std::forward<Args>(args)...)) {}
 };
 
 // The text of an errno value, with the remedy where there is a usual one.
@@ -40,8 +36,8 @@ zap_err_t attempt(const Body& body, const Report& report) noexcept {
   try {
     body();
     return ZAP_ERR_OK;
-  } catch (const Failure& failure) {
-    return report(failure.status(), failure.what());
+  } catch (const Error& error) {
+    return report(error.status(), error.what());
   } catch (const std::bad_alloc&) {
     return report(ZAP_ERR_RESOURCE, "out of memory");
   } catch (const std::exception& error) {

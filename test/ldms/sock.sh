@@ -13,7 +13,7 @@ test_our_header_compiles_beside_ldmss_own() {
   local first
   for first in ldms/ldms.h zap/ext.h ovis_thrstats/ovis_thrstats.h; do
     printf '#include <%s>\n' "$first" zap/ext.h ldms/ldms.h ovis_thrstats/ovis_thrstats.h |
-      cc -fsyntax-only -x c -Ilibzap/include -I"$LDMS_PREFIX/include" -
+      cc -fsyntax-only -x c -Iinclude -I"$LDMS_PREFIX/include" -
   done
 }
 

@@ -74,7 +74,7 @@ check_functions() {
 check_cxx() {
   local names name
   names=$(awk '/^namespace .*detail/ { hidden = 1 } /^}  \/\/ namespace .*detail/ { hidden = 0 }
-    /^ (private|protected):/ { closed = 1 } /^( public:|};)/ { closed = 0 } !hidden && !closed' libzap/include/zap/cxx/*.hpp |
+    /^ (private|protected):/ { closed = 1 } /^( public:|};)/ { closed = 0 } !hidden && !closed' include/zap/cxx/*.hpp |
     grep -oP '^(enum class|class|struct) \K\w+|^  (?![ /])[^(=]*[\w>&*] (?<!operator )\K[a-z_]+(?=\()' | sort -u)
   for name in $names; do
     grep -qw "$name" man/zap.hpp.7 || fault "man/zap.hpp.7: $name is missing"

@@ -10,20 +10,11 @@
 #include <limits>
 #include <memory>
 #include <span>
-#include <stdexcept>
 #include <string>
 #include <utility>
+#include <zap/cxx/error.hpp>
 
 namespace libzap::inline v1 {
-
-class Error : public std::runtime_error {
- public:
-  Error(zap_err_t status, const std::string& cause) : std::runtime_error(cause), status_(status) {}
-  [[nodiscard]] zap_err_t status() const noexcept { return status_; }
-
- private:
-  zap_err_t status_;
-};
 
 namespace detail {
 
