@@ -31,44 +31,44 @@ libdaemon_la_SOURCES = \
   daemon/config/config_reader.cpp \
   daemon/config/yaml.cpp \
   daemon/config/yaml.hpp \
-  daemon/identity.cpp \
-  daemon/identity.hpp \
-  daemon/log.cpp \
-  daemon/log.hpp \
-  daemon/meter.hpp \
+  daemon/config/identity.cpp \
+  daemon/config/identity.hpp \
+  daemon/runtime/log.cpp \
+  daemon/runtime/log.hpp \
+  daemon/runtime/meter.hpp \
   daemon/modes.hpp \
-  daemon/outcome.cpp \
-  daemon/outcome.hpp \
-  daemon/peer.cpp \
-  daemon/peer.hpp \
-  daemon/policy.cpp \
-  daemon/policy.hpp \
-  daemon/registrar.cpp \
-  daemon/registrar.hpp \
-  daemon/sentence.cpp \
+  daemon/runtime/outcome.cpp \
+  daemon/runtime/outcome.hpp \
+  daemon/peers/peer.cpp \
+  daemon/peers/peer.hpp \
+  daemon/access/policy.cpp \
+  daemon/access/policy.hpp \
+  daemon/peers/registrar.cpp \
+  daemon/peers/registrar.hpp \
+  daemon/test_peers.cpp \
   daemon/server.cpp \
-  daemon/service/door.cpp \
-  daemon/service/door.hpp \
-  daemon/service/http.cpp \
-  daemon/service/http.hpp \
-  daemon/service/listeners.cpp \
-  daemon/service/listeners.hpp \
-  daemon/service/metrics.cpp \
-  daemon/service/report.hpp \
-  daemon/service/reserve.cpp \
-  daemon/service/reserve.hpp \
+  daemon/peers/acceptor.cpp \
+  daemon/peers/acceptor.hpp \
+  daemon/report/http.cpp \
+  daemon/report/http.hpp \
+  daemon/peers/listeners.cpp \
+  daemon/peers/listeners.hpp \
+  daemon/report/metrics.cpp \
+  daemon/report/report.hpp \
+  daemon/runtime/reserve.cpp \
+  daemon/runtime/reserve.hpp \
   daemon/service/service.hpp \
   daemon/service/service_calls.cpp \
   daemon/service/service_peers.cpp \
   daemon/service/service_reload.cpp \
   daemon/service/service_versions.cpp \
-  daemon/service/status.cpp \
+  daemon/report/status.cpp \
   daemon/store/generations.cpp \
   daemon/store/generations.hpp \
   daemon/store/kernel_share.cpp \
   daemon/store/kernel_share.hpp \
-  daemon/store/placement.cpp \
-  daemon/store/placement.hpp \
+  daemon/store/segment.cpp \
+  daemon/store/segment.hpp \
   daemon/store/plan.cpp \
   daemon/store/plan.hpp \
   daemon/store/region.hpp \
@@ -84,12 +84,12 @@ libdaemon_la_SOURCES = \
   daemon/store/versions_memory.cpp \
   daemon/store/waiters.cpp \
   daemon/store/waiters.hpp \
-  daemon/store/workers.cpp \
-  daemon/store/workers.hpp \
-  daemon/supervisor.cpp \
-  daemon/supervisor.hpp \
-  daemon/trimmer.cpp \
-  daemon/trimmer.hpp \
+  daemon/runtime/workers.cpp \
+  daemon/runtime/workers.hpp \
+  daemon/runtime/supervisor.cpp \
+  daemon/runtime/supervisor.hpp \
+  daemon/runtime/trimmer.cpp \
+  daemon/runtime/trimmer.hpp \
   daemon/warnings.cpp \
   daemon/warnings.hpp
 

@@ -7,10 +7,10 @@
 #include <set>
 
 #include "daemon/modes.hpp"
-#include "daemon/service/http.hpp"
-#include "daemon/service/reserve.hpp"
-#include "daemon/supervisor.hpp"
-#include "daemon/trimmer.hpp"
+#include "daemon/report/http.hpp"
+#include "daemon/runtime/reserve.hpp"
+#include "daemon/runtime/supervisor.hpp"
+#include "daemon/runtime/trimmer.hpp"
 #include "daemon/warnings.hpp"
 #include "protocol/automatic_key.hpp"
 
@@ -58,7 +58,7 @@ class Server : Immovable {
         store_(loop, config_),
         service_(loop, store_, config_, arguments.handshake_timeout,
                  [this](const Identity& asker) { return report_.status(asker); }),
-        listeners_(loop, service_.door()) {}
+        listeners_(loop, service_.acceptor()) {}
 
   void run() {
     std::exception_ptr failure;
@@ -203,8 +203,8 @@ class Server : Immovable {
     http_.reset();
     listeners_.close();
     service_.collector().close();
-    service_.door().close();
-    loop_.run_until([this] { return service_.door().connections() == 0; });
+    service_.acceptor().close();
+    loop_.run_until([this] { return service_.acceptor().connections() == 0; });
     await_store();
   }
 
@@ -244,7 +244,7 @@ class Server : Immovable {
     loop_.resume();
     service_.refuse_writes();
     const Outcome failure = outcome_of([&] {
-      service_.door().reopen(config_.io);
+      service_.acceptor().reopen(config_.io);
       listeners_.reopen();
       if (!metrics.empty()) {
         http_.emplace(loop_, metrics, report_);
@@ -301,15 +301,15 @@ void raise_descriptor_limit() {
 }
 
 void check_only(const Config& config) {
-  Door::make_group(config.io);
+  Acceptor::make_group(config.io);
   const StateFolder folder(config.state_dir.text);
   auto stored = plan_start(config, config.state_dir.text.empty() ? nullptr : &folder);
-  std::erase_if(
-      stored, [](const Checkpoint& head) { return (head.order.flags & ZAP_REGION_PERSIST) == 0; });
+  std::erase_if(stored,
+                [](const Checkpoint& head) { return (head.spec.flags & ZAP_REGION_PERSIST) == 0; });
   for (const Checkpoint& head : stored) {
-    std::ignore = folder.reservation_of(head.order.name);
+    std::ignore = folder.reservation_of(head.spec.name);
     if (head.saved_ms != 0) {
-      folder.verify(head.order.name);
+      folder.verify(head.spec.name);
     }
   }
   warn_of_slips(config, stored);

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "cli/handles.hpp"
-#include "daemon/identity.hpp"
-#include "daemon/service/listeners.hpp"
+#include "daemon/config/identity.hpp"
+#include "daemon/peers/listeners.hpp"
 #include "daemon/store/state_folder.hpp"
 #include "support/units.hpp"
 #include "support/users.hpp"
@@ -103,7 +103,7 @@ void warn_of_slips(const Config& config, const std::vector<Checkpoint>& stored) 
     has_admin = proofs->allow_any(config.auth->admins);
   }
   for (const Checkpoint& head : stored) {
-    const auto& [name, size, flags, rights] = head.order;
+    const auto& [name, size, flags, rights] = head.spec;
     if (declared.contains(name)) {
       continue;
     }

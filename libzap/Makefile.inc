@@ -11,9 +11,9 @@ libzap_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete -Wl,-Bsymb
   -Wl,--version-script=$(srcdir)/libzap/libzap.map
 product_objects += $(libzap_la_OBJECTS)
 libzap_la_SOURCES = \
-  libzap/region/api.cpp \
-  libzap/region/api_versions.cpp \
-  libzap/region/arguments.hpp \
+  libzap/api/region.cpp \
+  libzap/api/versions.cpp \
+  libzap/api/region_arguments.hpp \
   libzap/region/claim.cpp \
   libzap/region/claim.hpp \
   libzap/region/client.cpp \
@@ -43,72 +43,72 @@ libzap_la_SOURCES = \
 noinst_LTLIBRARIES += libcore.la
 product_objects += $(libcore_la_OBJECTS)
 libcore_la_SOURCES = \
-  libzap/core/address.cpp \
-  libzap/core/address.hpp \
-  libzap/core/api_alloc.cpp \
-  libzap/core/api_connection.cpp \
-  libzap/core/api_data.cpp \
-  libzap/core/api_endpoint.cpp \
-  libzap/core/api_group.cpp \
-  libzap/core/api_inspect.cpp \
-  libzap/core/api_stats.cpp \
-  libzap/core/api_transport.cpp \
-  libzap/core/arguments.hpp \
-  libzap/core/endpoint.cpp \
-  libzap/core/endpoint.hpp \
-  libzap/core/endpoint_close.cpp \
-  libzap/core/endpoint_open.cpp \
-  libzap/core/endpoint_run.cpp \
-  libzap/core/endpoint_submit.cpp \
-  libzap/core/error.cpp \
-  libzap/core/error.hpp \
-  libzap/core/grants.cpp \
-  libzap/core/grants.hpp \
-  libzap/core/group.cpp \
-  libzap/core/group.hpp \
-  libzap/core/io_thread.cpp \
-  libzap/core/io_thread.hpp \
-  libzap/core/io_thread_life.cpp \
-  libzap/core/item.cpp \
-  libzap/core/item.hpp \
-  libzap/core/link.cpp \
-  libzap/core/link.hpp \
-  libzap/core/map.cpp \
-  libzap/core/map.hpp \
-  libzap/core/names.cpp \
-  libzap/core/overlay.hpp \
-  libzap/core/placement.cpp \
-  libzap/core/placement.hpp \
-  libzap/core/plugin_loader.cpp \
-  libzap/core/plugin_loader.hpp \
-  libzap/core/process.cpp \
-  libzap/core/process.hpp \
-  libzap/core/settings.cpp \
-  libzap/core/settings.hpp \
-  libzap/core/thread_stats.cpp \
-  libzap/core/thread_stats.hpp \
-  libzap/core/transport.cpp \
-  libzap/core/transport.hpp \
-  libzap/core/watchdog.hpp
+  libzap/core/base/address.cpp \
+  libzap/core/base/address.hpp \
+  libzap/api/alloc.cpp \
+  libzap/api/connection.cpp \
+  libzap/api/data.cpp \
+  libzap/api/endpoint.cpp \
+  libzap/api/group.cpp \
+  libzap/api/inspect.cpp \
+  libzap/api/stats.cpp \
+  libzap/api/plugin.cpp \
+  libzap/api/arguments.hpp \
+  libzap/core/endpoint/endpoint.cpp \
+  libzap/core/endpoint/endpoint.hpp \
+  libzap/core/endpoint/endpoint_close.cpp \
+  libzap/core/endpoint/endpoint_open.cpp \
+  libzap/core/endpoint/endpoint_run.cpp \
+  libzap/core/endpoint/endpoint_submit.cpp \
+  libzap/core/base/error.cpp \
+  libzap/core/base/error.hpp \
+  libzap/core/memory/grants.cpp \
+  libzap/core/memory/grants.hpp \
+  libzap/core/loop/group.cpp \
+  libzap/core/loop/group.hpp \
+  libzap/core/loop/io_thread.cpp \
+  libzap/core/loop/io_thread.hpp \
+  libzap/core/loop/io_thread_driving.cpp \
+  libzap/core/memory/item.cpp \
+  libzap/core/memory/item.hpp \
+  libzap/core/plugin/link.cpp \
+  libzap/core/plugin/link.hpp \
+  libzap/core/memory/map.cpp \
+  libzap/core/memory/map.hpp \
+  libzap/api/names.cpp \
+  libzap/core/endpoint/overlay.hpp \
+  libzap/core/loop/affinity.cpp \
+  libzap/core/loop/affinity.hpp \
+  libzap/core/plugin/plugin_loader.cpp \
+  libzap/core/plugin/plugin_loader.hpp \
+  libzap/core/base/process.cpp \
+  libzap/core/base/process.hpp \
+  libzap/core/base/settings.cpp \
+  libzap/core/base/settings.hpp \
+  libzap/core/loop/thread_stats.cpp \
+  libzap/core/loop/thread_stats.hpp \
+  libzap/core/plugin/transport.cpp \
+  libzap/core/plugin/transport.hpp \
+  libzap/core/endpoint/watchdog.hpp
 
 noinst_LTLIBRARIES += librpc.la
 product_objects += $(librpc_la_OBJECTS)
 librpc_la_SOURCES = \
-  libzap/rpc/api.cpp \
+  libzap/api/rpc.cpp \
   libzap/rpc/caller.cpp \
   libzap/rpc/caller.hpp \
   libzap/rpc/channel.cpp \
   libzap/rpc/channel.hpp \
   libzap/rpc/connection.cpp \
   libzap/rpc/connection.hpp \
-  libzap/rpc/parcel.hpp \
-  libzap/rpc/pool.hpp \
+  libzap/core/memory/mapped_buffer.hpp \
+  support/pool.hpp \
   libzap/rpc/responder.cpp \
   libzap/rpc/responder.hpp \
   libzap/rpc/server.cpp \
   libzap/rpc/server.hpp \
-  libzap/rpc/signal.cpp \
-  libzap/rpc/signal.hpp \
+  libzap/core/loop/signal.cpp \
+  libzap/core/loop/signal.hpp \
   libzap/rpc/stream.cpp \
   libzap/rpc/stream.hpp \
   libzap/rpc/wire.cpp \

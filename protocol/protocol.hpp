@@ -18,21 +18,21 @@ enum class Method : std::uint32_t {
   kPing,                // nothing -> nothing
   kList,                // nothing -> a list of Record
   kStat,                // Target -> Record
-  kOpen,                // Opening -> a share whose message is the ticket, and then Record
-  kCreate,              // Order -> nothing
+  kOpen,                // OpenRequest -> a share whose message is the ticket, and then Record
+  kCreate,              // Spec -> nothing
   kRemove,              // Target -> nothing
   kSync,                // Target -> Record
   kStatus,              // nothing -> JSON text
-  kHold,                // Target -> Granted
-  kDraft,               // Waiting -> Granted
+  kHold,                // Target -> ClaimReply
+  kDraft,               // WaitRequest -> ClaimReply
   kRenew,               // Target -> nothing
-  kCommit,              // Committing -> Version
+  kCommit,              // CommitRequest -> Version
   kRelease,             // Target -> nothing
-  kWatch,               // Waiting -> Version
-  kPull,                // Waiting -> Version
-  kPublish,             // a share of the desk, one of the buffer, and then Offer -> nothing
-  kNotify,              // Target -> nothing
-  kWithdraw,            // Target -> nothing
+  kWatch,               // WaitRequest -> Version
+  kPull,                // WaitRequest -> Version
+  kPublish,   // a share of the desk, one of the buffer, and then PublishRequest -> nothing
+  kNotify,    // Target -> nothing
+  kWithdraw,  // Target -> nothing
 };
 constexpr Method kLastMethod = Method::kWithdraw;
 
@@ -80,7 +80,7 @@ struct Target {
   static auto fields(auto& self) { return std::tie(self.name, self.id, self.slot, self.token); }
 };
 
-struct Opening {
+struct OpenRequest {
   Target target;
   std::uint64_t access = 0;  // bits of zap_access_t
   std::uint64_t ticket = 0;
@@ -97,7 +97,7 @@ struct Rights {
   static auto fields(auto& self) { return std::tie(self.readers, self.writers); }
 };
 
-struct Order {
+struct Spec {
   std::string name;
   std::uint64_t size = 0;
   std::uint64_t flags = 0;  // bits of enum zap_region_flag
@@ -153,7 +153,7 @@ struct Record {
   }
 };
 
-struct Waiting {
+struct WaitRequest {
   Target target;
   std::uint64_t generation = 0;  // that a draft must follow, or that a watcher has seen
   std::uint64_t time_ms = 0;     // that a draft may stall for, or that the others may take
@@ -167,7 +167,7 @@ struct Waiting {
   }
 };
 
-struct Granted {
+struct ClaimReply {
   std::uint64_t slot = 0;
   std::uint64_t token = 0;
   Record record;
@@ -175,14 +175,14 @@ struct Granted {
   static auto fields(auto& self) { return std::tie(self.slot, self.token, self.record); }
 };
 
-struct Committing {
+struct CommitRequest {
   Target target;
   std::uint64_t length = 0;
 
   static auto fields(auto& self) { return std::tie(self.target, self.length); }
 };
 
-struct Offer {
+struct PublishRequest {
   std::string name;
   std::uint64_t every_ms = 0;  // or 0 for never
   std::uint64_t offset_ms = kAny;

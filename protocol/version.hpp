@@ -48,7 +48,7 @@ struct Version {
 
 // What a producer shares besides its buffer. If the daemon cannot catch the buffer at rest, it
 // changes the word at kAskedAt, and the next commit leaves a copy.
-struct Desk {
+struct ControlBlock {
   static constexpr std::size_t kLiveAt = 0;
   static constexpr std::size_t kCopiedAt = Version::kPackedSize;
   static constexpr std::size_t kAskedAt = 2 * Version::kPackedSize;

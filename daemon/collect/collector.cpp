@@ -21,7 +21,8 @@ void Collector::close() { upstreams_.clear(); }
 
 // A name in use goes to the newcomer only if its producer does not answer: that may be the same
 // program, after a restart of its host that left the old connection looking alive.
-void Collector::publish(const CallPtr& call, const region::Offer& offer, const Done& done) {
+void Collector::publish(const CallPtr& call, const region::PublishRequest& offer,
+                        const Done& done) {
   constexpr std::chrono::seconds kPatience{2};
   constexpr std::chrono::milliseconds kLongestPeriod = std::chrono::days(1);
   if (!call->maps[0] || !call->maps[1] || zap_map_len(call->maps[1].get()) == 0) {
@@ -53,7 +54,7 @@ void Collector::publish(const CallPtr& call, const region::Offer& offer, const D
       kPatience, [this, judge](const Outcome& /*outcome*/) { means_.loop.post(judge); });
 }
 
-void Collector::attach(const CallPtr& call, const region::Offer& offer, const Done& done) {
+void Collector::attach(const CallPtr& call, const region::PublishRequest& offer, const Done& done) {
   const auto start = [=, this] {
     if (call->peer->stage != Peer::Stage::kIn) {
       throw Failure(ZAP_ERR_NOT_CONNECTED, "the daemon has dropped this connection");

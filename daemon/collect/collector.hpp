@@ -16,7 +16,7 @@ class Collector : Immovable {
   void close();
 
   // The caller has the right. `done` is called once, unless this throws Failure.
-  void publish(const CallPtr& call, const region::Offer& offer, const Done& done);
+  void publish(const CallPtr& call, const region::PublishRequest& offer, const Done& done);
 
   // Each does nothing for a name that is not that peer's.
   void notify(const Peer& peer, const std::string& name);
@@ -26,7 +26,7 @@ class Collector : Immovable {
   [[nodiscard]] const auto& upstreams() const { return upstreams_; }
 
  private:
-  void attach(const CallPtr& call, const region::Offer& offer, const Done& done);
+  void attach(const CallPtr& call, const region::PublishRequest& offer, const Done& done);
 
   PullCounts counts_;
   const Feed::Means means_;

@@ -83,19 +83,19 @@ void Courier::dismiss() {
 
 // It keeps the connection served meanwhile. It gives nothing once it is dismissed.
 template <typename T>
-std::optional<T> Courier::await(std::optional<T>& order) {
+std::optional<T> Courier::await(std::optional<T>& spec) {
   struct Wait {
     Courier& courier;
-    std::optional<T>& order;
-  } wait{*this, order};
+    std::optional<T>& spec;
+  } wait{*this, spec};
   const auto has_come = [](void* context) {
     const Wait& awaited = *static_cast<Wait*>(context);
     const std::lock_guard lock(awaited.courier.mutex_);
-    return awaited.order || awaited.courier.loop_ == nullptr;
+    return awaited.spec || awaited.courier.loop_ == nullptr;
   };
   zap_group_wait(group_.get(), has_come, &wait, -1);
   const std::lock_guard lock(mutex_);
-  return loop_ == nullptr ? std::nullopt : std::exchange(order, std::nullopt);
+  return loop_ == nullptr ? std::nullopt : std::exchange(spec, std::nullopt);
 }
 
 void Courier::post(std::function<void(const Recipient&)> delivery) {

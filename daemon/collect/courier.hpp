@@ -3,7 +3,7 @@
 #include <zap/zap.hpp>
 
 #include "daemon/config/config.hpp"
-#include "daemon/store/workers.hpp"
+#include "daemon/runtime/workers.hpp"
 
 namespace libzap::daemon {
 
@@ -52,7 +52,7 @@ class Courier : public std::enable_shared_from_this<Courier>, Immovable {
   void trace(Parcel& parcel, const RegionInfo& info) const;
   void post(std::function<void(const Recipient&)> delivery);
   template <typename T>
-  std::optional<T> await(std::optional<T>& order);
+  std::optional<T> await(std::optional<T>& spec);
 
   const Collection terms_;
   const std::uint64_t epoch_;

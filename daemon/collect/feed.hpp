@@ -1,8 +1,8 @@
 #pragma once
 
 #include "daemon/collect/ticker.hpp"
-#include "daemon/meter.hpp"
-#include "daemon/registrar.hpp"
+#include "daemon/peers/registrar.hpp"
+#include "daemon/runtime/meter.hpp"
 #include "daemon/store/store.hpp"
 
 namespace libzap::daemon {

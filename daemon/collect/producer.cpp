@@ -5,7 +5,7 @@
 namespace libzap::daemon {
 namespace {
 
-using region::Desk;
+using region::ControlBlock;
 
 char* place_in(zap_map_t map, std::size_t offset) {
   return pointer_to<char>(address_of(zap_map_addr(map)) + offset);
@@ -14,7 +14,7 @@ char* place_in(zap_map_t map, std::size_t offset) {
 }  // namespace
 
 Producer::Producer(const Feed::Means& means, const Store::RegionPtr& region, Call& offer,
-                   const region::Offer& terms)
+                   const region::PublishRequest& terms)
     : registrar_(means.registrar),
       peer_(offer.peer),
       desk_(std::move(offer.maps[0])),
@@ -75,19 +75,19 @@ void Producer::look() {
   submit(
       [this](void* context) {
         return zap_read(peer_->ep.get(), desk_.get(), place_in(desk_.get(), 0), seen_map_.get(),
-                        place_in(seen_map_.get(), 0), Desk::kAskedAt, context);
+                        place_in(seen_map_.get(), 0), ControlBlock::kAskedAt, context);
       },
       [this](const Outcome& failure) { failure ? end(failure) : on_desk(); });
 }
 
 void Producer::on_desk() {
-  const auto live = Version::unpack(&seen_[Desk::kLiveAt]);
-  const auto copied = Version::unpack(&seen_[Desk::kCopiedAt]);
+  const auto live = Version::unpack(&seen_[ControlBlock::kLiveAt]);
+  const auto copied = Version::unpack(&seen_[ControlBlock::kCopiedAt]);
   if (live && !found_) {
     found_ = live->generation;
   }
   if (copied && found_ && copied->generation > *found_) {
-    fetch(*copied, desk_.get(), Desk::kCopyAt);
+    fetch(*copied, desk_.get(), ControlBlock::kCopyAt);
   } else if (!live || (live->flags & Version::kUpdating) != 0) {
     try_again("its producer is in the middle of an update");
   } else if (live->generation == 0) {
@@ -170,11 +170,12 @@ void Producer::try_again(const char* cause) {
     return;
   }
   const std::uint64_t ticket = region::random_id();
-  copy_to(&seen_[Desk::kAskedAt], bytes_at(&ticket, sizeof ticket));
+  copy_to(&seen_[ControlBlock::kAskedAt], bytes_at(&ticket, sizeof ticket));
   submit(
       [this](void* context) {
-        return zap_write(peer_->ep.get(), seen_map_.get(), &seen_[Desk::kAskedAt], desk_.get(),
-                         place_in(desk_.get(), Desk::kAskedAt), sizeof ticket, context);
+        return zap_write(peer_->ep.get(), seen_map_.get(), &seen_[ControlBlock::kAskedAt],
+                         desk_.get(), place_in(desk_.get(), ControlBlock::kAskedAt), sizeof ticket,
+                         context);
       },
       [this](const Outcome& failure) { failure ? end(failure) : pause_timer_.start(pause_); });
 }

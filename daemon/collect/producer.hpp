@@ -1,7 +1,7 @@
 #pragma once
 
 #include "daemon/collect/feed.hpp"
-#include "daemon/peer.hpp"
+#include "daemon/peers/peer.hpp"
 
 namespace libzap::daemon {
 
@@ -11,7 +11,7 @@ class Producer : public std::enable_shared_from_this<Producer>, Immovable {
  public:
   // `offer` is the call that brought the maps.
   Producer(const Feed::Means& means, const Store::RegionPtr& region, Call& offer,
-           const region::Offer& terms);
+           const region::PublishRequest& terms);
 
   void pull();
 
@@ -41,7 +41,7 @@ class Producer : public std::enable_shared_from_this<Producer>, Immovable {
   const PeerPtr peer_;
   const cli::MapHandle desk_;
   const cli::MapHandle buffer_;
-  std::array<unsigned char, region::Desk::kCopyAt> seen_{};  // of the desk
+  std::array<unsigned char, region::ControlBlock::kCopyAt> seen_{};  // of the desk
   cli::MapHandle seen_map_;
   Feed feed_;
   Ticker ticker_;

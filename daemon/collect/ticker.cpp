@@ -6,7 +6,7 @@ namespace {
 using std::chrono::milliseconds;
 
 // Those that it spreads share a few moments, so that the threads wake once for many of them.
-std::uint64_t offset_for(const region::Offer& terms) {
+std::uint64_t offset_for(const region::PublishRequest& terms) {
   constexpr std::uint64_t kMoments = 50;
   if (terms.offset_ms != region::kAny) {
     return terms.every_ms == 0 ? 0 : terms.offset_ms % terms.every_ms;
@@ -17,7 +17,7 @@ std::uint64_t offset_for(const region::Offer& terms) {
 
 }  // namespace
 
-Ticker::Ticker(cli::MainLoop& loop, const region::Offer& terms,
+Ticker::Ticker(cli::MainLoop& loop, const region::PublishRequest& terms,
                std::function<void(const Tick&)> action)
     : period_(terms.every_ms),
       offset_(offset_for(terms)),

@@ -14,7 +14,8 @@ class Ticker {
   };
 
   // With a period of 0 it never ticks. Without an offset, `name` picks one.
-  Ticker(cli::MainLoop& loop, const region::Offer& terms, std::function<void(const Tick&)> action);
+  Ticker(cli::MainLoop& loop, const region::PublishRequest& terms,
+         std::function<void(const Tick&)> action);
 
   [[nodiscard]] std::chrono::milliseconds period() const { return period_; }
 

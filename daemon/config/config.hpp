@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "daemon/config/yaml.hpp"
-#include "daemon/log.hpp"
+#include "daemon/runtime/log.hpp"
 #include "protocol/key.hpp"
 
 namespace libzap::daemon {
@@ -29,7 +29,7 @@ struct Auth {
   std::vector<std::string> admins;
 };
 
-struct Declaration : region::Order {
+struct Declaration : region::Spec {
   Origin origin;
 };
 

@@ -9,7 +9,7 @@
 
 #include "cli/handles.hpp"
 #include "daemon/config/config.hpp"
-#include "daemon/identity.hpp"
+#include "daemon/config/identity.hpp"
 #include "support/file.hpp"
 #include "support/host_memory.hpp"
 #include "support/units.hpp"

@@ -3,15 +3,15 @@
 #include <set>
 
 #include "daemon/collect/collector.hpp"
-#include "daemon/meter.hpp"
-#include "daemon/service/door.hpp"
+#include "daemon/peers/acceptor.hpp"
+#include "daemon/runtime/meter.hpp"
 #include "daemon/store/store.hpp"
 
 namespace libzap::daemon {
 
 // Decides who gets in and what each may have. All of it runs on the main thread, so a change of
 // policy never races with a grant.
-class Service final : public Door::Host, Immovable {
+class Service final : public Acceptor::Host, Immovable {
  public:
   struct Meters {
     Meter connections;
@@ -25,8 +25,8 @@ class Service final : public Door::Host, Immovable {
   Service(cli::MainLoop& loop, Store& store, const Config& config,
           std::chrono::milliseconds login_time, Status status);
 
-  [[nodiscard]] Door& door() { return door_; }
-  [[nodiscard]] const Door& door() const { return door_; }
+  [[nodiscard]] Acceptor& acceptor() { return acceptor_; }
+  [[nodiscard]] const Acceptor& acceptor() const { return acceptor_; }
   [[nodiscard]] Collector& collector() { return collector_; }
   [[nodiscard]] const Collector& collector() const { return collector_; }
   [[nodiscard]] const Policy& policy() const { return policy_; }
@@ -103,7 +103,7 @@ class Service final : public Door::Host, Immovable {
   std::map<std::pair<std::string, std::string>, PeerPtr> by_client_;  // identity and Hello::client
   Registrar registrar_;
   Collector collector_;
-  Door door_;
+  Acceptor acceptor_;
 };
 
 }  // namespace libzap::daemon

@@ -1,5 +1,5 @@
 // Taking calls, and those that any region has.
-#include "daemon/service/reserve.hpp"
+#include "daemon/runtime/reserve.hpp"
 #include "daemon/service/service.hpp"
 #include "protocol/automatic_key.hpp"
 #include "support/units.hpp"
@@ -18,15 +18,15 @@ Peer::Stage stage_for(Method method) {
   return method == Method::kProve ? Peer::Stage::kChallenged : Peer::Stage::kIn;
 }
 
-void check_order(const region::Order& order) {
-  region::check_name(order.name, "a region's name");
-  if (order.size == 0) {
+void check_spec(const region::Spec& spec) {
+  region::check_name(spec.name, "a region's name");
+  if (spec.size == 0) {
     throw Failure(ZAP_ERR_PARAMETER, "a region must have at least 1 byte");
   }
-  if ((order.flags & ~std::uint64_t{ZAP_REGION_PERSIST | ZAP_REGION_VERSIONED}) != 0) {
-    throw Failure(ZAP_ERR_NOT_SUPPORTED, "the daemon does not know the flags {:#x}", order.flags);
+  if ((spec.flags & ~std::uint64_t{ZAP_REGION_PERSIST | ZAP_REGION_VERSIONED}) != 0) {
+    throw Failure(ZAP_ERR_NOT_SUPPORTED, "the daemon does not know the flags {:#x}", spec.flags);
   }
-  for (const auto* patterns : {&order.rights.readers, &order.rights.writers}) {
+  for (const auto* patterns : {&spec.rights.readers, &spec.rights.writers}) {
     for (const std::string& pattern : *patterns) {
       region::check_name(pattern, "an identity");
     }
@@ -216,7 +216,7 @@ void Service::stat(const CallPtr& call) const {
 
 void Service::open(const CallPtr& call) {
   Peer& peer = *call->peer;
-  const auto opening = decode<region::Opening>(call->argument);
+  const auto opening = decode<region::OpenRequest>(call->argument);
   const unsigned wanted =
       (opening.access & ZAP_ACCESS_WRITE) != 0 ? cli::kReadWrite : unsigned{ZAP_ACCESS_READ};
   const RegionPtr region = find(peer, opening.target, wanted);
@@ -239,11 +239,11 @@ void Service::open(const CallPtr& call) {
 
 void Service::create(const CallPtr& call) {
   require_admin(*call->peer);
-  const auto order = decode<region::Order>(call->argument);
-  check_order(order);
+  const auto spec = decode<region::Spec>(call->argument);
+  check_spec(spec);
   require_writable();
   reserve::require();
-  store_.create(order, [call, name = order.name, size = order.size](const Outcome& failure) {
+  store_.create(spec, [call, name = spec.name, size = spec.size](const Outcome& failure) {
     if (failure) {
       call->fail(*failure);
       return;

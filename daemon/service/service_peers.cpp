@@ -25,20 +25,21 @@ Service::Service(cli::MainLoop& loop, Store& store, const Config& config,
       status_(std::move(status)),
       registrar_(loop),
       collector_(loop, store, registrar_),
-      door_(loop, *this, config.io) {
-  door_.set_limit(config.limits.connections);
+      acceptor_(loop, *this, config.io) {
+  acceptor_.set_limit(config.limits.connections);
 }
 
 unsigned Service::access(const Peer& peer, const Region& region) const {
-  return peer.entrance.trusted ? policy_.access(peer.identity, region.name(), region.rights()) : 0;
+  return peer.listener_info.trusted ? policy_.access(peer.identity, region.name(), region.rights())
+                                    : 0;
 }
 
 bool Service::may_enter(const Peer& peer) const {
   if (peer.plain) {
     return access(peer, *store_.find(kDefaultRegion)) != 0;
   }
-  if (!peer.entrance.trusted || policy_.welcomes(peer.identity)) {
-    return peer.entrance.trusted;
+  if (!peer.listener_info.trusted || policy_.welcomes(peer.identity)) {
+    return peer.listener_info.trusted;
   }
   const auto grants = [&](const region::Rights& rights) {
     return policy_.access(peer.identity, "", rights) != 0;
@@ -58,7 +59,7 @@ unsigned Service::access_to(const Peer& peer, const std::string& name) const {
 void Service::record_grant(Peer& peer, Region& region, unsigned access) {
   peer.opened[region.name()] |= access;
   if (const Grant grant{peer.identity, access};
-      peer.entrance.direct && std::ranges::count(region.mappings, grant) == 0) {
+      peer.listener_info.direct && std::ranges::count(region.mappings, grant) == 0) {
     region.mappings.push_back(grant);
   }
 }
@@ -82,12 +83,12 @@ void Service::on_arrival(const PeerPtr& peer) {
         .start(login_time_);
   } else if (may_enter(*peer)) {
     peer->stage = Stage::kIn;
-    door_.accept(peer);
+    acceptor_.accept(peer);
   } else {
     peer->stage = Stage::kOut;
     meters_.denials.add();
-    door_.reject(peer, fmt::format("access denied: {} may not read the region '{}'",
-                                   peer->identity.name, kDefaultRegion));
+    acceptor_.reject(peer, fmt::format("access denied: {} may not read the region '{}'",
+                                       peer->identity.name, kDefaultRegion));
   }
 }
 
@@ -130,7 +131,7 @@ void Service::on_end(const PeerPtr& peer) {
     by_client_.erase(found);
   }
   for (const auto& [token, region] : std::exchange(peer->claims, {})) {
-    if (peer->entrance.direct) {
+    if (peer->listener_info.direct) {
       region->versions->never_reuse(token);  // the client may still have it mapped
     }
     region->versions->release(token);

@@ -15,7 +15,7 @@ void Service::move(const RegionPtr& region, const Done& done) {
   log::info("moving '{}' out of reach of a client that had it mapped", region->name());
   store_.move(region, [this, name = region->name(), done](const Outcome& failure) {
     for (const PeerPtr& peer : peers_) {
-      if (!failure && peer->entrance.direct && peer->opened.contains(name)) {
+      if (!failure && peer->listener_info.direct && peer->opened.contains(name)) {
         peer->tell_of_move();
       }
     }
@@ -25,7 +25,7 @@ void Service::move(const RegionPtr& region, const Done& done) {
 
 void Service::enforce(const Config& config, const Done& done) {
   policy_ = Policy(config);
-  door_.set_limit(config.limits.connections);
+  acceptor_.set_limit(config.limits.connections);
 
   const Join steps(done);
   // A mapping outlives its connection, so this goes by who has ever had one.

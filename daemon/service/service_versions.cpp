@@ -1,5 +1,5 @@
 // The calls for versioned regions and for producers.
-#include "daemon/service/reserve.hpp"
+#include "daemon/runtime/reserve.hpp"
 #include "daemon/service/service.hpp"
 
 namespace libzap::daemon {
@@ -8,7 +8,7 @@ namespace {
 using region::decode;
 using region::encode;
 
-std::chrono::milliseconds time_in(const region::Waiting& request) {
+std::chrono::milliseconds time_in(const region::WaitRequest& request) {
   constexpr std::uint64_t kLongest = std::chrono::days(1) / std::chrono::milliseconds(1);
   return std::chrono::milliseconds(std::min(request.time_ms, kLongest));
 }
@@ -71,8 +71,8 @@ zap_map_t Service::map_of_versions(const Peer& peer, const Region& region,
 
 void Service::grant(Call& call, const RegionPtr& region, const Versions::Claim& claim) {
   call.peer->claims[claim.token] = region;
-  call.reply(encode(region::Granted{claim.slot->id(), claim.token,
-                                    store_.describe(*region, access(*call.peer, *region))}));
+  call.reply(encode(region::ClaimReply{claim.slot->id(), claim.token,
+                                       store_.describe(*region, access(*call.peer, *region))}));
 }
 
 void Service::hold(const CallPtr& call) {
@@ -85,7 +85,7 @@ void Service::hold(const CallPtr& call) {
 }
 
 void Service::draft(const CallPtr& call) {
-  const auto request = decode<region::Waiting>(call->argument);
+  const auto request = decode<region::WaitRequest>(call->argument);
   const RegionPtr region = find_versioned(*call->peer, request.target, cli::kReadWrite);
   check_room_for_claim(*call->peer);
   check_not_collected(*region);
@@ -108,7 +108,7 @@ void Service::renew(const CallPtr& call) {
 }
 
 void Service::commit(const CallPtr& call) {
-  const auto request = decode<region::Committing>(call->argument);
+  const auto request = decode<region::CommitRequest>(call->argument);
   const RegionPtr region = take_claim(*call->peer, request.target);
   const auto done = [call, region, token = request.target.token](const Outcome& failure) {
     if (!failure && region->feed == nullptr) {
@@ -133,7 +133,7 @@ void Service::release(const CallPtr& call) {
 }
 
 void Service::watch(const CallPtr& call) {
-  const auto request = decode<region::Waiting>(call->argument);
+  const auto request = decode<region::WaitRequest>(call->argument);
   const RegionPtr region = find_versioned(*call->peer, request.target, ZAP_ACCESS_READ);
   if (!request.is_at(region->versions->version())) {
     reply_with_version(*call, *region, {});
@@ -146,7 +146,7 @@ void Service::watch(const CallPtr& call) {
 }
 
 void Service::pull(const CallPtr& call) {
-  const auto request = decode<region::Waiting>(call->argument);
+  const auto request = decode<region::WaitRequest>(call->argument);
   const RegionPtr region = find_versioned(*call->peer, request.target, ZAP_ACCESS_READ);
   const auto refusal = [name = region->name()](zap_err_t status, const std::string& cause) {
     return Failure(status == ZAP_ERR_TIMEOUT ? status : ZAP_ERR_REMOTE_OPERATION,
@@ -168,7 +168,7 @@ void Service::pull(const CallPtr& call) {
 
 void Service::publish(const CallPtr& call) {
   Peer& peer = *call->peer;
-  const auto offer = decode<region::Offer>(call->argument);
+  const auto offer = decode<region::PublishRequest>(call->argument);
   region::check_name(offer.name, "a region's name");
   if (access_to(peer, offer.name) != cli::kReadWrite) {
     throw Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: {} may not write '{}'",

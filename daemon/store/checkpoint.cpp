@@ -133,10 +133,10 @@ Checkpoint Checkpoint::read_head(const File& file) {
   auto checkpoint = region::decode<Checkpoint>(std::string_view(head).substr(kHeadAt));
   const auto actual = static_cast<std::uint64_t>(file.status().st_size);
   if (const std::uint64_t due = head.size() + checkpoint.data_size() + 2 * sizeof(Checksum);
-      actual != due || checkpoint.data_size() > checkpoint.order.size) {
+      actual != due || checkpoint.data_size() > checkpoint.spec.size) {
     throw damaged(file, fmt::format("it has {} bytes, and should have {}", actual, due));
   }
-  if ((checkpoint.order.flags & ~std::uint64_t{ZAP_REGION_VERSIONED}) != ZAP_REGION_PERSIST) {
+  if ((checkpoint.spec.flags & ~std::uint64_t{ZAP_REGION_VERSIONED}) != ZAP_REGION_PERSIST) {
     throw Failure(ZAP_ERR_LOCAL_OPERATION, "the checkpoint {} is of a kind that needs a newer zapd",
                   file.name());
   }

@@ -18,7 +18,7 @@ Checksum checksum_of(Bytes live);
 struct Checkpoint {
   static constexpr std::uint32_t kFormat = 1;
 
-  region::Order order;  // its rights are those that it was created with, not the configuration's
+  region::Spec spec;  // its rights are those that it was created with, not the configuration's
   std::uint64_t id = 0;
   std::uint64_t saved_ms = 0;
   std::vector<std::uint64_t> intact{};      // as in region::Record
@@ -28,18 +28,18 @@ struct Checkpoint {
   std::uint64_t was_declared = 0;           // 1 if a configuration has ever declared it
 
   static auto fields(auto& self) {
-    return std::tie(self.order, self.id, self.saved_ms, self.intact, self.version, self.source,
+    return std::tie(self.spec, self.id, self.saved_ms, self.intact, self.version, self.source,
                     self.lineage, self.was_declared);
   }
 
   [[nodiscard]] std::uint64_t data_size() const {
-    return (order.flags & ZAP_REGION_VERSIONED) != 0 ? version.length : order.size;
+    return (spec.flags & ZAP_REGION_VERSIONED) != 0 ? version.length : spec.size;
   }
 
   // Others may go on writing to `live`. No aligned 64-bit word of it is torn.
   [[nodiscard]] Checksum write(const File& file, Bytes live) const;
 
-  // In this order. `into` is all zeros, and has at least the region's size.
+  // In this spec. `into` is all zeros, and has at least the region's size.
   static Checkpoint read_head(const File& file);
   [[nodiscard]] Checksum read_data(const File& file, MutableBytes into) const;
   void verify_data(const File& file) const;  // in place of read_data()

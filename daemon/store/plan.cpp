@@ -6,7 +6,7 @@
 
 namespace libzap::daemon {
 
-void check_fit(const Declaration& declared, const region::Order& stored, const std::string& file) {
+void check_fit(const Declaration& declared, const region::Spec& stored, const std::string& file) {
   if (declared.flags != stored.flags) {
     declared.origin.refuse(
         "'{}' has the checkpoint '{}'; give it 'persist: true' and 'versioned: {}', or remove that",
@@ -33,12 +33,12 @@ void Usage::change(const std::string& name, std::uint64_t from, std::uint64_t to
   memory = memory - from + to;
 }
 
-void Usage::add(const region::Order& order, const Config::Limits& limits) {
+void Usage::add(const region::Spec& spec, const Config::Limits& limits) {
   if (regions >= limits.regions) {
     throw Failure(ZAP_ERR_RESOURCE, "'{}' would pass the limit of {} regions; see limits.regions",
-                  order.name, limits.regions);
+                  spec.name, limits.regions);
   }
-  change(order.name, 0, charge_for(order.size, (order.flags & ZAP_REGION_VERSIONED) != 0), limits);
+  change(spec.name, 0, charge_for(spec.size, (spec.flags & ZAP_REGION_VERSIONED) != 0), limits);
   ++regions;
 }
 
@@ -50,13 +50,13 @@ void Usage::remove(std::uint64_t charge) {
 std::vector<Checkpoint> plan_start(const Config& config, const StateFolder* folder) {
   std::map<std::string, Checkpoint> stored;
   for (const Checkpoint& head : folder == nullptr ? std::vector<Checkpoint>() : folder->survey()) {
-    stored.emplace(head.order.name, head);
+    stored.emplace(head.spec.name, head);
   }
   std::vector<Checkpoint> plan;
   Usage usage;
   const auto add = [&](const Checkpoint& head, const Origin& origin) {
     try {
-      usage.add(plan.emplace_back(head).order, config.limits);
+      usage.add(plan.emplace_back(head).spec, config.limits);
     } catch (const Failure& failure) {
       (origin.text.empty() ? config.limits.origin : origin).refuse("{}", failure.what());
     }
@@ -64,8 +64,8 @@ std::vector<Checkpoint> plan_start(const Config& config, const StateFolder* fold
   for (const Declaration& declared : config.regions) {
     if (auto found = stored.extract(declared.name)) {
       Checkpoint& head = found.mapped();
-      check_fit(declared, head.order, folder->file_of(declared.name));
-      if (declared.size > std::exchange(head.order.size, declared.size)) {
+      check_fit(declared, head.spec, folder->file_of(declared.name));
+      if (declared.size > std::exchange(head.spec.size, declared.size)) {
         head.id = region::random_id();
       }
       add(head, declared.origin);

@@ -11,7 +11,7 @@ struct Usage {
   static std::uint64_t charge_for(std::uint64_t size, bool versioned);
 
   // Each throws Failure, and leaves it as it was, if there is no room.
-  void add(const region::Order& order, const Config::Limits& limits);
+  void add(const region::Spec& spec, const Config::Limits& limits);
   void change(const std::string& name, std::uint64_t from, std::uint64_t to,
               const Config::Limits& limits);
 
@@ -22,7 +22,7 @@ struct Usage {
 };
 
 // Refuses a declaration under which some of the checkpoint `file` would be lost.
-void check_fit(const Declaration& declared, const region::Order& stored, const std::string& file);
+void check_fit(const Declaration& declared, const region::Spec& stored, const std::string& file);
 
 // The regions to start with: every checkpoint, at its declared size, and what else is declared.
 // Only the former have a saved_ms. Throws Failure.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/policy.hpp"
+#include "daemon/access/policy.hpp"
 #include "daemon/store/versions.hpp"
 
 namespace libzap::daemon {
@@ -24,16 +24,16 @@ struct Region {
   // Jobs run one at a time. Each begins on the main thread, and calls back when it has ended.
   using Job = std::function<void(const std::function<void()>& ended)>;
 
-  [[nodiscard]] const std::string& name() const { return head.order.name; }
-  [[nodiscard]] std::uint64_t size() const { return head.order.size; }
-  [[nodiscard]] bool persists() const { return (head.order.flags & ZAP_REGION_PERSIST) != 0; }
+  [[nodiscard]] const std::string& name() const { return head.spec.name; }
+  [[nodiscard]] std::uint64_t size() const { return head.spec.size; }
+  [[nodiscard]] bool persists() const { return (head.spec.flags & ZAP_REGION_PERSIST) != 0; }
   [[nodiscard]] const region::Rights& rights() const {
-    return declared ? *declared : head.order.rights;
+    return declared ? *declared : head.spec.rights;
   }
 
   Checkpoint head;                         // as it was last saved, if it has been
   std::optional<region::Rights> declared;  // by the configuration
-  std::unique_ptr<Placement> placement;    // of a raw region
+  std::unique_ptr<Segment> placement;      // of a raw region
   std::shared_ptr<Versions> versions;      // of a versioned one
   std::uint64_t placement_id = 0;          // which can be read at any time
 

@@ -71,7 +71,7 @@ std::vector<Checkpoint> StateFolder::survey() const {
   std::vector<Checkpoint> heads;
   for (const std::string& file : files_ending(kFinished)) {
     const std::string& name =
-        heads.emplace_back(Checkpoint::read_head(File::open(file, O_RDONLY))).order.name;
+        heads.emplace_back(Checkpoint::read_head(File::open(file, O_RDONLY))).spec.name;
     if (file != file_of(name)) {
       throw Failure(ZAP_ERR_LOCAL_OPERATION,
                     "the checkpoint '{}' is of the region '{}', and so must be named '{}'", file,
@@ -84,7 +84,7 @@ std::vector<Checkpoint> StateFolder::survey() const {
 Checksum StateFolder::load(const std::string& name, MutableBytes into) const {
   const File file = File::open(file_of(name), O_RDONLY);
   const Checkpoint head = Checkpoint::read_head(file);
-  if (head.order.size > into.size()) {
+  if (head.spec.size > into.size()) {
     throw Failure(ZAP_ERR_LOCAL_OPERATION, "the checkpoint {} has just changed", file.name());
   }
   const Checksum sum = head.read_data(file, into);
@@ -100,7 +100,7 @@ void StateFolder::verify(const std::string& name) const {
 
 // An operator may have put a link in the checkpoint's place, to keep it on another disk.
 Checksum StateFolder::save(const Checkpoint& head, Bytes live) const {
-  const fs::path target = follow_links(file_of(head.order.name));
+  const fs::path target = follow_links(file_of(head.spec.name));
   Replacement next(target, target.string().append(kUnfinished.substr(kFinished.size())),
                    S_IRUSR | S_IWUSR);
   const Checksum sum = head.write(next.file(), live);

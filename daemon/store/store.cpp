@@ -41,7 +41,7 @@ void Store::claim_folder(const Config& config) {
 void Store::place(Region& region) const {
   try {
     if (!region.versions) {
-      region.placement = std::make_unique<Placement>(region.size(), Placement::For::kGrowth);
+      region.placement = std::make_unique<Segment>(region.size(), Segment::For::kGrowth);
       return;
     }
     region.versions->allocate();
@@ -63,16 +63,16 @@ void Store::check_no_checkpoint(const std::string& name) const {
 Store::RegionPtr Store::make(const Checkpoint& head) {
   auto region = std::make_shared<Region>();
   region->head = head;
-  if ((head.order.flags & ZAP_REGION_VERSIONED) != 0) {
+  if ((head.spec.flags & ZAP_REGION_VERSIONED) != 0) {
     region->versions = std::make_shared<Versions>(
-        Versions::Means{loop_, memory_work_, usage_, limits_}, head.order.name, head.order.size);
+        Versions::Means{loop_, memory_work_, usage_, limits_}, head.spec.name, head.spec.size);
   }
   return region;
 }
 
 void Store::restore(const Checkpoint& head) {
-  Region& region = *(regions_[head.order.name] = make(head));
-  usage_.add(head.order, limits_);
+  Region& region = *(regions_[head.spec.name] = make(head));
+  usage_.add(head.spec, limits_);
   place(region);
   const auto load = [&](MutableBytes into) {
     region.saved_sum = folder_->load(region.name(), into);
@@ -108,7 +108,7 @@ region::Record Store::describe(const Region& region, unsigned access) const {
   const Checkpoint& head = region.head;
   const auto version = region.versions ? region.versions->version() : region::Version();
   const std::uint64_t size = std::max(region.size(), version.length);  // it may have just shrunk
-  region::Record record{region.name(), size,    head.order.flags,    access,
+  region::Record record{region.name(), size,    head.spec.flags,     access,
                         head.saved_ms, head.id, region.placement_id, epoch_,
                         head.intact,   version, region.source,       region.stale_cause,
                         head.lineage};
@@ -153,22 +153,22 @@ void Store::forget(const Region& region) {
 }
 
 // On success they have memory, and are for the caller to list.
-void Store::add(const std::vector<region::Order>& orders, const Config::Limits& limits,
+void Store::add(const std::vector<region::Spec>& specs, const Config::Limits& limits,
                 const Done& done) {
   Usage usage = usage_;
   std::vector<RegionPtr> added;
-  for (const region::Order& order : orders) {
-    const Region& region = *added.emplace_back(make({order, region::random_id()}));
-    if (regions_.contains(order.name)) {
-      throw Failure(ZAP_ERR_EXISTS, "the region '{}' {}", order.name,
-                    find(order.name) ? "already exists" : "is being made or removed");
+  for (const region::Spec& spec : specs) {
+    const Region& region = *added.emplace_back(make({spec, region::random_id()}));
+    if (regions_.contains(spec.name)) {
+      throw Failure(ZAP_ERR_EXISTS, "the region '{}' {}", spec.name,
+                    find(spec.name) ? "already exists" : "is being made or removed");
     }
     if (region.persists() && !folder_) {
       throw Failure(ZAP_ERR_REMOTE_OPERATION, "'{}' cannot persist, as the daemon has no state_dir",
-                    order.name);
+                    spec.name);
     }
-    check_no_checkpoint(order.name);
-    usage.add(order, limits);
+    check_no_checkpoint(spec.name);
+    usage.add(spec, limits);
   }
   usage_ = usage;
   for (const RegionPtr& region : added) {
@@ -187,8 +187,8 @@ void Store::add(const std::vector<region::Order>& orders, const Config::Limits& 
   });
 }
 
-void Store::create(const region::Order& order, const Done& done) {
-  add({order}, limits_, [this, name = order.name, done](const Outcome& placed) {
+void Store::create(const region::Spec& spec, const Done& done) {
+  add({spec}, limits_, [this, name = spec.name, done](const Outcome& placed) {
     if (placed) {
       done(placed);
       return;
@@ -235,7 +235,7 @@ void Store::remove(const RegionPtr& region, const Done& done) {
 void Store::move(const RegionPtr& region, const Done& done) {
   region->moving = true;
   const auto transplant = [region] {
-    auto fresh = std::make_unique<Placement>(region->size(), Placement::For::kMove);
+    auto fresh = std::make_unique<Segment>(region->size(), Segment::For::kMove);
     region->placement->withdraw();
     copy_to(fresh->bytes().data(), region->placement->bytes());
     region->placement = std::move(fresh);

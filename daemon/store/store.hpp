@@ -22,7 +22,7 @@ class Store : Immovable {
   Store(cli::MainLoop& loop, const Config& config);
 
   [[nodiscard]] RegionPtr find(const std::string& name) const;  // or null
-  void create(const region::Order& order, const Done& done);
+  void create(const region::Spec& spec, const Done& done);
   void remove(const RegionPtr& region, const Done& done);
 
   // To fresh memory, out of reach of the mappings that peers have had.
@@ -83,8 +83,7 @@ class Store : Immovable {
   void place(Region& region) const;
   void check_no_checkpoint(const std::string& name) const;
   void restore(const Checkpoint& head);
-  void add(const std::vector<region::Order>& orders, const Config::Limits& limits,
-           const Done& done);
+  void add(const std::vector<region::Spec>& specs, const Config::Limits& limits, const Done& done);
   void forget(const Region& region);
   void note(const Region& region, Fault fault, const Outcome& outcome);
 

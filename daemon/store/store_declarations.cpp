@@ -16,7 +16,7 @@ bool has_content(const Region& region) {
 }
 
 void check_content_fits(const Region& region, const Declaration& declared) {
-  if (declared.flags != (region.head.order.flags | ZAP_REGION_PERSIST) ||
+  if (declared.flags != (region.head.spec.flags | ZAP_REGION_PERSIST) ||
       declared.size < region.size()) {
     declared.origin.refuse(
         "'{}' exists, and keeps its content only with 'versioned: {}' and a size of at least {}",
@@ -27,20 +27,20 @@ void check_content_fits(const Region& region, const Declaration& declared) {
 }  // namespace
 
 void Store::prepare(const Config& config, const Done& done) {
-  std::vector<region::Order> orders;
+  std::vector<region::Spec> specs;
   for (const Declaration& declared : config.regions) {
     if (const RegionPtr region = find(declared.name); !region) {
-      orders.push_back({declared.name, declared.size, declared.flags, {}});
+      specs.push_back({declared.name, declared.size, declared.flags, {}});
     } else if (region->persists()) {
-      check_fit(declared, region->head.order, folder_->file_of(declared.name));
+      check_fit(declared, region->head.spec, folder_->file_of(declared.name));
     } else if (becomes_persistent(*region, declared)) {
       check_content_fits(*region, declared);
       check_no_checkpoint(declared.name);
     }
   }
-  add(orders, config.limits, [this, orders, done](const Outcome& outcome) {
-    for (const region::Order& order : outcome ? std::vector<region::Order>() : orders) {
-      regions_.at(order.name)->listed = true;
+  add(specs, config.limits, [this, specs, done](const Outcome& outcome) {
+    for (const region::Spec& spec : outcome ? std::vector<region::Spec>() : specs) {
+      regions_.at(spec.name)->listed = true;
     }
     done(outcome);
   });
@@ -59,7 +59,7 @@ void Store::adopt(const Config& config) {
   for (const auto& [name, region] : regions_) {
     region->declared.reset();
     if (const auto& maker = region->maker) {
-      region->head.order.rights = rights_for(name, *maker);
+      region->head.spec.rights = rights_for(name, *maker);
     }
   }
   for (const Declaration& declared : config.regions) {
@@ -67,7 +67,7 @@ void Store::adopt(const Config& config) {
       region->declared = declared.rights;
       region->maker.reset();
       // Those that it was created with must not come back if the declaration goes.
-      const bool had_rights = !std::exchange(region->head.order.rights, {}).empty();
+      const bool had_rights = !std::exchange(region->head.spec.rights, {}).empty();
       if (std::exchange(region->head.was_declared, 1) == 0 || had_rights) {
         region->saved_sum.reset();
       }
@@ -96,7 +96,7 @@ void Store::make_persistent(const Config& config, const Done& done) {
       if (region->versions) {
         region->versions->persist_in(*folder_);
       }
-      region->head.order.flags |= ZAP_REGION_PERSIST;
+      region->head.spec.flags |= ZAP_REGION_PERSIST;
       region->head.was_declared = 1;
     });
     if (refusal) {
@@ -120,7 +120,7 @@ std::vector<std::string> Store::unapplied(const Config& config) const {
   for (const Declaration& declared : config.regions) {
     const RegionPtr region = find(declared.name);
     if (region && (region->size() != declared.size ||
-                   ((region->head.order.flags ^ declared.flags) & ZAP_REGION_VERSIONED) != 0)) {
+                   ((region->head.spec.flags ^ declared.flags) & ZAP_REGION_VERSIONED) != 0)) {
       causes.push_back(fmt::format("'{}' keeps its size and kind until a restart", declared.name));
     }
   }

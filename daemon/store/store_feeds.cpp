@@ -33,7 +33,7 @@ void Store::provide(const std::string& name, std::uint64_t size, const Collectio
   const auto assign = [this, name, maker, done](const Outcome& failure) {
     if (const RegionPtr own = failure ? nullptr : find(name)) {
       own->maker = maker;
-      own->head.order.rights = rights_for(name, maker);
+      own->head.spec.rights = rights_for(name, maker);
     }
     done(failure);
   };
@@ -57,7 +57,7 @@ void Store::provide(const std::string& name, std::uint64_t size, const Collectio
                     region->source);
     } else if (region->maker && size != 0) {
       region->versions->resize(size);
-      region->head.order.size = size;
+      region->head.spec.size = size;
     } else if (size > region->size()) {
       throw region::too_long(name, size, region->size());
     }

@@ -19,18 +19,18 @@ struct Saving {
 
   void run(const StateFolder& folder, Bytes live) {
     try {
-      if (!previous || previous != checksum_of(live) || !folder.holds(head.order.name)) {
+      if (!previous || previous != checksum_of(live) || !folder.holds(head.spec.name)) {
         sum = folder.save(head, live);
       }
     } catch (const Failure& failure) {
-      if (last_resort && last_resort == checksum_of(live) && folder.holds(head.order.name)) {
+      if (last_resort && last_resort == checksum_of(live) && folder.holds(head.spec.name)) {
         return;
       }
-      throw Failure(ZAP_ERR_REMOTE_OPERATION, "the checkpoint of '{}' failed: {}", head.order.name,
+      throw Failure(ZAP_ERR_REMOTE_OPERATION, "the checkpoint of '{}' failed: {}", head.spec.name,
                     failure.what());
     }
     if (reservation) {  // without it, the next run only skips some numbers
-      outcome_of([&] { folder.reserve(head.order.name, *reservation); });
+      outcome_of([&] { folder.reserve(head.spec.name, *reservation); });
     }
   }
 };
@@ -69,7 +69,7 @@ void Store::save(const RegionPtr& region, Occasion occasion, const Done& done) {
     if (occasion == Occasion::kStop && !held.slot) {
       region->placement->withdraw_from_writers();  // one on shm may not have noticed the end yet
     }
-    const Placement& memory = held.slot ? *held.slot : *region->placement;
+    const Segment& memory = held.slot ? *held.slot : *region->placement;
     saving->run(*folder_, memory.bytes().first(saving->head.data_size()));
   };
   disk_work_.run(write, [this, region, saving, done, token = held.token](const Outcome& outcome) {

@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "daemon/store/placement.hpp"
 #include "daemon/store/plan.hpp"
+#include "daemon/store/segment.hpp"
 #include "daemon/store/waiters.hpp"
 
 namespace libzap::daemon {
@@ -15,7 +15,7 @@ namespace libzap::daemon {
 // commit is retired, so nothing that the peer does later can reach another version.
 class Versions : public std::enable_shared_from_this<Versions>, Immovable {
  public:
-  using Slot = std::shared_ptr<Placement>;
+  using Slot = std::shared_ptr<Segment>;
   using Version = region::Version;
 
   struct Means {
@@ -34,7 +34,7 @@ class Versions : public std::enable_shared_from_this<Versions>, Immovable {
   struct Turn {
     std::function<void(const Outcome&, const Claim&)> granted;
     std::function<bool()> is_wanted{};
-    region::Waiting expected{{}, region::kAny};
+    region::WaitRequest expected{{}, region::kAny};
     // How long a peer may stall while another waits. The daemon's own writers have none.
     std::optional<std::chrono::milliseconds> lease{};
     Clock::time_point came = Clock::now();
@@ -64,7 +64,7 @@ class Versions : public std::enable_shared_from_this<Versions>, Immovable {
   void never_reuse(std::uint64_t token);
 
   [[nodiscard]] std::uint64_t charge() const { return charge_; }
-  [[nodiscard]] const Placement& head() const { return *head_; }
+  [[nodiscard]] const Segment& head() const { return *head_; }
   [[nodiscard]] Slot slot(std::uint64_t id) const;  // or null
 
   // versions.cpp

@@ -9,8 +9,8 @@ namespace {
 
 constexpr std::size_t kReservedSlots = 2;
 
-Versions::Slot new_memory(std::size_t size, Placement::For purpose = Placement::For::kGrowth) {
-  auto memory = std::make_shared<Placement>(size, purpose);
+Versions::Slot new_memory(std::size_t size, Segment::For purpose = Segment::For::kGrowth) {
+  auto memory = std::make_shared<Segment>(size, purpose);
   expect_races(memory->bytes());
   return memory;
 }
@@ -56,7 +56,7 @@ void Versions::restore(const Checkpoint& head, const std::function<void(MutableB
 }
 
 Versions::Slot Versions::slot(std::uint64_t id) const {
-  const auto found = std::ranges::find(slots_, id, &Placement::id);
+  const auto found = std::ranges::find(slots_, id, &Segment::id);
   return found == slots_.end() ? nullptr : *found;
 }
 
@@ -175,8 +175,8 @@ void Versions::move(const Done& done) {
   end_claims();
   const auto fresh = std::make_shared<std::pair<Slot, Slot>>();
   const auto copy = [fresh, from = current_, length = version_.length] {
-    *fresh = {new_memory(Version::kPackedSize, Placement::For::kMove),
-              new_memory(from->bytes().size(), Placement::For::kMove)};
+    *fresh = {new_memory(Version::kPackedSize, Segment::For::kMove),
+              new_memory(from->bytes().size(), Segment::For::kMove)};
     copy_to(fresh->second->bytes().data(), from->bytes().first(length));
   };
   means_.workers.run(copy, [this, self = shared_from_this(), fresh, done](const Outcome& failure) {

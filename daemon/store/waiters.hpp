@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "daemon/store/workers.hpp"
+#include "daemon/runtime/workers.hpp"
 
 namespace libzap::daemon {
 

@@ -6,7 +6,7 @@ Claim::Claim(std::shared_ptr<Region> head, Method method, const std::string& req
     : head_(std::move(head)), target_(head_->target()) {
   head_->client().check_may_block();
   head_->client().persevere([&](const auto& session) {
-    auto granted = decode<Granted>(session->call(method, request, Session::Pace::kSlow));
+    auto granted = decode<ClaimReply>(session->call(method, request, Session::Pace::kSlow));
     session_ = session;
     target_.slot = granted.slot;
     target_.token = granted.token;
@@ -18,7 +18,7 @@ Claim Claim::hold(const std::shared_ptr<Region>& head) {
   return {head, Method::kHold, encode(head->target())};
 }
 
-Claim Claim::draft(const std::shared_ptr<Region>& head, Waiting expected,
+Claim Claim::draft(const std::shared_ptr<Region>& head, WaitRequest expected,
                    const std::shared_ptr<VersionHistory>& history) {
   if (!head->is_writable()) {
     throw Failure(ZAP_ERR_REMOTE_PERMISSION, "'{}' was opened only to read", head->target().name);
@@ -54,7 +54,7 @@ std::shared_ptr<Session> Claim::take_session() {
 Version Claim::commit(std::uint64_t length) {
   try {
     const auto version = decode<Version>(take_session()->call(
-        Method::kCommit, encode(Committing{target_, length}), Session::Pace::kSlow));
+        Method::kCommit, encode(CommitRequest{target_, length}), Session::Pace::kSlow));
     history_->note_commit(version);
     return version;
   } catch (const Lost& lost) {

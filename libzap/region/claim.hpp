@@ -11,7 +11,7 @@ class Claim {
  public:
   // `head` is the versioned region's. A draft waits for its turn.
   static Claim hold(const std::shared_ptr<Region>& head);
-  static Claim draft(const std::shared_ptr<Region>& head, Waiting expected,
+  static Claim draft(const std::shared_ptr<Region>& head, WaitRequest expected,
                      const std::shared_ptr<VersionHistory>& history);
 
   Claim(Claim&&) = default;

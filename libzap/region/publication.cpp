@@ -9,7 +9,7 @@ namespace {
 
 // The pages for a copy cost nothing until there is one.
 Mapping new_desk(std::size_t capacity) {
-  const std::size_t size = Desk::kCopyAt + capacity;
+  const std::size_t size = ControlBlock::kCopyAt + capacity;
   void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   return start == MAP_FAILED ? throw system_failure("cannot allocate a publication")
                              : Mapping(start, size);
@@ -17,20 +17,20 @@ Mapping new_desk(std::size_t capacity) {
 
 }  // namespace
 
-Publication::Publication(Client& client, Offer offer, Bytes buffer)
+Publication::Publication(Client& client, PublishRequest offer, Bytes buffer)
     : client_(client.shared_from_this()),
       offer_(std::move(offer)),
       buffer_(buffer),
       desk_(new_desk(buffer.size())) {
   expect_races(buffer_);
   expect_races({desk_.data(), desk_.size()});
-  version_.pack(desk_.data() + Desk::kLiveAt);
+  version_.pack(desk_.data() + ControlBlock::kLiveAt);
   maps_.reserve(2);
   maps_.emplace_back(new Map(address_of(desk_.data()), desk_.size(), kAllAccess));
   maps_.emplace_back(new Map(address_of(buffer.data()), buffer.size(), ZAP_ACCESS_READ));
 }
 
-Publication& Publication::open(Client& client, Offer offer, Bytes buffer) {
+Publication& Publication::open(Client& client, PublishRequest offer, Bytes buffer) {
   client.check_may_block();
   const auto publication = std::make_shared<Publication>(client, std::move(offer), buffer);
   publication->announce();
@@ -49,7 +49,7 @@ void Publication::free() {
 
 void Publication::begin() {
   version_.flags = Version::kUpdating;
-  version_.pack(desk_.data() + Desk::kLiveAt);
+  version_.pack(desk_.data() + ControlBlock::kLiveAt);
 }
 
 void Publication::commit(std::size_t length) {
@@ -59,13 +59,14 @@ void Publication::commit(std::size_t length) {
   }
   const Bytes value = buffer_.first(length);
   version_ = {version_.generation + 1, length, checksum_of_value(value), unix_ms()};
-  version_.pack(desk_.data() + Desk::kLiveAt);
+  version_.pack(desk_.data() + ControlBlock::kLiveAt);
   const std::uint64_t asked =
-      std::atomic_ref(*reinterpret_cast<std::uint64_t*>(desk_.data() + Desk::kAskedAt)).load();
+      std::atomic_ref(*reinterpret_cast<std::uint64_t*>(desk_.data() + ControlBlock::kAskedAt))
+          .load();
   if (asked != std::exchange(copied_for_, asked)) {
-    copy_to(desk_.data() + Desk::kCopyAt, value);
+    copy_to(desk_.data() + ControlBlock::kCopyAt, value);
     std::atomic_thread_fence(std::memory_order_release);
-    version_.pack(desk_.data() + Desk::kCopiedAt);
+    version_.pack(desk_.data() + ControlBlock::kCopiedAt);
   }
 }
 

@@ -13,8 +13,8 @@ class Publication : public zap_publication,
                     Immovable {
  public:
   // The application's handle, which free() gives up.
-  static Publication& open(Client& client, Offer offer, Bytes buffer);
-  Publication(Client& client, Offer offer, Bytes buffer);
+  static Publication& open(Client& client, PublishRequest offer, Bytes buffer);
+  Publication(Client& client, PublishRequest offer, Bytes buffer);
   void free();
 
   // These two touch only memory.
@@ -31,7 +31,7 @@ class Publication : public zap_publication,
   void announce_again() noexcept;
 
   const std::shared_ptr<Client> client_;
-  const Offer offer_;
+  const PublishRequest offer_;
   const Bytes buffer_;
   const Mapping desk_;
   std::shared_ptr<Publication> handle_;

@@ -1,4 +1,4 @@
-// Opening a region, and what else takes a call to the daemon.
+// OpenRequest a region, and what else takes a call to the daemon.
 #include "libzap/region/region.hpp"
 
 namespace libzap::region {

@@ -107,14 +107,14 @@ class Region : public std::enable_shared_from_this<Region>, Immovable {
   const std::uint64_t size_;
   const unsigned access_;
   std::atomic<bool> sealed_ = false;
-  rpc::Signal signal_;
+  Signal signal_;
   std::shared_ptr<Claim> claim_;
 
   std::mutex follow_mutex_;  // before mutex_; so that older memory never replaces newer
   bool followed_ = false;
 
   QuickMutex bounce_mutex_;
-  std::unique_ptr<rpc::Parcel> bounce_;
+  std::unique_ptr<MappedBuffer> bounce_;
 
   QuickMutex mutex_;
   Binding binding_;
@@ -125,7 +125,7 @@ class Region : public std::enable_shared_from_this<Region>, Immovable {
   std::shared_ptr<Region> self_;  // while there are any
   Ops failed_;                    // to be sent again
   Ops waiting_;                   // started while it was unbound
-  rpc::Pool<Op> pool_{1024};
+  Pool<Op> pool_{1024};
   History history_;
   Time renewed_ = Clock::now();  // of a draft
   Mapping pointer_;

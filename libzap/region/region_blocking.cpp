@@ -54,7 +54,7 @@ bool Region::move_small(zap_op_kind kind, std::uint64_t offset, Bytes memory) {
     return false;
   }
   if (!bounce_) {
-    bounce_ = std::make_unique<rpc::Parcel>(kBounceSize);
+    bounce_ = std::make_unique<MappedBuffer>(kBounceSize);
   }
   unsigned char* copy = pointer_to(bounce_->map().address());
   if (kind == ZAP_OP_WRITE) {

@@ -17,20 +17,20 @@ std::shared_ptr<Session> Session::dial(const Address& address, Group* group,
   const unsigned capabilities = Transport::named(address.transport).plugin().capabilities;
   session->direct_ = (capabilities & ZAP_CAP_DIRECT) != 0;
   if ((capabilities & ZAP_CAP_WRITE_ACK) == 0) {
-    session->sink_ = std::make_unique<rpc::Parcel>(1);
+    session->sink_ = std::make_unique<MappedBuffer>(1);
   }
-  rpc::Terms terms(nullptr);
-  terms.group = group;
-  terms.settings = settings;
-  terms.methods = std::make_shared<rpc::Methods>(
+  rpc::Options options(nullptr);
+  options.group = group;
+  options.settings = settings;
+  options.methods = std::make_shared<rpc::Methods>(
       rpc::Methods{zap_rpc_method{kMovedNotice, on_moved, session.get()}});
-  terms.max_request = kLongestRequest;
-  terms.queues = true;  // a release is told without waiting, and must not be lost
-  terms.on_event = on_event;
-  terms.context = session.get();
+  options.max_request = kLongestRequest;
+  options.queues = true;  // a release is told without waiting, and must not be lost
+  options.on_event = on_event;
+  options.context = session.get();
   session->self_ = session;
   try {
-    const auto connection = rpc::Connection::connect(address, terms);
+    const auto connection = rpc::Connection::connect(address, options);
     connection->hand_out();
     session->connection_ = connection.get();
   } catch (...) {
@@ -223,8 +223,8 @@ bool Session::tell(Method method, std::string_view request, std::function<void()
   return callback && zap_rpc_then(started, done, callback.get()) && callback.release() != nullptr;
 }
 
-Session::CallHandle Session::offer(Map& desk, Map& buffer, const Offer& terms) {
-  const std::string request = encode(terms);
+Session::CallHandle Session::offer(Map& desk, Map& buffer, const PublishRequest& options) {
+  const std::string request = encode(options);
   zap_rpc_call_t call = nullptr;
   zap_err_t status = ZAP_ERR_OK;
   {
@@ -255,8 +255,8 @@ std::pair<Record, MapReference> Session::open(const Target& target, unsigned acc
   };
   Record record;
   try {
-    record =
-        decode<Record>(call(Method::kOpen, encode(Opening{target, access, ticket}), Pace::kSlow));
+    record = decode<Record>(
+        call(Method::kOpen, encode(OpenRequest{target, access, ticket}), Pace::kSlow));
   } catch (...) {
     collect();
     throw;

@@ -25,8 +25,6 @@ class Completion {
 
 class Publication;
 
-using MapReference = rpc::RemoteParcel;
-
 // One connection to a daemon. It keeps itself until it has ended. Its calls block.
 class Session : Immovable {
  public:
@@ -55,7 +53,7 @@ class Session : Immovable {
   // These two do not block. tell() says whether `answered` is to come, as a callback.
   using CallHandle = Owned<zap_rpc_future, zap_rpc_call_free>;
   bool tell(Method method, std::string_view request, std::function<void()> answered = {});
-  CallHandle offer(Map& desk, Map& buffer, const Offer& terms);
+  CallHandle offer(Map& desk, Map& buffer, const PublishRequest& terms);
   std::string await(const CallHandle& call);  // as a slow one
 
   // As a callback; false if it has ended already. A publication that goes first must forget it.
@@ -94,7 +92,7 @@ class Session : Immovable {
   const std::chrono::milliseconds timeout_;
   rpc::Connection* connection_ = nullptr;
   bool direct_ = false;
-  std::unique_ptr<rpc::Parcel> sink_;
+  std::unique_ptr<MappedBuffer> sink_;
   std::shared_ptr<Session> self_;
 
   std::mutex mutex_;

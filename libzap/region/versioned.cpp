@@ -46,7 +46,7 @@ void Versioned::forget(std::uint64_t id) {
   std::erase_if(slots_, [id](const auto& kept) { return kept->target().slot == id; });
 }
 
-Waiting Versioned::at(std::uint64_t generation) {
+WaitRequest Versioned::at(std::uint64_t generation) {
   const Version known = history_->known().seen;
   return {head_->target(), generation, 0, known.generation == generation ? known.time_ms : 0};
 }
@@ -149,7 +149,7 @@ std::optional<Version> Versioned::watch(std::uint64_t seen, Time deadline) {
   do {
     const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now());
     const milliseconds wait = std::clamp(left, milliseconds(0), kLongestCall);
-    Waiting request = at(seen);
+    WaitRequest request = at(seen);
     request.time_ms = static_cast<std::uint64_t>(wait.count());
     const auto before = history_->known();
     const auto version = decode<Version>(
@@ -163,7 +163,7 @@ std::optional<Version> Versioned::watch(std::uint64_t seen, Time deadline) {
 
 Version Versioned::pull() {
   const auto wait = static_cast<std::uint64_t>(head_->client().timeout().count());
-  const std::string request = encode(Waiting{head_->target(), 0, wait});
+  const std::string request = encode(WaitRequest{head_->target(), 0, wait});
   const auto before = history_->known();
   return checked(before, decode<Version>(head_->client().call(Method::kPull, request)));
 }

@@ -32,7 +32,7 @@ class Versioned : Immovable {
   bool fetch(const Version& version, MutableBytes into);
   [[nodiscard]] Record stat() const;
   Version checked(const VersionHistory::Known& before, const Version& version);
-  Waiting at(std::uint64_t generation);
+  WaitRequest at(std::uint64_t generation);
 
   const std::shared_ptr<Region> head_;
   const std::shared_ptr<VersionHistory> history_;

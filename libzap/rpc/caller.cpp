@@ -23,7 +23,7 @@ void Caller::check_room(Bytes payload, bool large) const {
   }
   // Half the cap is left for this side's answers, as the connection ends if it is passed.
   const std::uint64_t most = endpoint().settings().queue_max / (large ? 1 : 2);
-  const std::uint64_t held = large ? parcel_bytes_ : endpoint().queued_bytes() + waiting_bytes_;
+  const std::uint64_t held = large ? buffer_bytes_ : endpoint().queued_bytes() + waiting_bytes_;
   if (held > 0 && held + payload.size() > most && (large || in_flight_ > 0)) {
     throw Failure(ZAP_ERR_BUSY, "the window is full: over {} would be waiting for the peer",
                   format_size(most));
@@ -34,16 +34,16 @@ Call& Caller::start(std::shared_ptr<Caller> self, std::uint32_t method, Bytes pa
                     std::chrono::milliseconds timeout) {
   endpoint().check_own_process();
   const Time deadline = timeout.count() < 0 ? kNever : Clock::now() + timeout;
-  std::unique_ptr<Parcel> parcel = channel_.wrap(payload);
+  std::unique_ptr<MappedBuffer> buffer = channel_.wrap(payload);
   const auto lock = channel_.lock();
   if (channel_.failed()) {
     throw Failure(ZAP_ERR_NOT_CONNECTED, "{}", channel_.cause());
   }
-  check_room(payload, parcel != nullptr);
+  check_room(payload, buffer != nullptr);
   std::unique_ptr<Call> fresh = pool_.take();
   const bool goes_now = waiting_.empty() && has_free_slot();
   fresh->result = {};
-  if (!parcel && !goes_now) {
+  if (!buffer && !goes_now) {
     keep_copy(*fresh, payload);
   }
   if (goes_now) {
@@ -54,18 +54,18 @@ Call& Caller::start(std::shared_ptr<Caller> self, std::uint32_t method, Bytes pa
   call.caller = std::move(self);
   call.references.store(2, std::memory_order_relaxed);
   call.ended.store(false, std::memory_order_relaxed);
-  call.doomed = false;
+  call.has_outcome = false;
   call.done = nullptr;
   call.stream = nullptr;
   call.hand_to_stream = nullptr;
   call.method = method;
   call.timeout = timeout;
   call.deadline = deadline;
-  parcel_bytes_ += size_of(parcel);
-  call.large = std::move(parcel);
+  buffer_bytes_ += size_of(buffer);
+  call.large = std::move(buffer);
   ++in_flight_;
   watch(deadline);
-  goes_now ? send(call, payload) : hold_back(call);
+  goes_now ? send(call, payload) : queue_call(call);
   return call;
 }
 
@@ -77,7 +77,7 @@ void Caller::watch(Time deadline) {
   }
 }
 
-void Caller::hold_back(Call& call) {
+void Caller::queue_call(Call& call) {
   constexpr std::size_t kOverhead = 256;  // what the core counts for a message, beyond its bytes
   call.charge = call.result.len + kOverhead;
   waiting_bytes_ += call.charge;
@@ -98,23 +98,24 @@ void Caller::send(Call& call, Bytes payload) noexcept {
   Slot& slot =
       slots_[index] = {Slot::State::kAsked, slots_[index].serial + 1, &call, std::move(call.large)};
   const Head head{Kind::kCall, index, slot.serial, call.method};
-  if (!slot.parcel) {
+  if (!slot.buffer) {
     channel_.send(head, payload);
     return;
   }
-  attempt([&] { channel_.send(head, *slot.parcel); },
+  attempt([&] { channel_.send(head, *slot.buffer); },
           [&](zap_err_t status, const char* cause) {
-            call.large = std::move(slot.parcel);
-            slot = {.serial = slot.serial, .parcel = nullptr};
+            call.large = std::move(slot.buffer);
+            slot = {.serial = slot.serial, .buffer = nullptr};
             free_.push_back(index);
-            doom(call, ZAP_RPC_FAILED, ZAP_RPC_NO_RESOURCES, cause);
-            hold_back(call);
+            end_early(call, ZAP_RPC_FAILED, ZAP_RPC_NO_RESOURCES, cause);
+            queue_call(call);
             return status;
           });
 }
 
 void Caller::send_waiting() noexcept {
-  // One that is doomed or overdue holds up the rest, but only until the alarm that is already due.
+  // One that is has_outcome or overdue holds up the rest, but only until the alarm that is already
+  // due.
   while (!waiting_.empty() && has_free_slot() && waiting_.front()->deadline > Clock::now() &&
          attempt([&] { make_free_slot(); }, set_error) == ZAP_ERR_OK) {
     Call& call = *waiting_.pop();
@@ -129,42 +130,42 @@ void Caller::on_open(std::size_t peers_window) {
   send_waiting();
 }
 
-void Caller::on_answer(const Head& head, Bytes payload, RemoteParcel remote) {
+void Caller::on_answer(const Head& head, Bytes payload, MapReference remote) {
   auto lock = channel_.lock();
   if (head.slot >= slots_.size() || slots_[head.slot].state != Slot::State::kAsked ||
       slots_[head.slot].serial != head.serial) {
     violation("sent an answer that matches no call");
   }
   Slot& slot = slots_[head.slot];
-  parcel_bytes_ -= size_of(slot.parcel);
-  slot.parcel.reset();
+  buffer_bytes_ -= size_of(slot.buffer);
+  slot.buffer.reset();
   if (slot.call != nullptr) {
     expire_if_due(*slot.call, Clock::now(), true);
   }
-  if (Call* call = slot.call; call != nullptr && !call->doomed) {
+  if (Call* call = slot.call; call != nullptr && !call->has_outcome) {
     if (head.kind == Kind::kFailure) {
-      settle(*call, ZAP_RPC_FAILED, static_cast<std::int32_t>(head.word),
-             printable(std::string(payload.begin(), payload.end())));
+      set_outcome(*call, ZAP_RPC_FAILED, static_cast<std::int32_t>(head.word),
+                  printable(std::string(payload.begin(), payload.end())));
     } else if (!remote) {
       keep_copy(*call, payload);
     } else if (fetch(head.slot, remote)) {
       return;
     }
   }
-  vacate(head.slot, remote != nullptr, std::move(lock));
+  free_slot(head.slot, remote != nullptr, std::move(lock));
 }
 
 // False if the call has failed instead.
-bool Caller::fetch(std::uint16_t index, const RemoteParcel& remote) {
+bool Caller::fetch(std::uint16_t index, const MapReference& remote) {
   Slot& slot = slots_[index];
   const auto begin = [&] {
     fetching_.reserve(slots_.size());
-    slot.parcel = channel_.fetch(remote, this);
+    slot.buffer = channel_.fetch(remote, this);
     slot.state = Slot::State::kFetching;
     fetching_.push_back(index);
   };
   return attempt(begin, [&](zap_err_t status, const char* cause) {
-           settle(*slot.call, ZAP_RPC_FAILED, ZAP_RPC_NO_RESOURCES, cause);
+           set_outcome(*slot.call, ZAP_RPC_FAILED, ZAP_RPC_NO_RESOURCES, cause);
            return status;
          }) == ZAP_ERR_OK;
 }
@@ -177,16 +178,16 @@ void Caller::on_fetched() {
   if (call != nullptr) {
     expire_if_due(*call, Clock::now(), true);
   }
-  if (call != nullptr && !call->doomed) {
-    call->large = std::move(slots_[index].parcel);
+  if (call != nullptr && !call->has_outcome) {
+    call->large = std::move(slots_[index].buffer);
     call->result.data = call->large->bytes().data();
     call->result.len = call->large->bytes().size();
   }
-  vacate(index, true, std::move(lock));
+  free_slot(index, true, std::move(lock));
 }
 
 // Frees an answered call's slot, and ends the call if it is still there.
-void Caller::vacate(std::uint16_t index, bool release, Channel::Lock lock) {
+void Caller::free_slot(std::uint16_t index, bool release, Channel::Lock lock) {
   Slot& slot = slots_[index];
   if (release) {
     channel_.send({Kind::kRelease, index, slot.serial});
@@ -195,16 +196,16 @@ void Caller::vacate(std::uint16_t index, bool release, Channel::Lock lock) {
   if (slot.call != nullptr) {
     end(*slot.call, ended);
   }
-  slot = {.serial = slot.serial, .parcel = nullptr};
+  slot = {.serial = slot.serial, .buffer = nullptr};
   free_.push_back(index);
   send_waiting();
-  announce(std::move(ended), std::move(lock));
+  run_callbacks(std::move(ended), std::move(lock));
 }
 
 // Gives a call any outcome but a reply, unless it has one.
-void Caller::settle(Call& call, zap_rpc_outcome outcome, std::int32_t code,
-                    std::string_view error) noexcept {
-  if (!std::exchange(call.doomed, true)) {
+void Caller::set_outcome(Call& call, zap_rpc_outcome outcome, std::int32_t code,
+                         std::string_view error) noexcept {
+  if (!std::exchange(call.has_outcome, true)) {
     call.error.clear();
     keep_cause(call.error, error);
     call.result = {outcome, code, nullptr, 0, call.error.c_str()};
@@ -213,7 +214,7 @@ void Caller::settle(Call& call, zap_rpc_outcome outcome, std::int32_t code,
 
 // An answer that is taken in after the deadline is too late, whenever it arrived.
 void Caller::expire_if_due(Call& call, Time now, bool sent) const noexcept {
-  if (call.doomed || call.deadline > now) {
+  if (call.has_outcome || call.deadline > now) {
     return;
   }
   std::string cause;
@@ -226,23 +227,24 @@ void Caller::expire_if_due(Call& call, Time now, bool sent) const noexcept {
     }
   };
   const bool explained = attempt(explain, set_error) == ZAP_ERR_OK;
-  settle(call, ZAP_RPC_TIMED_OUT, 0, explained ? std::string_view(cause) : "no answer");
+  set_outcome(call, ZAP_RPC_TIMED_OUT, 0, explained ? std::string_view(cause) : "no answer");
 }
 
-void Caller::doom(Call& call, zap_rpc_outcome outcome, std::int32_t code, std::string_view error) {
-  settle(call, outcome, code, error);
+void Caller::end_early(Call& call, zap_rpc_outcome outcome, std::int32_t code,
+                       std::string_view error) {
+  set_outcome(call, outcome, code, error);
   call.deadline = {};
   watch(call.deadline);
 }
 
 void Caller::end(Call& call, Calls& ended) {
   --in_flight_;
-  call.result.error = call.doomed ? call.error.c_str() : "";
+  call.result.error = call.has_outcome ? call.error.c_str() : "";
   call.ended = true;
   ended.push(&call);
 }
 
-void Caller::announce(Calls ended, Channel::Lock lock) {
+void Caller::run_callbacks(Calls ended, Channel::Lock lock) {
   lock.unlock();
   while (Call* call = ended.pop()) {
     call->signal.notify();
@@ -258,7 +260,7 @@ void Caller::announce(Calls ended, Channel::Lock lock) {
 
 // Ends each call for which `is_over` says so, after that has settled it.
 template <typename IsOver>
-Caller::Calls Caller::end_those(const IsOver& is_over) {
+Caller::Calls Caller::end_calls_if(const IsOver& is_over) {
   Calls ended;
   for (std::size_t index = 0; index < slots_.size(); ++index) {
     if (Slot& slot = slots_[index]; slot.call != nullptr && is_over(*slot.call, true)) {
@@ -271,7 +273,7 @@ Caller::Calls Caller::end_those(const IsOver& is_over) {
   Calls all = std::move(waiting_);
   while (Call* call = all.pop()) {
     if (is_over(*call, false)) {
-      parcel_bytes_ -= size_of(call->large);
+      buffer_bytes_ -= size_of(call->large);
       waiting_bytes_ -= call->charge;
       call->large.reset();
       end(*call, ended);
@@ -285,24 +287,24 @@ Caller::Calls Caller::end_those(const IsOver& is_over) {
 void Caller::on_alarm(Time now) {
   auto lock = channel_.lock();
   Time next = kNever;
-  Calls ended = end_those([&](Call& call, bool sent) {
+  Calls ended = end_calls_if([&](Call& call, bool sent) {
     expire_if_due(call, now, sent);
-    next = call.doomed ? next : std::min(next, call.deadline);
-    return call.doomed;
+    next = call.has_outcome ? next : std::min(next, call.deadline);
+    return call.has_outcome;
   });
   overlay_.alarm = next;
   send_waiting();
-  announce(std::move(ended), std::move(lock));
+  run_callbacks(std::move(ended), std::move(lock));
 }
 
 void Caller::on_end() {
   auto lock = channel_.lock();
-  Calls ended = end_those([&](Call& call, bool /*sent*/) {
-    settle(call, ZAP_RPC_DISCONNECTED, 0, channel_.cause());
+  Calls ended = end_calls_if([&](Call& call, bool /*sent*/) {
+    set_outcome(call, ZAP_RPC_DISCONNECTED, 0, channel_.cause());
     return true;
   });
   slots_ = std::vector<Slot>();
-  announce(std::move(ended), std::move(lock));
+  run_callbacks(std::move(ended), std::move(lock));
 }
 
 bool Caller::then(Call& call, zap_rpc_done_fn_t done, void* context) {
@@ -314,7 +316,7 @@ bool Caller::then(Call& call, zap_rpc_done_fn_t done, void* context) {
   return !call.ended;
 }
 
-bool Caller::enlist(Call& call, void (*hand_over)(Call&), void* stream, void* context) {
+bool Caller::add_to_stream(Call& call, void (*hand_over)(Call&), void* stream, void* context) {
   const auto lock = call.caller->channel_.lock();
   call.stream = stream;
   call.stream_context = context;
@@ -326,9 +328,9 @@ bool Caller::enlist(Call& call, void (*hand_over)(Call&), void* stream, void* co
 
 bool Caller::cancel(Call& call) {
   const auto lock = call.caller->channel_.lock();
-  const bool open = !call.ended && !call.doomed;
+  const bool open = !call.ended && !call.has_outcome;
   if (open) {
-    call.caller->doom(call, ZAP_RPC_CANCELLED, 0, "the call was cancelled");
+    call.caller->end_early(call, ZAP_RPC_CANCELLED, 0, "the call was cancelled");
   }
   return open;
 }

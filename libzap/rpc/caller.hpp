@@ -4,9 +4,9 @@
 
 #include <vector>
 
+#include "libzap/core/loop/signal.hpp"
 #include "libzap/rpc/channel.hpp"
-#include "libzap/rpc/pool.hpp"
-#include "libzap/rpc/signal.hpp"
+#include "support/pool.hpp"
 
 struct zap_rpc_future {};
 
@@ -23,12 +23,12 @@ struct Call : zap_rpc_future, Immovable {
   std::uint32_t method = 0;
   std::chrono::milliseconds timeout{};
   Time deadline;
-  std::size_t charge = 0;  // its part of the bytes that wait for a slot
-  bool doomed = false;     // `result` is settled, and waits for the thread to end the call
+  std::size_t charge = 0;    // its part of the bytes that wait for a slot
+  bool has_outcome = false;  // `result` is settled, and waits for the thread to end the call
 
   // The request while it waits for a slot, and in the end the reply.
   Buffer small;
-  std::unique_ptr<Parcel> large;
+  std::unique_ptr<MappedBuffer> large;
 
   std::atomic<bool> ended = false;
   zap_rpc_result result{};
@@ -58,8 +58,8 @@ class Caller : Immovable {
   Call& start(std::shared_ptr<Caller> self, std::uint32_t method, Bytes payload,
               std::chrono::milliseconds timeout);
   static bool then(Call& call, zap_rpc_done_fn_t done, void* context);
-  static bool enlist(Call& call, void (*hand_over)(Call&), void* stream,
-                     void* context);  // as then()
+  static bool add_to_stream(Call& call, void (*hand_over)(Call&), void* stream,
+                            void* context);  // as then()
   static bool cancel(Call& call);
   static bool wait(Call& call, int timeout_ms);
   static void release(Call& call);
@@ -67,7 +67,7 @@ class Caller : Immovable {
 
   // From the endpoint's thread. A peer's fault is thrown.
   void on_open(std::size_t peers_window);
-  void on_answer(const Head& head, Bytes payload, RemoteParcel remote);
+  void on_answer(const Head& head, Bytes payload, MapReference remote);
   void on_fetched();
   void on_alarm(Time now);
   void on_end();
@@ -79,30 +79,30 @@ class Caller : Immovable {
     enum class State : std::uint8_t { kFree, kAsked, kFetching };
     State state = State::kFree;
     std::uint32_t serial = 0;
-    Call* call = nullptr;            // null once it has ended
-    std::unique_ptr<Parcel> parcel;  // the request, and then the reply
+    Call* call = nullptr;                  // null once it has ended
+    std::unique_ptr<MappedBuffer> buffer;  // the request, and then the reply
   };
 
   void check_room(Bytes payload, bool large) const;
   void expire_if_due(Call& call, Time now, bool sent) const noexcept;
-  [[gnu::noinline]] void hold_back(Call& call);
+  [[gnu::noinline]] void queue_call(Call& call);
   void make_free_slot();
   void send_waiting() noexcept;
   [[nodiscard]] bool has_free_slot() const {
     return !free_.empty() || slots_.size() < peers_window_;
   }
   void send(Call& call, Bytes payload) noexcept;
-  [[gnu::noinline]] bool fetch(std::uint16_t index, const RemoteParcel& remote);
-  void vacate(std::uint16_t index, bool release, Channel::Lock lock);
+  [[gnu::noinline]] bool fetch(std::uint16_t index, const MapReference& remote);
+  void free_slot(std::uint16_t index, bool release, Channel::Lock lock);
   void watch(Time deadline);
-  [[gnu::noinline]] static void settle(Call& call, zap_rpc_outcome outcome, std::int32_t code,
-                                       std::string_view error) noexcept;
-  [[gnu::noinline]] void doom(Call& call, zap_rpc_outcome outcome, std::int32_t code,
-                              std::string_view error);
+  [[gnu::noinline]] static void set_outcome(Call& call, zap_rpc_outcome outcome, std::int32_t code,
+                                            std::string_view error) noexcept;
+  [[gnu::noinline]] void end_early(Call& call, zap_rpc_outcome outcome, std::int32_t code,
+                                   std::string_view error);
   void end(Call& call, Calls& ended);
   template <typename IsOver>
-  Calls end_those(const IsOver& is_over);
-  static void announce(Calls ended, Channel::Lock lock);
+  Calls end_calls_if(const IsOver& is_over);
+  static void run_callbacks(Calls ended, Channel::Lock lock);
 
   Channel& channel_;
   Overlay& overlay_;
@@ -110,7 +110,7 @@ class Caller : Immovable {
   const bool queues_;
   std::size_t peers_window_ = 0;  // until it is connected
   std::size_t in_flight_ = 0;
-  std::size_t parcel_bytes_ = 0;   // of requests
+  std::size_t buffer_bytes_ = 0;   // of requests
   std::size_t waiting_bytes_ = 0;  // of the smaller ones that have no slot yet
   Pool<Call> pool_;
   Calls waiting_;

@@ -29,7 +29,7 @@ Channel::Channel(Endpoint& endpoint)
   endpoint_.add_user();
 }
 
-std::unique_ptr<Parcel> Channel::wrap(Bytes payload) const {
+std::unique_ptr<MappedBuffer> Channel::wrap(Bytes payload) const {
   if (payload.size() > ZAP_RPC_MAX_PAYLOAD) {
     throw Failure(ZAP_ERR_LOCAL_LEN, "a payload of {} bytes is over the limit of {}",
                   payload.size(), format_size(ZAP_RPC_MAX_PAYLOAD));
@@ -37,7 +37,7 @@ std::unique_ptr<Parcel> Channel::wrap(Bytes payload) const {
   if (payload.size() <= longest_inline_) {
     return nullptr;
   }
-  return std::make_unique<Parcel>(payload);
+  return std::make_unique<MappedBuffer>(payload);
 }
 
 void Channel::send(const Head& head, Bytes payload) noexcept {
@@ -49,14 +49,14 @@ void Channel::send(const Head& head, Bytes payload) noexcept {
           });
 }
 
-void Channel::send(const Head& head, const Parcel& parcel) {
-  unless_disconnected([&] { endpoint_.overlay_send(encode(head), {}, &parcel.map()); });
+void Channel::send(const Head& head, const MappedBuffer& buffer) {
+  unless_disconnected([&] { endpoint_.overlay_send(encode(head), {}, &buffer.map()); });
 }
 
-std::unique_ptr<Parcel> Channel::fetch(const RemoteParcel& remote, void* context) {
-  auto parcel = std::make_unique<Parcel>(remote->length());
-  unless_disconnected([&] { endpoint_.overlay_read(parcel->map(), *remote, context); });
-  return parcel;
+std::unique_ptr<MappedBuffer> Channel::fetch(const MapReference& remote, void* context) {
+  auto buffer = std::make_unique<MappedBuffer>(remote->length());
+  unless_disconnected([&] { endpoint_.overlay_read(buffer->map(), *remote, context); });
+  return buffer;
 }
 
 void Channel::record_end(zap_err_t status, const char* cause) noexcept {

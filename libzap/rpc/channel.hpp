@@ -3,8 +3,8 @@
 #include <mutex>
 #include <string>
 
-#include "libzap/core/endpoint.hpp"
-#include "libzap/rpc/parcel.hpp"
+#include "libzap/core/endpoint/endpoint.hpp"
+#include "libzap/core/memory/mapped_buffer.hpp"
 #include "libzap/rpc/wire.hpp"
 
 namespace libzap::rpc {
@@ -22,7 +22,7 @@ class Channel : Immovable {
   [[nodiscard]] Lock lock() { return Lock(mutex_); }
 
   // Null if the payload fits in a message. Throws Failure if it is over the limit.
-  [[nodiscard]] std::unique_ptr<Parcel> wrap(Bytes payload) const;
+  [[nodiscard]] std::unique_ptr<MappedBuffer> wrap(Bytes payload) const;
   [[nodiscard]] std::size_t longest_inline() const { return longest_inline_; }
 
   // The rest need the lock. Once the connection is going, they do nothing: its end settles all.
@@ -30,9 +30,9 @@ class Channel : Immovable {
   // It gives up on the connection if it cannot.
   void send(const Head& head, Bytes payload = {}) noexcept;
 
-  // These two throw Failure if the transport cannot take the parcel.
-  [[gnu::noinline]] void send(const Head& head, const Parcel& parcel);
-  [[gnu::noinline]] std::unique_ptr<Parcel> fetch(const RemoteParcel& remote, void* context);
+  // These two throw Failure if the transport cannot take the buffer.
+  [[gnu::noinline]] void send(const Head& head, const MappedBuffer& buffer);
+  [[gnu::noinline]] std::unique_ptr<MappedBuffer> fetch(const MapReference& remote, void* context);
 
   // Aborts the connection. The first cause sticks.
   [[gnu::noinline]] void give_up(zap_err_t status, const char* cause) noexcept;

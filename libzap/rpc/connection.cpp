@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "libzap/core/arguments.hpp"
+#include "libzap/api/arguments.hpp"
 
 namespace libzap::rpc {
 
-Terms::Terms(const zap_rpc_options* given) {
+Options::Options(const zap_rpc_options* given) {
   constexpr std::size_t kUsualWindow = 256;
   const zap_rpc_options options = checked_options(given);
   if (options.window > kWidestWindow) {
@@ -32,26 +32,26 @@ Terms::Terms(const zap_rpc_options* given) {
   max_request = options.max_request == 0 ? ZAP_RPC_MAX_PAYLOAD : options.max_request;
 }
 
-EndpointHandle new_endpoint(const Address& address, const Terms& terms) {
-  EndpointHandle endpoint(
-      &Endpoint::make(Transport::named(address.transport), nullptr, terms.group, terms.settings));
-  endpoint->context = terms.context;
+EndpointHandle new_endpoint(const Address& address, const Options& options) {
+  EndpointHandle endpoint(&Endpoint::make(Transport::named(address.transport), nullptr,
+                                          options.group, options.settings));
+  endpoint->context = options.context;
   return endpoint;
 }
 
-Connection::Connection(Endpoint& endpoint, const Terms& terms, OnEnd on_end)
+Connection::Connection(Endpoint& endpoint, const Options& options, OnEnd on_end)
     : channel_(endpoint),
-      caller_(channel_, *this, terms.window, terms.queues),
-      responder_(channel_, *this, terms.methods, terms.window, terms.max_request),
-      window_(terms.window),
-      on_event_(terms.on_event),
+      caller_(channel_, *this, options.window, options.queues),
+      responder_(channel_, *this, options.methods, options.window, options.max_request),
+      window_(options.window),
+      on_event_(options.on_event),
       on_end_(std::move(on_end)) {}
 
-std::shared_ptr<Connection> Connection::connect(const Address& address, const Terms& terms) {
-  const EndpointHandle endpoint = new_endpoint(address, terms);
-  auto connection = std::make_shared<Connection>(*endpoint, terms, nullptr);
+std::shared_ptr<Connection> Connection::connect(const Address& address, const Options& options) {
+  const EndpointHandle endpoint = new_endpoint(address, options);
+  auto connection = std::make_shared<Connection>(*endpoint, options, nullptr);
   endpoint->set_overlay(connection);
-  const auto greeting = encode_greeting(terms.window);
+  const auto greeting = encode_greeting(options.window);
   const zap_err_t status = zap_connect_addr(endpoint.get(), const_cast<Address*>(&address),
                                             greeting.data(), greeting.size());
   if (status != ZAP_ERR_OK) {
@@ -61,13 +61,13 @@ std::shared_ptr<Connection> Connection::connect(const Address& address, const Te
   return connection;
 }
 
-std::shared_ptr<Connection> Connection::prepare(const zap_event& request, const Terms& terms,
+std::shared_ptr<Connection> Connection::prepare(const zap_event& request, const Options& options,
                                                 OnEnd on_end) {
   const auto window = decode_greeting({request.data, request.data_len});
   if (request.type != ZAP_EVENT_CONNECT_REQUEST || !window) {
     throw Failure(ZAP_ERR_PARAMETER, "this is a zap RPC service, and the peer asked for none");
   }
-  auto connection = std::make_shared<Connection>(checked(request.ep), terms, std::move(on_end));
+  auto connection = std::make_shared<Connection>(checked(request.ep), options, std::move(on_end));
   connection->peers_window_ = *window;
   return connection;
 }
@@ -173,7 +173,7 @@ void Connection::on_connected(const zap_event& event) {
     return;
   }
   const Bytes payload = Bytes(event.data, event.data_len).subspan(Head::kSize);
-  RemoteParcel remote(event.map == nullptr ? nullptr : &map_of(zap_map_get(event.map)));
+  MapReference remote(event.map == nullptr ? nullptr : &map_of(zap_map_get(event.map)));
   if (payload.size() > kLongestInline ||
       (remote && (remote->length() > ZAP_RPC_MAX_PAYLOAD || remote->length() == 0 ||
                   !remote->allows(ZAP_ACCESS_READ)))) {

@@ -10,8 +10,8 @@ struct zap_rpc {};
 namespace libzap::rpc {
 
 // struct zap_rpc_options, checked and copied.
-struct Terms {
-  explicit Terms(const zap_rpc_options* given);
+struct Options {
+  explicit Options(const zap_rpc_options* given);
 
   Group* group = nullptr;
   std::shared_ptr<const Methods> methods;
@@ -29,14 +29,14 @@ class Connection : public zap_rpc, public Overlay, public std::enable_shared_fro
  public:
   using OnEnd = std::function<void(Connection&)>;
 
-  static std::shared_ptr<Connection> connect(const Address& address, const Terms& terms);
+  static std::shared_ptr<Connection> connect(const Address& address, const Options& options);
 
   // The accept takes over the request's endpoint, unless it throws.
-  static std::shared_ptr<Connection> prepare(const zap_event& request, const Terms& terms,
+  static std::shared_ptr<Connection> prepare(const zap_event& request, const Options& options,
                                              OnEnd on_end);
   void accept(void* context);
 
-  Connection(Endpoint& endpoint, const Terms& terms, OnEnd on_end);
+  Connection(Endpoint& endpoint, const Options& options, OnEnd on_end);
 
   // The application's handle, which free() gives up.
   zap_rpc_t hand_out() { return (handle_ = shared_from_this()).get(); }
@@ -85,6 +85,6 @@ struct DropEndpoint {
 
 using EndpointHandle = std::unique_ptr<Endpoint, DropEndpoint>;
 
-EndpointHandle new_endpoint(const Address& address, const Terms& terms);
+EndpointHandle new_endpoint(const Address& address, const Options& options);
 
 }  // namespace libzap::rpc

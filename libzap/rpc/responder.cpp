@@ -17,7 +17,7 @@ bool Responder::is_paused() const {
 }
 
 void Responder::on_call(std::shared_ptr<Responder> self, const Head& head, Bytes payload,
-                        RemoteParcel remote) {
+                        MapReference remote) {
   auto lock = channel_.lock();
   if (head.slot >= window_) {
     violation("made more calls than the window allows");
@@ -71,7 +71,7 @@ void Responder::serve_queue() {
     if (is_paused() || channel_.failed()) {
       return;
     }
-    const RemoteParcel remote = std::move(request.remote);
+    const MapReference remote = std::move(request.remote);
     if (remote && !request.abandoned && find(request.head.word) != nullptr) {
       fetching_ =
           attempt([&] { request.large = channel_.fetch(remote, this); }, set_error) == ZAP_ERR_OK;
@@ -166,7 +166,7 @@ void Responder::answer(Request& request, Kind kind, std::int32_t code, Bytes pay
   conclude(request, [&](Responder& self) { self.channel_.send(head, payload); });
 }
 
-void Responder::answer(Request& request, std::unique_ptr<Parcel>& parcel) {
+void Responder::answer(Request& request, std::unique_ptr<MappedBuffer>& buffer) {
   const Head head{Kind::kReply, request.head.slot, request.head.serial, 0};
   conclude(request, [&](Responder& self) {
     // Handlers that had already started can pass the cap, but not without end.
@@ -175,17 +175,17 @@ void Responder::answer(Request& request, std::unique_ptr<Parcel>& parcel) {
       throw Failure(ZAP_ERR_BUSY, "the caller has left {} MiB of replies unread",
                     self.reply_bytes_ / kMiB);
     }
-    self.channel_.send(head, *parcel);
-    self.reply_bytes_ += size_of(parcel);
-    self.slots_[head.slot].reply = std::move(parcel);
+    self.channel_.send(head, *buffer);
+    self.reply_bytes_ += size_of(buffer);
+    self.slots_[head.slot].reply = std::move(buffer);
   });
 }
 
 void Responder::reply(Request& request, Bytes payload) {
   const auto send = [&] {
     const Bytes wanted = request.abandoned ? Bytes() : payload;
-    std::unique_ptr<Parcel> parcel = request.responder->channel_.wrap(wanted);
-    parcel ? answer(request, parcel) : answer(request, Kind::kReply, 0, wanted);
+    std::unique_ptr<MappedBuffer> buffer = request.responder->channel_.wrap(wanted);
+    buffer ? answer(request, buffer) : answer(request, Kind::kReply, 0, wanted);
   };
   throw_if_failed(attempt(send, [&](zap_err_t status, const char* cause) {
     fail(request, status == ZAP_ERR_LOCAL_LEN ? ZAP_RPC_BAD_PAYLOAD : ZAP_RPC_NO_RESOURCES, cause);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "libzap/rpc/channel.hpp"
-#include "libzap/rpc/pool.hpp"
+#include "support/pool.hpp"
 
 struct zap_rpc_request {};
 
@@ -24,8 +24,8 @@ struct Request : zap_rpc_request, Immovable {
 
   // Its payload, only while it waits for its turn.
   std::vector<unsigned char> small;
-  RemoteParcel remote;
-  std::unique_ptr<Parcel> large;
+  MapReference remote;
+  std::unique_ptr<MappedBuffer> large;
 };
 
 // The answering half of a connection. Handlers start in the order of the calls, so at most one
@@ -53,7 +53,7 @@ class Responder : Immovable {
 
   // From the endpoint's thread. A peer's fault is thrown. `self` is as in Caller::start().
   void on_call(std::shared_ptr<Responder> self, const Head& head, Bytes payload,
-               RemoteParcel remote);
+               MapReference remote);
   void on_cancel(const Head& head);
   [[gnu::noinline]] void on_release(const Head& head);
   void on_fetched();
@@ -63,13 +63,13 @@ class Responder : Immovable {
   struct Slot {
     std::uint32_t serial = 0;
     Request* request = nullptr;
-    std::unique_ptr<Parcel> reply;
+    std::unique_ptr<MappedBuffer> reply;
   };
 
   template <typename Send>
   static void conclude(Request& request, const Send& send);
   static void answer(Request& request, Kind kind, std::int32_t code, Bytes payload) noexcept;
-  [[gnu::noinline]] static void answer(Request& request, std::unique_ptr<Parcel>& parcel);
+  [[gnu::noinline]] static void answer(Request& request, std::unique_ptr<MappedBuffer>& buffer);
   [[nodiscard]] const zap_rpc_method* find(std::uint32_t number) const;
   [[nodiscard]] bool is_paused() const;
   void dispatch(Request& request, Bytes payload) const;

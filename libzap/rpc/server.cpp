@@ -2,9 +2,9 @@
 
 namespace libzap::rpc {
 
-Server& Server::listen(const Address& address, const Terms& terms) {
-  EndpointHandle listener = new_endpoint(address, terms);
-  const auto server = std::make_shared<Server>(terms);
+Server& Server::listen(const Address& address, const Options& options) {
+  EndpointHandle listener = new_endpoint(address, options);
+  const auto server = std::make_shared<Server>(options);
   listener->set_overlay(server);
   throw_if_failed(zap_listen_addr(listener.get(), const_cast<Address*>(&address)));
   server->listener_ = std::move(listener);
@@ -13,14 +13,14 @@ Server& Server::listen(const Address& address, const Terms& terms) {
 
 void Server::admit(const zap_event& request) {
   const auto connection = Connection::prepare(
-      request, terms_, [self = shared_from_this()](Connection& ended) { self->forget(ended); });
+      request, options_, [self = shared_from_this()](Connection& ended) { self->forget(ended); });
   const std::lock_guard lock(mutex_);
   if (closed_) {
     throw Failure(ZAP_ERR_CONNECT, "the server is stopping");
   }
   connections_.emplace(connection.get(), connection);
   try {
-    connection->accept(terms_.context);
+    connection->accept(options_.context);
   } catch (...) {
     connections_.erase(connection.get());
     throw;

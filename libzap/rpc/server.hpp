@@ -11,8 +11,8 @@ namespace libzap::rpc {
 // A listener that gives every peer the same methods.
 class Server : public zap_rpc_server, public Overlay, public std::enable_shared_from_this<Server> {
  public:
-  static Server& listen(const Address& address, const Terms& terms);
-  explicit Server(Terms terms) : terms_(std::move(terms)) {}
+  static Server& listen(const Address& address, const Options& options);
+  explicit Server(Options options) : options_(std::move(options)) {}
 
   [[nodiscard]] Endpoint& endpoint() const { return *listener_; }
 
@@ -25,7 +25,7 @@ class Server : public zap_rpc_server, public Overlay, public std::enable_shared_
   void admit(const zap_event& request);
   void forget(Connection& connection);
 
-  const Terms terms_;
+  const Options options_;
   EndpointHandle listener_;  // which in turn keeps this
 
   std::mutex mutex_;

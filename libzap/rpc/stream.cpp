@@ -27,7 +27,7 @@ void Stream::add(Call& call, void* context) {
   }
   ++references_;
   ++held_;
-  if (!Caller::enlist(call, on_end, this, context)) {
+  if (!Caller::add_to_stream(call, on_end, this, context)) {
     Group* group = group_.get();
     on_end(call);
     zap_group_wake(group);  // no turn brought this about

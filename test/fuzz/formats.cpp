@@ -3,7 +3,7 @@
 #include <xxhash.h>
 
 #include "daemon/store/checkpoint.hpp"
-#include "libzap/core/address.hpp"
+#include "libzap/core/base/address.hpp"
 #include "support/units.hpp"
 #include "test/fuzz/targets.hpp"
 #include "transports/rdma/selector.hpp"
@@ -44,7 +44,7 @@ std::string any_checkpoint(Input& input) {
   }
   const std::string data = input.ConsumeRandomLengthString(64);
   daemon::Checkpoint head;
-  head.order = {"r", small_or_any<std::uint64_t>(input), small_or_any<std::uint64_t>(input), {}};
+  head.spec = {"r", small_or_any<std::uint64_t>(input), small_or_any<std::uint64_t>(input), {}};
   head.version.length = small_or_any<std::uint64_t>(input);
   const std::string fields = region::encode(input.ConsumeBool() ? input.ConsumeRandomLengthString()
                                                                 : region::encode(head).substr(4));
@@ -60,9 +60,10 @@ std::string any_checkpoint(Input& input) {
 void region_protocol(Input& input) {
   using namespace region;
   const auto parse = input.PickValueInArray<void (*)(const std::string&)>(
-      {settles<Hello>, settles<Challenge>, settles<Proof>, settles<Target>, settles<Opening>,
-       settles<Order>, settles<std::vector<Record>>, settles<Waiting>, settles<Granted>,
-       settles<Committing>, settles<Offer>, settles<Version>, name_is_text, version_is_sealed});
+      {settles<Hello>, settles<Challenge>, settles<Proof>, settles<Target>, settles<OpenRequest>,
+       settles<Spec>, settles<std::vector<Record>>, settles<WaitRequest>, settles<ClaimReply>,
+       settles<CommitRequest>, settles<PublishRequest>, settles<Version>, name_is_text,
+       version_is_sealed});
   const bool framed = input.ConsumeBool();
   const std::string bytes = input.ConsumeRemainingBytesAsString();
   parse(framed ? encode(bytes) : bytes);
@@ -74,7 +75,7 @@ void checkpoints(Input& input) {
   file.write(region::bytes_of(content));
   lseek(file.fd(), 0, SEEK_SET);
   const auto head = daemon::Checkpoint::read_head(file);
-  promise(head.data_size() < content.size() && head.data_size() <= head.order.size,
+  promise(head.data_size() < content.size() && head.data_size() <= head.spec.size,
           "its data fits the file and the region");
   Octets data((head.data_size() + 7) / 8 * 8);
   const daemon::Checksum sum = head.read_data(file, data);

@@ -2,7 +2,7 @@
 
 #include <sys/eventfd.h>
 
-#include "libzap/core/transport.hpp"
+#include "libzap/core/plugin/transport.hpp"
 #include "transports/stream/table.hpp"
 
 namespace libzap::fuzz {

@@ -55,12 +55,12 @@ TEST(Operation, AMalformedCallIsRefusedAndTheDaemonServesOn) {
   Daemon daemon(kOnSock, "auth: open");
   RawClient client(daemon.address());
   client.log_in(daemon, "");
-  const std::string order = encode(region::Order{"r", 1, 0, {{"a"}, {"b"}}});
+  const std::string order = encode(region::Spec{"r", 1, 0, {{"a"}, {"b"}}});
   for (std::size_t length = 0; length < order.size(); ++length) {
     expect_error([&] { client.call(Method::kCreate, order.substr(0, length)); }, ZAP_ERR_TRANSPORT,
                  "ends in the middle");
   }
-  const auto create = [&](const region::Order& wrong) {
+  const auto create = [&](const region::Spec& wrong) {
     client.call(Method::kCreate, encode(wrong));
   };
   expect_error([&] { create({"a\n", 1, 0, {}}); }, ZAP_ERR_PARAMETER, "control character");

@@ -53,7 +53,7 @@ class RawClient : Immovable {
   }
 
   Remote open(const std::string& name, unsigned access) {
-    call(Method::kOpen, encode(region::Opening{{name}, access, 1}));
+    call(Method::kOpen, encode(region::OpenRequest{{name}, access, 1}));
     const std::lock_guard lock(mutex_);
     return {zap_rpc_ep(rpc_), maps_.back()};
   }

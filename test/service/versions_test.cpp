@@ -342,14 +342,15 @@ TEST(Versions, RightsHoldForSlotsAndARevokedMappingReachesNoVersion) {
   store_text(region, "one");
   RawClient raw(daemon.address());
   raw.log_in(daemon, "b");
-  const auto current =
-      region::decode<region::Granted>(raw.call(region::Method::kHold, encode(region::Target{"v"})));
+  const auto current = region::decode<region::ClaimReply>(
+      raw.call(region::Method::kHold, encode(region::Target{"v"})));
   const auto refused = [&](region::Method method, const std::string& request) {
     expect_error([&] { raw.call(method, request); }, ZAP_ERR_LAPSED, "taken back");
   };
-  refused(region::Method::kOpen, encode(region::Opening{{"v", 0, current.slot}, kReadWrite, 1}));
+  refused(region::Method::kOpen,
+          encode(region::OpenRequest{{"v", 0, current.slot}, kReadWrite, 1}));
   refused(region::Method::kCommit,
-          encode(region::Committing{{"v", 0, current.slot, current.token}, 1}));
+          encode(region::CommitRequest{{"v", 0, current.slot, current.token}, 1}));
   EXPECT_NE(RawClient::write(raw.open("v", kReadWrite), Memory("head")), ZAP_ERR_OK);
   expect_failure(daemon.ctl({"write", "v", daemon.put("file", "x")}, "c"), 4, "may not write");
 

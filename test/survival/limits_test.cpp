@@ -50,7 +50,7 @@ TEST(Limits, ANameHasOneTo255Bytes) {
   RawClient client(daemon.address());
   client.log_in(daemon, "");
   const auto create = [&](const std::string& name) {
-    client.call(region::Method::kCreate, encode(region::Order{name, 1, 0, {}}));
+    client.call(region::Method::kCreate, encode(region::Spec{name, 1, 0, {}}));
   };
   create(std::string(255, 'n'));
   expect_error([&] { create(std::string(256, 'n')); }, ZAP_ERR_PARAMETER, "255 bytes, not 256");

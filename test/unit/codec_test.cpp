@@ -169,13 +169,13 @@ RC_GTEST_PROP(RingCodec, BytesComeOutAsTheyWentInWhateverThePieces, ()) {
 
 RC_GTEST_PROP(RegionCodec, AMessageDecodesToItselfAndNoPartOfItDecodes,
               (const std::string& name, const std::vector<std::string>& readers)) {
-  const region::Order order{name, any<std::uint64_t>(), any<std::uint64_t>(), {readers, {name}}};
+  const region::Spec order{name, any<std::uint64_t>(), any<std::uint64_t>(), {readers, {name}}};
   const std::string bytes = encode(order);
-  const auto seen = region::decode<region::Order>(bytes);
+  const auto seen = region::decode<region::Spec>(bytes);
   RC_ASSERT(seen.name == name && seen.size == order.size && seen.flags == order.flags &&
             seen.rights.readers == readers && seen.rights.writers == order.rights.writers);
   RC_ASSERT_THROWS_AS(
-      region::decode<region::Order>(bytes.substr(0, any<std::uint16_t>() % bytes.size())), Failure);
+      region::decode<region::Spec>(bytes.substr(0, any<std::uint16_t>() % bytes.size())), Failure);
 }
 
 // Proof is a string alone, and Target is a string and then more.
@@ -209,7 +209,7 @@ RC_GTEST_PROP(CheckpointCodec, AFileReadsBackWholeUnlessABitHasChanged,
     const auto seen = daemon::Checkpoint::read_head(file);
     Octets copy(seen.data_size());
     return seen.read_data(file, copy) == sum && std::ranges::equal(copy, data) &&
-           seen.order.name == name && seen.id == head.id;
+           seen.spec.name == name && seen.id == head.id;
   };
   RC_ASSERT(read_back());
   const off_t at = any<std::uint16_t>() % file.status().st_size;

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "daemon/meter.hpp"
+#include "daemon/runtime/meter.hpp"
 #include "support/repeats.hpp"
 
 namespace libzap::test {

@@ -10,7 +10,7 @@
 
 #include "cli/main_loop.hpp"
 #include "cli/room.hpp"
-#include "daemon/service/reserve.hpp"
+#include "daemon/runtime/reserve.hpp"
 
 namespace libzap::test {
 namespace {

@@ -1,0 +1,210 @@
+#include "daemon/peers/listeners.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "cli/program.hpp"
+#include "daemon/runtime/outcome.hpp"
+#include "support/file.hpp"
+#include "support/socket_address.hpp"
+
+namespace libzap::daemon {
+namespace {
+
+constexpr std::chrono::seconds kRetryPeriod{2};
+
+// The same server line should work on a laptop, where even the plugin may be missing.
+bool can_wait(const std::string& address, const Failure& failure) {
+  return address.starts_with("rdma:") && zap_addr_is_wildcard(cli::Address(address).handle.get()) &&
+         (failure.status() == ZAP_ERR_NOT_SUPPORTED || zap_get("rdma", nullptr) == nullptr);
+}
+
+bool is_path(const std::string& address) { return address.at(address.find(':') + 1) == '/'; }
+
+std::string options_of(const std::string& address) {
+  return address.substr(std::min(address.find(','), address.size()));
+}
+
+std::string with_port(const std::string& address, const std::string& port) {
+  return address.substr(0, address.rfind(':', address.find(',')) + 1) + port + options_of(address);
+}
+
+std::string tls_file(const std::string& address, const std::string& option, const char* variable) {
+  const char* fallback = secure_getenv(variable);
+  const std::string path = option_in(address, option);
+  if (!address.starts_with("tls:")) {
+    return "";
+  }
+  return path.empty() && fallback != nullptr ? fallback : path;
+}
+
+// The listener reports one that cannot be read.
+std::string content_of(const std::string& path) {
+  std::string content;
+  outcome_of([&] { content = File::open(path, O_RDONLY).read_all(16 * kMiB); });
+  return content;
+}
+
+std::string authorities_of(const std::string& address) {
+  return content_of(tls_file(address, "ca", "ZAP_TLS_CA"));
+}
+
+std::string credentials_of(const std::string& address) {
+  return content_of(tls_file(address, "cert", "ZAP_TLS_CERT")) +
+         content_of(tls_file(address, "key", "ZAP_TLS_KEY"));
+}
+
+// Only a plugin can judge its options, so this listens for a moment, at a place of no importance.
+void try_out(const Setting& written, const std::string& whole) {
+  const cli::Address trial(is_path(whole) ? fmt::format("{}:/tmp/zapd-check-{:x}{}",
+                                                        whole.substr(0, whole.find(':')),
+                                                        region::random_id(), options_of(whole))
+                                          : with_port(whole, "0"));
+  const Outcome failure = outcome_of([&] {
+    cli::check(zap_listen_addr(trial.new_endpoint(nullptr, nullptr).get(), trial.handle.get()));
+  });
+  if (failure && failure->status() == ZAP_ERR_PARAMETER && !can_wait(whole, *failure)) {
+    std::string cause = failure->what();
+    if (const std::size_t at = cause.find(trial.text); at != std::string::npos) {
+      cause.replace(at, trial.text.size(), written.text);
+    }
+    written.origin.refuse("{}", cause);
+  }
+}
+
+}  // namespace
+
+void Listeners::check(const Config& config, bool try_all) {
+  for (const Setting& written : config.listen) {
+    const cli::Address address(config.complete(written.text));
+    const char* transport = zap_addr_transport(address.handle.get());
+    if (!config.open && zap_get(transport, nullptr) != nullptr && !address.can(ZAP_CAP_ISOLATION)) {
+      written.origin.refuse(
+          "{} cannot keep a peer to its own maps, so it can be used only with --open",
+          written.text);
+    }
+    // A group may read it, as is the custom for a host's certificate.
+    const std::string key = tls_file(address.text, "key", "ZAP_TLS_KEY");
+    if (struct stat status{}; stat(key.c_str(), &status) == 0 && (status.st_mode & S_IRWXO) != 0) {
+      written.origin.refuse("every user has access to the key '{}'; run chmod o= on it", key);
+    }
+    if (try_all || !written.origin.text.empty()) {
+      try_out(written, address.text);
+    }
+  }
+}
+
+bool Listeners::names_by_certificate(const cli::Address& address) {
+  if (address.text.starts_with("tls:")) {
+    return !tls_file(address.text, "ca", "ZAP_TLS_CA").empty();
+  }
+  return address.can(ZAP_CAP_IDENTITY) && !address.can(ZAP_CAP_DIRECT);
+}
+
+Listeners::Listeners(cli::MainLoop& loop, Acceptor& acceptor)
+    : acceptor_(acceptor), timer_(loop, [this] { retry(); }) {}
+
+// Having had a port, it keeps it.
+void Listeners::open(Listener& listener) {
+  const std::string& bound = listener.bound;
+  const cli::Address address(bound.empty() || is_path(bound)
+                                 ? listener.whole
+                                 : with_port(listener.whole, bound.substr(bound.rfind(':') + 1)));
+  listener.authorities = authorities_of(address.text);
+  listener.credentials = credentials_of(address.text);
+  auto [ep, listener_info] = acceptor_.listen(address);
+  listener.bound = zap_ep_local_addr(ep.get());
+  listener.ep = std::move(ep);
+  listener.infos.push_back(listener_info);
+  listener.cause.clear();
+}
+
+void Listeners::start(const Config& config, bool strict) {
+  std::size_t down = 0;
+  for (const Setting& written : config.listen) {
+    Listener& listener = all_.emplace_back(Listener{written, config.complete(written.text)});
+    if (const Outcome failure = outcome_of([&] { open(listener); })) {
+      listener.cause = failure->what();
+      if (strict || !can_wait(listener.whole, *failure) || ++down == config.listen.size()) {
+        throw cli::cannot_listen(*failure);
+      }
+    }
+  }
+  for (const Listener& listener : all_) {
+    if (!listener.ep) {
+      log::warn("{}. That listener is down until a device appears", listener.cause);
+      timer_.start(kRetryPeriod);
+    }
+  }
+}
+
+// Warns only when the cause is new.
+void Listeners::retry() {
+  for (Listener& listener : all_) {
+    if (listener.ep) {
+      continue;
+    }
+    if (const Outcome failure = outcome_of([&] { open(listener); })) {
+      if (std::exchange(listener.cause, failure->what()) != failure->what()) {
+        log::warn("{}", listener.cause);
+      }
+      timer_.start(kRetryPeriod);
+    } else {
+      log::announce("listening on " + listener.bound);
+    }
+  }
+}
+
+std::vector<std::string> Listeners::refresh(const Config& config) {
+  std::vector<std::string> unapplied;
+  for (Listener& listener : all_) {
+    const std::string whole = config.complete(listener.written.text);
+    if (!whole.starts_with("tls:")) {
+      if (whole != listener.whole) {
+        unapplied.push_back(listener.written.text + " keeps its options until a restart");
+      }
+      continue;
+    }
+    listener.whole = whole;
+    if (authorities_of(whole) != listener.authorities) {
+      for (ListenerInfo* listener_info : std::exchange(listener.infos, {})) {
+        listener_info->trusted = false;
+      }
+    }
+    if (listener.infos.empty() || credentials_of(whole) != listener.credentials) {
+      listener.ep.reset();
+    }
+  }
+  retry();
+  for (const Listener& listener : all_) {
+    if (!listener.ep && listener.whole.starts_with("tls:")) {
+      unapplied.push_back(listener.cause);
+    }
+  }
+  return unapplied;
+}
+
+void Listeners::close() {
+  timer_.stop();
+  for (Listener& listener : all_) {
+    listener.ep.reset();
+    listener.cause = "the daemon is stopping";
+  }
+}
+
+bool Listeners::reach_beyond_host() const {
+  return std::ranges::any_of(all_, [](const Listener& listener) {
+    if (listener.bound.empty()) {
+      return true;  // it is a wildcard, and starts when a device appears
+    }
+    SocketAddress local;
+    SocketAddress none;
+    socklen_t length = sizeof(sockaddr_in6);
+    return listener.ep && !listener.infos.back()->direct &&
+           (zap_get_name(listener.ep.get(), local.get(), none.get(), &length) != ZAP_ERR_OK ||
+            !local.unmapped().is_loopback());
+  });
+}
+
+}  // namespace libzap::daemon

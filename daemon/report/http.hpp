@@ -1,0 +1,34 @@
+#pragma once
+
+#include <event2/bufferevent.h>
+#include <event2/http.h>
+
+#include "daemon/report/report.hpp"
+
+namespace libzap::daemon {
+
+// /metrics and /healthz, on the main thread.
+class Http : Immovable {
+ public:
+  // Throws Fatal if it cannot listen on `address`, which is HOST:PORT.
+  Http(cli::MainLoop& loop, const std::string& address, const Report& report);
+
+  [[nodiscard]] const std::string& bound() const { return bound_; }
+
+ private:
+  using Visitor = Owned<bufferevent, bufferevent_decref>;
+
+  bufferevent* admit(event_base* base);
+  void forget_those_gone();
+  void answer(evhttp_request* request) const;
+
+  const Report& report_;
+  std::vector<Visitor> visitors_;  // the connections, oldest first
+  Owned<evhttp, evhttp_free> server_;
+  std::string bound_;
+  evconnlistener* listener_ = nullptr;
+  cli::MainLoop::Timer resume_;
+  cli::MainLoop::Timer sweep_;
+};
+
+}  // namespace libzap::daemon

@@ -1,0 +1,127 @@
+#include "daemon/report/report.hpp"
+
+namespace libzap::daemon {
+namespace {
+
+std::string label(std::string_view name, std::string_view value) {
+  std::string escaped;
+  for (const char letter : printable(value)) {
+    escaped += letter == '\\' || letter == '"' ? std::string{'\\', letter} : std::string{letter};
+  }
+  return fmt::format("{}=\"{}\"", name, escaped);
+}
+
+// A name that ends in _total is a counter's, and any other a gauge's.
+class Exposition {
+ public:
+  void family(std::string_view name, std::string_view help) {
+    name_ = name;
+    text_ += fmt::format("# HELP zapd_{0} {1}\n# TYPE zapd_{0} {2}\n", name, help,
+                         name.ends_with("_total") ? "counter" : "gauge");
+  }
+
+  void sample(const std::string& labels, auto value) {
+    text_ += fmt::format("zapd_{}{{{}}} {}\n", name_, labels, value);
+  }
+
+  void single(std::string_view name, auto value, std::string_view help) {
+    family(name, help);
+    text_ += fmt::format("zapd_{} {}\n", name, value);
+  }
+
+  std::string take() { return std::move(text_); }
+
+ private:
+  std::string_view name_;
+  std::string text_;
+};
+
+void add_regions(Exposition& out, const Store& store) {
+  out.single("regions", store.usage().regions, "Regions.");
+  out.single("memory_bytes", store.usage().memory, "The memory that regions count for.");
+  out.single("memory_limit_bytes", store.limits().memory, "The limit on that.");
+  const auto regions = store.list();
+  out.family("region_size_bytes", "A region's size.");
+  for (const auto& region : regions) {
+    out.sample(label("region", region->name()), region->size());
+  }
+  out.family("region_checkpoint_timestamp_seconds", "When its last checkpoint began, or 0.");
+  for (const auto& region : regions) {
+    if (region->persists()) {
+      out.sample(label("region", region->name()), static_cast<double>(region->head.saved_ms) / 1e3);
+    }
+  }
+  const Store::Counts& counts = store.counts();
+  out.single("checkpoints_total", counts.checkpoints, "Checkpoints written.");
+  out.single("checkpoint_seconds_total", counts.checkpoint_seconds, "The time that they took.");
+  out.single("checkpoint_failures_total", counts.failed_checkpoints, "Checkpoints that failed.");
+  out.single("region_moves_total", counts.moves, "Moves of a region, to revoke a mapping.");
+  out.single("store_faults", store.faults().size(), "Checkpoints and moves that are failing now.");
+}
+
+void add_versions(Exposition& out, const Store& store, const Collector& collector) {
+  auto regions = store.list();
+  std::erase_if(regions, [](const auto& region) { return !region->versions; });
+  out.family("region_generation", "A versioned region's generation.");
+  for (const auto& region : regions) {
+    out.sample(label("region", region->name()), region->versions->version().generation);
+  }
+  out.family("region_age_seconds", "The time since its version was first committed.");
+  for (const auto& region : regions) {
+    if (const region::Version& version = region->versions->version(); version.generation != 0) {
+      out.sample(label("region", region->name()), version.age_in_seconds());
+    }
+  }
+  std::erase_if(regions, [](const auto& region) { return region->source.empty(); });
+  out.family("region_stale", "1 if a collected region may be behind its source.");
+  for (const auto& region : regions) {
+    out.sample(label("region", region->name()), region->stale_cause.empty() ? 0 : 1);
+  }
+  out.family("region_source_info", "What it is collected from.");
+  for (const auto& region : regions) {
+    out.sample(label("region", region->name()) + "," + label("source", region->source), 1);
+  }
+  const PullCounts& pulls = collector.counts();
+  out.single("pulls_total", pulls.ended.total(), "Pulls that have ended.");
+  out.single("pull_failures_total", pulls.failed, "Those that left their region stale.");
+  out.single("pull_seconds_total", pulls.seconds, "The time that they took.");
+  out.single("pull_bytes_total", pulls.bytes, "The values that they read.");
+  out.single("pulls_due_total", pulls.due, "Pulls that an interval has called for.");
+  out.single("pulls_on_time_total", pulls.on_time, "Those that worked before the next was due.");
+}
+
+void add_peers(Exposition& out, const Service& service, const Listeners& listeners) {
+  out.family("listener_up", "Whether a listener has started.");
+  for (std::size_t index = 0; const Listeners::Listener& listener : listeners.all()) {
+    out.sample(
+        label("listener", std::to_string(index++)) + "," + label("address", listener.written.text),
+        listener.ep ? 1 : 0);
+  }
+  const Acceptor& acceptor = service.acceptor();
+  out.single("connections", acceptor.connections(), "Connections.");
+  out.single("connections_limit", acceptor.limit(), "The limit on them.");
+  out.single("arrivals_total", service.meters().connections.total(), "Peers that have arrived.");
+  out.single("rejections_total", acceptor.rejections(), "Connection requests that were rejected.");
+  out.single("calls_total", service.meters().calls.total(), "Calls, which carry no region data.");
+  out.single("denials_total", service.meters().denials.total(), "Refusals for lack of rights.");
+}
+
+}  // namespace
+
+std::string Report::metrics() const {
+  Exposition out;
+  out.family("build_info", "The release.");
+  out.sample(label("version", zap_version()), 1);
+  out.single("start_time_seconds", std::chrono::system_clock::to_time_t(started),
+             "When the daemon started, in Unix time.");
+  add_regions(out, store);
+  add_versions(out, store, service.collector());
+  add_peers(out, service, listeners);
+  out.single("reloads_total", reloads.total, "Reloads that have ended.");
+  out.single("reload_failures_total", reloads.failed, "Those that failed.");
+  out.single("last_reload_successful", reloads.last_failure.empty() ? 1 : 0,
+             "0 if the last reload failed.");
+  return out.take();
+}
+
+}  // namespace libzap::daemon

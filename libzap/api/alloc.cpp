@@ -1,0 +1,108 @@
+// zap_alloc(3), and how a plugin gets at that memory.
+#include <fcntl.h>
+#include <zap/ext.h>
+
+#include <map>
+
+#include "libzap/core/base/error.hpp"
+#include "libzap/core/memory/map.hpp"
+#include "support/host_memory.hpp"
+#include "support/shared_memory.hpp"
+#include "support/units.hpp"
+
+namespace libzap {
+namespace {
+
+// The kernel frees its pages once no process has them mapped, so a peer never sees them change.
+struct Allocation : Immovable {
+  explicit Allocation(std::size_t size)
+      : memory(create_sealed_memory("zap-alloc", size)), mapping(memory, size, true) {}
+
+  Fd memory;
+  Mapping mapping;
+};
+
+// By address, under process_mutex().
+using Allocations = std::map<std::uint64_t, std::unique_ptr<Allocation>>;
+
+// The kernel does not refuse shared memory that it lacks: it kills a process to make room.
+void check_available(std::size_t size) {
+  if (const std::uint64_t available = available_memory(); size > available) {
+    throw Failure(ZAP_ERR_RESOURCE, "there are only {} MiB available", available / kMiB);
+  }
+}
+
+void reserve(const Allocation& allocation) {
+  constexpr std::size_t kStep = 2 * kMiB;  // a signal undoes the call that it interrupts
+  const std::size_t size = allocation.mapping.size();
+  for (std::size_t done = 0; done < size;) {
+    const std::size_t step = std::min(kStep, size - done);
+    if (fallocate(allocation.memory.get(), 0, static_cast<off_t>(done), static_cast<off_t>(step)) ==
+        0) {
+      done += step;
+    } else if (errno != EINTR) {
+      throw system_failure("");
+    }
+  }
+}
+
+void* allocate(std::size_t size) {
+  if (size == 0) {
+    throw Failure(ZAP_ERR_PARAMETER, "the length must be at least 1");
+  }
+  if (size > kMiB) {
+    check_available(size);
+  }
+  auto allocation = std::make_unique<Allocation>(size);
+  reserve(*allocation);
+  void* start = allocation->mapping.data();
+  const std::lock_guard lock(process_mutex());
+  immortal<Allocations>().emplace(address_of(start), std::move(allocation));
+  return start;
+}
+
+Fd open_memory(const Map& map) {
+  const std::lock_guard lock(process_mutex());
+  const auto found = immortal<Allocations>().find(map.address());
+  // A descriptor opens all of the memory, and a mapping can always be read.
+  if (found == immortal<Allocations>().end() || found->second->mapping.size() != map.length() ||
+      !map.allows(ZAP_ACCESS_READ)) {
+    return {};
+  }
+  const Fd& memory = found->second->memory;
+  return map.allows(ZAP_ACCESS_WRITE) ? Fd(fcntl(memory.get(), F_DUPFD_CLOEXEC, 0))
+                                      : reopen_read_only(memory);
+}
+
+}  // namespace
+}  // namespace libzap
+
+using namespace libzap;
+
+zap_err_t zap_alloc(void** out, size_t len) {
+  return guarded([&] {
+    *required(out, "the place for the memory") = nullptr;
+    try {
+      *out = allocate(len);
+    } catch (const Failure& failure) {
+      throw Failure(failure.status(), "cannot allocate {}: {}", format_size(len), failure.what());
+    }
+  });
+}
+
+zap_err_t zap_dealloc(void* memory) {
+  return guarded([&] {
+    std::unique_lock lock(process_mutex());
+    const auto allocation = immortal<Allocations>().extract(address_of(memory));
+    lock.unlock();
+    if (!allocation && memory != nullptr) {
+      throw Failure(ZAP_ERR_PARAMETER, "{:#x} is not what zap_alloc() gave", address_of(memory));
+    }
+  });
+}
+
+int zap_tp_open_memory(zap_map_t map) {
+  int memory = -1;
+  guarded([&] { memory = open_memory(map_of(map)).release(); });
+  return memory;
+}

@@ -1,0 +1,177 @@
+// The functions of zap/region.h for clients, handles and raw regions.
+#include "libzap/api/region_arguments.hpp"
+
+using namespace libzap;
+using namespace libzap::region;
+
+namespace {
+
+Region& region_of(zap_region_t region) { return handle_of(region).bytes(); }
+
+std::vector<std::string> list_of(const char* const* texts) {
+  std::vector<std::string> list;
+  while (texts != nullptr && texts[list.size()] != nullptr) {
+    list.emplace_back(texts[list.size()]);
+  }
+  return list;
+}
+
+void describe(const Record& record, zap_region_info_fn_t report, void* context) {
+  std::vector<zap_region_hop> route;
+  route.reserve(record.route.size());
+  for (const Hop& hop : record.route) {
+    route.push_back({hop.daemon, hop.region.c_str(), hop.address.c_str()});
+  }
+  const zap_region_info info{record.name.c_str(),
+                             record.size,
+                             record.flags,
+                             record.saved_ms,
+                             static_cast<unsigned>(record.access),
+                             public_form(record.version),
+                             record.source.c_str(),
+                             record.stale_cause.c_str(),
+                             record.series,
+                             route.data(),
+                             route.size()};
+  required(report, "the function to report to")(&info, context);
+}
+
+[[gnu::flatten]] zap_err_t start_async(zap_region_t region, zap_map_t map, Transfer transfer) {
+  const auto start = [&] {
+    transfer.map = &checked(map);
+    required(transfer.done, "the callback");
+    region_of(region).start(transfer);
+  };
+  return guarded(start);
+}
+
+zap_err_t run_atomic(zap_region_t region, uint64_t offset, zap_atomic terms, uint64_t* previous) {
+  return guarded([&] {
+    const uint64_t value = region_of(region).atomic(offset, terms);
+    if (previous != nullptr) {
+      *previous = value;
+    }
+  });
+}
+
+}  // namespace
+
+zap_err_t zap_client_connect(zap_client_t* out, const char* const* addresses, size_t count,
+                             const zap_client_options* options) {
+  return guarded([&] {
+    *required(out, "the place for the client") = nullptr;
+    std::vector<Address> parsed;
+    for (const char* text : std::span(required(addresses, "the list of addresses"), count)) {
+      parsed.push_back(Address::parse(required(text, "an address")));
+    }
+    *out = &Client::connect(std::move(parsed), checked_options(options));
+  });
+}
+
+void zap_client_free(zap_client_t client) {
+  if (client != nullptr) {
+    guarded([&] { client_of(client).free(); });
+  }
+}
+
+const char* zap_client_address(zap_client_t client) {
+  return static_cast<Client*>(client)->address().c_str();
+}
+
+zap_err_t zap_client_status(zap_client_t client, char** json) {
+  return guarded([&] {
+    *required(json, "the place for the text") = nullptr;
+    *json = strdup(client_of(client).call(Method::kStatus, {}).c_str());
+    if (*json == nullptr) {
+      throw std::bad_alloc();
+    }
+  });
+}
+
+zap_err_t zap_region_create(zap_client_t client, const char* name, uint64_t size,
+                            const zap_region_options* options) {
+  return guarded([&] {
+    const zap_region_options given = checked_options(options);
+    const Spec spec{
+        name_of(name), size, given.flags, {list_of(given.readers), list_of(given.writers)}};
+    client_of(client).call_once(Method::kCreate, encode(spec), "the creation");
+  });
+}
+
+zap_err_t zap_region_remove(zap_client_t client, const char* name) {
+  return guarded([&] {
+    client_of(client).call_once(Method::kRemove, encode(Target{name_of(name)}), "the removal");
+  });
+}
+
+zap_err_t zap_region_stat(zap_client_t client, const char* name, zap_region_info_fn_t report,
+                          void* context) {
+  return guarded([&] {
+    describe(decode<Record>(client_of(client).call(Method::kStat, encode(Target{name_of(name)}))),
+             report, context);
+  });
+}
+
+zap_err_t zap_region_list(zap_client_t client, zap_region_info_fn_t report, void* context) {
+  return guarded([&] {
+    for (const auto& record :
+         decode<std::vector<Record>>(client_of(client).call(Method::kList, {}))) {
+      describe(record, report, context);
+    }
+  });
+}
+
+zap_err_t zap_region_open(zap_region_t* out, zap_client_t client, const char* name,
+                          zap_access_t access) {
+  return guarded([&] {
+    *required(out, "the place for the region") = nullptr;
+    *out = new Handle(client_of(client), name_of(name), access);
+  });
+}
+
+void zap_region_close(zap_region_t region) { delete static_cast<Handle*>(region); }
+
+uint64_t zap_region_size(zap_region_t region) { return static_cast<Handle*>(region)->size(); }
+
+uint64_t zap_region_flags(zap_region_t region) { return static_cast<Handle*>(region)->flags(); }
+
+zap_err_t zap_region_sync(zap_region_t region) {
+  return guarded([&] { handle_of(region).sync(); });
+}
+
+zap_err_t zap_region_map(zap_region_t region, void** out) {
+  return guarded([&] {
+    *required(out, "the place for the pointer") = nullptr;
+    *out = region_of(region).map();
+  });
+}
+
+zap_err_t zap_region_read(zap_region_t region, uint64_t offset, void* buf, size_t len) {
+  return guarded([&] { region_of(region).move(ZAP_OP_READ, offset, checked(buf, len)); });
+}
+
+zap_err_t zap_region_write(zap_region_t region, uint64_t offset, const void* buf, size_t len) {
+  return guarded([&] { region_of(region).move(ZAP_OP_WRITE, offset, checked(buf, len)); });
+}
+
+zap_err_t zap_region_read_async(zap_region_t region, uint64_t offset, zap_map_t map, void* buf,
+                                size_t len, zap_region_done_fn_t done, void* context) {
+  return start_async(region, map, {ZAP_OP_READ, offset, len, nullptr, buf, nullptr, done, context});
+}
+
+zap_err_t zap_region_write_async(zap_region_t region, uint64_t offset, zap_map_t map,
+                                 const void* buf, size_t len, zap_region_done_fn_t done,
+                                 void* context) {
+  return start_async(region, map,
+                     {ZAP_OP_WRITE, offset, len, nullptr, buf, nullptr, done, context});
+}
+
+zap_err_t zap_region_fetch_add(zap_region_t region, uint64_t offset, uint64_t addend,
+                               uint64_t* previous) {
+  return run_atomic(region, offset, {0, addend, 0, ZAP_ATOMIC_ADD}, previous);
+}
+
+zap_err_t zap_region_compare_swap(zap_region_t region, uint64_t offset, uint64_t expected,
+                                  uint64_t desired, uint64_t* previous) {
+  return run_atomic(region, offset, {0, desired, expected, ZAP_ATOMIC_SWAP}, previous);
+}

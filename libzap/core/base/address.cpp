@@ -1,0 +1,177 @@
+#include "libzap/core/base/address.hpp"
+
+#include <arpa/inet.h>
+#include <net/if.h>
+#include <netdb.h>
+#include <sys/un.h>
+#include <zap/ext.h>
+
+#include <algorithm>
+#include <limits>
+#include <memory>
+
+#include "libzap/core/base/error.hpp"
+#include "support/units.hpp"
+
+namespace libzap {
+namespace {
+
+constexpr auto npos = std::string_view::npos;
+
+[[noreturn]] void malformed(std::string_view why) { throw Failure(ZAP_ERR_PARAMETER, "{}", why); }
+
+// Removes the text up to `separator` from `rest`, and the separator too.
+std::string_view take_until(std::string_view& rest, char separator) {
+  const auto part = rest.substr(0, rest.find(separator));
+  rest.remove_prefix(std::min(part.size() + 1, rest.size()));
+  return part;
+}
+
+bool is_word(std::string_view text, std::string_view also) {
+  return !text.empty() && std::ranges::all_of(text, [&](char letter) {
+    return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
+           (letter >= '0' && letter <= '9') || also.find(letter) != npos;
+  });
+}
+
+bool is_literal(int family, std::string_view text) {
+  in6_addr ignored{};
+  return inet_pton(family, std::string(text).c_str(), &ignored) == 1;
+}
+
+std::string_view parse_host(std::string_view host) {
+  if (host.starts_with('[') && host.ends_with(']')) {
+    host = host.substr(1, host.size() - 2);
+    if (!is_literal(AF_INET6, host.substr(0, host.find('%'))) || host.ends_with('%')) {
+      malformed("the brackets do not hold an IPv6 address");
+    }
+  } else if (host.find(':') != npos) {
+    malformed("an IPv6 address goes in brackets, as in sock:[::1]:20000");
+  } else if (host.empty()) {
+    malformed("the host is missing; write * for every address");
+  } else if (host != "*" && !is_word(host, "._-")) {
+    malformed("the host is neither a name, an IP address nor *");
+  } else if (host.find_first_not_of("0123456789.") == npos && !is_literal(AF_INET, host)) {
+    malformed("the host is not an IPv4 address");
+  }
+  return host;
+}
+
+std::uint16_t parse_port(std::string_view text) {
+  const auto port = parse_number(text);
+  if (!port || *port > std::numeric_limits<std::uint16_t>::max()) {
+    malformed("the port is not a number from 0 to 65535");
+  }
+  return static_cast<std::uint16_t>(*port);
+}
+
+std::string_view parse_path(std::string_view path) {
+  if (path.size() >= sizeof sockaddr_un::sun_path) {
+    malformed(
+        fmt::format("a socket's path has at most {} bytes", sizeof sockaddr_un::sun_path - 1));
+  }
+  return path;
+}
+
+Address parse_parts(std::string_view text) {
+  if (printable(text) != text) {
+    malformed("it holds a control character");
+  }
+  Address address;
+  address.text = text;
+  std::string_view options = text;
+  std::string_view place = take_until(options, ',');
+  address.transport = take_until(place, ':');
+  const auto colon = place.rfind(':');
+  const bool is_path = place.starts_with('/');
+  if (!is_transport_name(address.transport) ||
+      (!is_path && (colon == npos || place.ends_with(']')))) {
+    malformed("write it as TRANSPORT:HOST:PORT, like sock:node8:20000, or as shm:/PATH");
+  }
+  if (is_path) {
+    address.path = parse_path(place);
+  } else {
+    address.host = parse_host(place.substr(0, colon));
+    address.port = parse_port(place.substr(colon + 1));
+  }
+  for (auto left = std::ranges::count(text, ','); left > 0; --left) {
+    std::string_view value = take_until(options, ',');
+    const auto name = take_until(value, '=');
+    if (!is_word(name, "_-")) {
+      malformed("an option is written NAME or NAME=VALUE");
+    }
+    address.options.push_back({std::string(name), std::string(value)});
+  }
+  return address;
+}
+
+}  // namespace
+
+bool is_transport_name(std::string_view name) {
+  return name.size() < ZAP_MAX_TRANSPORT_NAME_LEN && is_word(name, "_-");
+}
+
+Address Address::parse(std::string_view text) {
+  try {
+    return parse_parts(text);
+  } catch (const Failure& why) {
+    throw Failure(why.status(), "malformed address '{}': {}", printable(text), why.what());
+  }
+}
+
+bool Address::is_wildcard() const { return host == "*" || host == "0.0.0.0" || host == "::"; }
+
+std::vector<SocketAddress> Address::resolve() const {
+  if (!path.empty()) {
+    return {SocketAddress()};
+  }
+  const std::string service = std::to_string(port);
+  if (host == "*") {
+    return {libzap::resolve("::", service.c_str()).front(),
+            libzap::resolve("0.0.0.0", service.c_str()).front()};
+  }
+  if (const auto percent = host.find('%'); percent != npos) {
+    const std::string zone = host.substr(percent + 1);
+    if (!parse_number(zone) && if_nametoindex(zone.c_str()) == 0) {
+      throw Failure(ZAP_ERR_PARAMETER, "this host has no interface '{}'", zone);
+    }
+  }
+  return libzap::resolve(host.c_str(), service.c_str());
+}
+
+std::vector<SocketAddress> resolve(const char* host, const char* service) {
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(host, service, &hints, &found); error != 0) {
+    const std::string why = error == EAI_SYSTEM ? describe_errno(errno) : gai_strerror(error);
+    throw Failure(ZAP_ERR_ADDRESS, "cannot resolve '{}': {}", printable(host), why);
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
+  std::vector<SocketAddress> addresses;
+  for (; found != nullptr; found = found->ai_next) {
+    addresses.emplace_back(found->ai_addr, found->ai_addrlen);
+  }
+  return addresses;
+}
+
+}  // namespace libzap
+
+using libzap::Address;
+
+zap_err_t zap_addr_parse(zap_addr_t* out, const char* text) {
+  return libzap::guarded([&] {
+    *libzap::required(out, "the place for the address") = nullptr;
+    *out = new Address(Address::parse(libzap::required(text, "the address")));
+  });
+}
+
+void zap_addr_free(zap_addr_t address) { delete static_cast<Address*>(address); }
+
+const char* zap_addr_transport(zap_addr_t address) {
+  return static_cast<Address*>(address)->transport.c_str();
+}
+
+bool zap_addr_is_wildcard(zap_addr_t address) {
+  return static_cast<Address*>(address)->is_wildcard();
+}

@@ -1,0 +1,33 @@
+#include "libzap/core/base/process.hpp"
+
+#include <pthread.h>
+
+#include <memory>
+
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
+namespace libzap {
+namespace {
+
+constinit std::recursive_mutex mutex;
+
+void in_child() {
+#ifdef __SANITIZE_THREAD__  // which would take it for still locked
+  __tsan_mutex_pre_unlock(&mutex, 0);
+  __tsan_mutex_post_unlock(&mutex, 0);
+#endif
+  std::construct_at(&mutex);  // its owner's thread id is not this process's
+  ++forks_so_far;
+}
+
+[[gnu::constructor]] void watch_forks() {
+  pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, in_child);
+}
+
+}  // namespace
+
+std::recursive_mutex& process_mutex() { return mutex; }
+
+}  // namespace libzap

@@ -1,0 +1,191 @@
+#include "libzap/core/memory/map.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <memory>
+#include <thread>
+
+#include "libzap/core/base/error.hpp"
+#include "libzap/core/endpoint/endpoint.hpp"
+
+namespace libzap {
+namespace {
+
+std::atomic<std::uint64_t> next_serial = 1;
+
+// How many local maps with rights there are, by the power of two that their length rounds up to.
+std::array<std::atomic<std::int64_t>, 64> shareable;
+
+void count(const Map& map, int change) {
+  if (map.endpoint() == nullptr && map.access() != 0 && map.length() > 0) {
+    shareable[std::min<std::size_t>(std::bit_width(map.length() - 1), shareable.size() - 1)] +=
+        change;
+  }
+}
+
+// A hook's reserved words hold the next hook, and the pointer that leads to this one.
+
+zap_hook* next_of(zap_hook* hook) { return static_cast<zap_hook*>(hook->reserved[0]); }
+
+void set_target(void* pointer, zap_hook* hook) {
+  std::memcpy(pointer, static_cast<void*>(&hook), sizeof(void*));
+}
+
+void push(zap_hook*& list, zap_hook* hook) {
+  hook->reserved[0] = list;
+  hook->reserved[1] = static_cast<void*>(&list);
+  if (list != nullptr) {
+    list->reserved[1] = static_cast<void*>(hook->reserved);
+  }
+  list = hook;
+}
+
+void remove_and_run(zap_hook* hook) {
+  set_target(hook->reserved[1], next_of(hook));
+  if (next_of(hook) != nullptr) {
+    next_of(hook)->reserved[1] = hook->reserved[1];
+  }
+  hook->reserved[1] = nullptr;
+  hook->run(hook);
+}
+
+}  // namespace
+
+Map::Map(std::uint64_t address, std::uint64_t length, unsigned access)
+    : address_(address), length_(length), key_(next_serial++), access_(access & kAllAccess) {
+  count(*this, 1);
+}
+
+std::uint64_t Map::longest_shareable() {
+  std::uint64_t longest = 0;
+  for (std::size_t bits = 0; bits < shareable.size(); ++bits) {
+    longest = shareable[bits] > 0 ? std::uint64_t{1} << bits : longest;
+  }
+  return longest;
+}
+
+Map::Map(const zap_notice& rendezvous, Endpoint& endpoint)
+    : address_(rendezvous.map_address),
+      length_(rendezvous.map_length),
+      key_(rendezvous.map_key),
+      endpoint_(&endpoint),
+      access_(rendezvous.map_access & (kAllAccess | ZAP_TP_ACCESS_ATOMIC)) {
+  endpoint.hold();
+}
+
+Map::~Map() {
+  if (endpoint_ != nullptr) {
+    endpoint_->release();
+  }
+}
+
+void Map::release() {
+  if (holds_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+    delete this;
+  }
+}
+
+void Map::drop_user() {
+  if (users_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+    leave_parent();
+    revoke();
+    count(*this, -1);
+    release();
+  }
+}
+
+bool Map::pin() {
+  if ((pins_.fetch_add(1, std::memory_order_acquire) & kRevoked) == 0) {
+    return true;
+  }
+  unpin();
+  return false;
+}
+
+void Map::revoke() {
+  constexpr int kYieldsBeforeSleep = 100;
+  pins_ |= kRevoked;
+  for (int tries = 0; pins_ != kRevoked; ++tries) {
+    if (tries < kYieldsBeforeSleep) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  while (anonymous_hooks_ != nullptr) {
+    remove_and_run(anonymous_hooks_);
+  }
+  while (owned_hooks_ != nullptr) {
+    remove_and_run(owned_hooks_);
+  }
+}
+
+bool Map::hook(zap_hook* hook) {
+  const std::lock_guard lock(mutex_);
+  if (revoked()) {
+    return false;
+  }
+  hold();
+  push(hook->owner == nullptr ? anonymous_hooks_ : owned_hooks_, hook);
+  return true;
+}
+
+zap_hook* Map::find_hook(const void* owner) {
+  const std::lock_guard lock(mutex_);
+  zap_hook* hook = owned_hooks_;
+  while (hook != nullptr && hook->owner != owner) {
+    hook = next_of(hook);
+  }
+  return hook;
+}
+
+void Map::unhook(zap_hook* hook) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (hook->reserved[1] != nullptr) {
+      remove_and_run(hook);
+    }
+  }
+  release();
+}
+
+void Map::forget_parent() {
+  const std::lock_guard lock(process_mutex());
+  if (fork_guard_.inherited()) {
+    std::construct_at(&mutex_);
+    anonymous_hooks_ = owned_hooks_ = nullptr;
+    pins_ &= kRevoked;
+    fork_guard_.renew();
+  }
+}
+
+}  // namespace libzap
+
+using libzap::map_of;
+
+zap_err_t zap_map(zap_map_t* out, void* address, size_t len, zap_access_t access) {
+  return libzap::guarded([&] {
+    const std::uint64_t base = libzap::address_of(address);
+    *libzap::required(out, "the place for the map") = nullptr;
+    if (base + len < base || (address == nullptr && len != 0)) {
+      throw libzap::Failure(ZAP_ERR_PARAMETER, "cannot map {} bytes at {:#x}: that is not memory",
+                            len, base);
+    }
+    *out = new libzap::Map(base, len, access);
+  });
+}
+
+zap_map_t zap_map_get(zap_map_t map) {
+  map_of(map).add_user();
+  return map;
+}
+
+zap_err_t zap_unmap(zap_map_t map) {
+  return libzap::guarded([&] { map_of(libzap::required(map, "the map")).drop_user(); });
+}
+
+char* zap_map_addr(zap_map_t map) { return libzap::pointer_to<char>(map_of(map).address()); }
+
+size_t zap_map_len(zap_map_t map) { return map_of(map).length(); }

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <zap/transport.h>
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+
+#include "libzap/core/base/process.hpp"
+#include "support/bytes.hpp"
+#include "support/immovable.hpp"
+
+struct zap_map {};
+
+namespace libzap {
+
+class Endpoint;
+
+constexpr unsigned kAllAccess = unsigned{ZAP_ACCESS_READ} | unsigned{ZAP_ACCESS_WRITE};
+
+// A range of memory: this process's own, or a peer's as one endpoint may reach it.
+//
+// *Users* are the application's references; when the last goes, the memory is revoked. *Holds*
+// only keep this object. *Pins* put off the revocation while the library touches the memory.
+class Map : public zap_map, Immovable {
+ public:
+  Map(std::uint64_t address, std::uint64_t length, unsigned access);
+  Map(const zap_notice& rendezvous, Endpoint& endpoint);
+
+  static std::uint64_t longest_shareable();  // as zap_tp_longest_map()
+
+  [[nodiscard]] std::uint64_t address() const { return address_; }
+  [[nodiscard]] std::uint64_t length() const { return length_; }
+  [[nodiscard]] unsigned access() const { return access_; }
+  [[nodiscard]] bool allows(unsigned right) const { return (access_ & right) == right; }
+  [[nodiscard]] bool covers(std::uint64_t address, std::uint64_t length) const {
+    return range_within(address, length, address_, length_);
+  }
+
+  // A remote map's endpoint and key. A local map has no endpoint, and a serial number as its key.
+  [[nodiscard]] const Endpoint* endpoint() const { return endpoint_; }
+  [[nodiscard]] std::uint64_t key() const { return key_; }
+
+  void add_user() { users_.fetch_add(1, std::memory_order_relaxed); }
+  void drop_user();
+  void hold() { holds_.fetch_add(1, std::memory_order_relaxed); }
+  void release();
+
+  [[nodiscard]] bool revoked() const { return (pins_ & kRevoked) != 0; }
+  bool pin();
+  void unpin() { pins_.fetch_sub(1, std::memory_order_release); }
+
+  // As zap_tp_hook(), zap_tp_find_hook() and zap_tp_unhook().
+  bool hook(zap_hook* hook);
+  zap_hook* find_hook(const void* owner);
+  void unhook(zap_hook* hook);
+
+  // In a child process, forgets the pins and hooks of the parent. It must precede any new ones.
+  void leave_parent() {
+    if (fork_guard_.inherited()) {
+      forget_parent();
+    }
+  }
+
+ private:
+  static constexpr std::uint32_t kRevoked = 1U << 31;
+
+  [[gnu::noinline]] ~Map();
+  [[gnu::noinline]] void forget_parent();
+  [[gnu::noinline]] void revoke();
+
+  const std::uint64_t address_;
+  const std::uint64_t length_;
+  const std::uint64_t key_;
+  Endpoint* const endpoint_ = nullptr;
+  const unsigned access_;
+  ForkGuard fork_guard_;
+  std::atomic<std::uint32_t> users_ = 1;
+  std::atomic<std::uint32_t> holds_ = 1;  // the users share one
+  std::atomic<std::uint32_t> pins_ = 0;   // with kRevoked
+
+  std::mutex mutex_;  // guards the hooks, and is held while one runs
+  zap_hook* anonymous_hooks_ = nullptr;
+  zap_hook* owned_hooks_ = nullptr;
+};
+
+inline Map& map_of(zap_map_t map) { return *static_cast<Map*>(map); }
+
+}  // namespace libzap

@@ -1,0 +1,122 @@
+#include "libzap/core/plugin/transport.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "libzap/core/base/error.hpp"
+#include "libzap/core/base/process.hpp"
+#include "libzap/core/plugin/plugin_loader.hpp"
+
+namespace libzap {
+namespace {
+
+constexpr int kListenerPool = -1;
+
+Transport* find_loaded(std::string_view name) {
+  const std::lock_guard lock(process_mutex());
+  auto& loaded = immortal<std::list<Transport>>();
+  const auto found = std::ranges::find(loaded, name, [](auto& each) { return each.plugin().name; });
+  return found == loaded.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+Transport& Transport::named(std::string_view name) {
+  if (Transport* transport = find_loaded(name)) {
+    return *transport;
+  }
+  // Outside our lock, because a library's constructor may call zap_get() under the loader's.
+  const zap_transport& plugin = load_plugin(name);
+  const std::lock_guard lock(process_mutex());
+  Transport* rival = find_loaded(name);
+  return rival != nullptr ? *rival : immortal<std::list<Transport>>().emplace_back(plugin);
+}
+
+IoThread& Transport::start_thread(int pool) {
+  const auto spare = std::ranges::find_if(threads_, &IoThread::reusable);
+  IoThread& thread = spare != threads_.end() ? *spare : threads_.emplace_back();
+  thread.start(fmt::format("zap_{}_io", plugin_.name), pool);
+  return thread;
+}
+
+IoThread& Transport::listener_thread() {
+  const std::lock_guard lock(process_mutex());
+  const auto found = std::ranges::find_if(
+      threads_, [](const IoThread& thread) { return thread.serves(kListenerPool); });
+  IoThread& thread = found != threads_.end() ? *found : start_thread(kListenerPool);
+  ++thread.stats().endpoints;
+  return thread;
+}
+
+IoThread& Transport::pool_thread(int pool, std::size_t limit) {
+  pool = static_cast<int>(static_cast<std::size_t>(std::max(pool, 0)) % pool_count_);
+  const std::lock_guard lock(process_mutex());
+  IoThread* best = nullptr;
+  std::size_t count = 0;
+  for (IoThread& thread : threads_) {
+    if (thread.serves(pool) && !thread.blocked()) {
+      ++count;
+      if (best == nullptr || thread.stats().endpoints < best->stats().endpoints) {
+        best = &thread;
+      }
+    }
+  }
+  if (best == nullptr || (best->stats().endpoints > 0 && count < limit)) {
+    best = &start_thread(pool);
+  }
+  ++best->stats().endpoints;
+  return *best;
+}
+
+int Transport::terminate(int timeout_seconds) {
+  timespec deadline{};
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  deadline.tv_sec += timeout_seconds;
+
+  std::vector<IoThread*> stopping;
+  {
+    const std::lock_guard lock(process_mutex());
+    for (IoThread& thread : threads_) {
+      if (!thread.serves(kListenerPool) && thread.request_stop()) {
+        stopping.push_back(&thread);
+      }
+    }
+  }
+  int result = 0;
+  for (IoThread* thread : stopping) {
+    const int error = thread->join(timeout_seconds > 0 ? &deadline : nullptr);
+    result = result != 0 ? result : error;
+  }
+  return result;
+}
+
+}  // namespace libzap
+
+using libzap::Transport;
+
+zap_t zap_get(const char* name, zap_mem_info_fn_t /*mem_info*/) {
+  zap_t transport = nullptr;
+  const zap_err_t status = libzap::guarded(
+      [&] { transport = &Transport::named(libzap::required(name, "the transport's name")); });
+  if (status != ZAP_ERR_OK) {
+    errno = status == ZAP_ERR_PARAMETER ? ENOENT : zap_zerr2errno(status);
+  }
+  return transport;
+}
+
+size_t zap_max_msg(zap_t transport) {
+  return static_cast<Transport*>(transport)->plugin().max_message;
+}
+
+unsigned zap_capabilities(zap_t transport) {
+  return static_cast<Transport*>(transport)->plugin().capabilities;
+}
+
+int zap_term(zap_t transport, int timeout_sec) {
+  int result = 0;
+  const zap_err_t status = libzap::guarded([&] {
+    result = static_cast<Transport*>(libzap::required(transport, "the transport"))
+                 ->terminate(timeout_sec);
+  });
+  return status == ZAP_ERR_OK ? result : zap_zerr2errno(status);
+}
