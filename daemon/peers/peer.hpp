@@ -19,7 +19,7 @@ struct Region;
 // The context of an operation on a peer's memory, from new. The main thread calls and deletes it.
 using Completion = Done;
 
-using SharedMaps = std::array<cli::MapHandle, 2>;  // the last that a peer has shared, in spec
+using SharedMaps = std::array<cli::MapHandle, 2>;  // the last that a peer has shared, in order
 
 // What a listener's peers have in common. It lasts as long as the acceptor.
 struct ListenerInfo {

@@ -39,7 +39,7 @@ struct Checkpoint {
   // Others may go on writing to `live`. No aligned 64-bit word of it is torn.
   [[nodiscard]] Checksum write(const File& file, Bytes live) const;
 
-  // In this spec. `into` is all zeros, and has at least the region's size.
+  // In this order. `into` is all zeros, and has at least the region's size.
   static Checkpoint read_head(const File& file);
   [[nodiscard]] Checksum read_data(const File& file, MutableBytes into) const;
   void verify_data(const File& file) const;  // in place of read_data()

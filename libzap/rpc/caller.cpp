@@ -114,8 +114,7 @@ void Caller::send(Call& call, Bytes payload) noexcept {
 }
 
 void Caller::send_waiting() noexcept {
-  // One that is has_outcome or overdue holds up the rest, but only until the alarm that is already
-  // due.
+  // A call that is cancelled or overdue holds up the rest, but only until the alarm that is due.
   while (!waiting_.empty() && has_free_slot() && waiting_.front()->deadline > Clock::now() &&
          attempt([&] { make_free_slot(); }, set_error) == ZAP_ERR_OK) {
     Call& call = *waiting_.pop();

@@ -23,7 +23,7 @@ namespace libzap {
 
 // The life cycle of a listener or a connection, for every transport.
 //
-// The application's calls remove_member requests under mutex_ and queue the endpoint on its thread.
+// The application's calls leave requests under mutex_ and queue the endpoint on its thread.
 // That thread's run() passes them to the link and delivers the link's events. The link's lock is
 // taken before mutex_, and neither is held across a callback.
 class Endpoint : public zap_ep, Immovable {

@@ -37,7 +37,7 @@ void Endpoint::close(Closing how) {
   }
 }
 
-// The caller may exit next, so its messages must remove_member first. But it may also hold a lock
+// The caller may exit next, so its messages must leave first. But it may also hold a lock
 // that a callback is waiting for, so it drives the link itself rather than wait for the link's
 // thread.
 void Endpoint::drain_from_outside() {

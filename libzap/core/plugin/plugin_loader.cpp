@@ -68,7 +68,7 @@ bool is_whole(const zap_transport& table) {
          table.close != nullptr && table.stop != nullptr && table.destroy != nullptr;
 }
 
-// Not a mutex, which a fork could remove_member locked for good.
+// Not a mutex, which a fork could leave locked for good.
 class OneAtATime : Immovable {
  public:
   OneAtATime() {
