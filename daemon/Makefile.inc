@@ -7,21 +7,31 @@ zapd_SOURCES = daemon/main.cpp
 noinst_LTLIBRARIES += libcheckpoint.la
 product_objects += $(libcheckpoint_la_OBJECTS)
 libcheckpoint_la_SOURCES = \
-  daemon/store/checkpoint.cpp \
-  daemon/store/checkpoint.hpp
+  daemon/store/disk/checkpoint.cpp \
+  daemon/store/disk/checkpoint.hpp
 
 noinst_LTLIBRARIES += libdaemon.la
 libdaemon_la_LIBADD = $(DAEMON_LIBS)
 product_objects += $(libdaemon_la_OBJECTS)
 libdaemon_la_SOURCES = \
+  daemon/access/access_control.cpp \
+  daemon/access/access_control.hpp \
+  daemon/access/authenticator.cpp \
+  daemon/access/authenticator.hpp \
+  daemon/access/policy.cpp \
+  daemon/access/policy.hpp \
+  daemon/access/sessions.cpp \
+  daemon/access/sessions.hpp \
   daemon/collect/collector.cpp \
   daemon/collect/collector.hpp \
-  daemon/collect/courier.cpp \
-  daemon/collect/courier.hpp \
   daemon/collect/feed.cpp \
   daemon/collect/feed.hpp \
   daemon/collect/producer.cpp \
   daemon/collect/producer.hpp \
+  daemon/collect/provision.cpp \
+  daemon/collect/provision.hpp \
+  daemon/collect/remote_daemon.cpp \
+  daemon/collect/remote_daemon.hpp \
   daemon/collect/ticker.cpp \
   daemon/collect/ticker.hpp \
   daemon/collect/upstream.cpp \
@@ -29,67 +39,86 @@ libdaemon_la_SOURCES = \
   daemon/config/config.cpp \
   daemon/config/config.hpp \
   daemon/config/config_reader.cpp \
-  daemon/config/yaml.cpp \
-  daemon/config/yaml.hpp \
+  daemon/config/feed_rights.cpp \
+  daemon/config/feed_rights.hpp \
   daemon/config/identity.cpp \
   daemon/config/identity.hpp \
+  daemon/config/yaml.cpp \
+  daemon/config/yaml.hpp \
+  daemon/modes.hpp \
+  daemon/peers/acceptor.cpp \
+  daemon/peers/acceptor.hpp \
+  daemon/peers/call.cpp \
+  daemon/peers/call.hpp \
+  daemon/peers/listeners.cpp \
+  daemon/peers/listeners.hpp \
+  daemon/peers/peer.cpp \
+  daemon/peers/peer.hpp \
+  daemon/peers/registrar.cpp \
+  daemon/peers/registrar.hpp \
+  daemon/report/http.cpp \
+  daemon/report/http.hpp \
+  daemon/report/metrics.cpp \
+  daemon/report/report.hpp \
+  daemon/report/status.cpp \
   daemon/runtime/log.cpp \
   daemon/runtime/log.hpp \
   daemon/runtime/meter.hpp \
-  daemon/modes.hpp \
   daemon/runtime/outcome.cpp \
   daemon/runtime/outcome.hpp \
-  daemon/peers/peer.cpp \
-  daemon/peers/peer.hpp \
-  daemon/access/policy.cpp \
-  daemon/access/policy.hpp \
-  daemon/peers/registrar.cpp \
-  daemon/peers/registrar.hpp \
-  daemon/test_peers.cpp \
-  daemon/server.cpp \
-  daemon/peers/acceptor.cpp \
-  daemon/peers/acceptor.hpp \
-  daemon/report/http.cpp \
-  daemon/report/http.hpp \
-  daemon/peers/listeners.cpp \
-  daemon/peers/listeners.hpp \
-  daemon/report/metrics.cpp \
-  daemon/report/report.hpp \
   daemon/runtime/reserve.cpp \
   daemon/runtime/reserve.hpp \
-  daemon/service/service.hpp \
-  daemon/service/service_calls.cpp \
-  daemon/service/service_peers.cpp \
-  daemon/service/service_reload.cpp \
-  daemon/service/service_versions.cpp \
-  daemon/report/status.cpp \
-  daemon/store/generations.cpp \
-  daemon/store/generations.hpp \
-  daemon/store/kernel_share.cpp \
-  daemon/store/kernel_share.hpp \
-  daemon/store/segment.cpp \
-  daemon/store/segment.hpp \
-  daemon/store/plan.cpp \
-  daemon/store/plan.hpp \
-  daemon/store/region.hpp \
-  daemon/store/state_folder.cpp \
-  daemon/store/state_folder.hpp \
-  daemon/store/store.cpp \
-  daemon/store/store.hpp \
-  daemon/store/store_declarations.cpp \
-  daemon/store/store_feeds.cpp \
-  daemon/store/store_saving.cpp \
-  daemon/store/versions.cpp \
-  daemon/store/versions.hpp \
-  daemon/store/versions_memory.cpp \
-  daemon/store/waiters.cpp \
-  daemon/store/waiters.hpp \
-  daemon/runtime/workers.cpp \
-  daemon/runtime/workers.hpp \
+  daemon/runtime/scheduler.cpp \
+  daemon/runtime/scheduler.hpp \
   daemon/runtime/supervisor.cpp \
   daemon/runtime/supervisor.hpp \
   daemon/runtime/trimmer.cpp \
   daemon/runtime/trimmer.hpp \
+  daemon/runtime/workers.cpp \
+  daemon/runtime/workers.hpp \
+  daemon/server.cpp \
+  daemon/server.hpp \
+  daemon/server_mode.cpp \
+  daemon/service/handlers.cpp \
+  daemon/service/handlers.hpp \
+  daemon/service/login_handlers.cpp \
+  daemon/service/producer_handlers.cpp \
+  daemon/service/region_handlers.cpp \
+  daemon/service/service.cpp \
+  daemon/service/service.hpp \
+  daemon/service/version_handlers.cpp \
+  daemon/store/backing/backing.hpp \
+  daemon/store/backing/generations.cpp \
+  daemon/store/backing/generations.hpp \
+  daemon/store/backing/kernel_share.cpp \
+  daemon/store/backing/kernel_share.hpp \
+  daemon/store/backing/kinds.cpp \
+  daemon/store/backing/kinds.hpp \
+  daemon/store/backing/raw_backing.cpp \
+  daemon/store/backing/raw_backing.hpp \
+  daemon/store/backing/segment.cpp \
+  daemon/store/backing/segment.hpp \
+  daemon/store/backing/slot_pool.cpp \
+  daemon/store/backing/slot_pool.hpp \
+  daemon/store/backing/source.hpp \
+  daemon/store/backing/usage.cpp \
+  daemon/store/backing/usage.hpp \
+  daemon/store/backing/versioned_backing.cpp \
+  daemon/store/backing/versioned_backing.hpp \
+  daemon/store/catalog.cpp \
+  daemon/store/catalog.hpp \
+  daemon/store/checkpointer.cpp \
+  daemon/store/checkpointer.hpp \
+  daemon/store/declarations.cpp \
+  daemon/store/declarations.hpp \
+  daemon/store/disk/state_folder.cpp \
+  daemon/store/disk/state_folder.hpp \
+  daemon/store/faults.hpp \
+  daemon/store/plan.cpp \
+  daemon/store/plan.hpp \
+  daemon/store/region.cpp \
+  daemon/store/region.hpp \
+  daemon/test_peers.cpp \
   daemon/warnings.cpp \
   daemon/warnings.hpp
 

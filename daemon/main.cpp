@@ -1,5 +1,4 @@
 #include "cli/command_line.hpp"
-#include "daemon/collect/courier.hpp"
 #include "daemon/modes.hpp"
 
 namespace libzap::daemon {
@@ -56,7 +55,7 @@ void run(int argc, char** argv) {
                      "give an address, such as -x sock:localhost:20000; see zapd --help");
   }
   const auto addresses = cli::parse_addresses(arguments.addresses);
-  const cli::Memory memory(kCheckedBytes, ZAP_ACCESS_NONE);
+  const cli::Buffer memory(kCheckedBytes);
   const auto client = cli::Client::connect(addresses, {}, arguments.handshake_timeout);
   (mode == "writer" ? run_writer : run_reader)(*client, memory);
 }
@@ -65,9 +64,5 @@ void run(int argc, char** argv) {
 }  // namespace libzap::daemon
 
 int main(int argc, char** argv) {
-  const int status = libzap::cli::run_program([&] { libzap::daemon::run(argc, argv); });
-  if (!libzap::daemon::couriers_end_soon()) {
-    std::_Exit(status);
-  }
-  return status;
+  return libzap::cli::run_program([&] { libzap::daemon::run(argc, argv); });
 }

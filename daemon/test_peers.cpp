@@ -1,4 +1,4 @@
-// The writer and the reader.
+// The modes writer and reader, which test a server as plain zap peers.
 #include <algorithm>
 #include <array>
 
@@ -22,7 +22,7 @@ bool has_read(const zap_event& event) { return event.type == ZAP_EVENT_READ_COMP
 
 }  // namespace
 
-void run_writer(cli::Client& client, const cli::Memory& memory) {
+void run_writer(cli::Client& client, const cli::Buffer& memory) {
   require_room(client, kWrittenBytes);
   const MutableBytes sentence = memory.bytes().first(kWrittenBytes);
   copy_to(sentence.data(), Bytes(kExpected).first(kWrittenBytes));
@@ -34,7 +34,7 @@ void run_writer(cli::Client& client, const cli::Memory& memory) {
   cli::print_result("Info: data written");
 }
 
-void run_reader(cli::Client& client, const cli::Memory& memory) {
+void run_reader(cli::Client& client, const cli::Buffer& memory) {
   require_room(client, kCheckedBytes);
   client.start(has_read);
   client.read(0, memory, memory.bytes());

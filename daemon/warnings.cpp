@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
-#include "cli/handles.hpp"
+#include "cli/address.hpp"
 #include "daemon/config/identity.hpp"
 #include "daemon/peers/listeners.hpp"
-#include "daemon/store/state_folder.hpp"
+#include "daemon/store/disk/state_folder.hpp"
 #include "support/units.hpp"
 #include "support/users.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "daemon/config/config.hpp"
-#include "daemon/store/checkpoint.hpp"
+#include "daemon/store/disk/checkpoint.hpp"
 
 namespace libzap::daemon {
 

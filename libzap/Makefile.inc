@@ -12,29 +12,30 @@ libzap_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete -Wl,-Bsymb
 product_objects += $(libzap_la_OBJECTS)
 libzap_la_SOURCES = \
   libzap/api/region.cpp \
-  libzap/api/versions.cpp \
   libzap/api/region_arguments.hpp \
+  libzap/api/versions.cpp \
   libzap/region/claim.cpp \
   libzap/region/claim.hpp \
   libzap/region/client.cpp \
   libzap/region/client.hpp \
-  libzap/region/errands.cpp \
-  libzap/region/errands.hpp \
+  libzap/region/connection.cpp \
+  libzap/region/connection.hpp \
   libzap/region/follower.cpp \
   libzap/region/follower.hpp \
   libzap/region/handle.cpp \
   libzap/region/handle.hpp \
   libzap/region/history.cpp \
   libzap/region/history.hpp \
+  libzap/region/name_lookup.cpp \
+  libzap/region/name_lookup.hpp \
+  libzap/region/pointer.cpp \
+  libzap/region/pointer.hpp \
   libzap/region/publication.cpp \
   libzap/region/publication.hpp \
-  libzap/region/region.cpp \
-  libzap/region/region.hpp \
-  libzap/region/region_blocking.cpp \
-  libzap/region/region_mapping.cpp \
-  libzap/region/region_submit.cpp \
-  libzap/region/session.cpp \
-  libzap/region/session.hpp \
+  libzap/region/remote_memory.cpp \
+  libzap/region/remote_memory.hpp \
+  libzap/region/transfer.cpp \
+  libzap/region/transfer.hpp \
   libzap/region/version_history.cpp \
   libzap/region/version_history.hpp \
   libzap/region/versioned.cpp \
@@ -43,53 +44,79 @@ libzap_la_SOURCES = \
 noinst_LTLIBRARIES += libcore.la
 product_objects += $(libcore_la_OBJECTS)
 libcore_la_SOURCES = \
-  libzap/core/base/address.cpp \
-  libzap/core/base/address.hpp \
+  libzap/api/address.cpp \
   libzap/api/alloc.cpp \
+  libzap/api/arguments.hpp \
   libzap/api/connection.cpp \
   libzap/api/data.cpp \
   libzap/api/endpoint.cpp \
   libzap/api/group.cpp \
   libzap/api/inspect.cpp \
-  libzap/api/stats.cpp \
+  libzap/api/map.cpp \
+  libzap/api/names.cpp \
   libzap/api/plugin.cpp \
-  libzap/api/arguments.hpp \
-  libzap/core/endpoint/endpoint.cpp \
-  libzap/core/endpoint/endpoint.hpp \
-  libzap/core/endpoint/endpoint_close.cpp \
-  libzap/core/endpoint/endpoint_open.cpp \
-  libzap/core/endpoint/endpoint_run.cpp \
-  libzap/core/endpoint/endpoint_submit.cpp \
+  libzap/api/stats.cpp \
+  libzap/api/transport.cpp \
+  libzap/core/base/address.cpp \
+  libzap/core/base/address.hpp \
+  libzap/core/base/counted.hpp \
   libzap/core/base/error.cpp \
   libzap/core/base/error.hpp \
-  libzap/core/memory/grants.cpp \
-  libzap/core/memory/grants.hpp \
+  libzap/core/base/process.cpp \
+  libzap/core/base/process.hpp \
+  libzap/core/base/settings.cpp \
+  libzap/core/base/settings.hpp \
+  libzap/core/endpoint/arrival.cpp \
+  libzap/core/endpoint/arrival.hpp \
+  libzap/core/endpoint/connection.cpp \
+  libzap/core/endpoint/connection.hpp \
+  libzap/core/endpoint/dialer.cpp \
+  libzap/core/endpoint/dialer.hpp \
+  libzap/core/endpoint/dispatcher.cpp \
+  libzap/core/endpoint/dispatcher.hpp \
+  libzap/core/endpoint/endpoint.cpp \
+  libzap/core/endpoint/endpoint.hpp \
+  libzap/core/endpoint/endpoint_base.cpp \
+  libzap/core/endpoint/endpoint_base.hpp \
+  libzap/core/endpoint/link_runner.hpp \
+  libzap/core/endpoint/listener.cpp \
+  libzap/core/endpoint/listener.hpp \
+  libzap/core/endpoint/operations.cpp \
+  libzap/core/endpoint/operations.hpp \
+  libzap/core/endpoint/overlay.hpp \
+  libzap/core/endpoint/watchdog.hpp \
+  libzap/core/loop/affinity.cpp \
+  libzap/core/loop/affinity.hpp \
+  libzap/core/loop/caller_executor.cpp \
+  libzap/core/loop/caller_executor.hpp \
   libzap/core/loop/group.cpp \
   libzap/core/loop/group.hpp \
   libzap/core/loop/io_thread.cpp \
   libzap/core/loop/io_thread.hpp \
   libzap/core/loop/io_thread_driving.cpp \
-  libzap/core/memory/item.cpp \
-  libzap/core/memory/item.hpp \
-  libzap/core/plugin/link.cpp \
-  libzap/core/plugin/link.hpp \
-  libzap/core/memory/map.cpp \
-  libzap/core/memory/map.hpp \
-  libzap/api/names.cpp \
-  libzap/core/endpoint/overlay.hpp \
-  libzap/core/loop/affinity.cpp \
-  libzap/core/loop/affinity.hpp \
-  libzap/core/plugin/plugin_loader.cpp \
-  libzap/core/plugin/plugin_loader.hpp \
-  libzap/core/base/process.cpp \
-  libzap/core/base/process.hpp \
-  libzap/core/base/settings.cpp \
-  libzap/core/base/settings.hpp \
+  libzap/core/loop/loop_executor.cpp \
+  libzap/core/loop/loop_executor.hpp \
+  libzap/core/loop/runnable.cpp \
+  libzap/core/loop/runnable.hpp \
+  libzap/core/loop/signal.cpp \
+  libzap/core/loop/signal.hpp \
   libzap/core/loop/thread_stats.cpp \
   libzap/core/loop/thread_stats.hpp \
+  libzap/core/memory/grants.cpp \
+  libzap/core/memory/grants.hpp \
+  libzap/core/memory/item.cpp \
+  libzap/core/memory/item.hpp \
+  libzap/core/memory/map.cpp \
+  libzap/core/memory/map.hpp \
+  libzap/core/memory/mapped_buffer.hpp \
+  libzap/core/plugin/addressing.cpp \
+  libzap/core/plugin/addressing.hpp \
+  libzap/core/plugin/link.cpp \
+  libzap/core/plugin/link.hpp \
+  libzap/core/plugin/plugin_loader.cpp \
+  libzap/core/plugin/plugin_loader.hpp \
   libzap/core/plugin/transport.cpp \
-  libzap/core/plugin/transport.hpp \
-  libzap/core/endpoint/watchdog.hpp
+  libzap/core/plugin/transport.hpp
 
 noinst_LTLIBRARIES += librpc.la
 product_objects += $(librpc_la_OBJECTS)
@@ -101,14 +128,10 @@ librpc_la_SOURCES = \
   libzap/rpc/channel.hpp \
   libzap/rpc/connection.cpp \
   libzap/rpc/connection.hpp \
-  libzap/core/memory/mapped_buffer.hpp \
-  support/pool.hpp \
   libzap/rpc/responder.cpp \
   libzap/rpc/responder.hpp \
   libzap/rpc/server.cpp \
   libzap/rpc/server.hpp \
-  libzap/core/loop/signal.cpp \
-  libzap/core/loop/signal.hpp \
   libzap/rpc/stream.cpp \
   libzap/rpc/stream.hpp \
   libzap/rpc/wire.cpp \

@@ -7,6 +7,7 @@
 #include <bit>
 #include <chrono>
 #include <condition_variable>
+#include <coroutine>
 #include <deque>
 #include <functional>
 #include <list>

@@ -5,10 +5,12 @@
 namespace libzap::region {
 
 Failure lapsed(const std::string& name) {
-  return {ZAP_ERR_LAPSED,
-          "the daemon has taken back this version of '{}': the connection was lost, the region has "
-          "moved, or a write stalled for its whole timeout and was not committed",
-          name};
+  return {
+      ZAP_ERR_LAPSED,
+      "the daemon has taken back this version of '{}': the daemon has restarted, the client was "
+      "away for too long, the region has moved, or a write stalled for its whole timeout and was "
+      "not committed",
+      name};
 }
 
 bool Record::includes(const Position& position) const {

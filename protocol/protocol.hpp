@@ -30,18 +30,19 @@ enum class Method : std::uint32_t {
   kRelease,             // Target -> nothing
   kWatch,               // WaitRequest -> Version
   kPull,                // WaitRequest -> Version
-  kPublish,   // a share of the desk, one of the buffer, and then PublishRequest -> nothing
-  kNotify,    // Target -> nothing
-  kWithdraw,  // Target -> nothing
+  kPublish,             // shares of the control block and the buffer, PublishRequest -> nothing
+  kNotify,              // Target -> nothing
+  kWithdraw,            // Target -> nothing
 };
-constexpr Method kLastMethod = Method::kWithdraw;
 
 // The one call from the daemon to a client, on shm: a region that it has opened is in new memory.
 constexpr std::uint32_t kMovedNotice = 0x7a648001;
 
+constexpr unsigned kReadWrite = unsigned{ZAP_ACCESS_READ} | unsigned{ZAP_ACCESS_WRITE};
+
 constexpr std::uint64_t kAny = UINT64_MAX;  // generation, or offset
 
-// A hold or a draft is over, or its slot is gone. Another may work.
+// The error for a hold or a draft that is over, or whose slot is gone. A new one may work.
 Failure lapsed(const std::string& name);
 Failure too_long(const std::string& name, std::uint64_t length, std::uint64_t size);
 
@@ -51,9 +52,11 @@ struct Hello {
   std::string nonce;
   std::string client;               // random, and the same on each connection that a client makes
   std::uint64_t automatic_key = 0;  // 1 if it has no identity, and will try its automatic key
+  std::vector<std::uint64_t> claims{};  // the tokens of the holds and drafts that it still has
 
   static auto fields(auto& self) {
-    return std::tie(self.version, self.identity, self.nonce, self.client, self.automatic_key);
+    return std::tie(self.version, self.identity, self.nonce, self.client, self.automatic_key,
+                    self.claims);
   }
 };
 
@@ -97,6 +100,7 @@ struct Rights {
   static auto fields(auto& self) { return std::tie(self.readers, self.writers); }
 };
 
+// What a region is created with.
 struct Spec {
   std::string name;
   std::uint64_t size = 0;
@@ -125,7 +129,8 @@ struct Hop {
   static auto fields(auto& self) { return std::tie(self.daemon, self.region, self.address); }
 };
 
-// From `id` to `intact` they are random numbers, by which a client tells what has happened.
+// A description of a region. The members from `id` to `intact` are random numbers, by which a
+// client tells what has happened to the region.
 struct Record {
   std::string name;
   std::uint64_t size = 0;
@@ -153,6 +158,7 @@ struct Record {
   }
 };
 
+// The request of a call that may wait: for a turn to write, a new version or a pull.
 struct WaitRequest {
   Target target;
   std::uint64_t generation = 0;  // that a draft must follow, or that a watcher has seen
@@ -167,6 +173,7 @@ struct WaitRequest {
   }
 };
 
+// A *claim* is a hold or a draft. The daemon keeps its slot for the client that has its token.
 struct ClaimReply {
   std::uint64_t slot = 0;
   std::uint64_t token = 0;

@@ -3,16 +3,30 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <tuple>
 
 #include "support/bytes.hpp"
 
+struct XXH3_state_s;
+
 namespace libzap::region {
 
 std::uint64_t checksum_of_value(Bytes value);
 
-// Coarse, which never takes a system call. It is never 0.
+// The same checksum, of a value that is given in pieces.
+class RunningChecksum {
+ public:
+  RunningChecksum();
+  void add(Bytes piece);
+  [[nodiscard]] std::uint64_t value() const;
+
+ private:
+  std::shared_ptr<XXH3_state_s> state_;
+};
+
+// Unix time by the coarse clock, which never takes a system call. It is never 0.
 std::uint64_t unix_ms();
 
 struct Version {
@@ -40,7 +54,7 @@ struct Version {
     return static_cast<double>(std::max(unix_ms(), time_ms) - time_ms) / 1000;
   }
 
-  // Whatever each daemon on the way has numbered it.
+  // Compares the values, whatever generation each daemon on the way has given them.
   [[nodiscard]] bool is_same_as(const Version& other) const {
     return length == other.length && checksum == other.checksum && time_ms == other.time_ms;
   }

@@ -2,6 +2,13 @@ noinst_LTLIBRARIES += libsupport.la
 libsupport_la_LIBADD = $(FMT_LIBS)
 product_objects += $(libsupport_la_OBJECTS)
 libsupport_la_SOURCES = \
+  support/async/async_mutex.hpp \
+  support/async/completion.hpp \
+  support/async/event.cpp \
+  support/async/event.hpp \
+  support/async/executor.cpp \
+  support/async/executor.hpp \
+  support/async/task.hpp \
   support/atomic.hpp \
   support/buffer.hpp \
   support/bytes.hpp \
@@ -15,6 +22,7 @@ libsupport_la_SOURCES = \
   support/host_memory.hpp \
   support/immovable.hpp \
   support/owned.hpp \
+  support/pool.hpp \
   support/quick_mutex.hpp \
   support/races.hpp \
   support/repeats.hpp \
@@ -25,6 +33,7 @@ libsupport_la_SOURCES = \
   support/signals.hpp \
   support/socket_address.cpp \
   support/socket_address.hpp \
+  support/time.hpp \
   support/units.cpp \
   support/units.hpp \
   support/users.cpp \

@@ -24,6 +24,19 @@ class Chain {
   // Null if there is none.
   T* pop() { return empty() ? nullptr : std::exchange(head_, head_->*Next); }
 
+  // Searches from the front. Returns whether the element was there.
+  bool remove(T* element) {
+    T* before = nullptr;
+    for (T* each = head_; each != nullptr; before = std::exchange(each, each->*Next)) {
+      if (each == element) {
+        (before == nullptr ? head_ : before->*Next) = each->*Next;
+        tail_ = tail_ == each ? before : tail_;
+        return true;
+      }
+    }
+    return false;
+  }
+
   // Moves all of `other` to the end.
   void append(Chain& other) {
     if (!other.empty()) {

@@ -80,4 +80,12 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+void keep_cause(std::string& kept, std::string_view cause) noexcept {
+  try {
+    kept = cause;
+  } catch (const std::bad_alloc&) {
+    kept = "out of memory";
+  }
+}
+
 }  // namespace libzap

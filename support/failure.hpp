@@ -30,6 +30,9 @@ class Failure : public Error {
 // Makes text from outside safe to quote within one line.
 [[gnu::noinline]] std::string printable(std::string_view text);
 
+// Copies `cause`. Without the memory for that it says so, in few enough bytes to need none.
+void keep_cause(std::string& kept, std::string_view cause) noexcept;
+
 // Runs `body`, and returns ZAP_ERR_OK or what `report(status, cause)` makes of its failure.
 template <typename Body, typename Report>
 zap_err_t attempt(const Body& body, const Report& report) noexcept {

@@ -5,58 +5,78 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <ctime>
 #include <mutex>
 
 #include "support/immovable.hpp"
 
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
 namespace libzap {
 
-#ifdef __SANITIZE_THREAD__
-using QuickMutex = std::mutex;  // whose order the sanitizer checks
-#else
-
-// A mutex for the data path, where one thread nearly always has it to itself. It takes one atomic
-// instruction, where std::mutex takes two and two calls. The price is that an unlock can miss a
-// waiter that has only just come, so a waiter looks again after a short time.
+// A futex lock for the data path, where one thread nearly always has it to itself. Unlike
+// std::mutex, it is inlined, and it spins briefly before it sleeps.
 class QuickMutex : Immovable {
  public:
   void lock() {
-    if (!try_lock()) [[unlikely]] {
-      wait_for_it();
+    if (!take()) [[unlikely]] {
+      wait_and_take();
     }
+    tell_sanitizer_of_lock(false);
   }
 
-  bool try_lock() { return taken_.exchange(1, std::memory_order_acquire) == 0; }
+  bool try_lock() {
+    const bool taken = take();
+    if (taken) {
+      tell_sanitizer_of_lock(true);
+    }
+    return taken;
+  }
 
-  // The next owner may destroy it, so nothing is read once it is free.
+  // The next owner may destroy the mutex, so nothing is read once it is free.
   void unlock() {
-    const bool wanted = waiters_.load(std::memory_order_relaxed) != 0;
-    taken_.store(0, std::memory_order_release);
-    if (wanted) [[unlikely]] {
-      syscall(SYS_futex, &taken_, FUTEX_WAKE_PRIVATE, 1);
+#ifdef __SANITIZE_THREAD__
+    __tsan_mutex_pre_unlock(this, 0);
+    __tsan_mutex_post_unlock(this, 0);
+#endif
+    if (state_.exchange(kFree, std::memory_order_release) == kContended) [[unlikely]] {
+      syscall(SYS_futex, &state_, FUTEX_WAKE_PRIVATE, 1);
     }
   }
 
  private:
-  [[gnu::noinline]] void wait_for_it() {
-    constexpr int kSpins = 200;  // which outlast the gap in unlock(), unless that is preempted
-    static constexpr timespec kLongestSleep{0, 1'000'000};
-    ++waiters_;
-    for (int spins = 0; taken_.load(std::memory_order_relaxed) != 0 || !try_lock();) {
-      if (spins < kSpins) {
-        ++spins;
-      } else {
-        syscall(SYS_futex, &taken_, FUTEX_WAIT_PRIVATE, 1, &kLongestSleep);
-      }
-    }
-    --waiters_;
+  static constexpr int kFree = 0;
+  static constexpr int kLocked = 1;
+  static constexpr int kContended = 2;  // locked, and a thread may be asleep on it
+
+  bool take() {
+    int expected = kFree;
+    return state_.compare_exchange_strong(expected, kLocked, std::memory_order_acquire);
   }
 
-  std::atomic<int> taken_ = 0;
-  std::atomic<int> waiters_ = 0;
-};
+  [[gnu::noinline]] void wait_and_take() {
+    constexpr int kSpins = 200;
+    for (int spins = 0; spins < kSpins; ++spins) {
+      if (state_.load(std::memory_order_relaxed) == kFree && take()) {
+        return;
+      }
+    }
+    while (state_.exchange(kContended, std::memory_order_acquire) != kFree) {
+      syscall(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, kContended, nullptr);
+    }
+  }
 
+  // The thread sanitizer then checks the order in which locks are taken.
+  void tell_sanitizer_of_lock([[maybe_unused]] bool tried) {
+#ifdef __SANITIZE_THREAD__
+    const unsigned flags = tried ? __tsan_mutex_try_lock : 0;
+    __tsan_mutex_pre_lock(this, flags);
+    __tsan_mutex_post_lock(this, flags, 0);
 #endif
+  }
+
+  std::atomic<int> state_ = kFree;
+};
 
 }  // namespace libzap

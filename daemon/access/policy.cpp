@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "cli/handles.hpp"
 #include "protocol/automatic_key.hpp"
 
 namespace libzap::daemon {
@@ -62,10 +61,10 @@ bool Policy::is_admin(const Identity& who) const {
 unsigned Policy::access(const Identity& who, const std::string& name,
                         const region::Rights& rights) const {
   if (!auth_) {
-    return is_stranger(who) && name != kDefaultRegion ? 0 : cli::kReadWrite;
+    return is_stranger(who) && name != kDefaultRegion ? 0 : region::kReadWrite;
   }
   if (is_admin(who) || is_listed(who, rights.writers)) {
-    return cli::kReadWrite;
+    return region::kReadWrite;
   }
   return is_listed(who, rights.readers) ? ZAP_ACCESS_READ : ZAP_ACCESS_NONE;
 }

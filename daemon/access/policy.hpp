@@ -8,6 +8,7 @@
 
 namespace libzap::daemon {
 
+// The rules of one configuration. It knows nothing of regions or connections.
 class Policy {
  public:
   explicit Policy(const Config& config);
@@ -16,13 +17,13 @@ class Policy {
   [[nodiscard]] bool is_open() const { return open_; }
   [[nodiscard]] const region::Key* key_of(const std::string& name) const;
 
-  // Whether the automatic key would give it more than it has.
+  // Whether the automatic key would give that identity more than it has.
   [[nodiscard]] bool asks_for_automatic_key(const Identity& who) const;
 
-  // Whether it reaches only the default region, for want of that key.
+  // Whether that identity reaches only the default region, for want of the automatic key.
   [[nodiscard]] bool is_stranger(const Identity& who) const;
 
-  // Whether it gets in even if no region names it.
+  // Whether that identity may log in even if no region names it.
   [[nodiscard]] bool welcomes(const Identity& who) const;
 
   [[nodiscard]] bool is_admin(const Identity& who) const;

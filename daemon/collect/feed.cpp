@@ -6,93 +6,121 @@ namespace libzap::daemon {
 
 using namespace std::chrono_literals;
 
-Feed::Feed(const Means& means, Store::RegionPtr region, std::string source,
-           std::chrono::milliseconds period, std::function<void()> wake)
-    : means_(means),
-      region_(std::move(region)),
-      patience_(std::clamp(period, 1000ms, 10'000ms)),
-      wake_(std::move(wake)),
-      waiters_(means.loop),
-      overdue_(means.loop, [this] {
-        if (began_ && !is_stopped()) {
-          mark(delay_.empty() ? "its source is slow to answer" : delay_);
-        }
-      }) {
-  region_->feed = this;
-  if (region_->source == source) {
-    mirrored_.emplace();
+Task<> Pull::wait(std::chrono::milliseconds patience) {
+  const bool in_time = co_await ended_.wait(Clock::now() + patience);
+  if (!in_time) {
+    throw Failure(ZAP_ERR_TIMEOUT, "it has not answered in time");
   }
-  region_->source = std::move(source);
-  region_->stale_cause = "it has not been pulled yet";
-  region_->versions->set_stale(true);
+  throw_if(outcome_);
 }
 
-void Feed::mark(const std::string& cause) {
-  if (std::exchange(region_->stale_cause, cause).empty() && !cause.empty()) {
-    log::warn("'{}' is stale: {}", region_->name(), cause);
+void Pull::end(const Outcome& outcome) {
+  outcome_ = outcome;
+  ended_.set();
+}
+
+Feed::Feed(CollectContext& context, RegionPtr region, Source source,
+           std::chrono::milliseconds period, std::function<void()> wake)
+    : context_(context),
+      region_(std::move(region)),
+      versions_(*region_->backing_as<VersionedBacking>()),
+      patience_(std::clamp(period, 1000ms, 10'000ms)),
+      wake_(std::move(wake)),
+      overdue_(context.scheduler.loop(), [this] {
+        if (began_ && !stopped_) {
+          mark_stale(delay_.empty() ? "its source is slow to answer" : delay_);
+        }
+      }) {
+  if (versions_.source().text == source.text) {
+    mirrored_.emplace();
   }
-  region_->versions->set_stale(!cause.empty());
+  source.is_collected = true;
+  source.stale_cause = "it has not been pulled yet";
+  context_.feeds[region_.get()] = this;
+  versions_.set_source(std::move(source));
+}
+
+Feed::~Feed() {
+  attempt([this] { stop("it is no longer collected"); },
+          [](zap_err_t status, const char* /*cause*/) { return status; });
 }
 
 void Feed::stop(const std::string& cause) {
-  if (!is_stopped()) {
-    region_->feed = nullptr;
-    region_->route.clear();
-    region_->stale_cause = cause;
-    region_->versions->set_stale(true);
-    waiters_.finish(Failure(ZAP_ERR_REMOTE_OPERATION, "{}", cause));
+  if (std::exchange(stopped_, true)) {
+    return;
+  }
+  context_.feeds.erase(region_.get());
+  versions_.set_source({versions_.source().kind, versions_.source().text, false, cause});
+  for (const auto& pull : {std::move(awaited_), std::move(requested_)}) {
+    if (pull) {
+      pull->end(Failure(ZAP_ERR_REMOTE_OPERATION, "{}", cause));
+    }
   }
 }
 
-void Feed::demand(std::chrono::milliseconds patience, Done done) {
-  waiters_.add(patience, std::move(done));
+// An empty cause marks the region as up to date.
+void Feed::mark_stale(const std::string& cause) {
+  if (versions_.source().stale_cause.empty() && !cause.empty()) {
+    log::warn("'{}' is stale: {}", region_->name(), cause);
+  }
+  versions_.set_stale_cause(cause);
+}
+
+std::shared_ptr<Pull> Feed::request_pull() {
+  if (!requested_) {
+    requested_ = std::make_shared<Pull>();
+  }
+  std::shared_ptr<Pull> pull = requested_;
   if (!began_) {
     wake_();
   }
+  return pull;
 }
 
 void Feed::on_tick(const Ticker::Tick& tick) {
-  means_.counts.due += tick.count;
+  context_.counts.due += tick.count;
   due_by_ = tick.next;
 }
 
-bool Feed::begin() {
-  if (began_) {
-    return false;
+void Feed::begin() {
+  if (!began_) {
+    began_ = Clock::now();
+    awaited_ = std::move(requested_);
+    overdue_.start(patience_);
   }
-  began_ = Clock::now();
-  overdue_.start(patience_);
-  return true;
 }
 
 void Feed::end(const Outcome& failure) {
-  if (is_stopped()) {
+  if (stopped_) {
     return;
   }
-  const auto now = Clock::now();
-  const auto began = std::exchange(began_, std::nullopt).value_or(now);
+  begin();  // a pattern's region gets its feed only when its first value has arrived
+  const Time now = Clock::now();
+  const Time began = std::exchange(began_, std::nullopt).value_or(now);
   overdue_.stop();
   delay_.clear();
-  PullCounts& counts = means_.counts;
+  PullCounts& counts = context_.counts;
   counts.ended.add();
   counts.failed += failure ? 1U : 0U;
   counts.on_time += std::exchange(due_by_, std::nullopt) >= now && !failure ? 1U : 0U;
   counts.seconds += std::chrono::duration<double>(now - began).count();
-  mark(failure ? failure->what() : "");
-  waiters_.finish(failure, began);
-  if (!waiters_.empty() && !is_stopped()) {
+  mark_stale(failure ? failure->what() : "");
+  if (const auto pull = std::move(awaited_)) {
+    pull->end(failure);
+  }
+  if (requested_) {
     wake_();
   }
 }
 
 bool Feed::has(const region::Version& version) const {
-  return region_->versions->version().is_same_as(version);
+  return versions_.version().is_same_as(version);
 }
 
 // Within one series, a higher generation is newer whatever the clock says. A lower one may be newer
 // too, if the source has been restored with its reservation, and then only the times can tell.
 bool Feed::is_ahead_of(const region::Version& version, std::uint64_t series) const {
-  const region::Version& own = region_->versions->version();
+  const region::Version& own = versions_.version();
   if (!mirrored_ || own.generation == 0 || has(version)) {
     return false;
   }
@@ -101,11 +129,6 @@ bool Feed::is_ahead_of(const region::Version& version, std::uint64_t series) con
   }
   return version.time_ms < own.time_ms ||
          (version.time_ms == own.time_ms && version.generation < own.generation);
-}
-
-void Feed::commit(std::uint64_t token, const region::Version& version, const Done& done) {
-  means_.counts.bytes += version.length;
-  region_->versions->commit(token, version, true, done);
 }
 
 }  // namespace libzap::daemon

@@ -1,10 +1,11 @@
 #include "daemon/collect/producer.hpp"
 
-#include "cli/program.hpp"
+#include "support/async/completion.hpp"
 
 namespace libzap::daemon {
 namespace {
 
+using namespace std::chrono_literals;
 using region::ControlBlock;
 
 char* place_in(zap_map_t map, std::size_t offset) {
@@ -13,171 +14,142 @@ char* place_in(zap_map_t map, std::size_t offset) {
 
 }  // namespace
 
-Producer::Producer(const Feed::Means& means, const Store::RegionPtr& region, Call& offer,
-                   const region::PublishRequest& terms)
-    : registrar_(means.registrar),
-      peer_(offer.peer),
-      desk_(std::move(offer.maps[0])),
-      buffer_(std::move(offer.maps[1])),
-      feed_(means, region, peer_->text(), std::chrono::milliseconds(terms.every_ms),
-            [this] { pull(); }),
-      ticker_(means.loop, terms,
-              [this](const Ticker::Tick& tick) {
-                feed_.on_tick(tick);
-                pull();
-              }),
-      pause_timer_(means.loop, [this] { look(); }) {
-  zap_map_t map = nullptr;
-  cli::check(zap_map(&map, seen_.data(), seen_.size(), ZAP_ACCESS_NONE));
-  seen_map_.reset(map);
-}
-
-void Producer::submit(const std::function<zap_err_t(void*)>& start, const Done& then) {
-  auto completion =
-      std::make_unique<Completion>([self = shared_from_this(), then](const Outcome& failure) {
-        self->filling_ = false;
-        self->answered_ = failure ? self->answered_ : Clock::now();
-        then(failure);
-      });
-  if (const zap_err_t status = start(completion.get()); status == ZAP_ERR_OK) {
-    std::ignore = completion.release();
-  } else {
-    (*completion)(Failure(status, "{}", zap_last_error()));
-  }
-}
+Producer::Producer(CollectContext& context, const RegionPtr& region, PeerPtr peer, Maps maps,
+                   const region::PublishRequest& request)
+    : context_(context),
+      peer_(std::move(peer)),
+      maps_(std::move(maps)),
+      feed_(context, region, {Source::Kind::kProducer, peer_->text()},
+            std::chrono::milliseconds(request.every_ms), [this] { pull(); }),
+      ticker_(context.scheduler.loop(), request, [this](const Ticker::Tick& tick) {
+        if (!feed_.is_stopped()) {
+          feed_.on_tick(tick);
+          pull();
+        }
+      }) {}
 
 void Producer::pull() {
-  if (feed_.is_stopped()) {
-    return;
-  }
-  again_ = !feed_.begin();
-  if (!again_) {
-    found_.reset();
-    asked_ = false;
-    pause_ = {};
-    look();
+  pull_due_ = true;
+  if (!running_) {
+    context_.scheduler.spawn(run_pulls(shared_from_this()));
   }
 }
 
-void Producer::end(const Outcome& failure) {
-  const auto self = shared_from_this();
-  const bool again = std::exchange(again_, false) && !failure;
-  feed_.end(failure);
-  if (again) {
-    pull();
+Task<> Producer::run_pulls(std::shared_ptr<Producer> self) {
+  const auto mark_idle = [](Producer* producer) { producer->running_ = false; };
+  const std::unique_ptr<Producer, void (*)(Producer*)> running(self.get(), mark_idle);
+  self->running_ = true;
+  while (std::exchange(self->pull_due_, false) && !self->feed_.is_stopped()) {
+    self->feed_.begin();
+    const Outcome failure = co_await outcome_of(self->pull_once());
+    self->pull_due_ = self->pull_due_ && !failure;
+    self->feed_.end(failure);
   }
-}
-
-void Producer::look() {
-  if (feed_.is_stopped()) {
-    return;
-  }
-  submit(
-      [this](void* context) {
-        return zap_read(peer_->ep.get(), desk_.get(), place_in(desk_.get(), 0), seen_map_.get(),
-                        place_in(seen_map_.get(), 0), ControlBlock::kAskedAt, context);
-      },
-      [this](const Outcome& failure) { failure ? end(failure) : on_desk(); });
-}
-
-void Producer::on_desk() {
-  const auto live = Version::unpack(&seen_[ControlBlock::kLiveAt]);
-  const auto copied = Version::unpack(&seen_[ControlBlock::kCopiedAt]);
-  if (live && !found_) {
-    found_ = live->generation;
-  }
-  if (copied && found_ && copied->generation > *found_) {
-    fetch(*copied, desk_.get(), ControlBlock::kCopyAt);
-  } else if (!live || (live->flags & Version::kUpdating) != 0) {
-    try_again("its producer is in the middle of an update");
-  } else if (live->generation == 0) {
-    end(Failure(ZAP_ERR_REMOTE_OPERATION, "its producer has committed nothing yet"));
-  } else {
-    fetch(*live, buffer_.get(), 0);
-  }
-}
-
-void Producer::fetch(const Version& version, zap_map_t from, std::size_t offset) {
-  if (feed_.is_stopped() || feed_.has(version)) {
-    end({});
-    return;
-  }
-  const auto self = shared_from_this();
-  const auto granted = [=, this](const Outcome& refusal, const Versions::Claim& claim) {
-    refusal ? self->end(refusal) : register_and_fill(claim, version, from, offset);
-  };
-  feed_.region()->versions->queue({granted, [self] { return !self->feed_.is_stopped(); }});
-}
-
-void Producer::register_and_fill(const Versions::Claim& claim, const Version& version,
-                                 zap_map_t from, std::size_t offset) {
-  zap_map_t into = claim.slot->map(cli::kReadWrite);
-  if (!Registrar::is_needed(*peer_, into)) {
-    fill(claim, version, from, offset);
-    return;
-  }
-  filling_ = true;
-  registrar_.run(peer_, into, ZAP_USE_READ_INTO,
-                 [=, this, self = shared_from_this()](const Outcome& failure) {
-                   filling_ = false;
-                   Versions& versions = *feed_.region()->versions;
-                   if (failure || feed_.is_stopped()) {
-                     versions.release(claim.token);
-                     end(failure);
-                   } else if (versions.is_claimed(claim.token)) {
-                     fill(claim, version, from, offset);
-                   } else {
-                     try_again("its memory has moved");
-                   }
-                 });
-}
-
-void Producer::fill(const Versions::Claim& claim, const Version& version, zap_map_t from,
-                    std::size_t offset) {
-  const auto committed = [self = shared_from_this()](const Outcome& failure) {
-    if (failure && failure->status() == ZAP_ERR_LAPSED) {
-      self->try_again("its producer changes it faster than it can be read");
-    } else {
-      self->end(failure);
-    }
-  };
-  const auto arrived = [=, this](const Outcome& failure) {
-    if (failure || feed_.is_stopped()) {
-      feed_.region()->versions->release(claim.token);
-      end(failure);
-    } else {
-      feed_.commit(claim.token, version, committed);
-    }
-  };
-  filling_ = true;
-  zap_map_t into = claim.slot->map(cli::kReadWrite);
-  submit(
-      [&](void* context) {
-        return zap_read(peer_->ep.get(), from, place_in(from, offset), into, place_in(into, 0),
-                        version.length, context);
-      },
-      arrived);
 }
 
 // A producer that is seldom at rest is asked, once for each pull, to leave a copy.
-void Producer::try_again(const char* cause) {
-  using namespace std::chrono_literals;
-  feed_.note_delay(cause);
-  const auto longest = std::min(ticker_.period() > 0ms ? ticker_.period() : 1s, 250ms);
-  pause_ = std::min(2 * pause_ + 1ms, longest);
-  if (!found_ || std::exchange(asked_, true)) {
-    pause_timer_.start(pause_);
-    return;
+Task<> Producer::pull_once() {
+  const auto longest_pause = std::min(ticker_.period() > 0ms ? ticker_.period() : 1s, 250ms);
+  std::optional<std::uint64_t> first_seen;
+  bool asked = false;
+  for (auto pause = 1ms; !feed_.is_stopped(); pause = std::min(2 * pause + 1ms, longest_pause)) {
+    const Delay delay = co_await try_once(first_seen);
+    if (delay == nullptr || feed_.is_stopped()) {
+      break;
+    }
+    feed_.note_delay(delay);
+    if (first_seen && !std::exchange(asked, true)) {
+      co_await ask_for_copy();
+    }
+    co_await sleep_for(pause);
   }
+}
+
+// `first_seen` is the generation that was the newest when the pull began. Only a later copy will
+// do.
+Task<Producer::Delay> Producer::try_once(std::optional<std::uint64_t>& first_seen) {
+  co_await read(maps_.control_block.get(), 0, seen_map_.get(), ControlBlock::kAskedAt);
+  const auto live = Version::unpack(&seen_[ControlBlock::kLiveAt]);
+  const auto copied = Version::unpack(&seen_[ControlBlock::kCopiedAt]);
+  if (live && !first_seen) {
+    first_seen = live->generation;
+  }
+  if (copied && first_seen && copied->generation > *first_seen) {
+    co_return co_await fetch(*copied, maps_.control_block.get(), ControlBlock::kCopyAt);
+  }
+  if (!live || (live->flags & Version::kUpdating) != 0) {
+    co_return "its producer is in the middle of an update";
+  }
+  if (live->generation == 0) {
+    throw Failure(ZAP_ERR_REMOTE_OPERATION, "its producer has committed nothing yet");
+  }
+  co_return co_await fetch(*live, maps_.buffer.get(), 0);
+}
+
+// Reads the value straight into a draft, and commits that if it matches the checksum.
+Task<Producer::Delay> Producer::fetch(const Version& version, zap_map_t from, std::size_t offset) {
+  if (feed_.is_stopped() || feed_.has(version)) {
+    co_return nullptr;
+  }
+  VersionedBacking& versions = feed_.versions();
+  const VersionedBacking::DraftRequest request{[this] { return !feed_.is_stopped(); }};
+  const VersionedBacking::Claim claim = co_await versions.draft(request);
+  try {
+    const bool filled = co_await fill(claim, from, offset, version.length);
+    if (!filled || feed_.is_stopped()) {
+      versions.release(claim.token);
+      co_return "its memory has moved";
+    }
+    context_.counts.bytes += version.length;
+    const VersionedBacking::Commit commit{version, true};
+    co_await versions.commit(claim.token, commit);
+    co_return nullptr;
+  } catch (const std::exception&) {
+    filling_ = false;
+    versions.release(claim.token);
+    if (current_failure().status() != ZAP_ERR_LAPSED) {
+      throw;
+    }
+    co_return "its producer changes it faster than it can be read";
+  }
+}
+
+// Returns false if the draft was taken back before the read could start.
+Task<bool> Producer::fill(const VersionedBacking::Claim& claim, zap_map_t from, std::size_t offset,
+                          std::size_t length) {
+  zap_map_t into = claim.slot->map(region::kReadWrite);
+  filling_ = true;
+  if (Registrar::is_needed(*peer_, into)) {
+    co_await context_.registrar.register_map(*peer_, into, ZAP_USE_READ_INTO);
+  }
+  const bool claimed = feed_.versions().is_claimed(claim.token) && !feed_.is_stopped();
+  if (claimed) {
+    co_await read(from, offset, into, length);
+  }
+  filling_ = false;
+  co_return claimed;
+}
+
+Task<> Producer::read(zap_map_t from, std::size_t offset, zap_map_t into, std::size_t length) {
+  const auto submit = [&](Completion* context) {
+    return zap_read(peer_->ep.get(), from, place_in(from, offset), into, place_in(into, 0), length,
+                    context);
+  };
+  co_await complete(submit);
+  answered_ = Clock::now();
+}
+
+Task<> Producer::ask_for_copy() {
   const std::uint64_t ticket = region::random_id();
-  copy_to(&seen_[ControlBlock::kAskedAt], bytes_at(&ticket, sizeof ticket));
-  submit(
-      [this](void* context) {
-        return zap_write(peer_->ep.get(), seen_map_.get(), &seen_[ControlBlock::kAskedAt],
-                         desk_.get(), place_in(desk_.get(), ControlBlock::kAskedAt), sizeof ticket,
-                         context);
-      },
-      [this](const Outcome& failure) { failure ? end(failure) : pause_timer_.start(pause_); });
+  unsigned char* word = &seen_[ControlBlock::kAskedAt];
+  copy_to(word, bytes_at(&ticket, sizeof ticket));
+  zap_map_t remote = maps_.control_block.get();
+  const auto submit = [&](Completion* context) {
+    return zap_write(peer_->ep.get(), seen_map_.get(), word, remote,
+                     place_in(remote, ControlBlock::kAskedAt), sizeof ticket, context);
+  };
+  co_await complete(submit);
+  answered_ = Clock::now();
 }
 
 }  // namespace libzap::daemon

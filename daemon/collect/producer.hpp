@@ -5,55 +5,54 @@
 
 namespace libzap::daemon {
 
-// Pulls a buffer that a peer has published. It has one operation under way at most, and needs
-// nothing of the peer's CPU but what its transport does.
+// Pulls a buffer that a peer has published. It has at most one operation under way, and needs no
+// more of the peer's CPU than its transport does. The collector owns it, on the main thread.
 class Producer : public std::enable_shared_from_this<Producer>, Immovable {
  public:
-  // `offer` is the call that brought the maps.
-  Producer(const Feed::Means& means, const Store::RegionPtr& region, Call& offer,
-           const region::PublishRequest& terms);
+  // The peer's two maps: the control block that describes the buffer, and the buffer.
+  struct Maps {
+    RemoteMap control_block;
+    RemoteMap buffer;
+  };
 
+  Producer(CollectContext& context, const RegionPtr& region, PeerPtr peer, Maps maps,
+           const region::PublishRequest& request);
+
+  // Starts a pull, or asks for another after the one that is under way.
   void pull();
 
-  // A long read gives no sign until its end, so it counts as one.
-  [[nodiscard]] bool has_answered_since(Clock::time_point time) const {
-    return filling_ || answered_ >= time;
-  }
+  // A long read gives no sign until its end, so it counts as an answer.
+  [[nodiscard]] bool has_answered_since(Time time) const { return filling_ || answered_ >= time; }
 
   [[nodiscard]] Feed& feed() { return feed_; }
-  [[nodiscard]] const PeerPtr& peer() const { return peer_; }
+  [[nodiscard]] Peer& peer() const { return *peer_; }
 
  private:
   using Version = region::Version;
 
-  void look();
-  void on_desk();
-  void fetch(const Version& version, zap_map_t from, std::size_t offset);
-  void register_and_fill(const Versions::Claim& claim, const Version& version, zap_map_t from,
-                         std::size_t offset);
-  void fill(const Versions::Claim& claim, const Version& version, zap_map_t from,
-            std::size_t offset);
-  void try_again(const char* cause);
-  void end(const Outcome& failure);
-  void submit(const std::function<zap_err_t(void* context)>& start, const Done& then);
+  // Why a try has not got the value, so that another is needed. It is null if the pull is over.
+  using Delay = const char*;
 
-  Registrar& registrar_;
+  static Task<> run_pulls(std::shared_ptr<Producer> self);
+  Task<> pull_once();
+  Task<Delay> try_once(std::optional<std::uint64_t>& first_seen);
+  Task<Delay> fetch(const Version& version, zap_map_t from, std::size_t offset);
+  Task<bool> fill(const VersionedBacking::Claim& claim, zap_map_t from, std::size_t offset,
+                  std::size_t length);
+  Task<> read(zap_map_t from, std::size_t offset, zap_map_t into, std::size_t length);
+  Task<> ask_for_copy();
+
+  CollectContext& context_;
   const PeerPtr peer_;
-  const cli::MapHandle desk_;
-  const cli::MapHandle buffer_;
-  std::array<unsigned char, region::ControlBlock::kCopyAt> seen_{};  // of the desk
-  cli::MapHandle seen_map_;
+  const Maps maps_;
+  std::array<unsigned char, region::ControlBlock::kCopyAt> seen_{};  // of the control block
+  const Map seen_map_{std::as_writable_bytes(std::span(seen_))};
   Feed feed_;
   Ticker ticker_;
-  cli::MainLoop::Timer pause_timer_;
-  Clock::time_point answered_;
+  Time answered_;
   bool filling_ = false;
-
-  // Of the pull that is under way.
-  std::optional<std::uint64_t> found_;  // the generation that was the newest when it began
-  bool asked_ = false;
-  bool again_ = false;
-  std::chrono::milliseconds pause_{};
+  bool running_ = false;
+  bool pull_due_ = false;
 };
 
 }  // namespace libzap::daemon

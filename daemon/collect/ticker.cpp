@@ -5,22 +5,22 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// Those that it spreads share a few moments, so that the threads wake once for many of them.
-std::uint64_t offset_for(const region::PublishRequest& terms) {
-  constexpr std::uint64_t kMoments = 50;
-  if (terms.offset_ms != region::kAny) {
-    return terms.every_ms == 0 ? 0 : terms.offset_ms % terms.every_ms;
+// Pulls without an offset are grouped into time slots, so that the threads can sleep between them.
+std::uint64_t offset_for(const region::PublishRequest& schedule) {
+  constexpr std::uint64_t kTimeSlots = 50;
+  if (schedule.offset_ms != region::kAny) {
+    return schedule.every_ms == 0 ? 0 : schedule.offset_ms % schedule.every_ms;
   }
-  return region::checksum_of_value(region::bytes_of(terms.name)) % kMoments * terms.every_ms /
-         kMoments;
+  return region::checksum_of_value(region::bytes_of(schedule.name)) % kTimeSlots *
+         schedule.every_ms / kTimeSlots;
 }
 
 }  // namespace
 
-Ticker::Ticker(cli::MainLoop& loop, const region::PublishRequest& terms,
+Ticker::Ticker(cli::MainLoop& loop, const region::PublishRequest& schedule,
                std::function<void(const Tick&)> action)
-    : period_(terms.every_ms),
-      offset_(offset_for(terms)),
+    : period_(schedule.every_ms),
+      offset_(offset_for(schedule)),
       action_(std::move(action)),
       timer_(loop, [this] { tick(); }) {
   if (period_.count() > 0) {

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "daemon/store/waiters.hpp"
+#include "cli/main_loop.hpp"
 #include "protocol/protocol.hpp"
+#include "support/time.hpp"
 
 namespace libzap::daemon {
 
@@ -10,11 +11,11 @@ class Ticker {
  public:
   struct Tick {
     std::uint64_t count;     // above 1 if some were missed
-    Clock::time_point next;  // is due
+    Clock::time_point next;  // when the next tick is due
   };
 
-  // With a period of 0 it never ticks. Without an offset, `name` picks one.
-  Ticker(cli::MainLoop& loop, const region::PublishRequest& terms,
+  // With a period of 0 it never ticks. Without an offset, the hash of the name picks one.
+  Ticker(cli::MainLoop& loop, const region::PublishRequest& schedule,
          std::function<void(const Tick&)> action);
 
   [[nodiscard]] std::chrono::milliseconds period() const { return period_; }

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "cli/handles.hpp"
+#include "cli/address.hpp"
 #include "daemon/config/config.hpp"
 #include "daemon/config/identity.hpp"
 #include "support/file.hpp"

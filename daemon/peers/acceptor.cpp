@@ -5,6 +5,7 @@
 
 #include "cli/program.hpp"
 #include "daemon/runtime/reserve.hpp"
+#include "support/async/completion.hpp"
 
 namespace libzap::daemon {
 namespace {
@@ -15,10 +16,9 @@ Peer& peer_of(zap_ep_t ep) { return *static_cast<Peer*>(zap_get_ucontext(ep)); }
 
 }  // namespace
 
-Acceptor::Group Acceptor::make_group(const Config::Io& io) {
+Group Acceptor::make_group(const Config::Io& io) {
   constexpr unsigned kMostByDefault = 8;
   zap_group_options options{};
-  options.size = sizeof options;
   options.threads = io.threads;
   options.poll = io.poll;
   if (!io.cpus.text.empty()) {
@@ -26,19 +26,25 @@ Acceptor::Group Acceptor::make_group(const Config::Io& io) {
   } else if (io.threads == 0) {
     options.threads = std::clamp(std::thread::hardware_concurrency() / 2, 1U, kMostByDefault);
   }
-  zap_group_t group = nullptr;
-  const zap_err_t status = zap_group_new(&group, &options);
-  if (status == ZAP_ERR_PARAMETER) {
-    io.cpus.origin.refuse("{}", zap_last_error());
+  try {
+    return Group(options);
+  } catch (const Error& error) {
+    if (error.status() == ZAP_ERR_PARAMETER) {
+      io.cpus.origin.refuse("{}", error.what());
+    }
+    throw;
   }
-  cli::check(status);
-  return Group(group);
 }
 
-Acceptor::Acceptor(cli::MainLoop& loop, Host& host, const Config::Io& io)
+Acceptor::Acceptor(cli::MainLoop& loop, Host& host, const Config::Io& io,
+                   const std::vector<Method>& methods)
     : loop_(loop), host_(host), group_(make_group(io)) {
-  for (auto number = static_cast<std::uint32_t>(Method::kHello);
-       number <= static_cast<std::uint32_t>(region::kLastMethod); ++number) {
+  const auto ping = [](zap_rpc_request_t request, const void*, std::size_t, void*) {
+    zap_rpc_reply(request, nullptr, 0);  // here, so that a busy main thread does not look dead
+  };
+  methods_.push_back({static_cast<std::uint32_t>(Method::kPing), ping, nullptr});
+  for (const Method method : methods) {
+    const auto number = static_cast<std::uint32_t>(method);
     methods_.push_back({number, on_call, pointer_to(number)});
   }
 }
@@ -48,7 +54,7 @@ std::pair<cli::EndpointHandle, ListenerInfo*> Acceptor::listen(const cli::Addres
       {*this, address.can(ZAP_CAP_DIRECT), address.can(ZAP_CAP_REGISTRATION)});
   try {
     cli::EndpointHandle ep =
-        address.new_endpoint(on_request, &listener_infos_.back(), group_.get());
+        address.new_endpoint(on_request, &listener_infos_.back(), group_ ? group_->get() : nullptr);
     cli::check(zap_listen_addr(ep.get(), address.handle.get()));
     return {std::move(ep), &listener_infos_.back()};
   } catch (...) {
@@ -69,7 +75,7 @@ void Acceptor::on_request(zap_ep_t ep, zap_event_t event) noexcept {
           });
 }
 
-// If it throws, the host knows nothing of the peer.
+// If this throws, the host knows nothing of the peer.
 void Acceptor::receive(const ListenerInfo& listener_info, zap_event& request) {
   constexpr std::size_t kWindow = 64;
   reserve::require();
@@ -120,17 +126,11 @@ void Acceptor::post_end(Peer& peer) {
 // NOLINTNEXTLINE(bugprone-exception-escape): a peer whose end went unheard would stop every reload
 void Acceptor::on_event(zap_ep_t ep, zap_event_t event) noexcept {
   Peer& peer = peer_of(ep);
-  Acceptor& acceptor = peer.listener_info.acceptor;
-  cli::MapHandle map(event->map);
+  Acceptor& acceptor = peer.listener.acceptor;
   if (event->type == ZAP_EVENT_RENDEZVOUS) {
-    peer.shared = {std::move(peer.shared[1]), std::move(map)};
+    peer.shared = {std::move(peer.shared[1]), RemoteMap(event->map)};
   } else if (event->type == ZAP_EVENT_READ_COMPLETE || event->type == ZAP_EVENT_WRITE_COMPLETE) {
-    acceptor.loop_.post([then = static_cast<Completion*>(event->context),
-                         failure = event->status == ZAP_ERR_OK
-                                       ? Outcome()
-                                       : Failure(event->status, "{}", zap_last_error())] {
-      (*std::unique_ptr<Completion>(then))(failure);
-    });
+    Completion::on_done(event->status, event->context);
   } else if (event->type == ZAP_EVENT_CONNECTED && peer.plain) {
     acceptor.loop_.post(
         [&acceptor, peer = peer.shared_from_this()] { acceptor.host_.on_connected(peer); });
@@ -145,18 +145,14 @@ void Acceptor::on_event(zap_ep_t ep, zap_event_t event) noexcept {
 void Acceptor::on_call(zap_rpc_request_t request, const void* data, std::size_t length,
                        void* method) noexcept {
   Peer& peer = peer_of(zap_rpc_ep(zap_rpc_of_request(request)));
-  Acceptor& acceptor = peer.listener_info.acceptor;
+  Acceptor& acceptor = peer.listener.acceptor;
   const auto which = static_cast<Method>(address_of(method));
-  if (which == Method::kPing) {
-    zap_rpc_reply(request, nullptr, 0);
-    return;
-  }
   const auto pass_on = [&] {
     const Bytes bytes = bytes_at(data, length);
     auto call = std::make_shared<Call>(peer.shared_from_this(), which,
                                        std::string(bytes.begin(), bytes.end()));
     if (which == Method::kPublish) {
-      call->maps = std::move(peer.shared);
+      call->maps = std::exchange(peer.shared, {});
     }
     acceptor.loop_.post([&acceptor, request, call = std::move(call)] {
       call->take(request);

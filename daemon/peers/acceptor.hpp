@@ -4,8 +4,7 @@
 #include <list>
 
 #include "daemon/config/config.hpp"
-#include "daemon/peers/peer.hpp"
-#include "support/owned.hpp"
+#include "daemon/peers/call.hpp"
 
 namespace libzap::daemon {
 
@@ -13,10 +12,10 @@ namespace libzap::daemon {
 // and atomics there by itself. Whatever needs a decision is passed to the main thread.
 class Acceptor : Immovable {
  public:
-  // For each peer, the arrival comes first and the end comes last.
+  // Hears of the peers on the main thread. For each, the arrival comes first and the end last.
   class Host {
    public:
-    virtual void on_arrival(const PeerPtr& peer) = 0;  // a plain one awaits accept() or reject()
+    virtual void on_arrival(const PeerPtr& peer) = 0;  // a plain peer awaits accept() or reject()
     virtual void on_connected(const PeerPtr& peer) = 0;
     virtual void on_call(const CallPtr& call) = 0;
     virtual void on_end(const PeerPtr& peer) = 0;
@@ -25,11 +24,10 @@ class Acceptor : Immovable {
     ~Host() = default;
   };
 
-  using Group = Owned<zap_group, zap_group_free>;
-
-  // Each of these three throws Failure.
+  // These three throw Error. A client may call only `methods`, and kPing.
   static Group make_group(const Config::Io& io);
-  Acceptor(cli::MainLoop& loop, Host& host, const Config::Io& io);
+  Acceptor(cli::MainLoop& loop, Host& host, const Config::Io& io,
+           const std::vector<region::Method>& methods);
   std::pair<cli::EndpointHandle, ListenerInfo*> listen(const cli::Address& address);
 
   void accept(const PeerPtr& peer);
@@ -60,7 +58,7 @@ class Acceptor : Immovable {
   std::atomic<std::uint64_t> limit_ = 0;
   std::atomic<std::uint64_t> connections_ = 0;
   std::atomic<std::uint64_t> rejections_ = 0;
-  Group group_;
+  std::optional<Group> group_;
 };
 
 }  // namespace libzap::daemon

@@ -39,7 +39,7 @@ std::string tls_file(const std::string& address, const std::string& option, cons
   return path.empty() && fallback != nullptr ? fallback : path;
 }
 
-// The listener reports one that cannot be read.
+// A file that cannot be read counts as empty here, as the listener itself reports it.
 std::string content_of(const std::string& path) {
   std::string content;
   outcome_of([&] { content = File::open(path, O_RDONLY).read_all(16 * kMiB); });
@@ -105,7 +105,7 @@ bool Listeners::names_by_certificate(const cli::Address& address) {
 Listeners::Listeners(cli::MainLoop& loop, Acceptor& acceptor)
     : acceptor_(acceptor), timer_(loop, [this] { retry(); }) {}
 
-// Having had a port, it keeps it.
+// A listener that has had a port keeps that port.
 void Listeners::open(Listener& listener) {
   const std::string& bound = listener.bound;
   const cli::Address address(bound.empty() || is_path(bound)
@@ -113,10 +113,10 @@ void Listeners::open(Listener& listener) {
                                  : with_port(listener.whole, bound.substr(bound.rfind(':') + 1)));
   listener.authorities = authorities_of(address.text);
   listener.credentials = credentials_of(address.text);
-  auto [ep, listener_info] = acceptor_.listen(address);
+  auto [ep, info] = acceptor_.listen(address);
   listener.bound = zap_ep_local_addr(ep.get());
   listener.ep = std::move(ep);
-  listener.infos.push_back(listener_info);
+  listener.infos.push_back(info);
   listener.cause.clear();
 }
 
@@ -168,8 +168,8 @@ std::vector<std::string> Listeners::refresh(const Config& config) {
     }
     listener.whole = whole;
     if (authorities_of(whole) != listener.authorities) {
-      for (ListenerInfo* listener_info : std::exchange(listener.infos, {})) {
-        listener_info->trusted = false;
+      for (ListenerInfo* info : std::exchange(listener.infos, {})) {
+        info->trusted = false;
       }
     }
     if (listener.infos.empty() || credentials_of(whole) != listener.credentials) {

@@ -4,6 +4,8 @@
 
 namespace libzap::daemon {
 
+// The addresses on which the daemon listens. It opens them again when a device or a certificate
+// changes. Only the main thread uses it.
 class Listeners : Immovable {
  public:
   struct Listener {
@@ -12,7 +14,7 @@ class Listeners : Immovable {
     std::string bound{};
     std::string cause{};  // while it is down
     cli::EndpointHandle ep{};
-    std::vector<ListenerInfo*> infos{};  // that have believed the present authorities
+    std::vector<ListenerInfo*> infos{};  // of its endpoints since the authorities last changed
     std::string authorities{};           // what a tls listener's files held
     std::string credentials{};
   };
@@ -26,15 +28,16 @@ class Listeners : Immovable {
 
   Listeners(cli::MainLoop& loop, Acceptor& acceptor);
 
-  // One that cannot start is Fatal, but for a wildcard rdma one on a host without a device. Unless
-  // `strict`, or there is no other, that one gets a warning and starts when a device appears.
+  // A listener that cannot start is Fatal. The exception is a wildcard rdma listener on a host
+  // without a device, which gets a warning and starts when a device appears, unless `strict` is set
+  // or there is no other listener.
   void start(const Config& config, bool strict);
 
-  // Restarts those whose certificates have changed. Their connections stay. It returns what it
-  // could not apply.
+  // Restarts the listeners whose certificates have changed. Their connections stay. Returns the
+  // changes that could not be applied.
   [[nodiscard]] std::vector<std::string> refresh(const Config& config);
 
-  // They can be opened again, at the same ports.
+  // Closed listeners can be opened again, at the same ports.
   void close();
   void reopen() { retry(); }
 

@@ -2,62 +2,74 @@
 
 #include <zap/rpc.h>
 
+#include <array>
 #include <map>
 #include <mutex>
-#include <set>
+#include <zap/cxx/basics.hpp>
 
-#include "cli/handles.hpp"
+#include "cli/address.hpp"
 #include "cli/main_loop.hpp"
 #include "daemon/config/identity.hpp"
 #include "daemon/runtime/outcome.hpp"
+#include "support/async/event.hpp"
 
 namespace libzap::daemon {
 
 class Acceptor;
-struct Region;
 
-// The context of an operation on a peer's memory, from new. The main thread calls and deletes it.
-using Completion = Done;
+// The last two maps that a peer has shared, the older one first.
+using SharedMaps = std::array<std::optional<RemoteMap>, 2>;
 
-using SharedMaps = std::array<cli::MapHandle, 2>;  // the last that a peer has shared, in order
-
-// What a listener's peers have in common. It lasts as long as the acceptor.
+// What the peers of one listener have in common. It lasts as long as the acceptor.
 struct ListenerInfo {
   Acceptor& acceptor;
   bool direct = false;     // its peers map memory themselves
-  bool registers = false;  // an adapter may have to register the maps that they get
-  bool trusted = true;     // until the authorities that it believed are replaced
+  bool registers = false;  // an adapter may have to register the maps that its peers get
+  bool trusted = true;     // until the certificate authorities that it believed are replaced
 };
 
-// A connection. After its arrival, an I/O thread uses only the constant members, `shared` and
-// set_rpc().
+// One connection to the daemon. It belongs to the main thread. After the arrival, an I/O thread
+// uses only the constant members, `shared` and set_rpc().
 struct Peer : std::enable_shared_from_this<Peer>, Immovable {
-  enum class Stage : std::uint8_t { kNew, kChallenged, kJoining, kIn, kOut };
+  enum class Stage : std::uint8_t {
+    kAwaitingHello,
+    kAwaitingProof,
+    kAwaitingFence,  // until the client's earlier connections have ended
+    kLoggedIn,
+    kShutOut,
+  };
 
-  Peer(const ListenerInfo& by, zap_ep_t request, bool speaks_rpc);
+  // What the Authenticator keeps between the two calls of a login.
+  struct Login {
+    region::Hello hello;
+    region::Challenge challenge;
+    bool has_other_key = false;  // the peer's automatic key is not the daemon's
+    std::optional<cli::MainLoop::Timer> deadline;
+  };
+
+  Peer(const ListenerInfo& its_listener, zap_ep_t request, bool speaks_rpc);
 
   [[nodiscard]] std::string text() const { return fmt::format("{} at {}", identity.name, address); }
+  [[nodiscard]] bool is_logged_in() const { return stage == Stage::kLoggedIn; }
 
-  // A client can be called from the start of its connection to the end.
+  // Aborts the connection, and logs the reason unless that is empty.
+  void drop(std::string_view reason);
+
+  // The daemon can call a client from the start of its connection to the end.
   void set_rpc(zap_rpc_t connection);
   void tell_of_move();
 
-  const ListenerInfo& listener_info;
+  const ListenerInfo& listener;
   const cli::EndpointHandle ep;
   const std::string address;
   const bool plain;  // it makes no calls, and gets the default region
-  const std::chrono::steady_clock::time_point since = std::chrono::steady_clock::now();
+  const Time since = Clock::now();
 
   Identity identity;
-  Stage stage = Stage::kNew;
-  region::Hello hello;
-  region::Challenge challenge;
-  bool has_other_key = false;                               // its automatic key is not the daemon's
-  std::optional<cli::MainLoop::Timer> deadline;             // for logging in
-  std::map<std::string, unsigned> opened;                   // the access that it has had, by region
-  std::map<std::uint64_t, std::shared_ptr<Region>> claims;  // holds and drafts, by token
-  std::set<std::string> published;
-  std::vector<std::function<void()>> after_end;
+  Stage stage = Stage::kAwaitingHello;
+  Login login;
+  std::map<std::string, unsigned> opened;  // the access that it has had, by region
+  Event ended;                             // set once nothing more can arrive from the peer
 
   SharedMaps shared;
 
@@ -67,32 +79,5 @@ struct Peer : std::enable_shared_from_this<Peer>, Immovable {
 };
 
 using PeerPtr = std::shared_ptr<Peer>;
-
-// A request. It has one answer, which is a failure if it is destroyed first.
-class Call : Immovable {
- public:
-  Call(PeerPtr from, region::Method what, std::string bytes)
-      : peer(std::move(from)), method(what), argument(std::move(bytes)) {}
-  ~Call() { fail(ZAP_ERR_RESOURCE, "the daemon could not carry out the request"); }
-
-  void take(zap_rpc_request_t request) { request_ = request; }
-  [[nodiscard]] bool is_awaited() const;
-
-  void share(zap_map_t map, const std::string& message) const;  // throws Failure
-  void reply(const std::string& bytes = {});
-  void fail(zap_err_t status, const char* cause) noexcept;
-  void fail(const Failure& failure);
-
-  SharedMaps maps;                 // of an offer
-  zap_map_t registered = nullptr;  // what the registrar has just made ready for it
-  const PeerPtr peer;
-  const region::Method method;
-  const std::string argument;
-
- private:
-  zap_rpc_request_t request_ = nullptr;
-};
-
-using CallPtr = std::shared_ptr<Call>;
 
 }  // namespace libzap::daemon

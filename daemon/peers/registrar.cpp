@@ -21,13 +21,13 @@ class WeakMap : Immovable {
 }  // namespace
 
 bool Registrar::is_needed(const Peer& peer, zap_map_t map) {
-  return peer.listener_info.registers && zap_map_len(map) > kMiB;
+  return peer.listener.registers && zap_map_len(map) > kMiB;
 }
 
-void Registrar::run(const PeerPtr& peer, zap_map_t map, zap_use use, const Done& done) {
-  const auto weak = std::make_shared<WeakMap>(map);
-  workers_.run([ep = peer->ep.get(), map, use] { cli::check(zap_register(ep, map, use)); },
-               [peer, weak, done](const Outcome& failure) { done(failure); });
+Task<> Registrar::register_map(const Peer& peer, zap_map_t map, zap_use use) {
+  const WeakMap weak(map);
+  const auto register_it = [&] { cli::check(zap_register(peer.ep.get(), map, use)); };
+  co_await workers_.run(register_it);
 }
 
 }  // namespace libzap::daemon

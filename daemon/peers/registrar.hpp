@@ -6,17 +6,15 @@
 namespace libzap::daemon {
 
 // Registers large maps with the adapters of peers. That takes about as long as it takes to touch
-// every page, so it has threads of its own.
+// every page, so the registrar has threads of its own.
 class Registrar {
  public:
-  explicit Registrar(cli::MainLoop& loop) : workers_(loop) {}
-
-  // Whether run() should come before the first use.
+  // Whether register_map() should come before the map's first use with that peer.
   static bool is_needed(const Peer& peer, zap_map_t map);
 
-  // `done` runs later, on the main thread. The map may have been withdrawn by then, but no other
-  // has its handle yet.
-  void run(const PeerPtr& peer, zap_map_t map, zap_use use, const Done& done);
+  // The map may have been withdrawn by the time that this returns, but no map in use has its
+  // handle.
+  Task<> register_map(const Peer& peer, zap_map_t map, zap_use use);
 
  private:
   Workers workers_;

@@ -3,6 +3,8 @@
 namespace libzap::daemon {
 namespace {
 
+using Records = std::vector<region::Record>;
+
 std::string label(std::string_view name, std::string_view value) {
   std::string escaped;
   for (const char letter : printable(value)) {
@@ -36,50 +38,54 @@ class Exposition {
   std::string text_;
 };
 
-void add_regions(Exposition& out, const Store& store) {
-  out.single("regions", store.usage().regions, "Regions.");
-  out.single("memory_bytes", store.usage().memory, "The memory that regions count for.");
-  out.single("memory_limit_bytes", store.limits().memory, "The limit on that.");
-  const auto regions = store.list();
+void add_regions(Exposition& out, const Catalog& catalog, const Records& regions) {
+  out.single("regions", catalog.usage().regions(), "Regions.");
+  out.single("memory_bytes", catalog.usage().memory(), "The memory that regions count for.");
+  out.single("memory_limit_bytes", catalog.usage().limits().memory, "The limit on that.");
   out.family("region_size_bytes", "A region's size.");
   for (const auto& region : regions) {
-    out.sample(label("region", region->name()), region->size());
+    out.sample(label("region", region.name), region.size);
   }
   out.family("region_checkpoint_timestamp_seconds", "When its last checkpoint began, or 0.");
   for (const auto& region : regions) {
-    if (region->persists()) {
-      out.sample(label("region", region->name()), static_cast<double>(region->head.saved_ms) / 1e3);
+    if ((region.flags & ZAP_REGION_PERSIST) != 0) {
+      out.sample(label("region", region.name), static_cast<double>(region.saved_ms) / 1e3);
     }
   }
-  const Store::Counts& counts = store.counts();
-  out.single("checkpoints_total", counts.checkpoints, "Checkpoints written.");
-  out.single("checkpoint_seconds_total", counts.checkpoint_seconds, "The time that they took.");
-  out.single("checkpoint_failures_total", counts.failed_checkpoints, "Checkpoints that failed.");
-  out.single("region_moves_total", counts.moves, "Moves of a region, to revoke a mapping.");
-  out.single("store_faults", store.faults().size(), "Checkpoints and moves that are failing now.");
 }
 
-void add_versions(Exposition& out, const Store& store, const Collector& collector) {
-  auto regions = store.list();
-  std::erase_if(regions, [](const auto& region) { return !region->versions; });
+void add_checkpoints(Exposition& out, const Report& report) {
+  const Checkpointer::Counts& counts = report.checkpointer.counts();
+  out.single("checkpoints_total", counts.written, "Checkpoints written.");
+  out.single("checkpoint_seconds_total", counts.seconds, "The time that they took.");
+  out.single("checkpoint_failures_total", counts.failed, "Checkpoints that failed.");
+  out.single("region_moves_total", report.catalog.moves(),
+             "Moves of a region, to revoke a mapping.");
+  out.single("store_faults", report.faults.causes().size(),
+             "Checkpoints and moves that are failing now.");
+}
+
+void add_versions(Exposition& out, Records regions, const Collector& collector) {
+  std::erase_if(regions,
+                [](const auto& region) { return (region.flags & ZAP_REGION_VERSIONED) == 0; });
   out.family("region_generation", "A versioned region's generation.");
   for (const auto& region : regions) {
-    out.sample(label("region", region->name()), region->versions->version().generation);
+    out.sample(label("region", region.name), region.version.generation);
   }
   out.family("region_age_seconds", "The time since its version was first committed.");
   for (const auto& region : regions) {
-    if (const region::Version& version = region->versions->version(); version.generation != 0) {
-      out.sample(label("region", region->name()), version.age_in_seconds());
+    if (const region::Version& version = region.version; version.generation != 0) {
+      out.sample(label("region", region.name), version.age_in_seconds());
     }
   }
-  std::erase_if(regions, [](const auto& region) { return region->source.empty(); });
+  std::erase_if(regions, [](const auto& region) { return region.source.empty(); });
   out.family("region_stale", "1 if a collected region may be behind its source.");
   for (const auto& region : regions) {
-    out.sample(label("region", region->name()), region->stale_cause.empty() ? 0 : 1);
+    out.sample(label("region", region.name), region.stale_cause.empty() ? 0 : 1);
   }
   out.family("region_source_info", "What it is collected from.");
   for (const auto& region : regions) {
-    out.sample(label("region", region->name()) + "," + label("source", region->source), 1);
+    out.sample(label("region", region.name) + "," + label("source", region.source), 1);
   }
   const PullCounts& pulls = collector.counts();
   out.single("pulls_total", pulls.ended.total(), "Pulls that have ended.");
@@ -114,8 +120,13 @@ std::string Report::metrics() const {
   out.sample(label("version", zap_version()), 1);
   out.single("start_time_seconds", std::chrono::system_clock::to_time_t(started),
              "When the daemon started, in Unix time.");
-  add_regions(out, store);
-  add_versions(out, store, service.collector());
+  Records regions;
+  for (const RegionPtr& region : catalog.list()) {
+    regions.push_back(catalog.describe(*region, 0));
+  }
+  add_regions(out, catalog, regions);
+  add_checkpoints(out, *this);
+  add_versions(out, std::move(regions), service.collector());
   add_peers(out, service, listeners);
   out.single("reloads_total", reloads.total, "Reloads that have ended.");
   out.single("reload_failures_total", reloads.failed, "Those that failed.");

@@ -13,13 +13,15 @@ struct Reloads {
 };
 
 struct Report {
-  // status.cpp: JSON. Only an admin is told of other identities' connections.
+  // The status as JSON, from status.cpp. Only an admin is told of other identities' connections.
   [[nodiscard]] std::string status(const Identity& asker) const;
 
-  // metrics.cpp: Prometheus's text format.
+  // The metrics in Prometheus's text format, from metrics.cpp.
   [[nodiscard]] std::string metrics() const;
 
-  const Store& store;
+  const Catalog& catalog;
+  const Checkpointer& checkpointer;
+  const Faults& faults;
   const Service& service;
   const Listeners& listeners;
   const Reloads& reloads;

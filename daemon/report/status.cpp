@@ -27,9 +27,9 @@ Json describe(const Peer& peer) {
           {"connected_s", seconds_since(peer.since)}};
 }
 
-Json describe(const Region& region) {
-  const region::Version& version = region.versions->version();
-  return {{"region", region.name()},
+Json describe(const region::Record& region) {
+  const region::Version& version = region.version;
+  return {{"region", region.name},
           {"source", region.source},
           {"generation", version.generation},
           {"age_s", version.generation == 0 ? Json() : Json(version.age_in_seconds())},
@@ -45,10 +45,10 @@ std::string Report::status(const Identity& asker) const {
       {"version", zap_version()},
       {"uptime_s", seconds_since(started)},
       {"auth", !service.policy().is_open()},
-      {"regions", store.usage().regions},
-      {"regions_limit", store.limits().regions},
-      {"memory", store.usage().memory},
-      {"memory_limit", store.limits().memory},
+      {"regions", catalog.usage().regions()},
+      {"regions_limit", catalog.usage().limits().regions},
+      {"memory", catalog.usage().memory()},
+      {"memory_limit", catalog.usage().limits().memory},
       {"connections", service.acceptor().connections()},
       {"connections_limit", service.acceptor().limit()},
       {"rates",
@@ -68,24 +68,25 @@ std::string Report::status(const Identity& asker) const {
   std::vector<PeerPtr> peers(service.peers().begin(), service.peers().end());
   std::ranges::sort(peers, {}, &Peer::since);
   for (const PeerPtr& peer : peers) {
-    if (peer->stage == Peer::Stage::kIn && (sees_all || peer->identity.name == asker.name)) {
+    if (peer->is_logged_in() && (sees_all || peer->identity.name == asker.name)) {
       all["clients"].push_back(describe(*peer));
     }
   }
-  for (const auto& region : store.list()) {
-    if (!region->source.empty() &&
+  for (const auto& region : catalog.list()) {
+    const region::Record record = catalog.describe(*region, 0);
+    if (!record.source.empty() &&
         service.policy().access(asker, region->name(), region->rights()) != 0) {
-      all["producers"].push_back(describe(*region));
+      all["producers"].push_back(describe(record));
     }
   }
   if (sees_all) {
     for (const auto& upstream : service.collector().upstreams()) {
-      if (const Collection& terms = upstream->terms(); !upstream->trouble().empty()) {
+      if (const Collection& entry = upstream->entry(); !upstream->trouble().empty()) {
         all["faults"].push_back(
-            {{"cause", fmt::format("cannot collect {}: {}", terms.title(), upstream->trouble())}});
+            {{"cause", fmt::format("cannot collect {}: {}", entry.title(), upstream->trouble())}});
       }
     }
-    for (const auto& [job, cause] : store.faults()) {
+    for (const auto& [job, cause] : faults.causes()) {
       all["faults"].push_back({{"cause", cause}});
     }
     if (!reloads.last_failure.empty()) {

@@ -2,33 +2,41 @@
 
 namespace libzap::daemon {
 
+Failure current_failure() {
+  try {
+    throw;
+  } catch (const Failure& failure) {
+    return failure;
+  } catch (const Error& error) {
+    return {error.status(), "{}", error.what()};
+  } catch (const std::bad_alloc&) {
+    return {ZAP_ERR_RESOURCE, "out of memory"};
+  } catch (const std::exception& error) {
+    return {ZAP_ERR_RESOURCE, "{}", error.what()};
+  }
+}
+
 Outcome outcome_of(const std::function<void()>& work) {
   try {
     work();
     return std::nullopt;
-  } catch (const Error& error) {
-    return Failure(error.status(), "{}", error.what());
-  } catch (const std::bad_alloc&) {
-    return Failure(ZAP_ERR_RESOURCE, "out of memory");
-  } catch (const std::exception& error) {
-    return Failure(ZAP_ERR_RESOURCE, "{}", error.what());
+  } catch (const std::exception&) {
+    return current_failure();
   }
 }
 
-Done Join::step() const {
-  ++state_->unfinished;
-  return [state = state_](const Outcome& outcome) { state->finish(outcome); };
+Task<Outcome> outcome_of(Task<> work) {
+  try {
+    co_await work;
+    co_return std::nullopt;
+  } catch (const std::exception&) {
+    co_return current_failure();
+  }
 }
 
-void Join::State::finish(const Outcome& outcome) {
-  constexpr std::size_t kLongestText = 1000;
-  if (outcome && !failure) {
-    failure = outcome;
-  } else if (outcome && failure && std::string_view(failure->what()).size() < kLongestText) {
-    failure = Failure(failure->status(), "{}; {}", failure->what(), outcome->what());
-  }
-  if (--unfinished == 0) {
-    done(failure);
+void throw_if(const Outcome& outcome) {
+  if (outcome) {
+    throw Failure(*outcome);
   }
 }
 

@@ -1,39 +1,23 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <optional>
 
+#include "support/async/task.hpp"
 #include "support/failure.hpp"
 
 namespace libzap::daemon {
 
-using Outcome = std::optional<Failure>;  // nothing for success
-using Done = std::function<void(const Outcome&)>;
+// A failure, or nothing for success.
+using Outcome = std::optional<Failure>;
 
+// The exception that is being handled.
+Failure current_failure();
+
+// These two return the work's failure, in place of throwing it.
 Outcome outcome_of(const std::function<void()>& work);
+Task<Outcome> outcome_of(Task<> work);
 
-// Waits for several steps on the main thread, and then reports their failures as one.
-class Join {
- public:
-  explicit Join(Done done) : state_(std::make_shared<State>(State{std::move(done)})) {}
-
-  // The callback of one more step.
-  [[nodiscard]] Done step() const;
-
-  // There are no more steps.
-  void close() const { state_->finish({}); }
-
- private:
-  struct State {
-    void finish(const Outcome& outcome);
-
-    Done done;
-    std::size_t unfinished = 1;
-    Outcome failure{};
-  };
-
-  std::shared_ptr<State> state_;
-};
+void throw_if(const Outcome& outcome);
 
 }  // namespace libzap::daemon

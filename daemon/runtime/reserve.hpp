@@ -5,10 +5,10 @@
 
 namespace libzap::daemon::reserve {
 
-// Makes `new` and the main loop draw on it.
+// Sets the reserve aside, and makes `new` and the main loop draw on it.
 void install();
 
-// Throws Failure unless it is there, or can be set aside again.
+// Throws Failure unless the reserve is there, or can be set aside again.
 void require();
 
 }  // namespace libzap::daemon::reserve

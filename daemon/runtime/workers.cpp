@@ -14,43 +14,45 @@ Workers::~Workers() {
   }
 }
 
-void Workers::run(std::function<void()> work, Done done) {
+void Workers::add_thread_if_needed() {
   constexpr std::size_t kMostThreads = 4;
-  if (++unfinished_ > threads_.size() && threads_.size() < kMostThreads) {
+  if (unfinished_ >= threads_.size() && threads_.size() < kMostThreads) {
     const BlockedSignals blocked;
     outcome_of([this] { threads_.emplace_back([this] { serve(); }); });
   }
+}
+
+Task<> Workers::run(std::function<void()> work) {
+  add_thread_if_needed();
   if (threads_.empty()) {  // a checkpoint matters more than the wait
-    Outcome outcome = outcome_of(std::exchange(work, nullptr));
-    report(std::move(done), std::move(outcome));
-    return;
+    throw_if(outcome_of(work));
+    co_return;
   }
-  const std::lock_guard lock(mutex_);
-  tasks_.push_back({std::move(work), std::move(done)});
-  changed_.notify_one();
+  Job job(work);
+  {
+    const std::lock_guard lock(mutex_);
+    jobs_.push(&job);
+    changed_.notify_one();
+  }
+  ++unfinished_;
+  co_await job.done.wait();
+  --unfinished_;
+  throw_if(job.outcome);
 }
 
 void Workers::serve() {
   pthread_setname_np(pthread_self(), "zapd-worker");
   while (true) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return stopping_ || !tasks_.empty(); });
+    changed_.wait(lock, [this] { return stopping_ || !jobs_.empty(); });
     if (stopping_) {
       return;
     }
-    Task task = std::move(tasks_.front());
-    tasks_.pop_front();
+    Job& job = *jobs_.pop();
     lock.unlock();
-    Outcome outcome = outcome_of(std::exchange(task.work, nullptr));
-    report(std::move(task.done), std::move(outcome));
+    job.outcome = outcome_of(job.work);
+    job.done.set();
   }
-}
-
-void Workers::report(Done done, Outcome outcome) {
-  loop_.post([this, done = std::move(done), outcome = std::move(outcome)] {
-    --unfinished_;
-    done(outcome);
-  });
 }
 
 }  // namespace libzap::daemon

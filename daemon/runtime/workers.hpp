@@ -1,42 +1,42 @@
 #pragma once
 
 #include <condition_variable>
-#include <deque>
 #include <thread>
+#include <vector>
 
-#include "cli/main_loop.hpp"
 #include "daemon/runtime/outcome.hpp"
+#include "support/async/event.hpp"
 
 namespace libzap::daemon {
 
-// Threads for what would hold up the main one. They start with the first work; if the system allows
-// none, the main one does it after all.
+// Threads for work that would hold up the main thread. They start with the first work. If the
+// system allows no thread, the main one does the work after all.
 class Workers : Immovable {
  public:
-  explicit Workers(cli::MainLoop& loop) : loop_(loop) {}
-  ~Workers();  // waits for what has begun
+  ~Workers();
 
-  // `done` runs later, on the main thread.
-  void run(std::function<void()> work, Done done);
-
-  [[nodiscard]] bool idle() const { return unfinished_ == 0; }
+  // Runs `work` on one of the threads, and throws its failure.
+  Task<> run(std::function<void()> work);
 
  private:
-  struct Task {
-    std::function<void()> work;
-    Done done;
+  struct Job {
+    explicit Job(const std::function<void()>& its_work) : work(its_work) {}
+
+    const std::function<void()>& work;
+    Outcome outcome;
+    Event done;
+    Job* next = nullptr;
   };
 
+  void add_thread_if_needed();
   void serve();
-  void report(Done done, Outcome outcome);
 
-  cli::MainLoop& loop_;
   std::size_t unfinished_ = 0;
   std::vector<std::thread> threads_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Task> tasks_;
+  Chain<Job, &Job::next> jobs_;
   bool stopping_ = false;
 };
 

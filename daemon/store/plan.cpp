@@ -2,7 +2,7 @@
 
 #include <zap/region.h>
 
-#include "support/units.hpp"
+#include "daemon/store/backing/kinds.hpp"
 
 namespace libzap::daemon {
 
@@ -18,45 +18,17 @@ void check_fit(const Declaration& declared, const region::Spec& stored, const st
   }
 }
 
-std::uint64_t Usage::charge_for(std::uint64_t size, bool versioned) {
-  return versioned ? 2 * std::min(size, UINT64_MAX / 2) : size;
-}
-
-void Usage::change(const std::string& name, std::uint64_t from, std::uint64_t to,
-                   const Config::Limits& limits) {
-  if (to > from && to - from > limits.memory - std::min(memory, limits.memory)) {
-    throw Failure(ZAP_ERR_RESOURCE,
-                  "the {} of '{}' would pass the memory limit of {}, of which {} is in use; see "
-                  "limits.memory",
-                  format_size(to), name, format_size(limits.memory), format_size(memory));
-  }
-  memory = memory - from + to;
-}
-
-void Usage::add(const region::Spec& spec, const Config::Limits& limits) {
-  if (regions >= limits.regions) {
-    throw Failure(ZAP_ERR_RESOURCE, "'{}' would pass the limit of {} regions; see limits.regions",
-                  spec.name, limits.regions);
-  }
-  change(spec.name, 0, charge_for(spec.size, (spec.flags & ZAP_REGION_VERSIONED) != 0), limits);
-  ++regions;
-}
-
-void Usage::remove(std::uint64_t charge) {
-  memory -= charge;
-  --regions;
-}
-
 std::vector<Checkpoint> plan_start(const Config& config, const StateFolder* folder) {
   std::map<std::string, Checkpoint> stored;
   for (const Checkpoint& head : folder == nullptr ? std::vector<Checkpoint>() : folder->survey()) {
     stored.emplace(head.spec.name, head);
   }
   std::vector<Checkpoint> plan;
-  Usage usage;
+  Usage usage(config.limits);
   const auto add = [&](const Checkpoint& head, const Origin& origin) {
     try {
-      usage.add(plan.emplace_back(head).spec, config.limits);
+      usage.add(head.spec.name, initial_charge(head.spec));
+      plan.push_back(head);
     } catch (const Failure& failure) {
       (origin.text.empty() ? config.limits.origin : origin).refuse("{}", failure.what());
     }

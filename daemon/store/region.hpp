@@ -1,60 +1,82 @@
 #pragma once
 
-#include "daemon/access/policy.hpp"
-#include "daemon/store/versions.hpp"
+#include "daemon/config/feed_rights.hpp"
+#include "daemon/config/identity.hpp"
+#include "daemon/store/backing/backing.hpp"
+#include "support/async/async_mutex.hpp"
 
 namespace libzap::daemon {
 
-class Feed;
+// A name, rights and a backing. The catalog owns it, and only the main thread uses it.
+class Region : Immovable {
+ public:
+  // The access with which an identity has been able to map the memory itself. Such a mapping
+  // outlives its connection.
+  struct DirectAccess {
+    Identity who;
+    unsigned access = 0;
 
-// The title and the `as` of an entry under `collect`. Both are empty for a producer.
-using Maker = std::pair<std::string, std::string>;
+    bool operator==(const DirectAccess&) const = default;
+  };
 
-// What a peer has been given.
-struct Grant {
-  Identity who;
-  unsigned access = 0;
+  Region(Checkpoint head, std::shared_ptr<Backing> backing)
+      : head_(std::move(head)), backing_(std::move(backing)) {}
 
-  bool operator==(const Grant&) const = default;
-};
+  [[nodiscard]] const std::string& name() const { return head_.spec.name; }
+  [[nodiscard]] std::uint64_t id() const { return head_.id; }
+  [[nodiscard]] std::uint64_t size() const { return backing_->size(); }
+  [[nodiscard]] std::uint64_t flags() const { return head_.spec.flags; }
+  [[nodiscard]] bool persists() const { return (flags() & ZAP_REGION_PERSIST) != 0; }
+  [[nodiscard]] region::Record describe(std::uint64_t epoch, unsigned access) const;
 
-// The main thread's, but for what the job under way needs: a worker reads `placement`, and alone
-// has it while the region is not ready.
-struct Region {
-  // Jobs run one at a time. Each begins on the main thread, and calls back when it has ended.
-  using Job = std::function<void(const std::function<void()>& ended)>;
-
-  [[nodiscard]] const std::string& name() const { return head.spec.name; }
-  [[nodiscard]] std::uint64_t size() const { return head.spec.size; }
-  [[nodiscard]] bool persists() const { return (head.spec.flags & ZAP_REGION_PERSIST) != 0; }
-  [[nodiscard]] const region::Rights& rights() const {
-    return declared ? *declared : head.spec.rights;
+  // The second returns null if the region is of another kind.
+  [[nodiscard]] Backing& backing() const { return *backing_; }
+  template <typename Kind>
+  [[nodiscard]] Kind* backing_as() const {
+    return dynamic_cast<Kind*>(backing_.get());
   }
 
-  Checkpoint head;                         // as it was last saved, if it has been
-  std::optional<region::Rights> declared;  // by the configuration
-  std::unique_ptr<Segment> placement;      // of a raw region
-  std::shared_ptr<Versions> versions;      // of a versioned one
-  std::uint64_t placement_id = 0;          // which can be read at any time
+  // The rights are the configuration's for a declared region, and otherwise those that the region
+  // was created with, or has from its feed.
+  [[nodiscard]] const region::Rights& rights() const;
+  [[nodiscard]] bool is_declared() const { return declared_.has_value(); }
+  void declare(const region::Rights& rights);
+  void undeclare() { declared_.reset(); }
+  [[nodiscard]] const std::optional<FeedOwner>& feed_owner() const { return feed_owner_; }
+  void give_to_feed(const FeedOwner& owner, region::Rights rights);
 
-  Feed* feed = nullptr;  // while it is being collected
-  std::string source;
-  // A producer is named by its identity, and another daemon's region by its name in quotes.
-  [[nodiscard]] bool is_mirror() const { return source.starts_with('\''); }
-  std::string stale_cause;
-  std::vector<region::Hop> route;  // from its source on, while it mirrors another daemon's
-  // If it was made for a feed, whose size it then follows: whose it is.
-  std::optional<Maker> maker;
+  void note_direct_access(const DirectAccess& access);
+  [[nodiscard]] const std::vector<DirectAccess>& direct_accesses() const { return direct_; }
 
-  bool listed = false;  // not while it is being made or removed
-  bool moving = false;
-  std::vector<std::function<void()>> after_move;
-  std::vector<Grant> mappings;  // those that peers have had directly, and may have kept
+  // Checkpoints, moves and the removal take turns by this lock.
+  AsyncMutex::Acquire take_turn() { return turns_.acquire(); }
 
-  std::deque<Job> jobs;
-  std::vector<Done> after_next_checkpoint;
-  std::optional<Checksum> saved_sum;
-  bool saved_at_stop = false;
+  // Moves the content out of reach of all direct access. Meanwhile the region must not be opened.
+  Task<> move();
+  [[nodiscard]] bool is_moving() const { return moves_ > 0; }
+  Event::Wait move_ended() { return move_ended_.wait(); }
+
+  // The head of the last checkpoint, with the present size and rights.
+  [[nodiscard]] Checkpoint head() const;
+  void make_persistent(const StateFolder& folder);
+
+  // The checksum of the last checkpoint's bytes. It is unknown if that file must be written anew.
+  [[nodiscard]] const std::optional<Checksum>& saved_sum() const { return saved_sum_; }
+  void note_saved(const Checkpoint& head, const Checksum& sum);
+  void forget_saved_sum() { saved_sum_.reset(); }
+
+ private:
+  Checkpoint head_;
+  const std::shared_ptr<Backing> backing_;
+  std::optional<Checksum> saved_sum_;
+  std::optional<region::Rights> declared_;
+  std::optional<FeedOwner> feed_owner_;
+  std::vector<DirectAccess> direct_;
+  AsyncMutex turns_;
+  unsigned moves_ = 0;  // under way, or waiting for their turn
+  Event move_ended_;
 };
+
+using RegionPtr = std::shared_ptr<Region>;
 
 }  // namespace libzap::daemon

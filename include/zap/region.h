@@ -159,6 +159,24 @@ zap_err_t zap_region_release(zap_region_t hold);
 zap_err_t zap_region_draft(zap_region_t* out, zap_region_t region, uint64_t if_generation);
 zap_err_t zap_region_commit(zap_region_t draft, uint64_t length, struct zap_region_version* out);
 
+/* The asynchronous forms of the calls above: zap_region_open_async(3). Unless the call itself
+ * fails, `done` is called once, on an I/O thread. */
+
+zap_err_t zap_client_connect_async(zap_client_t* out, const char* const* addresses, size_t count,
+                                   const struct zap_client_options* options,
+                                   zap_region_done_fn_t done, void* context);
+zap_err_t zap_region_list_async(zap_client_t client, zap_region_info_fn_t report,
+                                zap_region_done_fn_t done, void* context);
+zap_err_t zap_region_stat_async(zap_client_t client, const char* name, zap_region_info_fn_t report,
+                                zap_region_done_fn_t done, void* context);
+zap_err_t zap_region_open_async(zap_region_t* out, zap_client_t client, const char* name,
+                                zap_access_t access, zap_region_done_fn_t done, void* context);
+zap_err_t zap_region_peek_async(zap_region_t region, struct zap_region_version* out,
+                                zap_region_done_fn_t done, void* context);
+zap_err_t zap_region_load_async(zap_region_t region, void* buf, size_t capacity,
+                                struct zap_region_version* out, zap_region_done_fn_t done,
+                                void* context);
+
 /* A buffer for the daemon to collect: zap_publish(3) */
 
 typedef struct zap_publication* zap_publication_t;

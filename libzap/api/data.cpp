@@ -4,23 +4,24 @@
 #include <array>
 
 #include "libzap/api/arguments.hpp"
+#include "libzap/core/endpoint/operations.hpp"
 
 using namespace libzap;
 
 zap_err_t zap_send(zap_ep_t ep, void* buf, size_t len) { return zap_send2(ep, buf, len, nullptr); }
 
 [[gnu::flatten]] zap_err_t zap_send2(zap_ep_t ep, void* buf, size_t len, void* context) {
-  return attempt([&] { checked(ep).send(checked(buf, len), context); }, set_error);
+  return attempt([&] { post_send(checked(ep), checked(buf, len), context); }, set_error);
 }
 
 [[gnu::flatten]] zap_err_t zap_send_mapped(zap_ep_t ep, zap_map_t map, void* buf, size_t len,
                                            void* context) {
-  return attempt([&] { checked(ep).send_mapped(checked(map), checked(buf, len), context); },
+  return attempt([&] { post_mapped_send(checked(ep), checked(map), checked(buf, len), context); },
                  set_error);
 }
 
 zap_err_t zap_share(zap_ep_t ep, zap_map_t map, const char* msg, size_t msg_len) {
-  return attempt([&] { checked(ep).share(checked(map), checked(msg, msg_len)); }, set_error);
+  return attempt([&] { post_share(checked(ep), checked(map), checked(msg, msg_len)); }, set_error);
 }
 
 zap_err_t zap_register(zap_ep_t ep, zap_map_t map, zap_use use) {
@@ -30,7 +31,7 @@ zap_err_t zap_register(zap_ep_t ep, zap_map_t map, zap_use use) {
     if (index >= kKinds.size()) {
       throw Failure(ZAP_ERR_PARAMETER, "{} is no use of a map", index);
     }
-    checked(ep).register_map(checked(map), kKinds[index]);
+    register_map(checked(ep), checked(map), kKinds[index]);
   };
   return attempt(register_it, set_error);
 }
@@ -38,7 +39,8 @@ zap_err_t zap_register(zap_ep_t ep, zap_map_t map, zap_use use) {
 [[gnu::flatten]] zap_err_t zap_read(zap_ep_t ep, zap_map_t src_map, char* src, zap_map_t dst_map,
                                     char* dst, size_t len, void* context) {
   const auto read = [&] {
-    checked(ep).transfer(ZAP_OP_READ, checked(dst_map), dst, checked(src_map), src, len, context);
+    post_transfer(checked(ep), ZAP_OP_READ, checked(dst_map), dst, checked(src_map), src, len,
+                  context);
   };
   return attempt(read, set_error);
 }
@@ -46,14 +48,17 @@ zap_err_t zap_register(zap_ep_t ep, zap_map_t map, zap_use use) {
 [[gnu::flatten]] zap_err_t zap_write(zap_ep_t ep, zap_map_t src_map, void* src, zap_map_t dst_map,
                                      void* dst, size_t len, void* context) {
   const auto write = [&] {
-    checked(ep).transfer(ZAP_OP_WRITE, checked(src_map), src, checked(dst_map), dst, len, context);
+    post_transfer(checked(ep), ZAP_OP_WRITE, checked(src_map), src, checked(dst_map), dst, len,
+                  context);
   };
   return attempt(write, set_error);
 }
 
 zap_err_t zap_fetch_add(zap_ep_t ep, zap_map_t map, void* word, uint64_t addend, void* context) {
   return attempt(
-      [&] { checked(ep).atomic(checked(map), word, {0, addend, 0, ZAP_ATOMIC_ADD}, context); },
+      [&] {
+        post_atomic(checked(ep), checked(map), word, {0, addend, 0, ZAP_ATOMIC_ADD}, context);
+      },
       set_error);
 }
 
@@ -61,7 +66,8 @@ zap_err_t zap_compare_swap(zap_ep_t ep, zap_map_t map, void* word, uint64_t expe
                            uint64_t desired, void* context) {
   return attempt(
       [&] {
-        checked(ep).atomic(checked(map), word, {0, desired, expected, ZAP_ATOMIC_SWAP}, context);
+        post_atomic(checked(ep), checked(map), word, {0, desired, expected, ZAP_ATOMIC_SWAP},
+                    context);
       },
       set_error);
 }

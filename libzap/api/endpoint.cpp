@@ -6,23 +6,26 @@
 #include <algorithm>
 #include <array>
 
+using libzap::Addressing;
 using libzap::Endpoint;
 using libzap::endpoint_of;
 using libzap::Failure;
 using libzap::guarded;
 using libzap::required;
-using libzap::SocketAddress;
 
 namespace {
 
 using AddressText = std::array<char, 128>;
 
-const char* name_as_text(zap_ep_t ep, SocketAddress Endpoint::Names::* end, AddressText& text) {
+const Addressing& addressing_of(zap_ep_t ep) {
+  const Endpoint& endpoint = endpoint_of(required(ep, "the endpoint"));
+  endpoint.check_own_process();
+  return endpoint.addressing();
+}
+
+const char* name_as_text(zap_ep_t ep, std::string (Addressing::*end)() const, AddressText& text) {
   text = {};
-  guarded([&] {
-    const Endpoint& endpoint = endpoint_of(required(ep, "the endpoint"));
-    endpoint.text_of(end).copy(text.data(), text.size() - 1);
-  });
+  guarded([&] { (addressing_of(ep).*end)().copy(text.data(), text.size() - 1); });
   return text.data();
 }
 
@@ -41,8 +44,9 @@ zap_err_t zap_group_new_ep(zap_ep_t* out, zap_group_t group, zap_t transport,
                            zap_cb_fn_t callback) {
   return guarded([&] {
     *required(out, "the place for the endpoint") = nullptr;
-    *out = &Endpoint::make(*static_cast<libzap::Transport*>(required(transport, "the transport")),
-                           callback, static_cast<libzap::Group*>(group));
+    auto& plugin = *static_cast<libzap::Transport*>(required(transport, "the transport"));
+    auto* owner = static_cast<libzap::Group*>(group);
+    *out = Endpoint::make(plugin, callback, owner, libzap::settings_in(owner)).release();
   });
 }
 
@@ -67,7 +71,7 @@ void zap_set_ucontext(zap_ep_t ep, void* context) { endpoint_of(ep).context = co
 // As in LDMS, no transport has priorities.
 void zap_set_priority(zap_ep_t /*ep*/, int /*priority*/) {}
 
-zap_ep_state_t zap_ep_state(zap_ep_t ep) { return endpoint_of(ep).state(); }
+zap_ep_state_t zap_ep_state(zap_ep_t ep) { return endpoint_of(ep).state; }
 
 int zap_ep_connected(zap_ep_t ep) { return zap_ep_state(ep) == ZAP_EP_CONNECTED ? 1 : 0; }
 
@@ -77,7 +81,7 @@ int zap_ep_listening(zap_ep_t ep) { return zap_ep_state(ep) == ZAP_EP_LISTENING 
 
 zap_err_t zap_get_name(zap_ep_t ep, sockaddr* local, sockaddr* remote, socklen_t* len) {
   return guarded([&] {
-    const Endpoint::Names names = endpoint_of(required(ep, "the endpoint")).names();
+    const Addressing::Ends names = addressing_of(ep).ends();
     if (names.local.empty()) {
       throw Failure(ZAP_ERR_ENDPOINT, "the endpoint has no IP address");
     }
@@ -90,17 +94,17 @@ zap_err_t zap_get_name(zap_ep_t ep, sockaddr* local, sockaddr* remote, socklen_t
 
 const char* zap_ep_local_addr(zap_ep_t ep) {
   static thread_local AddressText text;
-  return name_as_text(ep, &Endpoint::Names::local, text);
+  return name_as_text(ep, &Addressing::local_text, text);
 }
 
 const char* zap_ep_peer_addr(zap_ep_t ep) {
   static thread_local AddressText text;
-  return name_as_text(ep, &Endpoint::Names::remote, text);
+  return name_as_text(ep, &Addressing::remote_text, text);
 }
 
 const char* zap_ep_peer_identity(zap_ep_t ep) {
   const char* identity = "";
-  guarded([&] { identity = endpoint_of(required(ep, "the endpoint")).identity(); });
+  guarded([&] { identity = endpoint_of(required(ep, "the endpoint")).peer_identity(); });
   return identity;
 }
 
@@ -111,13 +115,13 @@ zap_link_type zap_ep_link_type(zap_ep_t ep, sockaddr* destination, size_t len) {
 }
 
 pthread_t zap_ep_thread(zap_ep_t ep) {
-  const libzap::IoThread* thread = endpoint_of(ep).thread();
+  const libzap::IoThread* thread = endpoint_of(ep).thread;
   return thread == nullptr ? 0 : thread->handle();
 }
 
 pid_t zap_ep_thread_id_get(zap_ep_t ep) {
-  libzap::IoThread* thread = endpoint_of(ep).thread();
+  libzap::IoThread* thread = endpoint_of(ep).thread;
   return thread == nullptr ? -1 : thread->stats().tid();
 }
 
-uint64_t zap_ep_sq_sz(zap_ep_t ep) { return endpoint_of(ep).outstanding(); }
+uint64_t zap_ep_sq_sz(zap_ep_t ep) { return endpoint_of(ep).connection().outstanding(); }

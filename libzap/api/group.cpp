@@ -53,8 +53,8 @@ zap_err_t zap_group_wait(zap_group_t group, bool (*done)(void*), void* context, 
 }
 
 void zap_group_wake(zap_group_t group) {
-  if (zap_group_is_passive(group)) {
-    static_cast<Group*>(group)->loop().interrupt();
+  if (group != nullptr) {
+    static_cast<Group*>(group)->wake();
   }
 }
 

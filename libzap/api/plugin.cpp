@@ -1,5 +1,4 @@
 // The calls that zap/transport.h offers to plugins.
-#include "libzap/core/endpoint/endpoint.hpp"
 #include "libzap/core/plugin/link.hpp"
 
 using libzap::attempt;
@@ -18,7 +17,7 @@ zap_err_t zap_tp_error(zap_err_t status, const char* cause) { return set_error(s
 void zap_tp_log(zap_log_level level, const char* text) { libzap::log(level, text); }
 
 const char* zap_tp_option(zap_link_t link, const char* name, size_t index) {
-  if (const libzap::Address* address = link_of(link).endpoint().address()) {
+  if (const auto& address = link_of(link).addressing().address()) {
     for (const auto& option : address->options) {
       if (option.name == name && index-- == 0) {
         return option.value.c_str();
@@ -29,16 +28,14 @@ const char* zap_tp_option(zap_link_t link, const char* name, size_t index) {
 }
 
 unsigned zap_tp_handshake_timeout_ms(zap_link_t link) {
-  return static_cast<unsigned>(link_of(link).endpoint().settings().handshake_timeout.count());
+  return static_cast<unsigned>(link_of(link).settings().handshake_timeout.count());
 }
 
 unsigned zap_tp_peer_timeout_ms(zap_link_t link) {
-  return static_cast<unsigned>(link_of(link).endpoint().settings().peer_timeout.count());
+  return static_cast<unsigned>(link_of(link).settings().peer_timeout.count());
 }
 
-unsigned zap_tp_queue_depth(zap_link_t link) {
-  return link_of(link).endpoint().settings().queue_depth;
-}
+unsigned zap_tp_queue_depth(zap_link_t link) { return link_of(link).settings().queue_depth; }
 
 zap_err_t zap_tp_watch(zap_link_t link, int fd, unsigned events) {
   return attempt([&] { link_of(link).watch(fd, events); }, set_error);
@@ -49,20 +46,20 @@ void zap_tp_timer(zap_link_t link, unsigned milliseconds) {
 }
 
 void zap_tp_names(zap_link_t link, const sockaddr* local, const sockaddr* remote) {
-  link_of(link).endpoint().set_names(libzap::SocketAddress::of(local),
-                                     libzap::SocketAddress::of(remote));
+  link_of(link).addressing().set_ends(libzap::SocketAddress::of(local),
+                                      libzap::SocketAddress::of(remote));
 }
 
-const char* zap_tp_host(zap_link_t link) { return link_of(link).endpoint().host(); }
+const char* zap_tp_host(zap_link_t link) { return link_of(link).addressing().host(); }
 
 zap_err_t zap_tp_identify(zap_link_t link, const char* identity) {
-  return attempt([&] { link_of(link).endpoint().set_identity(identity); }, set_error);
+  return attempt([&] { link_of(link).addressing().set_identity(identity); }, set_error);
 }
 
 zap_err_t zap_tp_incoming(zap_link_t listener, zap_err_t (*start)(zap_link_t, void*, void**),
                           void* argument) {
   const auto begin = [&](zap_link_t link, void** self) { return start(link, argument, self); };
-  return attempt([&] { link_of(listener).endpoint().admit_peer(begin); }, set_error);
+  return attempt([&] { link_of(listener).on_peer(begin); }, set_error);
 }
 
 void* zap_tp_buffer(zap_link_t link, size_t length) {
@@ -97,7 +94,7 @@ zap_err_t zap_tp_lookup(zap_link_t link, uint32_t key, uint64_t address, uint64_
                         zap_access_t access, zap_map_t* map) {
   const zap_err_t status = link_of(link).grants().lookup(key, address, length, access, *map);
   if (status != ZAP_ERR_OK) {
-    link_of(link).judge_refused(key, address, length);
+    link_of(link).on_refused_request(key, address, length);
   }
   return status;
 }
@@ -109,7 +106,7 @@ zap_err_t zap_tp_grant_as(zap_link_t link, zap_map_t map, uint32_t key) {
 zap_err_t zap_tp_serve_atomic(zap_link_t link, uint32_t key, uint64_t address, zap_atomic* atomic) {
   const zap_err_t status = link_of(link).grants().serve_atomic(key, address, *atomic);
   if (status != ZAP_ERR_OK) {
-    link_of(link).judge_refused(key, address, sizeof atomic->previous);
+    link_of(link).on_refused_request(key, address, sizeof atomic->previous);
   }
   return status;
 }

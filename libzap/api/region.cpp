@@ -1,12 +1,14 @@
 // The functions of zap/region.h for clients, handles and raw regions.
 #include "libzap/api/region_arguments.hpp"
+#include "libzap/region/transfer.hpp"
+#include "support/owned.hpp"
 
 using namespace libzap;
 using namespace libzap::region;
 
 namespace {
 
-Region& region_of(zap_region_t region) { return handle_of(region).bytes(); }
+RemoteMemory& memory_of(zap_region_t region) { return handle_of(region).bytes(); }
 
 std::vector<std::string> list_of(const char* const* texts) {
   std::vector<std::string> list;
@@ -36,18 +38,57 @@ void describe(const Record& record, zap_region_info_fn_t report, void* context) 
   required(report, "the function to report to")(&info, context);
 }
 
-[[gnu::flatten]] zap_err_t start_async(zap_region_t region, zap_map_t map, Transfer transfer) {
+Client& new_client(const char* const* addresses, size_t count, const zap_client_options* options) {
+  std::vector<Address> parsed;
+  for (const char* text : std::span(required(addresses, "the list of addresses"), count)) {
+    parsed.push_back(Address::parse(required(text, "an address")));
+  }
+  return Client::make(std::move(parsed), checked_options(options));
+}
+
+void free_client(Client* client) { zap_client_free(client); }
+
+Task<> connect_client(Client& client) { co_await client.connection(); }
+
+Task<> stat_region(Client& client, std::string name, zap_region_info_fn_t report, void* context) {
+  const std::string request = encode(Target{std::move(name)});
+  const auto record = decode<Record>(co_await client.call(Method::kStat, request));
+  describe(record, report, context);
+}
+
+Task<> list_regions(Client& client, zap_region_info_fn_t report, void* context) {
+  const auto records = decode<std::vector<Record>>(co_await client.call(Method::kList, ""));
+  for (const Record& record : records) {
+    describe(record, report, context);
+  }
+}
+
+Task<> open_region(zap_region_t* out, Client& client, std::string name, unsigned access) {
+  Handle::Ptr handle = co_await Handle::open(client, name, access);
+  *out = handle.release();
+}
+
+zap_err_t run_transfer(zap_region_t region, zap_op_kind kind, uint64_t offset, const void* buf,
+                       size_t len) {
+  return guarded([&] {
+    RemoteMemory& memory = memory_of(region);
+    memory.client().block_on(transfer(memory, kind, offset, checked(buf, len)));
+  });
+}
+
+[[gnu::flatten]] zap_err_t start_transfer(zap_region_t region, zap_map_t map, Operation operation) {
   const auto start = [&] {
-    transfer.map = &checked(map);
-    required(transfer.done, "the callback");
-    region_of(region).start(transfer);
+    operation.map = &checked(map);
+    required(operation.done, "the callback");
+    memory_of(region).start(operation);
   };
   return guarded(start);
 }
 
-zap_err_t run_atomic(zap_region_t region, uint64_t offset, zap_atomic terms, uint64_t* previous) {
+zap_err_t run_atomic(zap_region_t region, uint64_t offset, zap_atomic change, uint64_t* previous) {
   return guarded([&] {
-    const uint64_t value = region_of(region).atomic(offset, terms);
+    RemoteMemory& memory = memory_of(region);
+    const uint64_t value = memory.client().block_on(change_word(memory, offset, change));
     if (previous != nullptr) {
       *previous = value;
     }
@@ -60,11 +101,25 @@ zap_err_t zap_client_connect(zap_client_t* out, const char* const* addresses, si
                              const zap_client_options* options) {
   return guarded([&] {
     *required(out, "the place for the client") = nullptr;
-    std::vector<Address> parsed;
-    for (const char* text : std::span(required(addresses, "the list of addresses"), count)) {
-      parsed.push_back(Address::parse(required(text, "an address")));
+    Owned<Client, free_client> client(&new_client(addresses, count, options));
+    client->block_on(connect_client(*client));
+    *out = client.release();
+  });
+}
+
+zap_err_t zap_client_connect_async(zap_client_t* out, const char* const* addresses, size_t count,
+                                   const zap_client_options* options, zap_region_done_fn_t done,
+                                   void* context) {
+  return guarded([&] {
+    *required(out, "the place for the client") = nullptr;
+    Client& client = new_client(addresses, count, options);
+    *out = &client;  // before the callback can run
+    try {
+      start_async(client, connect_client(client), done, context);
+    } catch (...) {
+      zap_client_free(std::exchange(*out, nullptr));
+      throw;
     }
-    *out = &Client::connect(std::move(parsed), checked_options(options));
   });
 }
 
@@ -81,7 +136,7 @@ const char* zap_client_address(zap_client_t client) {
 zap_err_t zap_client_status(zap_client_t client, char** json) {
   return guarded([&] {
     *required(json, "the place for the text") = nullptr;
-    *json = strdup(client_of(client).call(Method::kStatus, {}).c_str());
+    *json = strdup(client_of(client).block_on(client_of(client).call(Method::kStatus, "")).c_str());
     if (*json == nullptr) {
       throw std::bad_alloc();
     }
@@ -94,30 +149,43 @@ zap_err_t zap_region_create(zap_client_t client, const char* name, uint64_t size
     const zap_region_options given = checked_options(options);
     const Spec spec{
         name_of(name), size, given.flags, {list_of(given.readers), list_of(given.writers)}};
-    client_of(client).call_once(Method::kCreate, encode(spec), "the creation");
+    client_of(client).block_on(
+        client_of(client).call_once(Method::kCreate, encode(spec), "the creation"));
   });
 }
 
 zap_err_t zap_region_remove(zap_client_t client, const char* name) {
   return guarded([&] {
-    client_of(client).call_once(Method::kRemove, encode(Target{name_of(name)}), "the removal");
+    const std::string request = encode(Target{name_of(name)});
+    client_of(client).block_on(
+        client_of(client).call_once(Method::kRemove, request, "the removal"));
   });
 }
 
 zap_err_t zap_region_stat(zap_client_t client, const char* name, zap_region_info_fn_t report,
                           void* context) {
   return guarded([&] {
-    describe(decode<Record>(client_of(client).call(Method::kStat, encode(Target{name_of(name)}))),
-             report, context);
+    client_of(client).block_on(stat_region(client_of(client), name_of(name), report, context));
+  });
+}
+
+zap_err_t zap_region_stat_async(zap_client_t client, const char* name, zap_region_info_fn_t report,
+                                zap_region_done_fn_t done, void* context) {
+  return guarded([&] {
+    start_async(client_of(client), stat_region(client_of(client), name_of(name), report, context),
+                done, context);
   });
 }
 
 zap_err_t zap_region_list(zap_client_t client, zap_region_info_fn_t report, void* context) {
+  return guarded(
+      [&] { client_of(client).block_on(list_regions(client_of(client), report, context)); });
+}
+
+zap_err_t zap_region_list_async(zap_client_t client, zap_region_info_fn_t report,
+                                zap_region_done_fn_t done, void* context) {
   return guarded([&] {
-    for (const auto& record :
-         decode<std::vector<Record>>(client_of(client).call(Method::kList, {}))) {
-      describe(record, report, context);
-    }
+    start_async(client_of(client), list_regions(client_of(client), report, context), done, context);
   });
 }
 
@@ -125,7 +193,16 @@ zap_err_t zap_region_open(zap_region_t* out, zap_client_t client, const char* na
                           zap_access_t access) {
   return guarded([&] {
     *required(out, "the place for the region") = nullptr;
-    *out = new Handle(client_of(client), name_of(name), access);
+    client_of(client).block_on(open_region(out, client_of(client), name_of(name), access));
+  });
+}
+
+zap_err_t zap_region_open_async(zap_region_t* out, zap_client_t client, const char* name,
+                                zap_access_t access, zap_region_done_fn_t done, void* context) {
+  return guarded([&] {
+    *required(out, "the place for the region") = nullptr;
+    start_async(client_of(client), open_region(out, client_of(client), name_of(name), access), done,
+                context);
   });
 }
 
@@ -136,34 +213,35 @@ uint64_t zap_region_size(zap_region_t region) { return static_cast<Handle*>(regi
 uint64_t zap_region_flags(zap_region_t region) { return static_cast<Handle*>(region)->flags(); }
 
 zap_err_t zap_region_sync(zap_region_t region) {
-  return guarded([&] { handle_of(region).sync(); });
+  return guarded([&] { handle_of(region).client().block_on(handle_of(region).sync()); });
 }
 
 zap_err_t zap_region_map(zap_region_t region, void** out) {
   return guarded([&] {
     *required(out, "the place for the pointer") = nullptr;
-    *out = region_of(region).map();
+    *out = handle_of(region).client().block_on(memory_of(region).map());
   });
 }
 
 zap_err_t zap_region_read(zap_region_t region, uint64_t offset, void* buf, size_t len) {
-  return guarded([&] { region_of(region).move(ZAP_OP_READ, offset, checked(buf, len)); });
+  return run_transfer(region, ZAP_OP_READ, offset, buf, len);
 }
 
 zap_err_t zap_region_write(zap_region_t region, uint64_t offset, const void* buf, size_t len) {
-  return guarded([&] { region_of(region).move(ZAP_OP_WRITE, offset, checked(buf, len)); });
+  return run_transfer(region, ZAP_OP_WRITE, offset, buf, len);
 }
 
 zap_err_t zap_region_read_async(zap_region_t region, uint64_t offset, zap_map_t map, void* buf,
                                 size_t len, zap_region_done_fn_t done, void* context) {
-  return start_async(region, map, {ZAP_OP_READ, offset, len, nullptr, buf, nullptr, done, context});
+  return start_transfer(region, map,
+                        {ZAP_OP_READ, offset, len, nullptr, buf, nullptr, done, context});
 }
 
 zap_err_t zap_region_write_async(zap_region_t region, uint64_t offset, zap_map_t map,
                                  const void* buf, size_t len, zap_region_done_fn_t done,
                                  void* context) {
-  return start_async(region, map,
-                     {ZAP_OP_WRITE, offset, len, nullptr, buf, nullptr, done, context});
+  return start_transfer(region, map,
+                        {ZAP_OP_WRITE, offset, len, nullptr, buf, nullptr, done, context});
 }
 
 zap_err_t zap_region_fetch_add(zap_region_t region, uint64_t offset, uint64_t addend,

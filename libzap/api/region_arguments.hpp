@@ -14,6 +14,24 @@ inline Handle& handle_of(zap_region_t region) {
   return *static_cast<Handle*>(required(region, "the region"));
 }
 
+// Runs `work` and then the application's callback. `owner` keeps alive what the work uses.
+inline Task<> then_call_back([[maybe_unused]] std::shared_ptr<void> owner, Task<> work,
+                             zap_region_done_fn_t done, void* context) {
+  zap_err_t status = ZAP_ERR_OK;
+  try {
+    co_await work;
+  } catch (const std::exception&) {
+    status = record_current_exception();
+  }
+  done(status, context);
+}
+
+// The body of an asynchronous call. The work runs on one of the client's I/O threads.
+inline void start_async(Client& client, Task<> work, zap_region_done_fn_t done, void* context) {
+  client.spawn(then_call_back(client.shared_from_this(), std::move(work),
+                              required(done, "the callback"), context));
+}
+
 inline std::string name_of(const char* name) {
   check_name(required(name, "the region's name"), "a region's name");
   return name;

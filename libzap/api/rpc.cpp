@@ -8,8 +8,8 @@ using namespace libzap::rpc;
 
 namespace {
 
-Connection& connection_of(zap_rpc_t rpc) {
-  return *static_cast<Connection*>(required(rpc, "the connection"));
+rpc::Connection& connection_of(zap_rpc_t rpc) {
+  return *static_cast<rpc::Connection*>(required(rpc, "the connection"));
 }
 Call& call_of(zap_rpc_call_t call) { return *static_cast<Call*>(required(call, "the call")); }
 Request& request_of(zap_rpc_request_t request) {
@@ -19,13 +19,41 @@ Stream& stream_of(zap_rpc_stream_t stream) {
   return *static_cast<Stream*>(required(stream, "the stream"));
 }
 
+Options options_from(const zap_rpc_options* given) {
+  const zap_rpc_options c_options = checked_options(given);
+  if (c_options.window > kWidestWindow) {
+    throw Failure(ZAP_ERR_PARAMETER, "the window can be at most {} calls", kWidestWindow);
+  }
+  Methods sorted;
+  if (c_options.method_count > 0) {
+    sorted.assign(required(c_options.methods, "the list of methods"),
+                  c_options.methods + c_options.method_count);
+  }
+  std::ranges::sort(sorted, {}, &zap_rpc_method::number);
+  for (std::size_t index = 0; index < sorted.size(); ++index) {
+    if (sorted[index].handler == nullptr ||
+        (index > 0 && sorted[index].number == sorted[index - 1].number)) {
+      throw Failure(ZAP_ERR_PARAMETER, "method {} needs exactly one handler", sorted[index].number);
+    }
+  }
+  Options options;
+  options.group = static_cast<Group*>(c_options.group);
+  options.methods = std::make_shared<Methods>(std::move(sorted));
+  options.window = c_options.window == 0 ? options.window : c_options.window;
+  options.on_event = c_options.on_event;
+  options.context = c_options.context;
+  options.max_request = c_options.max_request == 0 ? options.max_request : c_options.max_request;
+  return options;
+}
+
 }  // namespace
 
 zap_err_t zap_rpc_connect(zap_rpc_t* out, const char* address, const zap_rpc_options* options) {
   return guarded([&] {
     *required(out, "the place for the connection") = nullptr;
-    *out = Connection::connect(Address::parse(required(address, "the address")), Options(options))
-               ->hand_out();
+    const Address server = Address::parse(required(address, "the address"));
+    const Options checked = options_from(options);
+    *out = rpc::Connection::connect(server, look_up_server(server), checked)->hand_out();
   });
 }
 
@@ -33,10 +61,10 @@ zap_err_t zap_rpc_wait_connected(zap_rpc_t rpc, int timeout_ms) {
   return guarded([&] { connection_of(rpc).wait_connected(timeout_ms); });
 }
 
-zap_ep_t zap_rpc_ep(zap_rpc_t rpc) { return &static_cast<Connection*>(rpc)->endpoint(); }
+zap_ep_t zap_rpc_ep(zap_rpc_t rpc) { return &static_cast<rpc::Connection*>(rpc)->endpoint(); }
 
 zap_rpc_t zap_rpc_of_ep(zap_ep_t ep) {
-  return dynamic_cast<Connection*>(endpoint_of(ep).overlay());
+  return dynamic_cast<rpc::Connection*>(endpoint_of(ep).dispatcher().overlay().get());
 }
 
 zap_err_t zap_rpc_share(zap_rpc_t rpc, zap_map_t map, const void* message, size_t len) {
@@ -53,7 +81,7 @@ zap_err_t zap_rpc_listen(zap_rpc_server_t* out, const char* address,
                          const zap_rpc_options* options) {
   return guarded([&] {
     *required(out, "the place for the server") = nullptr;
-    *out = &Server::listen(Address::parse(required(address, "the address")), Options(options));
+    *out = &Server::listen(Address::parse(required(address, "the address")), options_from(options));
   });
 }
 
@@ -77,10 +105,10 @@ zap_err_t zap_rpc_accept(zap_rpc_t* out, zap_event_t request, const zap_rpc_opti
     if (out != nullptr) {
       *out = nullptr;
     }
-    const Options options(options);
+    const Options checked = options_from(options);
     const auto connection =
-        Connection::prepare(*required(request, "the request"), options, nullptr);
-    connection->accept(options.context);
+        rpc::Connection::prepare(*required(request, "the request"), checked, nullptr);
+    connection->accept(checked.context);
     if (out != nullptr) {
       *out = connection->hand_out();
     }

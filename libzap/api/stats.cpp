@@ -13,7 +13,7 @@ using libzap::ThreadStats;
 namespace {
 
 ThreadStats* stats_of(zap_ep_t ep) {
-  libzap::IoThread* thread = libzap::endpoint_of(ep).thread();
+  libzap::IoThread* thread = libzap::endpoint_of(ep).thread;
   return thread == nullptr ? nullptr : &thread->stats();
 }
 

@@ -9,7 +9,9 @@ namespace {
 
 static_assert(Version::kStale == ZAP_REGION_VERSION_STALE);
 
-Versioned& versioned(zap_region_t region) { return handle_of(region).versioned(); }
+const std::shared_ptr<Versioned>& versioned(zap_region_t region) {
+  return handle_of(region).versioned();
+}
 
 Publication& publication_of(zap_publication_t publication) {
   return *static_cast<Publication*>(required(publication, "the publication"));
@@ -21,78 +23,106 @@ void give(zap_region_version* out, const Version& version) {
   }
 }
 
-Handle* handle_for(Client& client, Claim claim, unsigned access, std::uint64_t size) {
-  auto slot = Region::open(client, claim.target(), access, size).first;
-  return new Handle(std::move(slot), std::move(claim));
+template <typename T>
+T block_on(zap_region_t region, Task<T> task) {
+  return handle_of(region).client().block_on(std::move(task));
+}
+
+MutableBytes buffer_of(void* buf, size_t capacity) {
+  return {static_cast<unsigned char*>(buf), checked(buf, capacity).size()};
+}
+
+// These two keep the region alive, as its handle may be closed during an asynchronous call.
+Task<> peek(std::shared_ptr<Versioned> region, zap_region_version* out) {
+  const Version version = co_await region->peek();
+  give(out, version);
+}
+
+Task<> load_value(std::shared_ptr<Versioned> region, MutableBytes into, zap_region_version* out) {
+  Version found;
+  try {
+    co_await region->load(into, found);
+  } catch (const std::exception&) {
+    give(out, found);
+    throw;
+  }
+  give(out, found);
 }
 
 }  // namespace
 
 zap_err_t zap_region_peek(zap_region_t region, zap_region_version* out) {
-  return guarded([&] { give(out, versioned(region).version()); });
+  return guarded([&] { block_on(region, peek(versioned(region), out)); });
+}
+
+zap_err_t zap_region_peek_async(zap_region_t region, zap_region_version* out,
+                                zap_region_done_fn_t done, void* context) {
+  return guarded([&] {
+    start_async(handle_of(region).client(), peek(versioned(region), out), done, context);
+  });
 }
 
 zap_err_t zap_region_load(zap_region_t region, void* buf, size_t capacity,
                           zap_region_version* out) {
-  Version found;
-  const zap_err_t status = guarded([&] {
-    versioned(region).load({static_cast<unsigned char*>(buf), checked(buf, capacity).size()},
-                           found);
+  give(out, {});
+  return guarded(
+      [&] { block_on(region, load_value(versioned(region), buffer_of(buf, capacity), out)); });
+}
+
+zap_err_t zap_region_load_async(zap_region_t region, void* buf, size_t capacity,
+                                zap_region_version* out, zap_region_done_fn_t done, void* context) {
+  give(out, {});
+  return guarded([&] {
+    start_async(handle_of(region).client(),
+                load_value(versioned(region), buffer_of(buf, capacity), out), done, context);
   });
-  give(out, found);
-  return status;
 }
 
 zap_err_t zap_region_store(zap_region_t region, const void* buf, size_t len, uint64_t if_generation,
                            zap_region_version* out) {
-  return guarded([&] { give(out, versioned(region).store(checked(buf, len), if_generation)); });
+  return guarded([&] {
+    give(out, block_on(region, versioned(region)->store(checked(buf, len), if_generation)));
+  });
 }
 
 zap_err_t zap_region_watch(zap_region_t region, uint64_t seen, int timeout_ms,
                            zap_region_version* out) {
   return guarded([&] {
-    const auto version = versioned(region).watch(seen, deadline_after(timeout_ms));
-    give(out,
-         version ? *version : throw Failure(ZAP_ERR_TIMEOUT, "the generation is still {}", seen));
+    const auto version =
+        block_on(region, versioned(region)->watch(seen, deadline_after(timeout_ms)));
+    if (!version) {
+      throw Failure(ZAP_ERR_TIMEOUT, "the generation is still {}", seen);
+    }
+    give(out, *version);
   });
 }
 
 zap_err_t zap_region_pull(zap_region_t region, zap_region_version* out) {
-  return guarded([&] { give(out, versioned(region).pull()); });
+  return guarded([&] { give(out, block_on(region, versioned(region)->pull())); });
 }
 
 zap_err_t zap_region_hold(zap_region_t* out, zap_region_t region, zap_region_version* version) {
   return guarded([&] {
     *required(out, "the place for the hold") = nullptr;
-    const auto& head = versioned(region).head();
-    Claim claim = versioned(region).hold();
-    const Version held = claim.record().version;
-    *out = handle_for(head->client(), std::move(claim), ZAP_ACCESS_READ, held.length);
+    Version held;
+    *out = block_on(region, handle_of(region).hold(held)).release();
     give(version, held);
   });
 }
 
 zap_err_t zap_region_release(zap_region_t hold) {
-  return guarded([&] { handle_of(hold).settled_claim(false).release(); });
+  return guarded([&] { block_on(hold, handle_of(hold).release()); });
 }
 
 zap_err_t zap_region_draft(zap_region_t* out, zap_region_t region, uint64_t if_generation) {
   return guarded([&] {
     *required(out, "the place for the draft") = nullptr;
-    const auto& head = versioned(region).head();
-    *out =
-        handle_for(head->client(), versioned(region).draft(if_generation), kAllAccess, UINT64_MAX);
+    *out = block_on(region, handle_of(region).draft(if_generation)).release();
   });
 }
 
 zap_err_t zap_region_commit(zap_region_t draft, uint64_t length, zap_region_version* out) {
-  return guarded([&] {
-    Handle& handle = handle_of(draft);
-    if (length > handle.size()) {
-      throw too_long(handle.bytes().target().name, length, handle.size());
-    }
-    give(out, handle.settled_claim(true).commit(length));
-  });
+  return guarded([&] { give(out, block_on(draft, handle_of(draft).commit(length))); });
 }
 
 zap_err_t zap_publish(zap_publication_t* out, zap_client_t client, const char* name,
@@ -107,14 +137,14 @@ zap_err_t zap_publish(zap_publication_t* out, zap_client_t client, const char* n
     if ((given.flags & ~std::uint64_t{ZAP_PUBLISH_UNTIMED | ZAP_PUBLISH_AT_OFFSET}) != 0) {
       throw Failure(ZAP_ERR_NOT_SUPPORTED, "a flag is set that needs a newer libzap");
     }
-    PublishRequest offer{name_of(name), given.every_ms == 0 ? kUsualIntervalMs : given.every_ms};
+    PublishRequest request{name_of(name), given.every_ms == 0 ? kUsualIntervalMs : given.every_ms};
     if ((given.flags & ZAP_PUBLISH_UNTIMED) != 0) {
-      offer.every_ms = 0;
+      request.every_ms = 0;
     }
     if ((given.flags & ZAP_PUBLISH_AT_OFFSET) != 0 || given.offset_ms != 0) {
-      offer.offset_ms = given.offset_ms;
+      request.offset_ms = given.offset_ms;
     }
-    *out = &Publication::open(client_of(client), std::move(offer), checked(buf, size));
+    *out = &Publication::open(client_of(client), std::move(request), checked(buf, size));
   });
 }
 

@@ -2,69 +2,72 @@
 
 namespace libzap::region {
 
-Claim::Claim(std::shared_ptr<Region> head, Method method, const std::string& request)
-    : head_(std::move(head)), target_(head_->target()) {
-  head_->client().check_may_block();
-  head_->client().persevere([&](const auto& session) {
-    auto granted = decode<ClaimReply>(session->call(method, request, Session::Pace::kSlow));
-    session_ = session;
-    target_.slot = granted.slot;
-    target_.token = granted.token;
-    record_ = std::move(granted.record);
-  });
+Task<Claim::Ptr> Claim::request(Client& client, const Target& target, Method method,
+                                std::string encoded) {
+  auto claim = std::make_shared<Claim>(client, target);
+  auto reply = decode<ClaimReply>(co_await client.call(method, encoded));
+  claim->target_.slot = reply.slot;
+  claim->target_.token = reply.token;
+  claim->record_ = std::move(reply.record);
+  client.add_claim(reply.token);
+  co_return claim;
 }
 
-Claim Claim::hold(const std::shared_ptr<Region>& head) {
-  return {head, Method::kHold, encode(head->target())};
-}
+Claim::~Claim() { give_up(); }
 
-Claim Claim::draft(const std::shared_ptr<Region>& head, WaitRequest expected,
-                   const std::shared_ptr<VersionHistory>& history) {
-  if (!head->is_writable()) {
-    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "'{}' was opened only to read", head->target().name);
-  }
-  expected.time_ms = static_cast<std::uint64_t>(head->client().timeout().count());
-  const VersionHistory::Known before = history->known();
-  Claim claim(head, Method::kDraft, encode(expected));
-  history->check_write(before, claim.record_);
-  claim.history_ = history;
-  return claim;
-}
-
-Claim::~Claim() {
-  if (session_) {
-    attempt([&] { session_->tell(Method::kRelease, encode(target_)); },
-            [](zap_err_t status, const char* /*cause*/) { return status; });
+// Releases the claim without waiting, unless it is already over.
+void Claim::give_up() noexcept {
+  if (const std::uint64_t token = std::exchange(target_.token, 0); token != 0) {
+    client_->release_claim(token);
   }
 }
 
-std::shared_ptr<Session> Claim::take_session() {
-  head_->client().check_may_block();
-  if (!session_) {
+// Makes the call that ends the claim. That may be repeated after a lost connection, as a token
+// works only once. `first_loss` is set if a call may have arrived without its reply.
+Task<std::string> Claim::end_by(Method method, std::string encoded,
+                                std::optional<Lost>& first_loss) {
+  if (target_.token == 0) {
     throw Failure(ZAP_ERR_PARAMETER, "this handle of '{}' has already been released or committed",
                   target_.name);
   }
-  std::shared_ptr<Session> session = std::move(session_);
-  if (!session->is_up()) {
-    throw lapsed(target_.name);
+  std::string reply;
+  try {
+    const Client::UseConnection make_call = [&](const ConnectionPtr& connection) -> Task<> {
+      try {
+        reply = co_await connection->call(method, encoded, Connection::Pace::kSlow);
+      } catch (const Lost& lost) {
+        first_loss = first_loss.value_or(lost);
+        throw;
+      }
+    };
+    co_await client_->with_connection(make_call);
+  } catch (const std::exception&) {
+    give_up();
+    throw;
   }
-  return session;
+  client_->forget_claim(std::exchange(target_.token, 0));
+  co_return reply;
 }
 
-Version Claim::commit(std::uint64_t length) {
+Task<Version> Claim::commit(std::uint64_t length, VersionHistory& history) {
+  const std::string encoded = encode(CommitRequest{target_, length});
+  std::optional<Lost> first_loss;
   try {
-    const auto version = decode<Version>(take_session()->call(
-        Method::kCommit, encode(CommitRequest{target_, length}), Session::Pace::kSlow));
-    history_->note_commit(version);
-    return version;
-  } catch (const Lost& lost) {
-    throw Failure(ZAP_ERR_FLUSH, "the commit may or may not have happened: {}", lost.what());
+    const auto version = decode<Version>(co_await end_by(Method::kCommit, encoded, first_loss));
+    history.note_commit(version);
+    co_return version;
+  } catch (const Failure&) {
+    if (!first_loss) {
+      throw;
+    }
+    throw Failure(ZAP_ERR_FLUSH, "the commit may or may not have happened: {}", first_loss->what());
   }
 }
 
-void Claim::release() {
+Task<> Claim::release() {
+  std::optional<Lost> first_loss;
   try {
-    take_session()->call(Method::kRelease, encode(target_));
+    co_await end_by(Method::kRelease, encode(target_), first_loss);
   } catch (const Lost&) {
     throw lapsed(target_.name);
   }

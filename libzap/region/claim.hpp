@@ -1,38 +1,36 @@
 #pragma once
 
-#include "libzap/region/region.hpp"
+#include "libzap/region/client.hpp"
 #include "libzap/region/version_history.hpp"
 
 namespace libzap::region {
 
-// A slot that the daemon keeps for this connection: one that is held, or one that is being written.
-// Destroying it gives the slot up, without waiting.
-class Claim {
+// A hold or a draft: a slot that the daemon keeps for this client's session, across reconnections.
+// Destroying a claim gives the slot up, without waiting. One thread at a time may use it.
+class Claim : Immovable {
  public:
-  // `head` is the versioned region's. A draft waits for its turn.
-  static Claim hold(const std::shared_ptr<Region>& head);
-  static Claim draft(const std::shared_ptr<Region>& head, WaitRequest expected,
-                     const std::shared_ptr<VersionHistory>& history);
+  using Ptr = std::shared_ptr<Claim>;
 
-  Claim(Claim&&) = default;
-  Claim& operator=(Claim&&) = delete;
+  // Makes the call, kHold or kDraft, on the region `target`. A draft waits for its turn.
+  static Task<Ptr> request(Client& client, const Target& target, Method method,
+                           std::string encoded);
+  Claim(Client& client, Target target)
+      : client_(client.shared_from_this()), target_(std::move(target)) {}
   ~Claim();
 
   [[nodiscard]] const Target& target() const { return target_; }
-  [[nodiscard]] const Record& record() const { return record_; }  // as it was granted
+  [[nodiscard]] const Record& record() const { return record_; }  // as it was at the grant
 
-  // Each throws Failure if the claim has lapsed.
-  Version commit(std::uint64_t length);
-  void release();
+  // Each of these ends the claim, and throws Failure if the claim has lapsed.
+  Task<Version> commit(std::uint64_t length, VersionHistory& history);
+  Task<> release();
 
  private:
-  Claim(std::shared_ptr<Region> head, Method method, const std::string& request);
-  std::shared_ptr<Session> take_session();
+  Task<std::string> end_by(Method method, std::string encoded, std::optional<Lost>& first_loss);
+  void give_up() noexcept;
 
-  std::shared_ptr<Region> head_;
-  std::shared_ptr<Session> session_;         // until it is over
-  std::shared_ptr<VersionHistory> history_;  // of a draft
-  Target target_;
+  const std::shared_ptr<Client> client_;
+  Target target_;  // its token is 0 once the claim is over
   Record record_;
 };
 

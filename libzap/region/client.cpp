@@ -14,24 +14,62 @@ Settings settings_for(const zap_client_options& options) {
   if (std::cmp_greater(options.timeout_ms, milliseconds(kLongest).count())) {
     throw Failure(ZAP_ERR_PARAMETER, "the timeout can be at most 24 hours");
   }
-  Settings settings = Endpoint::settings_in(static_cast<Group*>(options.group));
+  Settings settings = settings_in(static_cast<Group*>(options.group));
   if (options.timeout_ms != 0) {
     settings.handshake_timeout = settings.peer_timeout = milliseconds(options.timeout_ms);
   }
   return settings;
 }
 
-// Another try would get the same answer.
+// Whether another try would get the same answer.
 bool is_refusal(const Failure& failure) {
   return failure.status() == ZAP_ERR_REMOTE_PERMISSION || failure.status() == ZAP_ERR_PARAMETER;
 }
 
-// Otherwise its path has failed, and trying that address first could use up a whole timeout.
+// If the daemon did not end a connection, its path has failed, and trying the same address first
+// could use up a whole timeout.
 bool was_ended_by_daemon(const Lost& lost) {
   return lost.status() == ZAP_ERR_NOT_CONNECTED || lost.status() == ZAP_ERR_REMOTE_PERMISSION;
 }
 
+void tell_release(Connection& connection, std::uint64_t token) noexcept {
+  attempt([&] { connection.tell(Method::kRelease, encode(Target{"", 0, 0, token})); }, set_error);
+}
+
 }  // namespace
+
+struct Client::Round {
+  // Each waiter gets an exception of its own.
+  [[nodiscard]] ConnectionPtr result() const {
+    if (status == ZAP_ERR_OK) {
+      return connection;
+    }
+    if (lost) {
+      throw Lost(status, "{}", cause);
+    }
+    throw Failure(status, "{}", cause);
+  }
+
+  void fail(bool is_lost) noexcept {
+    status = record_current_exception();
+    keep_cause(cause, zap_last_error());
+    lost = is_lost;
+  }
+
+  bool is_first = false;
+  std::vector<std::uint64_t> claims;  // that the login has named
+
+  // The client's mutex guards these, so that free() can end what the round waits for.
+  std::shared_ptr<NameLookup> lookup;
+  ConnectionPtr candidate;
+  Time ended_at = kNever;
+
+  Event ended;
+  ConnectionPtr connection;
+  zap_err_t status = ZAP_ERR_OK;
+  std::string cause;
+  bool lost = false;
+};
 
 Client::Client(std::vector<Address> addresses, const zap_client_options& options)
     : addresses_(std::move(addresses)),
@@ -55,42 +93,56 @@ Client::Client(std::vector<Address> addresses, const zap_client_options& options
   }
 }
 
-Client& Client::connect(std::vector<Address> addresses, const zap_client_options& options) {
+Client& Client::make(std::vector<Address> addresses, const zap_client_options& options) {
   const auto client = std::make_shared<Client>(std::move(addresses), options);
-  client->check_may_block();
-  client->session();
   return *(client->handle_ = client);
 }
 
 void Client::free() {
   const auto last = std::move(handle_);
+  freed_.set();
+  check_own_process();
   Lock lock(mutex_);
-  closed_ = true;
-  const std::array sessions{std::move(session_), candidate_};
-  changed_.notify_all();
+  const std::array connections{std::move(connection_), round_ ? round_->candidate : nullptr};
+  if (round_ && round_->lookup) {
+    round_->lookup->abandon();
+  }
   lock.unlock();
-  for (const auto& session : sessions) {
-    if (session) {
-      session->abort();
-      session->await_end();
+  for (const ConnectionPtr& connection : connections) {
+    if (connection) {
+      connection->close_and_wait();
     }
   }
-  if (!IoThread::inside(group())) {
-    errands_.await();
+  if (background_) {  // which spawn() no longer changes
+    background_->wait_until_idle();
   }
 }
 
-void Client::check_open() const {
-  if (closed_) {
+void Client::check_not_freed() const {
+  if (is_freed()) {
     throw Failure(ZAP_ERR_NOT_CONNECTED, "the client has been freed");
   }
 }
 
-void Client::check_may_block() const {
-  check_may_wait(group());
-  if (errands_.is_current()) {
-    throw Failure(ZAP_ERR_BUSY, "a callback cannot wait for its own client");
+void Client::check_own_process() const {
+  if (fork_guard_.inherited()) {
+    throw Failure(ZAP_ERR_ENDPOINT, "the client belongs to the parent process; make a new one");
   }
+}
+
+void Client::spawn(Task<> task) {
+  const auto choose_thread = [this]() -> IoThread& {
+    return group_ ? group_->choose_thread()
+                  : Transport::named(addresses_[current_].transport)
+                        .pool_thread(-1, settings_.threads_per_pool);
+  };
+  check_own_process();
+  const Lock lock(mutex_);
+  check_not_freed();
+  if (!background_) {
+    background_.reset(new LoopExecutor(group_, choose_thread));
+  }
+  background_->spawn(std::move(task));
 }
 
 void Client::notify(const std::string& text) const {
@@ -100,7 +152,7 @@ void Client::notify(const std::string& text) const {
   }
 }
 
-// It is read at each login, as the daemon may have made it since the last.
+// The key is read at each login, as the daemon may have made it since the last.
 std::optional<Key> Client::automatic_key() const {
   try {
     return find_automatic_key();
@@ -110,157 +162,202 @@ std::optional<Key> Client::automatic_key() const {
   }
 }
 
-std::shared_ptr<Session> Client::dial(const Address& address) {
-  auto session = Session::dial(address, group(), settings_);
+Task<ConnectionPtr> Client::try_address(const Address& address, Round& round) {
+  const auto lookup = std::make_shared<NameLookup>(address);
+  {
+    const Lock lock(mutex_);
+    check_not_freed();
+    round.lookup = lookup;
+  }
+  std::vector<SocketAddress> candidates = co_await lookup->run();
+  ConnectionPtr connection =
+      Connection::connect(address, std::move(candidates), group(), settings_);
+  std::exception_ptr failure;
   try {
-    Lock lock(mutex_);
-    check_open();
-    candidate_ = session;
-    lock.unlock();
-    session->log_in(hello_, key_, [this] { return automatic_key(); });
-    session->when_changed([weak = weak_from_this()] {
+    Hello hello = hello_;
+    {
+      const Lock lock(mutex_);
+      check_not_freed();
+      round.candidate = connection;
+      round.claims.assign(claims_.begin(), claims_.end());
+    }
+    hello.claims = round.claims;
+    const std::function<std::optional<Key>()> find_key = [this] { return automatic_key(); };
+    co_await connection->log_in(hello, key_, find_key);
+    connection->when_changed([weak = weak_from_this()] {
       if (const auto client = weak.lock()) {
         client->follower_.wake();
       }
     });
+    co_return connection;
   } catch (...) {
-    session->end();
-    throw;
+    failure = std::current_exception();
   }
-  return session;
+  co_await connection->close();
+  std::rethrow_exception(failure);
 }
 
-std::shared_ptr<Session> Client::dial_in_turn(std::size_t first) {
+Task<ConnectionPtr> Client::try_addresses(std::size_t first, Round& round) {
   std::optional<Failure> refusal;
   for (std::size_t tried = 1;; ++tried) {
     const std::size_t index = (first + tried - 1) % addresses_.size();
     try {
-      auto session = dial(addresses_[index]);
+      ConnectionPtr connection = co_await try_address(addresses_[index], round);
       current_ = index;
-      return session;
+      co_return connection;
     } catch (const Failure& failure) {
-      refusal = is_refusal(failure) ? failure : refusal;
-      if (tried == addresses_.size()) {
-        refusal ? throw Failure(*refusal) : throw Lost(failure.status(), "{}", failure.what());
+      if (is_refusal(failure)) {
+        refusal = failure;
       }
-      if (rounds_ == 0) {
+      if (tried == addresses_.size() && refusal) {
+        throw Failure(*refusal);
+      }
+      if (tried == addresses_.size()) {
+        throw Lost(failure.status(), "{}", failure.what());
+      }
+      if (round.is_first) {
         notify(fmt::format("{}; falling back to {}", failure.what(), addresses_[index + 1].text));
       }
     }
   }
 }
 
-std::shared_ptr<Session> Client::session() {
+Task<ConnectionPtr> Client::reconnect(ConnectionPtr old, Round& round) {
+  if (!old) {
+    co_return co_await try_addresses(0, round);
+  }
+  co_await old->close();
+  const Lost lost = old->cause();
+  if (!std::exchange(loss_reported_, true)) {
+    notify(fmt::format("{}; connecting again", lost.what()));
+  }
+  const std::size_t first = was_ended_by_daemon(lost) ? 0 : current_ + 1;
+  ConnectionPtr connection = co_await try_addresses(first, round);
+  loss_reported_ = false;
+  attempt([&] { notify(fmt::format("connected again, to {}", address())); }, set_error);
+  co_return connection;
+}
+
+Task<ConnectionPtr> Client::connection(Time since) {
+  std::shared_ptr<Round> round;
+  ConnectionPtr old;
+  bool leads = false;
+  {
+    const Lock lock(mutex_);
+    check_not_freed();
+    const bool under_way = round_ && round_->ended_at == kNever;
+    if (!under_way && connection_ && connection_->is_up()) {
+      co_return connection_;
+    }
+    leads = !under_way && !(round_ && round_->ended_at > since && round_->status != ZAP_ERR_OK);
+    if (leads) {
+      const bool is_first = std::exchange(round_, std::make_shared<Round>()) == nullptr;
+      round_->is_first = is_first;
+      old = connection_;
+    }
+    round = round_;
+  }
+  if (leads) {
+    try {
+      round->connection = co_await reconnect(old, *round);
+    } catch (const Lost&) {
+      round->fail(true);
+    } catch (const std::exception&) {
+      round->fail(false);
+    }
+    end_round(*round);
+  }
+  co_await round->ended.wait();
+  check_not_freed();
+  co_return round->result();
+}
+
+void Client::end_round(Round& round) noexcept {
   Lock lock(mutex_);
-  if (const std::uint64_t round = rounds_; dialling_) {
-    changed_.wait(lock, [&] { return rounds_ != round; });
-    if (dial_failure_) {
-      dial_failure_->raise();
-    }
-    check_open();
-    return session_;
-  }
-  check_open();
-  auto session = session_;
-  if (session && session->is_up()) {
-    return session;
-  }
-  dialling_ = true;
-  lock.unlock();
-
-  std::optional<Setback> failure;
-  try {
-    if (!session) {
-      session = dial_in_turn(0);
-    } else {
-      const Lost lost = session->end();
-      if (!std::exchange(announced_, true)) {
-        notify(fmt::format("{}; connecting again", lost.what()));
+  round.ended_at = Clock::now();
+  round.lookup.reset();
+  const ConnectionPtr tried = std::move(round.candidate);
+  ConnectionPtr old;
+  if (round.connection && !is_freed()) {
+    old = std::exchange(connection_, round.connection);
+    for (const std::uint64_t token : round.claims) {
+      if (!claims_.contains(token)) {  // it was given up during the login
+        tell_release(*connection_, token);
       }
-      session = dial_in_turn(was_ended_by_daemon(lost) ? 0 : current_ + 1);
-      announced_ = false;
-      notify(fmt::format("connected again, to {}", address()));
     }
-  } catch (const Lost& lost) {
-    failure = {lost.status(), lost.what(), true};
-  } catch (const Failure& refusal) {
-    failure = {refusal.status(), refusal.what(), false};
-  } catch (const std::exception&) {
-    failure = {ZAP_ERR_RESOURCE, "out of memory", false};
   }
-
-  lock.lock();
-  const auto tried = std::move(candidate_);
-  dialling_ = false;
-  ++rounds_;
-  dial_failure_ = std::move(failure);
-  changed_.notify_all();
-  check_open();
-  if (dial_failure_) {
-    dial_failure_->raise();
-  }
-  gave_up_.reset();
-  return session_ = session;
+  lock.unlock();
+  round.ended.set();
 }
 
 bool Client::is_final(const Failure& failure) const {
   return failure.status() == ZAP_ERR_TIMEOUT && addresses_.size() == 1;
 }
 
-void Client::persevere(const std::function<void(const std::shared_ptr<Session>&)>& use,
-                       Time since) {
+// After a pause it accepts another coroutine's failed round as its own, so that many waiting
+// regions do not make many connections. Only the last try, at the deadline, is always a fresh one.
+Task<> Client::with_connection(const UseConnection& use) {
   constexpr milliseconds kLongestPause{1000};
-  if (const Lock lock(mutex_); gave_up_ && gave_up_at_ > since) {
-    gave_up_->raise();
-  }
   Time deadline = kNever;
+  Time since = kNever;
   for (milliseconds pause{10};; pause = std::min(2 * pause, kLongestPause)) {
     try {
-      use(session());
-      return;
+      const ConnectionPtr current = co_await connection(since);
+      co_await use(current);
+      co_return;
     } catch (const Lost& lost) {
-      deadline = std::min(deadline, Clock::now() + settings_.handshake_timeout);
-      if (is_final(lost) || Clock::now() >= deadline) {
-        const Lock lock(mutex_);
-        gave_up_ = {lost.status(), lost.what(), true};
-        gave_up_at_ = Clock::now();
+      since = Clock::now();
+      deadline = std::min(deadline, since + timeout());
+      if (is_final(lost) || since >= deadline) {
         throw;
       }
     }
     // The jitter keeps the clients of a daemon that restarts from coming back all at once.
     const auto jitter = pause * static_cast<int>(random_id() / 2 % 50) / 100;
-    pause_until(std::min(deadline, Clock::now() + pause - jitter));
+    const Time next_try = std::min(deadline, since + pause - jitter);
+    co_await pause_until(next_try);
+    since = next_try == deadline ? deadline : since;
   }
 }
 
-void Client::pause_until(Time time) {
-  Lock lock(mutex_);
-  changed_.wait_until(lock, time, [this] { return closed_; });
-}
-
-bool Client::is_closed() {
-  const Lock lock(mutex_);
-  return closed_;
-}
-
-std::string Client::call(Method method, std::string_view request, Session::Pace pace,
-                         milliseconds extra) {
-  check_may_block();
+Task<std::string> Client::call(Method method, std::string request, Connection::Pace pace,
+                               milliseconds extra) {
   std::string reply;
-  persevere([&](const auto& session) { reply = session->call(method, request, pace, extra); });
-  return reply;
+  const UseConnection make_call = [&](const ConnectionPtr& connection) -> Task<> {
+    reply = co_await connection->call(method, request, pace, extra);
+  };
+  co_await with_connection(make_call);
+  co_return reply;
 }
 
-void Client::call_once(Method method, std::string_view request, std::string_view what) {
-  check_may_block();
-  persevere([&](const auto& session) {
-    session->call(Method::kPing, {});  // a connection that was already dead leaves no doubt
+Task<> Client::call_once(Method method, std::string request, std::string_view what) {
+  const UseConnection make_call = [&](const ConnectionPtr& connection) -> Task<> {
+    co_await connection->call(Method::kPing, "");  // a connection that was dead leaves no doubt
     try {
-      session->call(method, request, Session::Pace::kSlow);
+      co_await connection->call(method, request, Connection::Pace::kSlow);
     } catch (const Lost& lost) {
       throw Failure(ZAP_ERR_FLUSH, "{} may or may not have happened: {}", what, lost.what());
     }
-  });
+  };
+  co_await with_connection(make_call);
+}
+
+void Client::add_claim(std::uint64_t token) {
+  const Lock lock(mutex_);
+  claims_.insert(token);
+}
+
+void Client::forget_claim(std::uint64_t token) noexcept {
+  const Lock lock(mutex_);
+  claims_.erase(token);
+}
+
+void Client::release_claim(std::uint64_t token) noexcept {
+  const Lock lock(mutex_);
+  claims_.erase(token);
+  if (connection_) {
+    tell_release(*connection_, token);
+  }
 }
 
 }  // namespace libzap::region

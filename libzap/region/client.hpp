@@ -2,101 +2,109 @@
 
 #include <zap/region.h>
 
-#include "libzap/region/errands.hpp"
+#include <set>
+
+#include "libzap/core/loop/caller_executor.hpp"
+#include "libzap/core/loop/loop_executor.hpp"
+#include "libzap/region/connection.hpp"
 #include "libzap/region/follower.hpp"
-#include "libzap/region/session.hpp"
+#include "libzap/region/name_lookup.hpp"
 
 struct zap_client {};
 
 namespace libzap::region {
 
-// A daemon, by whichever of its addresses answers. Its calls block.
+// A daemon, reached by whichever of its addresses answers. Any thread may use it.
+//
+// All its work is written as coroutines. A blocking call runs one on the caller's thread with
+// block_on(). What nobody waits for, such as a reconnection, runs on an I/O thread with spawn().
 class Client : public zap_client, public std::enable_shared_from_this<Client>, Immovable {
  public:
-  // The application's handle, which free() gives up.
-  static Client& connect(std::vector<Address> addresses, const zap_client_options& options);
+  using UseConnection = std::function<Task<>(const ConnectionPtr&)>;
+
+  // Makes the application's handle, which free() gives up. It does not connect yet.
+  static Client& make(std::vector<Address> addresses, const zap_client_options& options);
   Client(std::vector<Address> addresses, const zap_client_options& options);
   void free();
 
-  // The connection. If that is down, it tries each address once.
-  std::shared_ptr<Session> session();
+  // Throws Failure in a callback that the wait would hold up.
+  template <typename T>
+  T block_on(Task<T> task) const {
+    check_own_process();
+    return CallerExecutor(group(), settings_.poll).run(std::move(task));
+  }
+
+  // Throws Failure if the task cannot start. The task must keep alive whatever it uses.
+  void spawn(Task<> task);
+
+  // Returns the connection. If that is down, it tries each address once, unless such a round has
+  // already failed after the time `since`.
+  Task<ConnectionPtr> connection(Time since = kNever);
 
   // Repeats `use` on new connections, with growing pauses, for as long as it throws Lost and the
-  // timeout allows. Work that has been waiting `since` shares the fate of what has given up
-  // meanwhile.
-  void persevere(const std::function<void(const std::shared_ptr<Session>&)>& use,
-                 Time since = kNever);
+  // timeout allows.
+  Task<> with_connection(const UseConnection& use);
 
-  std::string call(Method method, std::string_view request,
-                   Session::Pace pace = Session::Pace::kSlow, std::chrono::milliseconds extra = {});
+  // Makes a call that may safely be repeated.
+  Task<std::string> call(Method method, std::string request,
+                         Connection::Pace pace = Connection::Pace::kSlow,
+                         std::chrono::milliseconds extra = {});
 
-  // For what must not happen twice. `what` names it, in case its outcome is unknown.
-  void call_once(Method method, std::string_view request, std::string_view what);
+  // Makes a call that must not happen twice. `what` names it, in case its outcome is unknown.
+  Task<> call_once(Method method, std::string request, std::string_view what);
 
-  // Whether to report this at once, as its time is spent and there is no other way to try.
+  // Whether a failure is to be reported at once: the timeout is spent, and no other address is
+  // left.
   [[nodiscard]] bool is_final(const Failure& failure) const;
 
-  // Throws Failure in a callback that a wait would hold up.
-  void check_may_block() const;
+  // The client names its holds and drafts at each login, so that its session keeps them.
+  // release_claim() also tells the daemon, without waiting.
+  void add_claim(std::uint64_t token);
+  void forget_claim(std::uint64_t token) noexcept;
+  void release_claim(std::uint64_t token) noexcept;
 
+  // The wait ends early if the client is freed.
+  Event::Wait pause_until(Time time) { return freed_.wait(time); }
+  [[nodiscard]] bool is_freed() const { return freed_.is_set(); }
+  void check_not_freed() const;
   void notify(const std::string& text) const;
-  void pause_until(Time time);  // or until it is freed
-  bool is_closed();
 
   [[nodiscard]] std::chrono::milliseconds timeout() const { return settings_.handshake_timeout; }
   [[nodiscard]] Group* group() const { return group_.get(); }
-  [[nodiscard]] PollMode poll() const { return settings_.poll; }
   [[nodiscard]] const std::string& address() const { return addresses_[current_].text; }
-  [[nodiscard]] Errands& errands() { return errands_; }
   [[nodiscard]] Follower& follower() { return follower_; }
 
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  // A failure that several threads may each throw. Making one cannot fail, or they would wait on.
-  struct Setback {
-    Setback(zap_err_t its_status, const char* its_cause, bool is_lost) noexcept
-        : status(its_status), lost(is_lost) {
-      keep_cause(cause, its_cause);
-    }
+  // One round of tries at the addresses. Whoever needs a connection meanwhile shares its result.
+  struct Round;
 
-    [[noreturn]] void raise() const {
-      lost ? throw Lost(status, "{}", cause) : throw Failure(status, "{}", cause);
-    }
-
-    zap_err_t status;
-    std::string cause;
-    bool lost;
-  };
-
-  std::shared_ptr<Session> dial_in_turn(std::size_t first);
-  std::shared_ptr<Session> dial(const Address& address);
+  void check_own_process() const;
+  Task<ConnectionPtr> reconnect(ConnectionPtr old, Round& round);
+  Task<ConnectionPtr> try_addresses(std::size_t first, Round& round);
+  Task<ConnectionPtr> try_address(const Address& address, Round& round);
+  void end_round(Round& round) noexcept;
   [[nodiscard]] std::optional<Key> automatic_key() const;
-  void check_open() const;
 
   const std::vector<Address> addresses_;
   const zap_client_options options_;  // its pointers to text are not kept valid
   const std::shared_ptr<Group> group_;
   const Settings settings_;
+  const ForkGuard fork_guard_;
   Hello hello_;
   std::optional<Key> key_;
-  std::atomic<std::size_t> current_ = 0;
+  std::atomic<std::size_t> current_ = 0;  // the index of the address that last answered
   std::shared_ptr<Client> handle_;
-  Errands errands_;
   Follower follower_{*this};
+  Event freed_;
+  bool loss_reported_ = false;  // only the round under way uses this
 
   std::mutex mutex_;
-  std::condition_variable changed_;
-  bool closed_ = false;
-  std::shared_ptr<Session> session_;    // the last that logged in
-  std::shared_ptr<Session> candidate_;  // one that is trying to
-  // One thread at a time dials, and those that wait for it share its result.
-  bool dialling_ = false;
-  std::uint64_t rounds_ = 0;
-  std::optional<Setback> dial_failure_;
-  bool announced_ = false;          // that session_ is lost
-  std::optional<Setback> gave_up_;  // since the last login
-  Time gave_up_at_;
+  ConnectionPtr connection_;      // the last one that logged in
+  std::shared_ptr<Round> round_;  // the one under way, or else the last
+  std::set<std::uint64_t> claims_;
+  LoopExecutor::Handle background_;
 };
 
 }  // namespace libzap::region

@@ -1,44 +1,67 @@
 #include "libzap/region/follower.hpp"
 
-#include "libzap/region/region.hpp"
+#include "libzap/region/pointer.hpp"
 
 namespace libzap::region {
 
-void Follower::add(const std::shared_ptr<Region>& region) {
+void Follower::add(const std::shared_ptr<Pointer>& pointer) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(regions_, [](const auto& each) { return each.expired(); });
-  regions_.push_back(region);
+  std::erase_if(pointers_, [](const auto& each) { return each.expired(); });
+  pointers_.push_back(pointer);
 }
 
 void Follower::wake() {
   const std::lock_guard lock(mutex_);
-  std::erase_if(regions_, [](const auto& each) { return each.expired(); });
-  if (!queued_ && !regions_.empty() && !client_.is_closed()) {
-    client_.errands().add(
-        [this, client = client_.shared_from_this()] { attempt([&] { follow_all(); }, set_error); });
-    queued_ = true;
+  std::erase_if(pointers_, [](const auto& each) { return each.expired(); });
+  woken_ = true;
+  if (!running_ && !pointers_.empty() && !client_.is_freed()) {
+    client_.spawn(run(client_.shared_from_this()));
+    running_ = true;
   }
 }
 
-// It waits for a daemon that is away for as long as that takes, but lets other errands have turns.
-void Follower::follow_all() {
-  constexpr std::chrono::milliseconds kPause{200};
-  std::unique_lock lock(mutex_);
-  queued_ = false;
-  const auto regions = regions_;
-  lock.unlock();
-  for (const auto& each : regions) {
+// If there is no work, the task must end, and the next wake() starts another.
+bool Follower::has_work() {
+  const std::lock_guard lock(mutex_);
+  running_ = std::exchange(woken_, false) && !client_.is_freed();
+  return running_;
+}
+
+// `client` keeps this object alive.
+Task<> Follower::run([[maybe_unused]] std::shared_ptr<Client> client) {
+  while (has_work()) {
     try {
-      if (const auto region = each.lock()) {
-        region->follow(*client_.session());
+      co_await follow_all();
+    } catch (const std::exception& error) {
+      log(ZAP_LOG_INFO, error.what());  // the handle's next call tries again
+    }
+  }
+}
+
+// It waits for a daemon that is away for as long as that takes.
+Task<> Follower::follow_all() {
+  constexpr std::chrono::milliseconds kPause{200};
+  Pointers pointers;
+  {
+    const std::lock_guard lock(mutex_);
+    pointers = pointers_;
+  }
+  for (std::size_t next = 0; next < pointers.size();) {
+    bool lost = false;
+    try {
+      if (const auto pointer = pointers[next].lock()) {
+        const ConnectionPtr connection = co_await client_.connection();
+        co_await pointer->follow(*connection);
       }
     } catch (const Lost&) {
-      client_.pause_until(Clock::now() + kPause);
-      wake();
-      return;
+      lost = true;
     } catch (const Failure& refusal) {
       log(ZAP_LOG_INFO, refusal.what());  // the handle's next call meets it too
     }
+    if (lost) {
+      co_await client_.pause_until(Clock::now() + kPause);
+    }
+    next = lost ? 0 : next + 1;
   }
 }
 

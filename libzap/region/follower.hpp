@@ -4,29 +4,36 @@
 #include <mutex>
 #include <vector>
 
+#include "support/async/task.hpp"
+
 namespace libzap::region {
 
 class Client;
-class Region;
+class Pointer;
 
-// Keeps the pointers of a client's regions on the regions' memory, after a move or a restart, while
-// the application makes no call. The client owns it. Any thread or callback may use it.
+// Keeps a client's pointers on their regions' memory after a move or a restart, even while the
+// application makes no call. The client owns it. Any thread or callback may use it.
 class Follower {
  public:
   explicit Follower(Client& client) : client_(client) {}
 
-  void add(const std::shared_ptr<Region>& region);
+  void add(const std::shared_ptr<Pointer>& pointer);
 
-  // Has an errand look at every pointer. Throws Failure.
+  // Has a background task look at every pointer. Throws Failure.
   void wake();
 
  private:
-  void follow_all();
+  using Pointers = std::vector<std::weak_ptr<Pointer>>;
+
+  Task<> run(std::shared_ptr<Client> client);
+  Task<> follow_all();
+  bool has_work();
 
   Client& client_;
   std::mutex mutex_;
-  std::vector<std::weak_ptr<Region>> regions_;
-  bool queued_ = false;
+  Pointers pointers_;
+  bool running_ = false;
+  bool woken_ = false;  // since the task last looked at the pointers
 };
 
 }  // namespace libzap::region

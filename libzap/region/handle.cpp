@@ -2,61 +2,87 @@
 
 namespace libzap::region {
 
-Handle::Handle(Client& client, const std::string& name, unsigned access) {
+Task<Handle::Ptr> Handle::open(Client& client, std::string name, unsigned access) {
   if (access == 0 || (access & ~kAllAccess) != 0) {
     throw Failure(ZAP_ERR_PARAMETER, "the access must be ZAP_ACCESS_READ or ZAP_ACCESS_WRITE");
   }
-  Record record;
-  std::tie(region_, record) = Region::open(client, {name}, access | ZAP_ACCESS_READ);
-  size_ = record.size;
-  flags_ = record.flags;
-  if ((flags_ & ZAP_REGION_VERSIONED) != 0) {
-    versioned_ = std::make_unique<Versioned>(region_);
+  const Target target{std::move(name)};
+  RemoteMemory::Ptr memory = co_await RemoteMemory::open(client, target, access | ZAP_ACCESS_READ);
+  co_return std::make_unique<Handle>(std::move(memory));
+}
+
+Handle::Handle(RemoteMemory::Ptr memory) : memory_(std::move(memory)) {
+  if ((memory_->region_flags() & ZAP_REGION_VERSIONED) != 0) {
+    versioned_ = std::make_shared<Versioned>(memory_);
   }
 }
 
-Handle::Handle(std::shared_ptr<Region> slot, Claim claim)
-    : region_(std::move(slot)),
-      size_(region_->size()),
-      claim_(std::make_shared<Claim>(std::move(claim))) {
-  region_->keep(claim_);
+Handle::Handle(RemoteMemory::Ptr slot, Claim::Ptr claim, std::shared_ptr<Versioned> region)
+    : memory_(std::move(slot)), versioned_(std::move(region)), claim_(std::move(claim)) {
+  memory_->keep(claim_);
 }
 
-Handle::~Handle() { region_->close(); }
+std::uint64_t Handle::size() const { return claim_ ? memory_->size() : memory_->region_size(); }
 
-void Handle::sync() const {
-  if (versioned_) {
-    versioned_->sync();
+Task<> Handle::sync() const {
+  if (is_whole_versioned()) {
+    co_await versioned_->sync();
   } else {
-    region_->sync();
+    co_await memory_->sync();
   }
 }
 
-Region& Handle::bytes() const {
-  if (versioned_) {
+RemoteMemory& Handle::bytes() const {
+  if (is_whole_versioned()) {
     throw Failure(ZAP_ERR_PARAMETER, "'{}' is versioned, and so is read and written only whole",
-                  region_->target().name);
+                  memory_->target().name);
   }
-  return *region_;
+  return *memory_;
 }
 
-Versioned& Handle::versioned() const {
-  if (!versioned_) {
+const std::shared_ptr<Versioned>& Handle::versioned() const {
+  if (!is_whole_versioned()) {
     throw Failure(ZAP_ERR_PARAMETER, "'{}' is not versioned, or this is a hold or a draft of it",
-                  region_->target().name);
+                  memory_->target().name);
   }
-  return *versioned_;
+  return versioned_;
 }
 
-Claim& Handle::settled_claim(bool draft) {
-  if (!claim_ || region_->is_writable() != draft) {
+Task<Handle::Ptr> Handle::hold(Version& held) const {
+  const Claim::Ptr claim = co_await versioned()->hold();
+  held = claim->record().version;
+  const RemoteMemory::Ptr slot =
+      co_await RemoteMemory::open(client(), claim->target(), ZAP_ACCESS_READ, held.length);
+  co_return std::make_unique<Handle>(slot, claim, versioned_);
+}
+
+Task<Handle::Ptr> Handle::draft(std::uint64_t expected) const {
+  const Claim::Ptr claim = co_await versioned()->draft(expected);
+  const RemoteMemory::Ptr slot = co_await RemoteMemory::open(client(), claim->target(), kAllAccess);
+  co_return std::make_unique<Handle>(slot, claim, versioned_);
+}
+
+// Returns the claim, on whose slot no operation is under way or can start any more.
+Claim& Handle::seal_claim(ClaimKind kind) {
+  const bool draft = kind == ClaimKind::kDraft;
+  if (!claim_ || memory_->is_writable() != draft) {
     throw Failure(ZAP_ERR_PARAMETER, "this handle is not a {}", draft ? "draft" : "hold");
   }
-  if (!region_->is_idle()) {
+  if (!memory_->is_idle()) {
     throw Failure(ZAP_ERR_BUSY, "some of its operations have not completed");
   }
-  region_->seal();
+  memory_->seal();
   return *claim_;
+}
+
+Task<> Handle::release() { co_await seal_claim(ClaimKind::kHold).release(); }
+
+Task<Version> Handle::commit(std::uint64_t length) {
+  if (length > size()) {
+    throw too_long(bytes().target().name, length, size());
+  }
+  Claim& draft = seal_claim(ClaimKind::kDraft);
+  co_return co_await versioned_->commit(draft, length);
 }
 
 }  // namespace libzap::region

@@ -7,29 +7,39 @@ struct zap_region {};
 namespace libzap::region {
 
 // What the application holds: a raw region, a versioned one, or a hold or a draft of one. The last
-// two are read and written as a raw region is. Each accessor throws Failure for another kind.
+// two are read and written as a raw region is. Each function throws Failure for a kind of handle
+// that it does not suit.
 class Handle : public zap_region, Immovable {
  public:
-  Handle(Client& client, const std::string& name, unsigned access);
-  Handle(std::shared_ptr<Region> slot, Claim claim);
-  ~Handle();
+  using Ptr = std::unique_ptr<Handle>;
 
-  [[nodiscard]] std::uint64_t size() const { return size_; }
-  [[nodiscard]] std::uint64_t flags() const { return flags_; }
-  void sync() const;
+  static Task<Ptr> open(Client& client, std::string name, unsigned access);
+  explicit Handle(RemoteMemory::Ptr memory);
+  Handle(RemoteMemory::Ptr slot, Claim::Ptr claim, std::shared_ptr<Versioned> region);
+  ~Handle() { memory_->unmap(); }
 
-  [[nodiscard]] Region& bytes() const;
-  [[nodiscard]] Versioned& versioned() const;
+  [[nodiscard]] Client& client() const { return memory_->client(); }
+  [[nodiscard]] std::uint64_t size() const;
+  [[nodiscard]] std::uint64_t flags() const { return claim_ ? 0 : memory_->region_flags(); }
+  Task<> sync() const;
 
-  // Once nothing is under way.
-  Claim& settled_claim(bool draft);
+  [[nodiscard]] RemoteMemory& bytes() const;
+  [[nodiscard]] const std::shared_ptr<Versioned>& versioned() const;
+
+  Task<Ptr> hold(Version& held) const;
+  Task<Ptr> draft(std::uint64_t expected) const;
+  Task<> release();
+  Task<Version> commit(std::uint64_t length);
 
  private:
-  std::shared_ptr<Region> region_;  // of a versioned one, the memory that describes its version
-  std::uint64_t size_ = 0;
-  std::uint64_t flags_ = 0;
-  std::unique_ptr<Versioned> versioned_;
-  std::shared_ptr<Claim> claim_;
+  enum class ClaimKind : bool { kHold, kDraft };
+
+  [[nodiscard]] bool is_whole_versioned() const { return versioned_ && !claim_; }
+  Claim& seal_claim(ClaimKind kind);
+
+  RemoteMemory::Ptr memory_;  // of a versioned region, its head
+  std::shared_ptr<Versioned> versioned_;
+  Claim::Ptr claim_;
 };
 
 }  // namespace libzap::region

@@ -7,8 +7,8 @@
 namespace libzap::region {
 namespace {
 
-// The pages for a copy cost nothing until there is one.
-Mapping new_desk(std::size_t capacity) {
+// The control block has room for a copy of the value. Those pages cost nothing until they are used.
+Mapping new_control_block(std::size_t capacity) {
   const std::size_t size = ControlBlock::kCopyAt + capacity;
   void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   return start == MAP_FAILED ? throw system_failure("cannot allocate a publication")
@@ -17,23 +17,22 @@ Mapping new_desk(std::size_t capacity) {
 
 }  // namespace
 
-Publication::Publication(Client& client, PublishRequest offer, Bytes buffer)
+Publication::Publication(Client& client, PublishRequest request, Bytes buffer)
     : client_(client.shared_from_this()),
-      offer_(std::move(offer)),
+      request_(std::move(request)),
       buffer_(buffer),
-      desk_(new_desk(buffer.size())) {
+      control_block_(new_control_block(buffer.size())) {
   expect_races(buffer_);
-  expect_races({desk_.data(), desk_.size()});
-  version_.pack(desk_.data() + ControlBlock::kLiveAt);
+  expect_races({control_block_.data(), control_block_.size()});
+  version_.pack(control_block_.data() + ControlBlock::kLiveAt);
   maps_.reserve(2);
-  maps_.emplace_back(new Map(address_of(desk_.data()), desk_.size(), kAllAccess));
+  maps_.emplace_back(new Map(address_of(control_block_.data()), control_block_.size(), kAllAccess));
   maps_.emplace_back(new Map(address_of(buffer.data()), buffer.size(), ZAP_ACCESS_READ));
 }
 
-Publication& Publication::open(Client& client, PublishRequest offer, Bytes buffer) {
-  client.check_may_block();
-  const auto publication = std::make_shared<Publication>(client, std::move(offer), buffer);
-  publication->announce();
+Publication& Publication::open(Client& client, PublishRequest request, Bytes buffer) {
+  const auto publication = std::make_shared<Publication>(client, std::move(request), buffer);
+  client.block_on(publication->publish());
   return *(publication->handle_ = publication);
 }
 
@@ -41,15 +40,15 @@ void Publication::free() {
   const auto last = std::move(handle_);
   const Lock lock(mutex_);
   const auto revoked = std::exchange(maps_, {});
-  if (session_) {
-    session_->forget(*this);
-    std::exchange(session_, nullptr)->tell(Method::kWithdraw, encode(Target{offer_.name}));
+  if (connection_) {
+    connection_->forget(this);
+    std::exchange(connection_, nullptr)->tell(Method::kWithdraw, encode(Target{request_.name}));
   }
 }
 
 void Publication::begin() {
   version_.flags = Version::kUpdating;
-  version_.pack(desk_.data() + ControlBlock::kLiveAt);
+  version_.pack(control_block_.data() + ControlBlock::kLiveAt);
 }
 
 void Publication::commit(std::size_t length) {
@@ -59,21 +58,22 @@ void Publication::commit(std::size_t length) {
   }
   const Bytes value = buffer_.first(length);
   version_ = {version_.generation + 1, length, checksum_of_value(value), unix_ms()};
-  version_.pack(desk_.data() + ControlBlock::kLiveAt);
-  const std::uint64_t asked =
-      std::atomic_ref(*reinterpret_cast<std::uint64_t*>(desk_.data() + ControlBlock::kAskedAt))
-          .load();
+  version_.pack(control_block_.data() + ControlBlock::kLiveAt);
+  const std::uint64_t asked = std::atomic_ref(*reinterpret_cast<std::uint64_t*>(
+                                                  control_block_.data() + ControlBlock::kAskedAt))
+                                  .load();
   if (asked != std::exchange(copied_for_, asked)) {
-    copy_to(desk_.data() + ControlBlock::kCopyAt, value);
+    copy_to(control_block_.data() + ControlBlock::kCopyAt, value);
     std::atomic_thread_fence(std::memory_order_release);
-    version_.pack(desk_.data() + ControlBlock::kCopiedAt);
+    version_.pack(control_block_.data() + ControlBlock::kCopiedAt);
   }
 }
 
-// One is on its way at a time. Without a connection none is needed, as an offer brings a pull.
+// One notice is on its way at a time. Without a connection none is needed, as the daemon pulls
+// whatever is published anew.
 void Publication::notify() {
   const Lock lock(mutex_);
-  if (!session_ || ++notices_ > 1) {
+  if (!connection_ || ++notices_ > 1) {
     return;
   }
   const auto answered = [self = shared_from_this()] {
@@ -84,61 +84,71 @@ void Publication::notify() {
       self->notify();
     }
   };
-  if (!session_->tell(Method::kNotify, encode(Target{offer_.name}), answered)) {
+  if (!connection_->tell(Method::kNotify, encode(Target{request_.name}), answered)) {
     notices_ = 0;
   }
 }
 
-void Publication::announce() {
-  client_->persevere([&](const auto& session) {
-    Lock lock(mutex_);
-    if (maps_.empty()) {
-      return;
-    }
-    const Session::CallHandle call = session->offer(*maps_[0], *maps_[1], offer_);
-    lock.unlock();
-    session->await(call);
-    lock.lock();
-    if (maps_.empty()) {
-      session->tell(Method::kWithdraw, encode(Target{offer_.name}));
-      return;
-    }
-    session_ = session;
-    const auto again = [weak = weak_from_this()] {
-      if (const auto self = weak.lock()) {
-        self->announce_later();
-      }
-    };
-    if (!session->when_ended(*this, again)) {
-      announce_later();
-    }
-  });
+// Sends the request, or returns null if the publication has been freed.
+Connection::CallPtr Publication::start_call(Connection& connection) {
+  const Lock lock(mutex_);
+  return maps_.empty() ? nullptr : connection.start_publish(*maps_[0], *maps_[1], request_);
 }
 
-void Publication::announce_later() {
-  if (!client_->is_closed()) {
-    client_->errands().add([self = shared_from_this()] { self->announce_again(); });
-  }
-}
-
-// It never gives up, but lets the client's other errands have their turns.
-void Publication::announce_again() noexcept {
-  if (attempt([&] { announce(); }, set_error) == ZAP_ERR_OK) {
-    refusal_.clear();
+void Publication::on_published(const ConnectionPtr& connection) {
+  const Lock lock(mutex_);
+  if (maps_.empty()) {
+    connection->tell(Method::kWithdraw, encode(Target{request_.name}));
     return;
   }
-  const auto try_later = [&] {
-    if (const std::string cause = zap_last_error();
-        !client_->is_closed() && std::exchange(refusal_, cause) != cause) {
-      client_->notify(
-          fmt::format("'{}' is not being collected: {}; trying on", offer_.name, cause));
-    }
-    client_->pause_until(Clock::now() + std::chrono::seconds(1));
-    if (const Lock lock(mutex_); !maps_.empty()) {
-      announce_later();
+  connection_ = connection;
+  const auto again = [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) {
+      self->republish_later();
     }
   };
-  attempt(try_later, set_error);
+  if (!connection->when_ended(this, again)) {
+    republish_later();
+  }
+}
+
+Task<> Publication::publish() {
+  const Client::UseConnection make_call = [&](const ConnectionPtr& connection) -> Task<> {
+    const Connection::CallPtr call = start_call(*connection);
+    if (call) {
+      co_await connection->finish(call, Connection::Pace::kSlow);
+      on_published(connection);
+    }
+  };
+  co_await client_->with_connection(make_call);
+}
+
+void Publication::republish_later() {
+  if (!client_->is_freed()) {
+    client_->spawn(republish(shared_from_this()));
+  }
+}
+
+bool Publication::is_wanted() {
+  const Lock lock(mutex_);
+  return !maps_.empty() && !client_->is_freed();
+}
+
+// It tries until it succeeds, or until the publication or its client is freed.
+Task<> Publication::republish(std::shared_ptr<Publication> self) {
+  std::string last_cause;
+  while (self->is_wanted()) {
+    try {
+      co_await self->publish();
+      co_return;
+    } catch (const std::exception& error) {
+      if (self->is_wanted() && std::exchange(last_cause, error.what()) != error.what()) {
+        self->client_->notify(fmt::format("'{}' is not being collected: {}; trying on",
+                                          self->request_.name, last_cause));
+      }
+    }
+    co_await self->client_->pause_until(Clock::now() + std::chrono::seconds(1));
+  }
 }
 
 }  // namespace libzap::region

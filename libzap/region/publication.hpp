@@ -7,14 +7,14 @@ struct zap_publication {};
 
 namespace libzap::region {
 
-// A buffer that the daemon reads. It is offered again on each new connection.
+// A buffer that the daemon reads. It is published again on each new connection.
 class Publication : public zap_publication,
                     public std::enable_shared_from_this<Publication>,
                     Immovable {
  public:
-  // The application's handle, which free() gives up.
-  static Publication& open(Client& client, PublishRequest offer, Bytes buffer);
-  Publication(Client& client, PublishRequest offer, Bytes buffer);
+  // Makes the application's handle, which free() gives up. This blocks.
+  static Publication& open(Client& client, PublishRequest request, Bytes buffer);
+  Publication(Client& client, PublishRequest request, Bytes buffer);
   void free();
 
   // These two touch only memory.
@@ -26,26 +26,27 @@ class Publication : public zap_publication,
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  void announce();
-  void announce_later();
-  void announce_again() noexcept;
+  Task<> publish();
+  Connection::CallPtr start_call(Connection& connection);
+  void on_published(const ConnectionPtr& connection);
+  void republish_later();
+  static Task<> republish(std::shared_ptr<Publication> self);
+  bool is_wanted();
 
   const std::shared_ptr<Client> client_;
-  const PublishRequest offer_;
+  const PublishRequest request_;
   const Bytes buffer_;
-  const Mapping desk_;
+  const Mapping control_block_;
   std::shared_ptr<Publication> handle_;
 
-  // The application's.
+  // Only the application's updating thread uses these.
   Version version_;
   std::uint64_t copied_for_ = 0;
 
-  std::string refusal_;  // the errands'
-
   std::mutex mutex_;
-  std::vector<MapReference> maps_;  // the desk's and the buffer's, until it is freed
-  std::shared_ptr<Session> session_;
-  unsigned notices_ = 0;  // since the one that is on its way, and with it
+  std::vector<MapReference> maps_;  // of the control block and the buffer, until free()
+  ConnectionPtr connection_;
+  unsigned notices_ = 0;  // the one on its way, and those asked for since
 };
 
 }  // namespace libzap::region

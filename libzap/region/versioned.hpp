@@ -1,43 +1,49 @@
 #pragma once
 
 #include "libzap/region/claim.hpp"
+#include "libzap/region/remote_memory.hpp"
 
 namespace libzap::region {
 
-// The whole values of a versioned region. Its calls block.
+// The whole values of a versioned region. A handle and its drafts share it, from any thread.
 class Versioned : Immovable {
  public:
-  explicit Versioned(std::shared_ptr<Region> head)
-      : head_(std::move(head)), history_(std::make_shared<VersionHistory>(head_->target().name)) {}
+  // `head` is the memory that describes the current version.
+  explicit Versioned(RemoteMemory::Ptr head)
+      : head_(std::move(head)), history_(head_->target().name) {}
 
-  Version version();
+  Task<Version> peek();
 
-  // It sets `found` before it refuses a buffer that is too small.
-  void load(MutableBytes into, Version& found);
-  Version store(Bytes value, std::uint64_t expected);
+  // Sets `found` even if it then refuses a buffer that is too small.
+  Task<> load(MutableBytes into, Version& found);
+  Task<Version> store(Bytes value, std::uint64_t expected);
 
-  // Nothing if the generation is still `seen` at the deadline.
-  std::optional<Version> watch(std::uint64_t seen, Time deadline);
-  Version pull();
-  void sync();
+  // Returns nothing if the generation is still `seen` at the deadline.
+  Task<std::optional<Version>> watch(std::uint64_t seen, Time deadline);
+  Task<Version> pull();
+  Task<> sync();
 
-  Claim hold();
-  Claim draft(std::uint64_t expected) { return Claim::draft(head_, at(expected), history_); }
-
-  [[nodiscard]] const std::shared_ptr<Region>& head() const { return head_; }
+  Task<Claim::Ptr> hold();
+  Task<Claim::Ptr> draft(std::uint64_t expected);
+  Task<Version> commit(Claim& draft, std::uint64_t length) {
+    return draft.commit(length, history_);
+  }
 
  private:
-  std::shared_ptr<Region> slot(std::uint64_t id, unsigned access);
-  void forget(std::uint64_t id);
-  bool fetch(const Version& version, MutableBytes into);
-  [[nodiscard]] Record stat() const;
-  Version checked(const VersionHistory::Known& before, const Version& version);
-  WaitRequest at(std::uint64_t generation);
+  [[nodiscard]] Client& client() const { return head_->client(); }
+  [[nodiscard]] const std::string& name() const { return head_->target().name; }
+  Task<RemoteMemory::Ptr> open_slot(std::uint64_t id, unsigned access);
+  RemoteMemory::Ptr find_slot(std::uint64_t id, unsigned access);
+  void forget_slot(std::uint64_t id);
+  Task<bool> fetch(const Version& version, MutableBytes into);
+  Task<Record> stat();
+  Task<> check_history(const VersionHistory::Known& before, const Version& version);
+  std::string wait_request(std::uint64_t generation, std::chrono::milliseconds time);
 
-  const std::shared_ptr<Region> head_;
-  const std::shared_ptr<VersionHistory> history_;
+  const RemoteMemory::Ptr head_;
+  VersionHistory history_;
   std::mutex mutex_;
-  std::vector<std::shared_ptr<Region>> slots_;  // the last that were opened, to keep their keys
+  std::vector<RemoteMemory::Ptr> slots_;  // the last that were opened, to keep their keys
 };
 
 }  // namespace libzap::region

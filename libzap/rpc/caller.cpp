@@ -23,7 +23,8 @@ void Caller::check_room(Bytes payload, bool large) const {
   }
   // Half the cap is left for this side's answers, as the connection ends if it is passed.
   const std::uint64_t most = endpoint().settings().queue_max / (large ? 1 : 2);
-  const std::uint64_t held = large ? buffer_bytes_ : endpoint().queued_bytes() + waiting_bytes_;
+  const std::uint64_t held =
+      large ? buffer_bytes_ : endpoint().connection().queued_bytes() + waiting_bytes_;
   if (held > 0 && held + payload.size() > most && (large || in_flight_ > 0)) {
     throw Failure(ZAP_ERR_BUSY, "the window is full: over {} would be waiting for the peer",
                   format_size(most));
@@ -65,7 +66,11 @@ Call& Caller::start(std::shared_ptr<Caller> self, std::uint32_t method, Bytes pa
   call.large = std::move(buffer);
   ++in_flight_;
   watch(deadline);
-  goes_now ? send(call, payload) : queue_call(call);
+  if (goes_now) {
+    send(call, payload);
+  } else {
+    queue_call(call);
+  }
   return call;
 }
 
@@ -73,7 +78,7 @@ Call& Caller::start(std::shared_ptr<Caller> self, std::uint32_t method, Bytes pa
 void Caller::watch(Time deadline) {
   if (deadline < overlay_.alarm.load(std::memory_order_relaxed)) {
     overlay_.alarm = deadline;
-    endpoint().request_run();
+    endpoint().connection().request_turn();
   }
 }
 

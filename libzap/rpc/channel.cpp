@@ -41,7 +41,7 @@ std::unique_ptr<MappedBuffer> Channel::wrap(Bytes payload) const {
 }
 
 void Channel::send(const Head& head, Bytes payload) noexcept {
-  const auto submit = [&] { endpoint_.overlay_send(encode(head), payload, nullptr); };
+  const auto submit = [&] { post_overlay_send(endpoint_, encode(head), payload, nullptr); };
   attempt([&] { unless_disconnected(submit); },
           [&](zap_err_t status, const char* cause) {
             give_up(status, cause);
@@ -50,12 +50,12 @@ void Channel::send(const Head& head, Bytes payload) noexcept {
 }
 
 void Channel::send(const Head& head, const MappedBuffer& buffer) {
-  unless_disconnected([&] { endpoint_.overlay_send(encode(head), {}, &buffer.map()); });
+  unless_disconnected([&] { post_overlay_send(endpoint_, encode(head), {}, &buffer.map()); });
 }
 
 std::unique_ptr<MappedBuffer> Channel::fetch(const MapReference& remote, void* context) {
   auto buffer = std::make_unique<MappedBuffer>(remote->length());
-  unless_disconnected([&] { endpoint_.overlay_read(buffer->map(), *remote, context); });
+  unless_disconnected([&] { post_overlay_read(endpoint_, buffer->map(), *remote, context); });
   return buffer;
 }
 
@@ -69,13 +69,13 @@ void Channel::record_end(zap_err_t status, const char* cause) noexcept {
 void Channel::give_up(zap_err_t status, const char* cause) noexcept {
   const auto explain = [&] {
     const std::string whole =
-        fmt::format("gave up on {}: {}", endpoint_.text_of(&Endpoint::Names::remote), cause);
+        fmt::format("gave up on {}: {}", endpoint_.addressing().remote_text(), cause);
     log(failed() ? ZAP_LOG_DEBUG : ZAP_LOG_WARN, whole);
     record_end(status, whole.c_str());
   };
   attempt(explain, set_error);
   record_end(status, "out of memory");
-  endpoint_.close(Endpoint::Closing::kAbort);
+  endpoint_.abort();
 }
 
 }  // namespace libzap::rpc

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <string>
 
-#include "libzap/core/endpoint/endpoint.hpp"
+#include "libzap/core/endpoint/operations.hpp"
 #include "libzap/core/memory/mapped_buffer.hpp"
 #include "libzap/rpc/wire.hpp"
 

@@ -1,40 +1,13 @@
 #include "libzap/rpc/connection.hpp"
 
-#include <algorithm>
-
-#include "libzap/api/arguments.hpp"
+#include <zap/ext.h>
 
 namespace libzap::rpc {
 
-Options::Options(const zap_rpc_options* given) {
-  constexpr std::size_t kUsualWindow = 256;
-  const zap_rpc_options options = checked_options(given);
-  if (options.window > kWidestWindow) {
-    throw Failure(ZAP_ERR_PARAMETER, "the window can be at most {} calls", kWidestWindow);
-  }
-  Methods sorted;
-  if (options.method_count > 0) {
-    sorted.assign(required(options.methods, "the list of methods"),
-                  options.methods + options.method_count);
-  }
-  std::ranges::sort(sorted, {}, &zap_rpc_method::number);
-  for (std::size_t index = 0; index < sorted.size(); ++index) {
-    if (sorted[index].handler == nullptr ||
-        (index > 0 && sorted[index].number == sorted[index - 1].number)) {
-      throw Failure(ZAP_ERR_PARAMETER, "method {} needs exactly one handler", sorted[index].number);
-    }
-  }
-  group = static_cast<Group*>(options.group);
-  methods = std::make_shared<Methods>(std::move(sorted));
-  window = options.window == 0 ? kUsualWindow : options.window;
-  on_event = options.on_event;
-  context = options.context;
-  max_request = options.max_request == 0 ? ZAP_RPC_MAX_PAYLOAD : options.max_request;
-}
-
 EndpointHandle new_endpoint(const Address& address, const Options& options) {
-  EndpointHandle endpoint(&Endpoint::make(Transport::named(address.transport), nullptr,
-                                          options.group, options.settings));
+  EndpointHandle endpoint =
+      Endpoint::make(Transport::named(address.transport), nullptr, options.group,
+                     options.settings ? *options.settings : settings_in(options.group));
   endpoint->context = options.context;
   return endpoint;
 }
@@ -47,16 +20,17 @@ Connection::Connection(Endpoint& endpoint, const Options& options, OnEnd on_end)
       on_event_(options.on_event),
       on_end_(std::move(on_end)) {}
 
-std::shared_ptr<Connection> Connection::connect(const Address& address, const Options& options) {
+std::shared_ptr<Connection> Connection::connect(const Address& address,
+                                                std::vector<SocketAddress> candidates,
+                                                const Options& options) {
   const EndpointHandle endpoint = new_endpoint(address, options);
   auto connection = std::make_shared<Connection>(*endpoint, options, nullptr);
   endpoint->set_overlay(connection);
-  const auto greeting = encode_greeting(options.window);
-  const zap_err_t status = zap_connect_addr(endpoint.get(), const_cast<Address*>(&address),
-                                            greeting.data(), greeting.size());
-  if (status != ZAP_ERR_OK) {
+  try {
+    endpoint->connect(address, std::move(candidates), encode_greeting(options.window));
+  } catch (...) {
     endpoint->set_overlay(nullptr);
-    throw_if_failed(status);
+    throw;
   }
   return connection;
 }
@@ -67,7 +41,8 @@ std::shared_ptr<Connection> Connection::prepare(const zap_event& request, const 
   if (request.type != ZAP_EVENT_CONNECT_REQUEST || !window) {
     throw Failure(ZAP_ERR_PARAMETER, "this is a zap RPC service, and the peer asked for none");
   }
-  auto connection = std::make_shared<Connection>(checked(request.ep), options, std::move(on_end));
+  auto connection = std::make_shared<Connection>(endpoint_of(required(request.ep, "the endpoint")),
+                                                 options, std::move(on_end));
   connection->peers_window_ = *window;
   return connection;
 }
@@ -76,7 +51,7 @@ void Connection::accept(void* context) {
   endpoint().set_overlay(shared_from_this());
   void* before = endpoint().context.exchange(context);
   try {
-    endpoint().accept(nullptr, encode_greeting(window_), -1);
+    endpoint().connection().accept(nullptr, encode_greeting(window_), -1);
   } catch (...) {
     endpoint().context = before;
     endpoint().set_overlay(nullptr);
@@ -95,7 +70,7 @@ void Connection::share(Map& map, Bytes message) {
                   channel_.longest_inline());
   }
   endpoint().check_own_process();
-  endpoint().overlay_send(encode(Head{Kind::kShare}), message, &map);
+  post_overlay_send(endpoint(), encode(Head{Kind::kShare}), message, &map);
 }
 
 bool Connection::wait(Time deadline, const std::function<bool()>& done) {
@@ -107,22 +82,30 @@ void Connection::wait_connected(int timeout_ms) {
   if (!wait(deadline_after(timeout_ms), [this] { return stage_ != Stage::kConnecting; })) {
     throw Failure(ZAP_ERR_TIMEOUT, "it has not yet connected");
   }
-  if (const auto lock = channel_.lock(); channel_.failed()) {
-    throw Failure(channel_.status(), "{}", channel_.cause());
+  if (const auto cause = failure()) {
+    throw Failure(*cause);
   }
+}
+
+std::optional<Failure> Connection::failure() {
+  const auto lock = channel_.lock();
+  if (!channel_.failed()) {
+    return std::nullopt;
+  }
+  return Failure(channel_.status(), "{}", channel_.cause());
 }
 
 void Connection::await_end(Time deadline) {
   const auto is_over = [this] { return stage_ == Stage::kOver; };
   if (!IoThread::inside(endpoint().group()) && !wait(deadline, is_over)) {
-    endpoint().close(Endpoint::Closing::kAbort);
+    endpoint().abort();
     wait(kNever, is_over);
   }
 }
 
 void Connection::free() {
   const auto last = std::move(handle_);
-  endpoint().close(Endpoint::Closing::kAbort);
+  endpoint().abort();
   await_end(kNever);
 }
 
@@ -173,7 +156,7 @@ void Connection::on_connected(const zap_event& event) {
     return;
   }
   const Bytes payload = Bytes(event.data, event.data_len).subspan(Head::kSize);
-  MapReference remote(event.map == nullptr ? nullptr : &map_of(zap_map_get(event.map)));
+  MapReference remote = event.map == nullptr ? nullptr : share_reference(map_of(event.map));
   if (payload.size() > kLongestInline ||
       (remote && (remote->length() > ZAP_RPC_MAX_PAYLOAD || remote->length() == 0 ||
                   !remote->allows(ZAP_ACCESS_READ)))) {
@@ -201,7 +184,7 @@ void Connection::on_share(zap_event event) {
   if (on_event_ != nullptr) {
     event.data_len -= Head::kSize;
     event.data = event.data_len == 0 ? nullptr : event.data + Head::kSize;
-    zap_map_get(event.map);  // for the application, as the core keeps its own reference
+    map_of(event.map).add_user();  // for the application, as the core keeps its own reference
     on_event_(event.ep, &event);
   }
 }
@@ -214,7 +197,7 @@ void Connection::on_read(const zap_event& event) {
   }
   if (!reads_failed_ && event.context == &caller_) {
     caller_.on_fetched();
-  } else if (!reads_failed_ && endpoint().state() == ZAP_EP_CONNECTED) {
+  } else if (!reads_failed_ && endpoint().state == ZAP_EP_CONNECTED) {
     responder_.on_fetched();
   }
 }

@@ -9,16 +9,14 @@ struct zap_rpc {};
 
 namespace libzap::rpc {
 
-// struct zap_rpc_options, checked and copied.
+// As struct zap_rpc_options, with two more members for the library's own use.
 struct Options {
-  explicit Options(const zap_rpc_options* given);
-
   Group* group = nullptr;
-  std::shared_ptr<const Methods> methods;
-  std::size_t window = 0;
+  std::shared_ptr<const Methods> methods;  // sorted by number
+  std::size_t window = 256;
   zap_cb_fn_t on_event = nullptr;
   void* context = nullptr;
-  std::size_t max_request = 0;
+  std::size_t max_request = ZAP_RPC_MAX_PAYLOAD;
   bool queues = false;               // a call beyond the window waits its turn, and is not refused
   std::optional<Settings> settings;  // in place of the group's
 };
@@ -29,7 +27,9 @@ class Connection : public zap_rpc, public Overlay, public std::enable_shared_fro
  public:
   using OnEnd = std::function<void(Connection&)>;
 
-  static std::shared_ptr<Connection> connect(const Address& address, const Options& options);
+  static std::shared_ptr<Connection> connect(const Address& address,
+                                             std::vector<SocketAddress> candidates,
+                                             const Options& options);
 
   // The accept takes over the request's endpoint, unless it throws.
   static std::shared_ptr<Connection> prepare(const zap_event& request, const Options& options,
@@ -48,8 +48,11 @@ class Connection : public zap_rpc, public Overlay, public std::enable_shared_fro
   void wind_down() { responder_.wind_down(); }
   void wait_connected(int timeout_ms);
 
-  // For its last callback. In one of its group's callbacks it does not wait. At the deadline
-  // it aborts the connection.
+  // Why the connection has failed or ended. Nothing is returned while it works.
+  std::optional<Failure> failure();
+
+  // Waits for the connection's last callback, and aborts the connection at the deadline. In one of
+  // the group's callbacks it returns at once.
   void await_end(Time deadline);
 
   void take(zap_event& event, bool own) noexcept override;
@@ -78,12 +81,6 @@ class Connection : public zap_rpc, public Overlay, public std::enable_shared_fro
   Signal signal_;
   std::shared_ptr<Connection> handle_;
 };
-
-struct DropEndpoint {
-  void operator()(Endpoint* endpoint) const { endpoint->drop_user(); }
-};
-
-using EndpointHandle = std::unique_ptr<Endpoint, DropEndpoint>;
 
 EndpointHandle new_endpoint(const Address& address, const Options& options);
 

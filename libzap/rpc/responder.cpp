@@ -118,7 +118,11 @@ void Responder::on_release(const Head& head) {
   const bool over = winding_down_ && reply_bytes_ == 0;
   lock.unlock();
   reply.reset();
-  over ? channel_.endpoint().close(Endpoint::Closing::kDrain) : serve_queue();
+  if (over) {
+    channel_.endpoint().close(libzap::Connection::Closing::kDrain);
+  } else {
+    serve_queue();
+  }
 }
 
 void Responder::wind_down() {
@@ -126,7 +130,7 @@ void Responder::wind_down() {
   winding_down_ = true;
   if (reply_bytes_ == 0) {
     lock.unlock();
-    channel_.endpoint().close(Endpoint::Closing::kDrain);
+    channel_.endpoint().close(libzap::Connection::Closing::kDrain);
   }
 }
 

@@ -6,7 +6,7 @@ Server& Server::listen(const Address& address, const Options& options) {
   EndpointHandle listener = new_endpoint(address, options);
   const auto server = std::make_shared<Server>(options);
   listener->set_overlay(server);
-  throw_if_failed(zap_listen_addr(listener.get(), const_cast<Address*>(&address)));
+  listener->listen(address);
   server->listener_ = std::move(listener);
   return *server;
 }
@@ -36,7 +36,8 @@ void Server::take(zap_event& event, bool /*own*/) noexcept {
   attempt([&] { admit(event); },
           [&](zap_err_t /*status*/, const char* cause) {
             constexpr std::size_t kLongestReason = 140;  // what every transport carries
-            return zap_reject(event.ep, const_cast<char*>(cause), strnlen(cause, kLongestReason));
+            const Bytes reason = bytes_at(cause, strnlen(cause, kLongestReason));
+            return attempt([&] { endpoint_of(event.ep).reject(reason); }, set_error);
           });
 }
 
@@ -44,7 +45,7 @@ void Server::free() {
   listener_->check_own_process();
   const auto self = shared_from_this();
   const auto patience = listener_->settings().peer_timeout;
-  listener_->close(Endpoint::Closing::kAbort);
+  listener_->abort();
   listener_.reset();
   std::unique_lock lock(mutex_);
   closed_ = true;

@@ -4,7 +4,7 @@ namespace libzap::rpc {
 
 Stream::Stream(Group* group)
     : group_(group == nullptr ? nullptr : group->shared_from_this()),
-      poll_(Endpoint::settings_in(group).poll) {}
+      poll_(settings_in(group).poll) {}
 
 Stream::~Stream() {
   while (Call* call = ended_.pop()) {
@@ -30,7 +30,9 @@ void Stream::add(Call& call, void* context) {
   if (!Caller::add_to_stream(call, on_end, this, context)) {
     Group* group = group_.get();
     on_end(call);
-    zap_group_wake(group);  // no turn brought this about
+    if (group != nullptr) {
+      group->wake();  // no turn brought this about
+    }
   }
 }
 
@@ -60,7 +62,9 @@ Call* Stream::next(int timeout_ms) {
       lock.unlock();
       if (last && waiters_ > 1) {
         signal_.notify();
-        zap_group_wake(group_.get());
+        if (group_) {
+          group_->wake();
+        }
       }
       return call;
     }

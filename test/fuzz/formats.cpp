@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 #include <xxhash.h>
 
-#include "daemon/store/checkpoint.hpp"
+#include "daemon/store/disk/checkpoint.hpp"
 #include "libzap/core/base/address.hpp"
 #include "support/units.hpp"
 #include "test/fuzz/targets.hpp"

@@ -3,7 +3,7 @@
 #include <rapidcheck.h>
 #include <rapidcheck/gtest.h>
 
-#include "daemon/store/checkpoint.hpp"
+#include "daemon/store/disk/checkpoint.hpp"
 #include "libzap/rpc/wire.hpp"
 #include "support/failure.hpp"
 #include "test/harness/memory.hpp"

@@ -7,7 +7,7 @@
 namespace libzap::test {
 namespace {
 
-// An owner that yields makes the others spin, and then sleep.
+// An owner that yields makes the others spin, and then sleep. A missed wake-up would hang the test.
 TEST(QuickMutex, NoTwoThreadsHaveItAtOnce) {
   constexpr int kThreads = 6;
   constexpr int kTurns = 20'000;

@@ -4,13 +4,12 @@
 #include <net/if.h>
 #include <netdb.h>
 #include <sys/un.h>
-#include <zap/ext.h>
 
 #include <algorithm>
 #include <limits>
 #include <memory>
 
-#include "libzap/core/base/error.hpp"
+#include "support/failure.hpp"
 #include "support/units.hpp"
 
 namespace libzap {
@@ -121,6 +120,12 @@ Address Address::parse(std::string_view text) {
 
 bool Address::is_wildcard() const { return host == "*" || host == "0.0.0.0" || host == "::"; }
 
+bool Address::has_host_name() const {
+  const bool is_ipv6 = host.find(':') != npos;
+  in_addr ipv4{};
+  return path.empty() && !is_ipv6 && inet_pton(AF_INET, host.c_str(), &ipv4) != 1;
+}
+
 std::vector<SocketAddress> Address::resolve() const {
   if (!path.empty()) {
     return {SocketAddress()};
@@ -156,22 +161,3 @@ std::vector<SocketAddress> resolve(const char* host, const char* service) {
 }
 
 }  // namespace libzap
-
-using libzap::Address;
-
-zap_err_t zap_addr_parse(zap_addr_t* out, const char* text) {
-  return libzap::guarded([&] {
-    *libzap::required(out, "the place for the address") = nullptr;
-    *out = new Address(Address::parse(libzap::required(text, "the address")));
-  });
-}
-
-void zap_addr_free(zap_addr_t address) { delete static_cast<Address*>(address); }
-
-const char* zap_addr_transport(zap_addr_t address) {
-  return static_cast<Address*>(address)->transport.c_str();
-}
-
-bool zap_addr_is_wildcard(zap_addr_t address) {
-  return static_cast<Address*>(address)->is_wildcard();
-}

@@ -30,7 +30,10 @@ struct Address : zap_addr {
 
   [[nodiscard]] bool is_wildcard() const;
 
-  // What to try, in order: never none, but an empty one for a path. It blocks to look up a name.
+  // Whether resolve() has to look up a name, and so can block.
+  [[nodiscard]] bool has_host_name() const;
+
+  // The socket addresses to try, in order. A path gives one empty address.
   [[nodiscard]] std::vector<SocketAddress> resolve() const;
 };
 

@@ -27,14 +27,6 @@ zap_err_t set_error(zap_err_t status, const char* cause) noexcept {
   return status;
 }
 
-void keep_cause(std::string& kept, std::string_view cause) noexcept {
-  try {
-    kept = cause;
-  } catch (const std::bad_alloc&) {
-    kept = "out of memory";
-  }
-}
-
 void throw_if_failed(zap_err_t status) {
   if (status != ZAP_ERR_OK) {
     throw Failure(status, "{}", last_error.data());

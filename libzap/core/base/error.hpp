@@ -14,9 +14,6 @@ namespace libzap {
 // Records `cause` for zap_last_error(), and returns `status`.
 [[gnu::noinline]] zap_err_t set_error(zap_err_t status, const char* cause) noexcept;
 
-// Copies `cause`. Without the memory for that it says so, in few enough bytes to need none.
-void keep_cause(std::string& kept, std::string_view cause) noexcept;
-
 // Throws what a plugin has just reported, unless `status` is OK.
 void throw_if_failed(zap_err_t status);
 
@@ -51,6 +48,25 @@ template <typename Body>
 zap_err_t guarded(const Body& body) noexcept {
   const NoCancellation no_cancellation;
   return attempt(body, set_error);
+}
+
+// Makes the exception that is being handled this thread's last error, and returns its status.
+inline zap_err_t record_current_exception() noexcept {
+  return attempt([] { throw; }, set_error);
+}
+
+// Puts what was tried, and on what, before the cause of a failure.
+template <typename Body>
+void trying_to(std::string_view verb, std::string_view target, const Body& body) {
+  try {
+    body();
+  } catch (const Failure& failure) {
+    const std::string prefix = fmt::format("cannot {} {}: ", verb, target);
+    if (std::string_view(failure.what()).starts_with(prefix)) {
+      throw;
+    }
+    throw Failure(failure.status(), "{}{}", prefix, failure.what());
+  }
 }
 
 // Refuses a null argument.

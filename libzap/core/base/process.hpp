@@ -13,7 +13,8 @@ std::recursive_mutex& process_mutex();
 
 inline std::atomic<unsigned> forks_so_far;
 
-// Tells whether its owner was made in a parent process, whose threads and devices are not ours.
+// Tells whether its owner was made before a fork, in the parent process. The parent's threads and
+// devices do not exist in the child.
 class ForkGuard {
  public:
   [[nodiscard]] bool inherited() const {

@@ -1,46 +1,58 @@
-// An endpoint's references and names, and how it gets its turn on a thread.
 #include "libzap/core/endpoint/endpoint.hpp"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
 namespace libzap {
+namespace {
 
-Endpoint::Endpoint(Transport& transport, zap_cb_fn_t callback, const Settings& settings,
-                   std::shared_ptr<Group> group)
-    : transport_(transport), settings_(settings), group_(std::move(group)), callback_(callback) {}
-
-Settings Endpoint::settings_in(const Group* group) {
-  return group == nullptr ? Settings::from_environment() : group->settings();
+void check_fit(const Address& address, const zap_transport& plugin) {
+  if (address.transport != plugin.name) {
+    throw Failure(ZAP_ERR_PARAMETER, "the endpoint's transport is {}", plugin.name);
+  }
+  if (!address.path.empty() && (plugin.capabilities & ZAP_CAP_PATHS) == 0) {
+    throw Failure(ZAP_ERR_PARAMETER, "{} takes a host and a port, not a path", plugin.name);
+  }
+  std::vector<std::string_view> known;
+  for (const char* const* name = plugin.options; name != nullptr && *name != nullptr; ++name) {
+    known.emplace_back(*name);
+  }
+  for (const auto& option : address.options) {
+    if (std::ranges::find(known, option.name) == known.end()) {
+      throw Failure(ZAP_ERR_PARAMETER, "{} has no option '{}'; it takes {}{}", plugin.name,
+                    option.name, fmt::join(known, ", "), known.empty() ? "none" : "");
+    }
+  }
 }
 
-Endpoint& Endpoint::make(Transport& transport, zap_cb_fn_t callback, Group* group,
-                         const std::optional<Settings>& settings) {
+}  // namespace
+
+std::vector<SocketAddress> look_up_server(const Address& address) {
+  std::vector<SocketAddress> candidates;
+  trying_to("connect to", address.text, [&] {
+    if (address.host == "*" || (address.port == 0 && address.path.empty())) {
+      throw Failure(ZAP_ERR_PARAMETER, "* and port 0 are for listeners; name the server's");
+    }
+    candidates = address.resolve();
+  });
+  return candidates;
+}
+
+void DropEndpoint::operator()(Endpoint* endpoint) const { endpoint->drop_user(); }
+
+EndpointHandle Endpoint::make(Transport& transport, zap_cb_fn_t callback, Group* group,
+                              const Settings& settings) {
   if (group != nullptr) {
     group->check_own_process();
   }
-  return *new Endpoint(transport, callback, settings ? *settings : settings_in(group),
-                       group == nullptr ? nullptr : group->shared_from_this());
+  return EndpointHandle(new Endpoint(transport, callback, settings,
+                                     group == nullptr ? nullptr : group->shared_from_this()));
 }
 
-void Endpoint::set_overlay(std::shared_ptr<Overlay> overlay) {
-  const std::lock_guard lock(mutex_);
-  if (state_ != ZAP_EP_INIT && phase_ != Phase::kUndecided && overlay) {
-    throw Failure(ZAP_ERR_ENDPOINT, "the endpoint has no connection request that awaits an answer");
-  }
-  overlaid_ = overlay != nullptr;
-  overlay.swap(overlay_);
-}
-
-Endpoint::~Endpoint() {
-  if (IoThread* thread = thread_) {
-    --thread->stats().endpoints;
-  }
-  if (listener_ != nullptr) {
-    listener_->release();
-  }
-}
-
-void Endpoint::release() {
-  // In a child process, destroying the link would end the parent's connection.
-  if (holds_.fetch_sub(1, std::memory_order_acq_rel) == 1 && !(fork_guard_.inherited() && link_)) {
+// In a child process, destroying a link would end the parent's connection.
+void Endpoint::destroy() noexcept {
+  if (!is_inherited() || (!listener_.has_link() && !connection_.has_link())) {
     delete this;
   }
 }
@@ -54,73 +66,98 @@ void Endpoint::add_user() {
 
 void Endpoint::drop_user() {
   if (users_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-    // A connection carries on, and its callback can still close it. These two never could.
-    if (phase_ == Phase::kListening || phase_ == Phase::kUndecided) {
-      close(Closing::kAbort);
+    // A connection carries on, as its callback can still close it. Nothing could close these two.
+    if (listens_ || connection_.awaits_answer()) {
+      abort();
     }
     release();
   }
 }
 
-void Endpoint::check_own_process() const {
-  if (fork_guard_.inherited()) {
-    throw Failure(ZAP_ERR_ENDPOINT, "the endpoint belongs to the parent process; make a new one");
-  }
-}
-
-void Endpoint::schedule(Lock lock) {
-  IoThread* runner = runner_;
-  if (runner != nullptr && !std::exchange(scheduled_, true)) {
-    hold();
-    lock.unlock();
-    runner->enqueue(seat_);
-  }
-}
-
-Endpoint::Names Endpoint::names() const {
+// Leaves the state INIT, and returns to it if `start_role` throws.
+void Endpoint::start(Addressing::Role role, const Address* address, std::string host,
+                     const std::function<void()>& start_role) {
   check_own_process();
-  const std::lock_guard lock(mutex_);
-  return names_;
-}
-
-void Endpoint::set_names(const SocketAddress& local, const SocketAddress& remote) {
-  const std::lock_guard lock(mutex_);
-  names_ = {local.empty() ? names_.local : local, remote.empty() ? names_.remote : remote};
-}
-
-std::string Endpoint::text_of(const SocketAddress& address) const {
-  return address.empty() ? "" : fmt::format("{}:{}", plugin().name, address.text());
-}
-
-// Both ends of a connection by path go by that path.
-std::string Endpoint::text_of(SocketAddress Names::* end) const {
-  check_own_process();
-  const std::lock_guard lock(mutex_);
-  if (!address_ || address_->path.empty() ||
-      (end == &Names::remote && phase_ == Phase::kListening)) {
-    return text_of(names_.*end);
+  std::shared_ptr<const Address> copy;
+  if (address != nullptr) {
+    check_fit(*address, plugin());
+    copy = std::make_shared<Address>(*address);
   }
-  return fmt::format("{}:{}", plugin().name, address_->path);
+  const bool listens = role == Addressing::Role::kListener;
+  if (zap_ep_state_t expected = ZAP_EP_INIT;
+      !state.compare_exchange_strong(expected, listens ? ZAP_EP_LISTENING : ZAP_EP_CONNECTING)) {
+    throw Failure(ZAP_ERR_BUSY, "an endpoint listens or connects only once; make a new one");
+  }
+  listens_ = listens;
+  addressing().assign(role, std::move(copy), std::move(host));
+  try {
+    start_role();
+  } catch (...) {
+    addressing().clear();
+    listens_ = false;
+    state = ZAP_EP_INIT;
+    throw;
+  }
 }
 
-std::string Endpoint::peer_text() const {
-  return active_ && address_ ? address_->text : text_of(&Names::remote);
+void Endpoint::listen(const Address& address) {
+  trying_to("listen on", address.text, [&] { listen(&address, address.resolve()); });
 }
 
-const char* Endpoint::host() const {
-  return dial_ && !dial_->host.empty() ? dial_->host.c_str() : nullptr;
+void Endpoint::listen(const Address* address, const std::vector<SocketAddress>& candidates) {
+  start(Addressing::Role::kListener, address, {}, [&] { listener_.start(candidates); });
+}
+
+void Endpoint::connect(const Address& address, std::vector<SocketAddress> candidates, Bytes data) {
+  trying_to("connect to", address.text,
+            [&] { connect(&address, std::move(candidates), {address.host, data}); });
+}
+
+void Endpoint::connect(const Address* address, std::vector<SocketAddress> candidates,
+                       ConnectOptions options) {
+  if (options.blocking && group() != nullptr) {
+    check_may_wait(group());
+  }
+  // A callback that blocks here cannot complete this connection, nor another that blocks.
+  const IoThread::Blocked blocked(options.blocking ? IoThread::current() : nullptr);
+  const Hold held(*this);  // the callback may free the endpoint before this returns
+  auto dialer = std::make_unique<Dialer>(std::move(candidates), options.data);
+  start(Addressing::Role::kActive, address, std::move(options.host),
+        [&] { connection_.connect(std::move(dialer), options.pool); });
+  if (options.blocking) {
+    connection_.wait_until_open();
+  }
+}
+
+void Endpoint::reject(Bytes data) {
+  const zap_err_t status = connection_.reject(data);
+  drop_user();
+  throw_if_failed(status);
+}
+
+void Endpoint::close(Connection::Closing how) {
+  const zap_ep_state_t now = state;
+  if (is_inherited() || now == ZAP_EP_INIT) {
+    return;
+  }
+  if (now == ZAP_EP_LISTENING || listens_) {
+    listener_.abort();
+  } else {
+    connection_.close(how);
+  }
+}
+
+void Endpoint::set_overlay(std::shared_ptr<Overlay> overlay) {
+  if (state != ZAP_EP_INIT && !connection_.awaits_answer() && overlay) {
+    throw Failure(ZAP_ERR_ENDPOINT, "the endpoint has no connection request that awaits an answer");
+  }
+  dispatcher().set_overlay(std::move(overlay));
 }
 
 // Until the handshake is over, the active side may yet turn to another address and identity.
-const char* Endpoint::identity() const {
+const char* Endpoint::peer_identity() const {
   check_own_process();
-  const std::lock_guard lock(mutex_);
-  return active_ && phase_ != Phase::kOpen ? "" : identity_.c_str();
-}
-
-void Endpoint::set_identity(const char* identity) {
-  const std::lock_guard lock(mutex_);
-  identity_ = identity;
+  return addressing().is_active() && !connection_.has_opened() ? "" : addressing().identity();
 }
 
 }  // namespace libzap

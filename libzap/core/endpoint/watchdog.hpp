@@ -5,7 +5,8 @@
 #include <cstdint>
 
 #include "libzap/core/base/settings.hpp"
-#include "libzap/core/loop/io_thread.hpp"
+#include "libzap/core/plugin/link.hpp"
+#include "support/units.hpp"
 
 namespace libzap {
 
@@ -24,17 +25,34 @@ class Watchdog {
 
   explicit Watchdog(const Settings& settings) : settings_(settings) {}
 
-  [[nodiscard]] std::chrono::milliseconds limit(Wait wait) const {
-    return wait == Wait::kHandshake ? settings_.handshake_timeout : settings_.peer_timeout;
-  }
-
-  // When to call expired(). Ticks fall on a grid, so that one wake-up serves many endpoints.
+  // When to call check(). Ticks fall on a grid, so that one wake-up serves many endpoints.
   Time next_tick(Wait wait, Time now) {
     if (next_tick_ == kNever && wait != Wait::kNothing) {
       next_tick_ = now - now.time_since_epoch() % period() + period();
     }
     return next_tick_;
   }
+
+  // Ends the link if its wait has made no progress for too long. The caller holds the link's lock.
+  void check(Link& link, Status status, Time now) {
+    if (expired(status, now)) {
+      time_out(link, status.wait);
+    }
+  }
+
+  void time_out(Link& link, Wait wait) const {
+    const bool handshake = wait == Wait::kHandshake;
+    link.end_with(ZAP_ERR_TIMEOUT, [&] {
+      return fmt::format(
+          "the peer did not {} within {} ({})", handshake ? "complete the handshake" : "answer",
+          format_duration(limit(wait)), handshake ? "ZAP_HANDSHAKE_TIMEOUT" : "ZAP_PEER_TIMEOUT");
+    });
+  }
+
+  void restart() { last_ = {}; }
+
+ private:
+  static constexpr int kTicksPerLimit = 10;
 
   bool expired(Status status, Time now) {
     if (now < next_tick_) {
@@ -45,10 +63,9 @@ class Watchdog {
     return status.wait != Wait::kNothing && ticks_ * period() >= limit(status.wait);
   }
 
-  void restart() { last_ = {}; }
-
- private:
-  static constexpr int kTicksPerLimit = 10;
+  [[nodiscard]] std::chrono::milliseconds limit(Wait wait) const {
+    return wait == Wait::kHandshake ? settings_.handshake_timeout : settings_.peer_timeout;
+  }
 
   [[nodiscard]] Clock::duration period() const {
     return Clock::duration(std::min(limit(Wait::kHandshake), limit(Wait::kAnswer))) /

@@ -1,8 +1,9 @@
 #include "libzap/core/loop/group.hpp"
 
 #include <algorithm>
+#include <cstring>
 
-#include "libzap/core/endpoint/endpoint.hpp"
+#include "libzap/core/base/error.hpp"
 #include "libzap/core/loop/affinity.hpp"
 
 namespace libzap {
@@ -29,6 +30,10 @@ Settings settings_of(const zap_group_options& options) {
 }
 
 }  // namespace
+
+Settings settings_in(const Group* group) {
+  return group == nullptr ? Settings::from_environment() : group->settings();
+}
 
 void check_may_wait(const Group* group) {
   if (IoThread::inside(group)) {
@@ -75,17 +80,17 @@ void Group::check_own_process() const {
   }
 }
 
-void Group::add_member(Endpoint& endpoint) {
+void Group::add_member(Runnable& member) {
   const std::lock_guard lock(members_mutex_);
   if (dissolving_) {
     throw Failure(ZAP_ERR_ENDPOINT, "the endpoint's group has been freed");
   }
-  members_.insert(&endpoint);
+  members_.insert(&member);
 }
 
-void Group::remove_member(Endpoint& endpoint) {
+void Group::remove_member(Runnable& member) {
   const std::lock_guard lock(members_mutex_);
-  members_.erase(&endpoint);
+  members_.erase(&member);
   emptied_.notify_all();
 }
 
@@ -100,11 +105,11 @@ IoThread& Group::choose_thread() {
 bool Group::abort_members() {
   std::unique_lock lock(members_mutex_);
   dissolving_ = true;
-  const std::vector<Endpoint*> members(members_.begin(), members_.end());
-  std::ranges::for_each(members, &Endpoint::hold);
+  const std::vector<Runnable*> members(members_.begin(), members_.end());
+  std::ranges::for_each(members, &Runnable::hold);
   lock.unlock();
-  for (Endpoint* member : members) {
-    member->close(Endpoint::Closing::kAbort);
+  for (Runnable* member : members) {
+    member->abort();
     member->release();
   }
   return !members.empty();
@@ -171,6 +176,12 @@ bool Group::drive_until(const std::function<bool()>& done, Time deadline) {
   driven_ = false;
   turned_.notify_all();
   return finished;
+}
+
+void Group::wake() {
+  if (passive_) {
+    loop().interrupt();
+  }
 }
 
 bool Group::progress(Time deadline) {

@@ -27,9 +27,9 @@ class Group : public zap_group, public std::enable_shared_from_this<Group>, Immo
   [[nodiscard]] bool passive() const { return passive_; }
   void check_own_process() const;
 
-  // An endpoint is enrolled from its start until its last callback.
-  void add_member(Endpoint& endpoint);
-  void remove_member(Endpoint& endpoint);
+  // A runnable is a member from its start until its last callback. dissolve() ends the members.
+  void add_member(Runnable& member);
+  void remove_member(Runnable& member);
 
   // The least loaded, with one more endpoint counted.
   IoThread& choose_thread();
@@ -38,6 +38,7 @@ class Group : public zap_group, public std::enable_shared_from_this<Group>, Immo
   // deadline came first, but the loop is turned at least once.
   bool drive_until(const std::function<bool()>& done, Time deadline);
   bool progress(Time deadline);
+  void wake();  // makes the waiting threads look again at what they wait for
   IoThread& loop() { return threads_.front(); }
 
  private:
@@ -52,7 +53,7 @@ class Group : public zap_group, public std::enable_shared_from_this<Group>, Immo
 
   std::mutex members_mutex_;
   std::condition_variable emptied_;
-  std::unordered_set<Endpoint*> members_;
+  std::unordered_set<Runnable*> members_;
   bool dissolving_ = false;
 
   std::mutex driver_mutex_;
@@ -61,6 +62,9 @@ class Group : public zap_group, public std::enable_shared_from_this<Group>, Immo
   std::atomic<unsigned> onlookers_ = 0;
   std::atomic<std::uint64_t> eventful_turns_ = 0;
 };
+
+// The group's settings, or with null those of the environment.
+Settings settings_in(const Group* group);
 
 // Throws Failure if this thread would be waiting for itself. Null is the transports' own threads.
 void check_may_wait(const Group* group);

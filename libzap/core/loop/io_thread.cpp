@@ -1,15 +1,15 @@
-// The loop: waiting, polling, alarms and the queue of endpoints.
+// The loop: waiting, polling, alarms and the queue of runnables.
 #include "libzap/core/loop/io_thread.hpp"
 
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <zap/transport.h>
 
 #include <algorithm>
 #include <array>
 
 #include "libzap/core/base/error.hpp"
-#include "libzap/core/endpoint/endpoint.hpp"
 
 namespace libzap {
 namespace {
@@ -55,14 +55,14 @@ void IoThread::wake() {
   eventfd_write(doorbell_.get(), 1);
 }
 
-void IoThread::enqueue(LoopEntry& entry) {
+void IoThread::enqueue(Runnable& runnable) {
   if (this == current()) {
-    queue_.push(&entry);
+    queue_.push(&runnable);
     return;
   }
   {
     const std::lock_guard lock(mailbox_mutex_);
-    mailbox_.push(&entry);
+    mailbox_.push(&runnable);
     has_mail_ = true;
   }
   if (sleeping_.exchange(false)) {
@@ -86,38 +86,38 @@ void IoThread::forget(const Watch& watch) {
   epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, watch.fd, nullptr);
 }
 
-void IoThread::set_alarm(LoopEntry& entry, Time when) {
-  if (when != entry.alarm) {
-    if (entry.alarm != kNever) {
-      entry.spare_alarm = alarms_.extract({std::exchange(entry.alarm, kNever), &entry});
+void IoThread::set_alarm(Runnable& runnable, Time when) {
+  if (when != runnable.alarm_) {
+    if (runnable.alarm_ != kNever) {
+      runnable.spare_alarm_ = alarms_.extract({std::exchange(runnable.alarm_, kNever), &runnable});
     }
     if (when != kNever) {
-      entry.spare_alarm.value().first = when;
-      alarms_.insert(std::move(entry.spare_alarm));
+      runnable.spare_alarm_.value().first = when;
+      alarms_.insert(std::move(runnable.spare_alarm_));
     }
-    entry.alarm = when;
+    runnable.alarm_ = when;
   }
 }
 
-void IoThread::heat(LoopEntry& entry, PollMode mode, bool must_arm) {
+void IoThread::heat(Runnable& runnable, PollMode mode, bool must_arm) {
   if (mode == PollMode::kAdaptive) {
-    entry.hot_until = spin_until_ = now_ + kAdaptiveSpin;
+    runnable.hot_until_ = spin_until_ = now_ + kAdaptiveSpin;
   } else if (mode == PollMode::kBusy) {
-    entry.hot_until = now_ + kBusyHeat;
-    busy_endpoints_ += std::exchange(entry.busy, true) ? 0U : 1U;
+    runnable.hot_until_ = now_ + kBusyHeat;
+    busy_endpoints_ += std::exchange(runnable.busy_, true) ? 0U : 1U;
   }
   // Polling a socket is a system call, so it beats one epoll_wait() only for a single socket.
-  if (!entry.hot && (must_arm || (mode != PollMode::kSleep && hot_.empty()))) {
-    entry.hot = true;
-    entry.endpoint.hold();
-    hot_.push(&entry);
+  if (!runnable.hot_ && (must_arm || (mode != PollMode::kSleep && hot_.empty()))) {
+    runnable.hot_ = true;
+    runnable.hold();
+    hot_.push(&runnable);
   }
 }
 
-void IoThread::remove(LoopEntry& entry) {
-  set_alarm(entry, kNever);
-  entry.hot_until = {};
-  busy_endpoints_ -= std::exchange(entry.busy, false) ? 1U : 0U;
+void IoThread::remove(Runnable& runnable) {
+  set_alarm(runnable, kNever);
+  runnable.hot_until_ = {};
+  busy_endpoints_ -= std::exchange(runnable.busy_, false) ? 1U : 0U;
 }
 
 // It sleeps only at its start, and not past `limit`.
@@ -174,13 +174,13 @@ void IoThread::wait(int timeout_ms) {
   }
   last_wait_ = now_;
 
-  // An endpoint is destroyed only after it has run, so every watch in this batch is still there.
+  // A runnable is destroyed only after it has run, so every watch in this batch is still there.
   for (int index = 0; index < count; ++index) {
     const epoll_event& event = events[static_cast<std::size_t>(index)];
     if (const auto* watch = static_cast<const Watch*>(event.data.ptr)) {
       const unsigned readable = (event.events & ~EPOLLOUT) != 0 ? ZAP_TP_READABLE : 0;
       const unsigned writable = (event.events & ~EPOLLIN) != 0 ? ZAP_TP_WRITABLE : 0;
-      watch->endpoint->on_ready(*watch, readable | writable);
+      watch->runnable->on_ready(*watch, readable | writable);
     }
   }
 }
@@ -188,16 +188,16 @@ void IoThread::wait(int timeout_ms) {
 // Returns how many it has polled.
 std::size_t IoThread::poll_hot() {
   std::size_t count = 0;
-  auto entries = std::move(hot_);
-  while (LoopEntry* entry = entries.pop()) {
+  auto runnables = std::move(hot_);
+  while (Runnable* runnable = runnables.pop()) {
     ++count;
-    const bool cooling = now_ >= entry->hot_until;
-    entry->endpoint.poll(cooling);
+    const bool cooling = now_ >= runnable->hot_until_;
+    runnable->poll(cooling);
     if (cooling) {
-      entry->hot = false;  // if that poll found something, the run that follows heats it again
-      entry->endpoint.release();
+      runnable->hot_ = false;  // if that poll found something, the run that follows heats it again
+      runnable->release();
     } else {
-      hot_.push(entry);
+      hot_.push(runnable);
     }
   }
   return count;
@@ -205,9 +205,9 @@ std::size_t IoThread::poll_hot() {
 
 void IoThread::ring_alarms() {
   while (!alarms_.empty() && alarms_.begin()->first <= now_) {
-    LoopEntry& entry = *alarms_.begin()->second;
-    set_alarm(entry, kNever);
-    entry.endpoint.on_alarm(now_);
+    Runnable& runnable = *alarms_.begin()->second;
+    set_alarm(runnable, kNever);
+    runnable.on_alarm(now_);
   }
 }
 
@@ -217,12 +217,12 @@ bool IoThread::run_queued() {
     queue_.append(mailbox_);
     has_mail_ = false;
   }
-  // What these runs queue waits for the next turn, so that no endpoint can starve the rest.
-  auto entries = std::move(queue_);
-  const bool any = !entries.empty();
-  while (LoopEntry* entry = entries.pop()) {
-    entry->endpoint.run(*this);
-    entry->endpoint.release();
+  // What these runs queue waits for the next turn, so that no runnable can starve the rest.
+  auto runnables = std::move(queue_);
+  const bool any = !runnables.empty();
+  while (Runnable* runnable = runnables.pop()) {
+    runnable->run(*this);
+    runnable->release();
     last_work_ = now_;
   }
   return any;

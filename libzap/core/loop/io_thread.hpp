@@ -7,31 +7,19 @@
 #include <chrono>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <string>
 #include <utility>
 
 #include "libzap/core/base/process.hpp"
 #include "libzap/core/base/settings.hpp"
+#include "libzap/core/loop/runnable.hpp"
 #include "libzap/core/loop/thread_stats.hpp"
 #include "support/chain.hpp"
 #include "support/fd.hpp"
 
 namespace libzap {
 
-class Endpoint;
 class Group;
-
-using Clock = std::chrono::steady_clock;
-using Time = Clock::time_point;
-constexpr Time kNever = Time::max();
-
-// A descriptor that an endpoint waits on, and for what (ZAP_TP_READABLE, ZAP_TP_WRITABLE).
-struct Watch {
-  Endpoint* endpoint = nullptr;
-  int fd = -1;
-  unsigned events = 0;
-};
 
 // Where a thread runs and allocates.
 struct Affinity {
@@ -39,27 +27,9 @@ struct Affinity {
   int numa_node = -1;
 };
 
-struct LoopEntry;
-using Alarms = std::set<std::pair<Time, LoopEntry*>>;
-
-// An endpoint's place in its thread's lists. Only IoThread looks inside.
-struct LoopEntry {
-  explicit LoopEntry(Endpoint& owner)
-      : endpoint(owner), spare_alarm(Alarms{{kNever, this}}.extract({kNever, this})) {}
-
-  Endpoint& endpoint;
-  LoopEntry* next_to_run = nullptr;
-  LoopEntry* next_hot = nullptr;
-  Time hot_until;
-  Time alarm = kNever;
-  Alarms::node_type spare_alarm;  // so that setting one does not allocate
-  bool hot = false;
-  bool busy = false;
-};
-
-// One thread's loop. A turn takes in what has arrived, and then runs each endpoint that has work.
+// One thread's loop. A turn takes in what has arrived, and then runs each Runnable that has work.
 //
-// An endpoint that was active a moment ago is *hot*: the loop polls it directly, which spares the
+// A connection that was active a moment ago is *hot*: the loop polls it directly, which spares the
 // system call or the interrupt that a wait costs. When it cools, it is armed and polled once more.
 class IoThread : Immovable {
  public:
@@ -103,7 +73,7 @@ class IoThread : Immovable {
   bool drive(Time limit);
   void park();
 
-  // Lets go of the endpoints that have finished, once no thread is in the loop.
+  // Lets go of the runnables that have finished, once no thread is in the loop.
   void drain();
 
   // From any thread.
@@ -111,15 +81,15 @@ class IoThread : Immovable {
   int descriptor();  // from now on, it is readable whenever a parked loop has work
   [[nodiscard]] pthread_t handle() const { return handle_; }
   ThreadStats& stats() { return stats_; }
-  [[gnu::noinline]] void enqueue(LoopEntry& entry);  // takes over one hold on the endpoint
+  [[gnu::noinline]] void enqueue(Runnable& runnable);  // takes over one hold on the runnable
   void update(Watch& watch, unsigned old_events);
   void forget(const Watch& watch);
 
   // From this thread.
   [[nodiscard]] Time now() const { return now_; }
-  void set_alarm(LoopEntry& entry, Time when);
-  void heat(LoopEntry& entry, PollMode mode, bool must_arm);
-  void remove(LoopEntry& entry);
+  void set_alarm(Runnable& runnable, Time when);
+  void heat(Runnable& runnable, PollMode mode, bool must_arm);
+  void remove(Runnable& runnable);
 
  private:
   enum class State : std::uint8_t { kStopped, kRunning, kStopping, kJoining };
@@ -156,13 +126,13 @@ class IoThread : Immovable {
   std::atomic<bool> interrupted_ = false;
 
   std::mutex mailbox_mutex_;
-  Chain<LoopEntry, &LoopEntry::next_to_run> mailbox_;  // what other threads have queued
+  Chain<Runnable, &Runnable::next_to_run_> mailbox_;  // what other threads have queued
   std::atomic<bool> has_mail_ = false;
   std::atomic<bool> sleeping_ = false;
 
-  Chain<LoopEntry, &LoopEntry::next_to_run> queue_;
-  Chain<LoopEntry, &LoopEntry::next_hot> hot_;
-  Alarms alarms_;
+  Chain<Runnable, &Runnable::next_to_run_> queue_;
+  Chain<Runnable, &Runnable::next_hot_> hot_;
+  Runnable::Alarms alarms_;
   std::size_t busy_endpoints_ = 0;
   Time now_;
   Time spin_until_;

@@ -123,8 +123,8 @@ void IoThread::park() {
     return;
   }
   outer_ = std::exchange(current_, this);
-  for (LoopEntry* entry = hot_.front(); entry != nullptr; entry = entry->next_hot) {
-    entry->hot_until = {};
+  for (Runnable* runnable = hot_.front(); runnable != nullptr; runnable = runnable->next_hot_) {
+    runnable->hot_until_ = {};
   }
   poll_hot();
   current_ = outer_;

@@ -6,9 +6,6 @@
 #include <memory>
 #include <thread>
 
-#include "libzap/core/base/error.hpp"
-#include "libzap/core/endpoint/endpoint.hpp"
-
 namespace libzap {
 namespace {
 
@@ -18,7 +15,7 @@ std::atomic<std::uint64_t> next_serial = 1;
 std::array<std::atomic<std::int64_t>, 64> shareable;
 
 void count(const Map& map, int change) {
-  if (map.endpoint() == nullptr && map.access() != 0 && map.length() > 0) {
+  if (map.is_local() && map.access() != 0 && map.length() > 0) {
     shareable[std::min<std::size_t>(std::bit_width(map.length() - 1), shareable.size() - 1)] +=
         change;
   }
@@ -65,20 +62,14 @@ std::uint64_t Map::longest_shareable() {
   return longest;
 }
 
-Map::Map(const zap_notice& rendezvous, Endpoint& endpoint)
+Map::Map(const zap_notice& rendezvous, std::uint64_t connection)
     : address_(rendezvous.map_address),
       length_(rendezvous.map_length),
       key_(rendezvous.map_key),
-      endpoint_(&endpoint),
-      access_(rendezvous.map_access & (kAllAccess | ZAP_TP_ACCESS_ATOMIC)) {
-  endpoint.hold();
-}
+      connection_(connection),
+      access_(rendezvous.map_access & (kAllAccess | ZAP_TP_ACCESS_ATOMIC)) {}
 
-Map::~Map() {
-  if (endpoint_ != nullptr) {
-    endpoint_->release();
-  }
-}
+Map::~Map() = default;
 
 void Map::release() {
   if (holds_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
@@ -162,30 +153,3 @@ void Map::forget_parent() {
 }
 
 }  // namespace libzap
-
-using libzap::map_of;
-
-zap_err_t zap_map(zap_map_t* out, void* address, size_t len, zap_access_t access) {
-  return libzap::guarded([&] {
-    const std::uint64_t base = libzap::address_of(address);
-    *libzap::required(out, "the place for the map") = nullptr;
-    if (base + len < base || (address == nullptr && len != 0)) {
-      throw libzap::Failure(ZAP_ERR_PARAMETER, "cannot map {} bytes at {:#x}: that is not memory",
-                            len, base);
-    }
-    *out = new libzap::Map(base, len, access);
-  });
-}
-
-zap_map_t zap_map_get(zap_map_t map) {
-  map_of(map).add_user();
-  return map;
-}
-
-zap_err_t zap_unmap(zap_map_t map) {
-  return libzap::guarded([&] { map_of(libzap::required(map, "the map")).drop_user(); });
-}
-
-char* zap_map_addr(zap_map_t map) { return libzap::pointer_to<char>(map_of(map).address()); }
-
-size_t zap_map_len(zap_map_t map) { return map_of(map).length(); }

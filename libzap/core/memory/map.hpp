@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 
 #include "libzap/core/base/process.hpp"
@@ -14,8 +15,6 @@ struct zap_map {};
 
 namespace libzap {
 
-class Endpoint;
-
 constexpr unsigned kAllAccess = unsigned{ZAP_ACCESS_READ} | unsigned{ZAP_ACCESS_WRITE};
 
 // A range of memory: this process's own, or a peer's as one endpoint may reach it.
@@ -25,7 +24,7 @@ constexpr unsigned kAllAccess = unsigned{ZAP_ACCESS_READ} | unsigned{ZAP_ACCESS_
 class Map : public zap_map, Immovable {
  public:
   Map(std::uint64_t address, std::uint64_t length, unsigned access);
-  Map(const zap_notice& rendezvous, Endpoint& endpoint);
+  Map(const zap_notice& rendezvous, std::uint64_t connection);
 
   static std::uint64_t longest_shareable();  // as zap_tp_longest_map()
 
@@ -37,8 +36,10 @@ class Map : public zap_map, Immovable {
     return range_within(address, length, address_, length_);
   }
 
-  // A remote map's endpoint and key. A local map has no endpoint, and a serial number as its key.
-  [[nodiscard]] const Endpoint* endpoint() const { return endpoint_; }
+  // A peer's map has the number of the connection on which it was shared, and the peer's key.
+  // A local map has a serial number as its key.
+  [[nodiscard]] bool is_local() const { return connection_ == 0; }
+  [[nodiscard]] std::uint64_t connection() const { return connection_; }
   [[nodiscard]] std::uint64_t key() const { return key_; }
 
   void add_user() { users_.fetch_add(1, std::memory_order_relaxed); }
@@ -72,7 +73,7 @@ class Map : public zap_map, Immovable {
   const std::uint64_t address_;
   const std::uint64_t length_;
   const std::uint64_t key_;
-  Endpoint* const endpoint_ = nullptr;
+  const std::uint64_t connection_ = 0;
   const unsigned access_;
   ForkGuard fork_guard_;
   std::atomic<std::uint32_t> users_ = 1;
@@ -83,6 +84,18 @@ class Map : public zap_map, Immovable {
   zap_hook* anonymous_hooks_ = nullptr;
   zap_hook* owned_hooks_ = nullptr;
 };
+
+struct DropMap {
+  void operator()(Map* map) const { map->drop_user(); }
+};
+
+// Owns one user reference to a map.
+using MapReference = std::unique_ptr<Map, DropMap>;
+
+inline MapReference share_reference(Map& map) {
+  map.add_user();
+  return MapReference(&map);
+}
 
 inline Map& map_of(zap_map_t map) { return *static_cast<Map*>(map); }
 

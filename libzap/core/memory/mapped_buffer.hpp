@@ -7,7 +7,7 @@
 
 namespace libzap {
 
-// A payload that is too long for a message. Its sender shares it, and its receiver reads it.
+// Heap memory with a map of it. RPC shares one for each payload that is too long for a message.
 class MappedBuffer : Immovable {
  public:
   explicit MappedBuffer(Bytes content) : MappedBuffer(content.size(), ZAP_ACCESS_READ) {
@@ -27,15 +27,8 @@ class MappedBuffer : Immovable {
   Map* map_;
 };
 
-struct DropMap {
-  void operator()(Map* map) const { map->drop_user(); }
-};
-
-// A reference to the peer's parcel.
-using MapReference = std::unique_ptr<Map, DropMap>;
-
-inline std::size_t size_of(const std::unique_ptr<MappedBuffer>& parcel) {
-  return parcel ? parcel->bytes().size() : 0;
+inline std::size_t size_of(const std::unique_ptr<MappedBuffer>& buffer) {
+  return buffer ? buffer->bytes().size() : 0;
 }
 
 }  // namespace libzap

@@ -1,8 +1,24 @@
 #include "libzap/core/plugin/link.hpp"
 
+#include <sys/un.h>
+
 #include <algorithm>
 
 namespace libzap {
+namespace {
+
+// Calls `use(sockaddr, length)` for `place`, or for the address's path if it has one.
+template <typename Use>
+zap_err_t with_sockaddr(const Address* address, const SocketAddress& place, const Use& use) {
+  if (address == nullptr || address->path.empty()) {
+    return use(place.get(), place.size());
+  }
+  sockaddr_un path{AF_UNIX, {}};
+  address->path.copy(path.sun_path, sizeof path.sun_path - 1);
+  return use(reinterpret_cast<const sockaddr*>(&path), socklen_t{sizeof path});
+}
+
+}  // namespace
 
 Link::~Link() {
   stop();
@@ -13,16 +29,32 @@ Link::~Link() {
   }
 }
 
+void Link::listen(const SocketAddress& place, OnPeer on_peer) {
+  on_peer_ = std::move(on_peer);
+  const auto start = [&](const sockaddr* where, socklen_t length) {
+    return plugin_.listen(this, where, length, &self_);
+  };
+  throw_if_failed(with_sockaddr(addressing_.address().get(), place, start));
+}
+
+void Link::connect(const SocketAddress& place, Bytes data) {
+  const auto start = [&](const sockaddr* where, socklen_t length) {
+    return plugin_.connect(this, where, length, data.data(), data.size(), &self_);
+  };
+  throw_if_failed(with_sockaddr(addressing_.address().get(), place, start));
+}
+
 void Link::admit(Item& op) {
   if (plugin_.admit != nullptr) {
     throw_if_failed(plugin_.admit(self_, &op));
   }
 }
 
-void Link::attach(IoThread& thread) {
+void Link::attach(IoThread& thread, Runnable& runnable) {
   if (thread_ == nullptr && !ended_) {
     thread_ = &thread;
     for (Watch& watch : watches_) {
+      watch.runnable = &runnable;  // which only this thread reads
       if (watch.events != 0) {
         thread.update(watch, 0);
       }
@@ -46,9 +78,6 @@ void Link::watch(int fd, unsigned events) {
   }
   if (watch == watches_.end()) {
     throw Failure(ZAP_ERR_RESOURCE, "a link can watch only {} descriptors", watches_.size());
-  }
-  if (watch->endpoint == nullptr) {
-    watch->endpoint = &endpoint_;  // once only: the loop reads it without the lock
   }
   watch->fd = fd;
   const unsigned before = std::exchange(watch->events, events);
@@ -154,7 +183,7 @@ void Link::notify(const zap_notice& notice) {
   }
   item->event = notice.type;
   if (notice.type == ZAP_EVENT_RENDEZVOUS) {
-    item->map = new Map(notice, endpoint_);
+    item->map = new Map(notice, addressing_.id());
   }
   if (notice.type == ZAP_EVENT_REJECTED) {
     end(ZAP_ERR_CONNECT, "the peer rejected the connection");
@@ -173,7 +202,8 @@ void Link::complete(Item& op, zap_err_t status) {
   }
 }
 
-void Link::judge_refused(std::uint32_t key, std::uint64_t address, std::uint64_t length) noexcept {
+void Link::on_refused_request(std::uint32_t key, std::uint64_t address,
+                              std::uint64_t length) noexcept {
   if (grants_.never_gave(key)) {
     end(ZAP_ERR_TRANSPORT, "the peer used a key that it was not given on this connection");
   } else if (address + length < address) {

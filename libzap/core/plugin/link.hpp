@@ -3,13 +3,14 @@
 #include <zap/transport.h>
 
 #include <array>
-#include <optional>
+#include <functional>
 #include <string>
 
 #include "libzap/core/base/error.hpp"
 #include "libzap/core/loop/io_thread.hpp"
 #include "libzap/core/memory/grants.hpp"
 #include "libzap/core/memory/item.hpp"
+#include "libzap/core/plugin/addressing.hpp"
 #include "support/quick_mutex.hpp"
 #include "support/shared_memory.hpp"
 
@@ -18,39 +19,49 @@ struct zap_link {};
 namespace libzap {
 
 // A plugin's listener or connection, with what it has been given and what it has reported.
-// It runs no callback, so any thread may drive it. Every call needs its lock, unless it says not.
+// A link runs no callback, so any thread may drive it. The caller must hold the link's lock,
+// except where a comment says otherwise.
 class Link : public zap_link, Immovable {
  public:
-  // The first one sticks.
+  // Has the plugin start the link of an arriving peer, and store its own object in `self`.
+  using StartPeer = std::function<zap_err_t(zap_link_t link, void** self)>;
+  using OnPeer = std::function<void(const StartPeer&)>;
+
+  // Why the link ended. Only the first cause is kept.
   struct Ending {
     zap_err_t status = ZAP_ERR_OK;
     std::string cause;
     ItemPtr rejection;  // the REJECTED event, if that is how it ended
   };
 
-  Link(Endpoint& endpoint, const zap_transport& plugin) : endpoint_(endpoint), plugin_(plugin) {}
+  Link(const zap_transport& plugin, const Settings& settings, Addressing& addressing)
+      : plugin_(plugin), settings_(settings), addressing_(addressing) {}
   ~Link();
 
   void lock() { mutex_.lock(); }
   void unlock() { mutex_.unlock(); }
 
-  // These need no lock. `begin(link, &self)` is one of the plugin's ways to start a link.
-  template <typename Begin>
-  void start(const Begin& begin) {
-    throw_if_failed(begin(this, &self_));
-  }
+  // A link is started by one of these three, which need no lock. If the endpoint's address is a
+  // path, that is used in place of `place`.
+  void listen(const SocketAddress& place, OnPeer on_peer);
+  void connect(const SocketAddress& place, Bytes data);
+  void start_peer(const StartPeer& start) { throw_if_failed(start(this, &self_)); }
+
+  // These four need no lock either.
   void admit(Item& op);
-  [[nodiscard]] Endpoint& endpoint() const { return endpoint_; }
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] Addressing& addressing() const { return addressing_; }
   [[nodiscard]] bool must_arm() const { return plugin_.arm != nullptr; }
 
-  // Puts its descriptors in a thread's loop, or takes them out.
-  void attach(IoThread& thread);
+  // attach() puts the link's descriptors in the loop of the calling thread, which then reports
+  // them to `runnable`. detach() takes them out.
+  void attach(IoThread& thread, Runnable& runnable);
   void detach();
 
-  // Calls into the plugin. Once the link has ended, none gets there.
+  // Calls into the plugin. They do nothing once the link has ended.
   void answer(bool accept, Bytes data);
   void transmit(ItemChain ops);
-  bool progress(int fd, unsigned events);  // whether the endpoint now has to run
+  bool progress(int fd, unsigned events);  // returns whether a turn is now needed
   void arm();
   Mapping map_directly(const Map& remote);
   void close();
@@ -60,24 +71,25 @@ class Link : public zap_link, Immovable {
   // The plugin's calls, which zap/transport.h describes.
   void watch(int fd, unsigned events);
   void set_timer(Time when) { timer_ = when; }
+  void on_peer(const StartPeer& start) const { on_peer_(start); }
   void* buffer(std::size_t length);
   void notify(const zap_notice& notice);
   void complete(Item& op, zap_err_t status);
   [[gnu::noinline]] void end(zap_err_t status, const char* cause) noexcept;
   Grants& grants() { return grants_; }
 
-  // For a request that was refused. It ends the link if no sound peer could have made it.
-  [[gnu::noinline]] void judge_refused(std::uint32_t key, std::uint64_t address,
-                                       std::uint64_t length) noexcept;
+  // Ends the link if no sound peer could have made the request.
+  [[gnu::noinline]] void on_refused_request(std::uint32_t key, std::uint64_t address,
+                                            std::uint64_t length) noexcept;
 
-  // Ends it with a cause that is put together, which can fail for want of memory.
+  // Ends the link with the cause that `describe` returns, or with a plain one if memory is short.
   template <typename Describe>
   [[gnu::noinline]] void end_with(zap_err_t status, const Describe& describe) noexcept {
     attempt([&] { end(status, describe().c_str()); }, set_error);
     end(status, zap_err_str(status));
   }
 
-  // For the callback, in order. Once stopped, it includes the operations that were flushed.
+  // The events for the callback, in order. After stop(), they include the flushed operations.
   ItemChain take_events() { return std::move(events_); }
 
   [[nodiscard]] bool needs_run() const { return !events_.empty() || buffered_input_ || ended_; }
@@ -96,8 +108,10 @@ class Link : public zap_link, Immovable {
  private:
   void note(unsigned outcome);
 
-  Endpoint& endpoint_;
   const zap_transport& plugin_;
+  const Settings& settings_;
+  Addressing& addressing_;
+  OnPeer on_peer_;
   void* self_ = nullptr;
   QuickMutex mutex_;
 

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "daemon/access/policy.hpp"
+#include "daemon/peers/peer.hpp"
+#include "daemon/store/catalog.hpp"
+
+namespace libzap::daemon {
+
+// Applies the policy to peers and regions. Only the main thread uses it, so a change of policy
+// never races with a grant. A denial is a Failure with ZAP_ERR_REMOTE_PERMISSION.
+class AccessControl {
+ public:
+  AccessControl(const Catalog& catalog, const Config& config)
+      : catalog_(catalog), policy_(config), feed_rights_(config) {}
+
+  void configure(const Config& config);
+  [[nodiscard]] const Policy& policy() const { return policy_; }
+
+  // From now on, peers may only read and remove regions.
+  void refuse_writes() { read_only_ = true; }
+  [[nodiscard]] bool is_read_only() const { return read_only_; }
+
+  // These two return bits of zap_access_t. If no region has the name, the second answers for the
+  // region that a producer would make.
+  [[nodiscard]] unsigned access(const Peer& peer, const Region& region) const;
+  [[nodiscard]] unsigned access(const Peer& peer, const std::string& name) const;
+
+  [[nodiscard]] bool may_enter(const Peer& peer) const;
+
+  // Returns the region, or throws Failure if it is gone or the peer lacks the `needed` access.
+  [[nodiscard]] RegionPtr find(const Peer& peer, const region::Target& target,
+                               unsigned needed) const;
+  void require_admin(const Peer& peer) const;
+  void require_writable() const;
+
+  // Adds to a stranger's denial how to get in.
+  [[nodiscard]] Failure with_remedy(const Peer& peer, const Failure& denial) const;
+
+  // Every grant is recorded, so that the next two can tell what a reload has to take back.
+  static void record_grant(Peer& peer, Region& region, unsigned access);
+  [[nodiscard]] bool keeps_rights(const Peer& peer) const;
+  [[nodiscard]] bool must_move(const Region& region) const;
+
+ private:
+  const Catalog& catalog_;
+  Policy policy_;
+  FeedRights feed_rights_;
+  bool read_only_ = false;
+};
+
+}  // namespace libzap::daemon

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "daemon/access/access_control.hpp"
+#include "daemon/store/backing/versioned_backing.hpp"
+
+namespace libzap::daemon {
+
+// What the daemon keeps for one client, across that client's connections: its holds and drafts.
+class Session : Immovable {
+ public:
+  struct Claim {
+    RegionPtr region;
+    VersionedBacking* versions;  // the region's backing
+    unsigned access;
+  };
+
+  Session(cli::MainLoop& loop, cli::MainLoop::Action expire) : expiry_(loop, std::move(expire)) {}
+
+  // Throws Failure if the session has as many claims as it may.
+  void check_room_for_claim() const;
+  void add_claim(std::uint64_t token, Claim claim) { claims_.emplace(token, std::move(claim)); }
+  [[nodiscard]] bool has_claim(std::uint64_t token) const { return claims_.contains(token); }
+
+  // Takes a claim out of the session, for the caller to end. Throws Failure if it has lapsed.
+  Claim take_claim(const region::Target& target);
+
+ private:
+  friend class Sessions;
+
+  std::vector<PeerPtr> connections_;
+  std::map<std::uint64_t, Claim> claims_;  // by token
+  cli::MainLoop::Timer expiry_;            // runs while there is no connection
+};
+
+// The clients' sessions. A session begins with a client's first login, and outlives its last
+// connection by the timeout if it has claims. Only the main thread uses this.
+class Sessions : Immovable {
+ public:
+  Sessions(cli::MainLoop& loop, const AccessControl& access, std::chrono::milliseconds timeout)
+      : loop_(loop), access_(access), timeout_(timeout) {}
+
+  // Adds an authenticated connection to its client's session, and logs it in. It first *fences* the
+  // earlier connections: it ends them, so that a write which is still on its way over one of them
+  // cannot undo a later write.
+  Task<> attach(PeerPtr peer);
+
+  // Is told of every peer whose connection has ended.
+  void detach(const Peer& peer);
+
+  // The session of a peer that is logged in.
+  Session& of(const Peer& peer) { return sessions_.at(key_of(peer)); }
+
+  // Ends the sessions, once none has a connection.
+  void clear();
+
+ private:
+  using Key = std::pair<std::string, std::string>;  // the identity, and Hello::client
+
+  static Key key_of(const Peer& peer) { return {peer.identity.name, peer.login.hello.client}; }
+  void resume_claims(Session& session, Peer& peer) const;
+  void end(const Key& key);
+
+  cli::MainLoop& loop_;
+  const AccessControl& access_;
+  const std::chrono::milliseconds timeout_;
+  std::map<Key, Session> sessions_;
+};
+
+}  // namespace libzap::daemon

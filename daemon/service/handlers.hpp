@@ -1,0 +1,72 @@
+// The daemon's calls. A new call is a region::Method, a function here, and a row of the table in
+// handlers.cpp.
+#pragma once
+
+#include <set>
+
+#include "daemon/access/authenticator.hpp"
+#include "daemon/collect/collector.hpp"
+
+namespace libzap::daemon {
+
+// What a handler may use.
+struct CallContext {
+  Catalog& catalog;
+  Checkpointer& checkpointer;
+  AccessControl& access;
+  Authenticator& authenticator;
+  Sessions& sessions;
+  Collector& collector;
+  Registrar& registrar;
+  const std::set<PeerPtr>& peers;
+  std::function<std::string(const Identity& asker)> status;
+};
+
+// A handler runs on the main thread. It returns the encoded reply, or throws the failure.
+using Reply = Task<std::string>;
+
+struct Handler {
+  region::Method method;
+  Peer::Stage stage;  // in which a peer may make the call
+  Reply (*run)(CallContext& daemon, Call& call);
+};
+
+// The table of all calls.
+std::span<const Handler> handlers();
+
+// Throws Failure unless the caller is in that stage. A handler that has waited calls this again
+// before it grants anything.
+void require_stage(const Call& call, Peer::Stage stage = Peer::Stage::kLoggedIn);
+
+namespace handle {
+
+// login_handlers.cpp
+Reply hello(CallContext& daemon, Call& call);
+Reply prove(CallContext& daemon, Call& call);
+
+// region_handlers.cpp
+Reply list(CallContext& daemon, Call& call);
+Reply stat(CallContext& daemon, Call& call);
+Reply open(CallContext& daemon, Call& call);
+Reply create(CallContext& daemon, Call& call);
+Reply remove(CallContext& daemon, Call& call);
+Reply sync(CallContext& daemon, Call& call);
+Reply status(CallContext& daemon, Call& call);
+
+// version_handlers.cpp
+Reply hold(CallContext& daemon, Call& call);
+Reply draft(CallContext& daemon, Call& call);
+Reply renew(CallContext& daemon, Call& call);
+Reply commit(CallContext& daemon, Call& call);
+Reply release(CallContext& daemon, Call& call);
+Reply watch(CallContext& daemon, Call& call);
+Reply pull(CallContext& daemon, Call& call);
+
+// producer_handlers.cpp
+Reply publish(CallContext& daemon, Call& call);
+Reply notify(CallContext& daemon, Call& call);
+Reply withdraw(CallContext& daemon, Call& call);
+
+}  // namespace handle
+
+}  // namespace libzap::daemon

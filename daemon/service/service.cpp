@@ -1,0 +1,163 @@
+#include "daemon/service/service.hpp"
+
+#include <algorithm>
+
+#include "cli/program.hpp"
+
+namespace libzap::daemon {
+namespace {
+
+std::vector<region::Method> handled_methods() {
+  std::vector<region::Method> methods;
+  for (const Handler& handler : handlers()) {
+    methods.push_back(handler.method);
+  }
+  return methods;
+}
+
+Task<> await_end(PeerPtr peer) { co_await peer->ended.wait(); }
+
+}  // namespace
+
+Service::Service(Scheduler& scheduler, Catalog& catalog, Checkpointer& checkpointer,
+                 const Config& config, const Timeouts& timeouts, Status status)
+    : scheduler_(scheduler),
+      catalog_(catalog),
+      login_timeout_(timeouts.login),
+      access_(catalog, config),
+      sessions_(scheduler.loop(), access_, timeouts.session),
+      collector_(scheduler, catalog, registrar_, config),
+      context_{catalog,    checkpointer, access_, authenticator_,   sessions_,
+               collector_, registrar_,   peers_,  std::move(status)},
+      acceptor_(scheduler.loop(), *this, config.io, handled_methods()) {
+  acceptor_.set_limit(config.limits.connections);
+}
+
+void Service::on_arrival(const PeerPtr& peer) {
+  peers_.insert(peer);
+  meters_.connections.add();
+  log::debug("{} has arrived", peer->text());
+  if (!peer->plain) {
+    peer->login.deadline
+        .emplace(scheduler_.loop(), [&late = *peer] { late.drop("it did not log in in time"); })
+        .start(login_timeout_);
+  } else if (access_.may_enter(*peer)) {
+    peer->stage = Peer::Stage::kLoggedIn;
+    acceptor_.accept(peer);
+  } else {
+    peer->stage = Peer::Stage::kShutOut;
+    meters_.denials.add();
+    acceptor_.reject(peer, fmt::format("access denied: {} may not read the region '{}'",
+                                       peer->identity.name, kDefaultRegion));
+  }
+}
+
+void Service::on_connected(const PeerPtr& peer) { scheduler_.spawn(share_default(peer)); }
+
+// A plain peer makes no calls. It gets the default region unasked.
+Task<> Service::share_default(PeerPtr peer) {
+  const RegionPtr region = catalog_.find(kDefaultRegion);
+  try {
+    for (zap_map_t registered = nullptr; peer->is_logged_in();) {
+      if (region->is_moving()) {
+        co_await region->move_ended();
+        continue;
+      }
+      // A reload would have dropped a peer that has no access.
+      const unsigned allowed =
+          access_.is_read_only() ? unsigned{ZAP_ACCESS_READ} : access_.access(*peer, *region);
+      zap_map_t map = region->backing().map_for({}, allowed, {});
+      if (map != registered && Registrar::is_needed(*peer, map)) {
+        co_await registrar_.register_map(*peer, map, ZAP_USE_SHARE);
+        registered = map;
+        continue;
+      }
+      AccessControl::record_grant(*peer, *region, allowed);
+      cli::check(zap_share(peer->ep.get(), map, nullptr, 0));
+      break;
+    }
+  } catch (const std::exception& error) {
+    if (zap_ep_connected(peer->ep.get()) != 0) {
+      peer->drop(error.what());
+    }
+  }
+}
+
+// If not even the task can be made, the call answers for itself when it is destroyed.
+void Service::on_call(const CallPtr& call) {
+  meters_.calls.add();
+  if (call->is_awaited()) {
+    outcome_of([&] { scheduler_.spawn(answer(call)); });
+  }
+}
+
+Task<> Service::answer(CallPtr call) {
+  const Handler& handler = *std::ranges::find(handlers(), call->method, &Handler::method);
+  try {
+    require_stage(*call, handler.stage);
+    const std::string reply = co_await handler.run(context_, *call);
+    call->reply(reply);
+  } catch (const std::exception&) {
+    const Failure failure = current_failure();
+    if (failure.status() == ZAP_ERR_REMOTE_PERMISSION) {
+      meters_.denials.add();
+      log::warn("{}: {}", call->peer->address, failure.what());
+      call->fail(access_.with_remedy(*call->peer, failure));
+    } else {
+      call->fail(failure);
+    }
+  }
+}
+
+void Service::on_end(const PeerPtr& peer) {
+  log::debug("{} has left", peer->text());
+  peer->stage = Peer::Stage::kShutOut;
+  peer->login.deadline.reset();
+  peer->ended.set();
+  peers_.erase(peer);
+  sessions_.detach(*peer);
+  collector_.withdraw_all(*peer, "its producer's connection has ended");
+}
+
+void Service::enforce(const Config& config, TaskGroup& steps) {
+  access_.configure(config);
+  acceptor_.set_limit(config.limits.connections);
+  for (const RegionPtr& region : catalog_.list()) {
+    if (access_.must_move(*region)) {
+      steps.spawn(move(region));
+    } else {
+      catalog_.excuse_move(*region);
+    }
+  }
+  const bool default_moves = catalog_.find(kDefaultRegion)->is_moving();
+  for (const PeerPtr& peer : peers_) {
+    if (peer->stage == Peer::Stage::kAwaitingHello || peer->stage == Peer::Stage::kAwaitingProof) {
+      continue;  // its login will meet the new policy
+    }
+    if (!access_.keeps_rights(*peer)) {
+      peer->drop("it has lost rights that it was using");
+      steps.spawn(await_end(peer));
+    } else if (peer->plain && default_moves && !peer->opened.empty()) {
+      peer->drop("its region is moving, and a plain peer cannot follow");
+    }
+  }
+}
+
+Task<> Service::move(RegionPtr region) {
+  log::info("moving '{}' out of reach of a client that had it mapped", region->name());
+  co_await catalog_.move(region);
+  for (const PeerPtr& peer : peers_) {
+    if (peer->listener.direct && peer->opened.contains(region->name())) {
+      peer->tell_of_move();
+    }
+  }
+}
+
+void Service::disconnect_all() {
+  collector_.stop_upstreams();
+  acceptor_.close();
+  scheduler_.loop().run_until([this] { return acceptor_.connections() == 0; });
+  sessions_.clear();
+}
+
+}  // namespace libzap::daemon

@@ -1,0 +1,127 @@
+// The calls on versioned regions.
+#include "daemon/service/handlers.hpp"
+
+namespace libzap::daemon::handle {
+namespace {
+
+using std::chrono::milliseconds;
+
+milliseconds time_in(const region::WaitRequest& request, milliseconds longest) {
+  return milliseconds(std::min(request.time_ms, static_cast<std::uint64_t>(longest.count())));
+}
+
+// As AccessControl::find(), in the form of a claim with that access.
+Session::Claim find_versioned(const CallContext& daemon, Peer& peer, const region::Target& target,
+                              unsigned needed) {
+  const RegionPtr region = daemon.access.find(peer, target, needed);
+  auto* versions = region->backing_as<VersionedBacking>();
+  if (versions == nullptr) {
+    throw Failure(ZAP_ERR_REMOTE_OPERATION, "'{}' is not versioned", target.name);
+  }
+  peer.opened[target.name] |= needed;
+  return {region, versions, needed};
+}
+
+void check_not_collected(const Session::Claim& found) {
+  if (const Source& source = found.versions->source(); source.is_collected) {
+    throw Failure(ZAP_ERR_BUSY, "'{}' is collected from {}, and so takes no other writer",
+                  found.region->name(), source.text);
+  }
+}
+
+std::string grant(CallContext& daemon, const Peer& peer, const Session::Claim& found,
+                  const VersionedBacking::Claim& claim) {
+  daemon.sessions.of(peer).add_claim(claim.token, found);
+  const unsigned allowed = daemon.access.access(peer, *found.region);
+  return encode(region::ClaimReply{claim.slot->id(), claim.token,
+                                   daemon.catalog.describe(*found.region, allowed)});
+}
+
+}  // namespace
+
+Reply hold(CallContext& daemon, Call& call) {
+  const auto target = call.decode<region::Target>();
+  for (;; require_stage(call)) {
+    const Session::Claim found = find_versioned(daemon, *call.peer, target, ZAP_ACCESS_READ);
+    daemon.sessions.of(*call.peer).check_room_for_claim();
+    if (!found.region->is_moving()) {
+      co_return grant(daemon, *call.peer, found, found.versions->hold());
+    }
+    co_await found.region->move_ended();
+  }
+}
+
+Reply draft(CallContext& daemon, Call& call) {
+  const auto request = call.decode<region::WaitRequest>();
+  const Session::Claim found =
+      find_versioned(daemon, *call.peer, request.target, region::kReadWrite);
+  daemon.sessions.of(*call.peer).check_room_for_claim();
+  check_not_collected(found);
+  const VersionedBacking::DraftRequest turn{
+      [&call] { return call.peer->is_logged_in() && call.is_awaited(); }, request,
+      time_in(request, std::chrono::days(1))};
+  const VersionedBacking::Claim claim = co_await found.versions->draft(turn);
+  co_return grant(daemon, *call.peer, found, claim);
+}
+
+Reply renew(CallContext& daemon, Call& call) {
+  const auto target = call.decode<region::Target>();
+  const Session::Claim found = find_versioned(daemon, *call.peer, target, region::kReadWrite);
+  if (daemon.sessions.of(*call.peer).has_claim(found.versions->writer_of(target.slot))) {
+    found.versions->renew();
+  }
+  co_return "";
+}
+
+Reply commit(CallContext& daemon, Call& call) {
+  const auto request = call.decode<region::CommitRequest>();
+  const Session::Claim claim = daemon.sessions.of(*call.peer).take_claim(request.target);
+  VersionedBacking& versions = *claim.versions;
+  if (versions.source().is_collected) {
+    versions.release(request.target.token);
+    check_not_collected(claim);
+  }
+  const VersionedBacking::Commit what{{.length = request.length, .time_ms = region::unix_ms()}};
+  co_await versions.commit(request.target.token, what);
+  if (!versions.source().is_collected) {
+    versions.set_source({});
+  }
+  co_return encode(versions.version());
+}
+
+Reply release(CallContext& daemon, Call& call) {
+  const auto target = call.decode<region::Target>();
+  daemon.sessions.of(*call.peer).take_claim(target).versions->release(target.token);
+  co_return "";
+}
+
+Reply watch(CallContext& daemon, Call& call) {
+  const auto request = call.decode<region::WaitRequest>();
+  const Session::Claim found = find_versioned(daemon, *call.peer, request.target, ZAP_ACCESS_READ);
+  if (request.is_at(found.versions->version())) {
+    co_await found.versions->watch(Clock::now() + time_in(request, std::chrono::minutes(1)));
+  }
+  co_return encode(found.versions->version());
+}
+
+Reply pull(CallContext& daemon, Call& call) {
+  const auto request = call.decode<region::WaitRequest>();
+  const Session::Claim found = find_versioned(daemon, *call.peer, request.target, ZAP_ACCESS_READ);
+  const Source& source = found.versions->source();
+  const std::shared_ptr<Pull> next = daemon.collector.request_pull(*found.region);
+  if (!next) {
+    throw Failure(ZAP_ERR_REMOTE_OPERATION, "cannot pull '{}': {}", request.target.name,
+                  source.text.empty() ? "it is not collected" : source.stale_cause);
+  }
+  const Outcome failure =
+      co_await outcome_of(next->wait(time_in(request, std::chrono::minutes(10))));
+  if (failure) {
+    const bool late = failure->status() == ZAP_ERR_TIMEOUT;
+    throw Failure(late ? ZAP_ERR_TIMEOUT : ZAP_ERR_REMOTE_OPERATION, "cannot pull '{}': {}",
+                  request.target.name,
+                  late && !source.stale_cause.empty() ? source.stale_cause : failure->what());
+  }
+  co_return encode(found.versions->version());
+}
+
+}  // namespace libzap::daemon::handle

@@ -1,0 +1,52 @@
+#include "daemon/store/backing/kernel_share.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <fstream>
+
+#include "support/failure.hpp"
+
+namespace libzap::daemon {
+namespace {
+
+std::atomic<long> shares_taken;
+
+void check_share(long taken, long allowed, const char* what, const char* remedy) {
+  constexpr long kMostKeptBack = 2048;
+  if (const long most = allowed - std::min(allowed / 2, kMostKeptBack);
+      allowed > 0 && taken > most) {
+    throw Failure(ZAP_ERR_RESOURCE, "regions have their {} of the daemon's {} {}; raise {}", most,
+                  allowed, what, remedy);
+  }
+}
+
+// The last that could be read, as that takes a descriptor.
+long mappings_allowed() {
+  static std::atomic<long> known;
+  if (long count = 0; std::ifstream("/proc/sys/vm/max_map_count") >> count) {
+    known = count;
+  }
+  return known;
+}
+
+}  // namespace
+
+KernelShare::KernelShare(For purpose) {
+  const long taken = ++shares_taken;
+  if (purpose == For::kMove) {
+    return;
+  }
+  try {
+    check_share(taken, sysconf(_SC_OPEN_MAX), "descriptors", "the hard limit of ulimit -n");
+    check_share(taken, mappings_allowed(), "mappings", "vm.max_map_count");
+  } catch (...) {
+    --shares_taken;
+    throw;
+  }
+}
+
+KernelShare::~KernelShare() { --shares_taken; }
+
+}  // namespace libzap::daemon

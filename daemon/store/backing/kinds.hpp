@@ -1,0 +1,17 @@
+// The kinds of region. A new kind is a subclass of Backing, and a row of the table in kinds.cpp.
+#pragma once
+
+#include "daemon/store/backing/backing.hpp"
+
+namespace libzap::daemon {
+
+// Throws Failure if the flags name no kind of region.
+void check_flags(std::uint64_t flags);
+
+// The memory that a new region counts for.
+std::uint64_t initial_charge(const region::Spec& spec);
+
+// The result has no memory until Backing::allocate().
+std::shared_ptr<Backing> make_backing(const BackingContext& context, const region::Spec& spec);
+
+}  // namespace libzap::daemon

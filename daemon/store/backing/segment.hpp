@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <zap/cxx/basics.hpp>
+
+#include "daemon/store/backing/kernel_share.hpp"
+#include "protocol/key.hpp"
+#include "support/owned.hpp"
+
+namespace libzap::daemon {
+
+// Shared memory that peers can reach, with one map for writers and one for readers.
+class Segment : Immovable {
+ public:
+  using For = KernelShare::For;
+
+  // This blocks, and throws Error.
+  Segment(std::size_t size, For purpose);
+
+  [[nodiscard]] std::uint64_t id() const { return id_; }
+  [[nodiscard]] MutableBytes bytes() const { return {memory_.get(), size_}; }
+
+  // Null once that map has been withdrawn.
+  [[nodiscard]] zap_map_t map(unsigned access) const;
+
+  // These block. Afterwards only a peer that has mapped the memory itself can reach it.
+  void withdraw();
+  void withdraw_from_writers() { writable_.reset(); }
+
+ private:
+  const std::uint64_t id_ = region::random_id();
+  const std::size_t size_;
+  KernelShare share_;
+  Owned<unsigned char, zap_dealloc> memory_;
+  std::optional<Map> writable_;
+  std::optional<Map> read_only_;
+};
+
+}  // namespace libzap::daemon

@@ -1,0 +1,463 @@
+#include "daemon/store/backing/versioned_backing.hpp"
+
+#include <algorithm>
+
+namespace libzap::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A held version. The last one also gives back the generations that were reserved but not used.
+class VersionSnapshot final : public Snapshot {
+ public:
+  VersionSnapshot(VersionedBacking& backing, std::string name,
+                  const std::optional<Reservation>& reservation)
+      : backing_(backing),
+        name_(std::move(name)),
+        reservation_(reservation),
+        length_(backing.version().length),
+        held_(backing.hold()) {}
+  ~VersionSnapshot() override {
+    attempt([this] { backing_.release(held_.token); },
+            [](zap_err_t status, const char* /*cause*/) { return status; });
+  }
+
+  Bytes bytes() override { return held_.slot->bytes().first(length_); }
+
+  void after_save(const StateFolder& folder) override {
+    if (reservation_) {  // if this fails, the next run only skips some numbers
+      outcome_of([&, wanted = *reservation_] { folder.reserve(name_, wanted); });
+    }
+  }
+
+ private:
+  VersionedBacking& backing_;
+  const std::string name_;
+  const std::optional<Reservation> reservation_;
+  const std::uint64_t length_;
+  const VersionedBacking::Claim held_;
+};
+
+}  // namespace
+
+VersionedBacking::VersionedBacking(const BackingContext& context, const region::Spec& spec)
+    : context_(context),
+      name_(spec.name),
+      slots_(context, spec, [this](const SlotPool::Slot& slot) { return is_in_use(slot); }),
+      surplus_timer_(context.scheduler.loop(), [this] {
+        if (!paused_ && !closed_) {
+          slots_.retire_surplus();
+          tidy();
+        }
+      }) {}
+
+void VersionedBacking::allocate() {
+  head_ = SlotPool::new_segment(Version::kPackedSize);
+  placement_ = head_->id();
+  current_ = slots_.allocate();
+  restore({}, [](MutableBytes /*slot*/) {});
+}
+
+void VersionedBacking::restore(const Checkpoint& head, const Load& load) {
+  load(current_->bytes());
+  generations_.restore(head.version.generation, head.lineage);
+  // A version without a branch is of a release that made no reservations.
+  if (head.version.branch != 0 && generations_.is_unreserved()) {
+    generations_.skip_far_ahead();
+  }
+  version_ = head.version;
+  version_.checksum = region::checksum_of_value(current_->bytes().first(version_.length));
+  version_.slot = current_->id();
+  version_.flags = 0;
+  publish_head();
+  if (!head.source.empty()) {
+    set_source(Source::from_checkpoint(head.source));
+    set_stale_cause("its source has not returned since the daemon started");
+  }
+}
+
+void VersionedBacking::persist_in(const StateFolder& folder) {
+  generations_.make_persistent(folder.reservation_of(name_));
+  folder_ = &folder;
+}
+
+void VersionedBacking::describe(region::Record& record) const {
+  record.size = std::max(record.size, version_.length);  // the region may have just shrunk
+  record.placement = placement_;
+  record.version = version_;
+  record.source = source_.text;
+  record.stale_cause = source_.stale_cause;
+  record.lineage = generations_.lineage();
+  record.series = record.id + generations_.renumberings();
+  record.route = source_.route;
+  record.route.insert(record.route.begin(), {context_.epoch, name_});
+}
+
+// Whoever may read the region may read any slot, as only a checksum says what is in it.
+zap_map_t VersionedBacking::map_for(const region::Target& target, unsigned access,
+                                    const HasClaim& has_claim) const {
+  if (target.slot == 0) {
+    return head_->map(ZAP_ACCESS_READ);
+  }
+  const SlotPool::Slot slot = slots_.find(target.slot);
+  if (!slot || (access == region::kReadWrite && !has_claim(writer_of(target.slot))) ||
+      (target.token != 0 && !(has_claim(target.token) && is_claimed(target.token)))) {
+    throw region::lapsed(name_);
+  }
+  return slot->map(access);
+}
+
+std::unique_ptr<Snapshot> VersionedBacking::snapshot(Checkpoint& head, Checkpointing when) {
+  std::optional<Reservation> last_reservation;
+  if (when == Checkpointing::kAtStop) {
+    paused_ = true;
+    end_lease();
+    last_reservation = generations_.last_reservation();
+  }
+  head.lineage = generations_.lineage();
+  head.source = source_.text;
+  head.version = version_;
+  return std::make_unique<VersionSnapshot>(*this, name_, last_reservation);
+}
+
+Task<> VersionedBacking::move() {
+  paused_ = true;
+  end_claims();
+  SlotPool::Slot new_head;
+  SlotPool::Slot new_slot;
+  const Bytes slot = current_->bytes();
+  const auto copy = [&, length = version_.length] {
+    new_head = SlotPool::new_segment(Version::kPackedSize, Segment::For::kMove);
+    new_slot = SlotPool::new_segment(slot.size(), Segment::For::kMove);
+    copy_to(new_slot->bytes().data(), slot.first(length));
+  };
+  const Outcome failure = co_await outcome_of(context_.workers.run(copy));
+  if (!failure) {
+    std::vector<SlotPool::Slot> old = slots_.replace_all(new_slot);
+    old.push_back(std::exchange(head_, new_head));
+    placement_ = head_->id();
+    current_ = new_slot;
+    version_.slot = current_->id();
+    publish_head();
+    // Until the old head is withdrawn, the version that readers find in it must stay current.
+    co_await SlotPool::withdraw(context_.workers, std::move(old));
+  }
+  paused_ = false;
+  tidy();
+  throw_if(failure);
+}
+
+void VersionedBacking::check_removable() const {
+  if (source_.is_collected) {
+    throw Failure(ZAP_ERR_BUSY, "'{}' cannot be removed while it is collected from {}", name_,
+                  source_.text);
+  }
+}
+
+Task<> VersionedBacking::close() {
+  end_claims();
+  closed_ = true;
+  changed_.notify_all();
+  committed_.notify_all();
+  current_.reset();
+  std::vector<SlotPool::Slot> all = slots_.close();
+  all.push_back(std::move(head_));
+  co_await SlotPool::withdraw(context_.workers, std::move(all));
+}
+
+void VersionedBacking::check_open() const {
+  if (closed_) {
+    throw Failure(ZAP_ERR_REMOTE_MAP, "the region '{}' has been removed", name_);
+  }
+}
+
+void VersionedBacking::publish_head() {
+  if (head_) {
+    version_.pack(head_->bytes().data());
+  }
+}
+
+void VersionedBacking::resize(std::uint64_t size) {
+  if (size != slots_.slot_size()) {
+    slots_.resize(size);
+    tidy();
+  }
+}
+
+void VersionedBacking::set_source(Source source) {
+  source_ = std::move(source);
+  set_stale_cause(source_.stale_cause);
+}
+
+void VersionedBacking::set_stale_cause(const std::string& cause) {
+  source_.stale_cause = cause;
+  if (std::exchange(version_.flags, cause.empty() ? 0 : Version::kStale) != version_.flags) {
+    publish_head();
+  }
+}
+
+Task<> VersionedBacking::watch(Time deadline) {
+  co_await committed_.wait(deadline);
+  check_open();
+}
+
+bool VersionedBacking::is_in_use(const SlotPool::Slot& slot) const {
+  return slot == current_ ||
+         std::ranges::any_of(claims_, [&](const auto& claim) { return claim.second.slot == slot; });
+}
+
+VersionedBacking::Claim VersionedBacking::hold() {
+  const std::uint64_t token = region::random_id();
+  claims_[token].slot = current_;
+  return {token, current_};
+}
+
+void VersionedBacking::release(std::uint64_t token) {
+  if (lease_ && lease_->token == token) {
+    end_lease();
+  }
+  claims_.erase(token);
+  tidy();
+}
+
+void VersionedBacking::end_lease() {
+  if (const auto ended = std::exchange(lease_, std::nullopt)) {
+    const SlotPool::Slot slot = claims_.extract(ended->token).mapped().slot;
+    if (ended->length) {  // a peer has had the slot
+      slots_.retire(slot);
+    }
+  }
+}
+
+void VersionedBacking::end_claims() {
+  end_lease();
+  claims_.clear();
+}
+
+std::uint64_t VersionedBacking::writer_of(std::uint64_t slot) const {
+  return lease_ && claims_.at(lease_->token).slot->id() == slot ? lease_->token : 0;
+}
+
+void VersionedBacking::renew() {
+  if (lease_) {
+    lease_->renewed = Clock::now();
+  }
+}
+
+void VersionedBacking::orphan(std::uint64_t token, bool mapped) {
+  constexpr auto kGrace = 500ms;  // in which a client that has only lost its connection is back
+  if (const auto found = claims_.find(token); found != claims_.end()) {
+    found->second.yields_at = std::min(found->second.yields_at, Clock::now() + kGrace);
+    if (mapped) {
+      slots_.never_reuse(found->second.slot);
+    }
+    changed_.notify_all();
+  }
+}
+
+void VersionedBacking::adopt(std::uint64_t token) {
+  if (const auto found = claims_.find(token); found != claims_.end()) {
+    found->second.yields_at = kNever;
+    if (lease_ && lease_->token == token) {
+      renew();
+    }
+  }
+}
+
+// Returns when the next orphan's grace ends. That time has passed if one was taken back now.
+Time VersionedBacking::take_back_orphans() {
+  const Time now = Clock::now();
+  Time first = kNever;
+  std::erase_if(claims_, [&](const auto& claim) {
+    first = std::min(first, claim.second.yields_at);
+    return claim.second.yields_at <= now;
+  });
+  if (first <= now) {
+    tidy();
+  }
+  return first;
+}
+
+// When the draft may be taken from its writer, if another writer is waiting.
+Time VersionedBacking::lease_expiry() const {
+  if (!lease_ || !lease_->length || lease_->committing) {
+    return kNever;
+  }
+  return std::min(lease_->renewed + *lease_->length, claims_.at(lease_->token).yields_at);
+}
+
+void VersionedBacking::check_expected(const region::WaitRequest& expected) const {
+  if (expected.generation != region::kAny && !expected.is_at(version_)) {
+    const bool reused = expected.generation == version_.generation;
+    throw Failure(ZAP_ERR_CONFLICT, "'{}' is at generation {}, {} {}", name_, version_.generation,
+                  reused ? "but a crash has lost the earlier" : "not", expected.generation);
+  }
+}
+
+Task<VersionedBacking::Claim> VersionedBacking::draft(const DraftRequest& request) {
+  const Time give_up_at = Clock::now() + request.lease.value_or(1s);  // if memory is short
+  changed_.notify_all();  // the writer at the front may no longer be wanted
+  const AsyncMutex::Guard at_front = co_await writer_queue_.acquire();
+  while (request.is_wanted()) {
+    if (lease_ && lease_expiry() <= Clock::now()) {
+      if (claims_.at(lease_->token).yields_at == kNever) {
+        log::warn("a writer of '{}' has stalled, and has lost its turn", name_);
+      }
+      end_lease();
+    }
+    Time look_again = lease_expiry();
+    if (!lease_ && !paused_) {
+      check_open();
+      check_expected(request.expected);
+      const Claim claim{region::random_id(), slots_.spare()};
+      if (claim.slot) {
+        claims_[claim.token].slot = claim.slot;
+        lease_ = Lease{claim.token, request.lease};
+        co_return claim;
+      }
+      look_again = co_await make_room(give_up_at);
+    }
+    if (const Time now = Clock::now(); look_again > now) {
+      co_await changed_.wait(std::min(look_again, now + 1min));
+    }
+  }
+  throw Failure(ZAP_ERR_NOT_CONNECTED, "the writer of '{}' is no longer waiting", name_);
+}
+
+// Tries to get a spare slot for a writer, and returns when to look for one again.
+Task<Time> VersionedBacking::make_room(Time give_up_at) {
+  if (slots_.is_growing()) {
+    co_return kNever;
+  }
+  Outcome shortage = outcome_of([this] { slots_.reserve_growth(); });
+  if (!shortage) {
+    shortage = co_await outcome_of(grow());
+  }
+  if (!shortage || slots_.spare()) {
+    co_return Clock::now();
+  }
+  if (const Time next_orphan = take_back_orphans(); next_orphan != kNever) {
+    co_return next_orphan;
+  }
+  if (claims_.empty() || Clock::now() >= give_up_at) {
+    throw Failure(*shortage);
+  }
+  co_return give_up_at;  // a reader may let go first
+}
+
+Task<> VersionedBacking::grow() {
+  const Outcome failure = co_await outcome_of(slots_.grow());
+  changed_.notify_all();
+  throw_if(failure);
+  tidy();
+}
+
+// A failure is not reported here, as the next writer meets it too.
+Task<> VersionedBacking::grow_in_background([[maybe_unused]] std::shared_ptr<Backing> owner,
+                                            VersionedBacking& self) {
+  co_await outcome_of(self.grow());
+}
+
+// Follows each change of the claims. Slots beyond the reserve stay for a while, as readers that
+// needed them once will need them again.
+void VersionedBacking::tidy() {
+  constexpr auto kSurplusLife = 10s;
+  changed_.notify_all();
+  if (paused_ || closed_) {
+    return;
+  }
+  slots_.retire_unusable();
+  if (slots_.count() > SlotPool::kReserved && !surplus_timer_.is_running()) {
+    surplus_timer_.start(kSurplusLife);
+  }
+  if (slots_.count() < SlotPool::kReserved && !slots_.is_growing() &&
+      !outcome_of([this] { slots_.reserve_growth(); })) {
+    context_.scheduler.spawn(grow_in_background(shared_from_this(), *this));
+  }
+}
+
+Task<> VersionedBacking::run_short_or_on_worker(std::size_t bytes,
+                                                std::function<void()> work) const {
+  constexpr std::size_t kLongestHere = 128 * kKiB;
+  if (bytes <= kLongestHere) {
+    work();
+  } else {
+    co_await context_.workers.run(std::move(work));
+  }
+}
+
+Task<> VersionedBacking::commit(std::uint64_t token, const Commit& commit) {
+  try {
+    if (!lease_ || lease_->token != token) {
+      throw region::lapsed(name_);
+    }
+    const SlotPool::Slot slot = claims_.at(token).slot;
+    Version version = commit.version;
+    if (version.length > slot->bytes().size()) {
+      throw region::too_long(name_, version.length, slot->bytes().size());
+    }
+    lease_->committing = true;
+    const auto sum_up = [&] {
+      version.checksum = region::checksum_of_value(slot->bytes().first(version.length));
+    };
+    co_await run_short_or_on_worker(version.length, sum_up);
+    if (commit.check_checksum && version.checksum != commit.version.checksum) {
+      throw region::lapsed(name_);
+    }
+    const Generations::Number number = co_await reserve_number(token, commit);
+    make_current(token, version, number);
+  } catch (const std::exception&) {
+    release(token);
+    throw;
+  }
+}
+
+// Returns a number for the draft that is safe to use at once.
+Task<Generations::Number> VersionedBacking::reserve_number(std::uint64_t token,
+                                                           const Commit& commit) {
+  while (is_claimed(token)) {
+    const Generations::Number number = generations_.choose(commit.at_source);
+    const std::optional<Reservation> needed = generations_.reservation_for(number);
+    if (!needed) {
+      co_return number;
+    }
+    const Reservation wanted = *needed;
+    const auto reserve = [&, folder = folder_] { folder->reserve(name_, wanted); };
+    const Outcome failure = co_await outcome_of(context_.workers.run(reserve));
+    if (failure) {
+      throw Failure(ZAP_ERR_REMOTE_OPERATION,
+                    "nothing was committed to '{}', as its generation cannot be reserved: {}",
+                    name_, failure->what());
+    }
+    generations_.note(wanted);
+  }
+  throw region::lapsed(name_);
+}
+
+void VersionedBacking::make_current(std::uint64_t token, const Version& version,
+                                    const Generations::Number& number) {
+  const std::uint64_t branch = generations_.use(number);
+  current_ = claims_.extract(token).mapped().slot;
+  lease_.reset();
+  version_ = {number.generation,
+              version.length,
+              version.checksum,
+              version.time_ms,
+              version.flags & Version::kStale,
+              current_->id(),
+              branch};
+  publish_head();
+  committed_.notify_all();
+  tidy();
+}
+
+Task<> VersionedBacking::put(Bytes value, const Commit& commit) {
+  const DraftRequest request{[] { return true; }};
+  const Claim claim = co_await draft(request);
+  const MutableBytes slot = claim.slot->bytes();
+  const auto copy = [&] { copy_to(slot.data(), value.first(std::min(value.size(), slot.size()))); };
+  co_await outcome_of(run_short_or_on_worker(value.size(), copy));  // the checksum tells
+  co_await this->commit(claim.token, commit);
+}
+
+}  // namespace libzap::daemon

@@ -1,0 +1,138 @@
+#pragma once
+
+#include "daemon/store/backing/generations.hpp"
+#include "daemon/store/backing/slot_pool.hpp"
+#include "daemon/store/backing/source.hpp"
+#include "support/async/async_mutex.hpp"
+
+namespace libzap::daemon {
+
+// The memory of a versioned region: a *head* that describes the current version, and slots.
+//
+// A *claim* keeps a slot for whoever has its token. It is a *hold* of the version that was current,
+// or the one *draft*, which its writer fills and commits. A peer's draft that does not end in a
+// commit has its slot retired.
+class VersionedBacking final : public Backing {
+ public:
+  using Version = region::Version;
+
+  struct Claim {
+    std::uint64_t token = 0;
+    SlotPool::Slot slot{};
+  };
+
+  struct DraftRequest {
+    std::function<bool()> is_wanted;  // whether the writer is still waiting
+    region::WaitRequest expected{{}, region::kAny};
+    // How long a peer may stall while another writer waits. The daemon's own writers have no limit.
+    std::optional<std::chrono::milliseconds> lease{};
+  };
+
+  struct Commit {
+    Version version;                  // gives the length, the time and the flags
+    bool check_checksum = false;      // the commit lapses unless the slot matches that checksum
+    Generations::Number at_source{};  // of a mirrored version
+  };
+
+  static std::uint64_t initial_charge(std::uint64_t size) { return SlotPool::least_charge(size); }
+  VersionedBacking(const BackingContext& context, const region::Spec& spec);
+
+  void allocate() override;
+  void restore(const Checkpoint& head, const Load& load) override;
+  void persist_in(const StateFolder& folder) override;
+  [[nodiscard]] std::uint64_t size() const override { return slots_.slot_size(); }
+  [[nodiscard]] std::uint64_t charge() const override { return slots_.charge(); }
+  [[nodiscard]] bool has_content() const override { return version_.generation != 0; }
+  void describe(region::Record& record) const override;
+  [[nodiscard]] zap_map_t map_for(const region::Target& target, unsigned access,
+                                  const HasClaim& has_claim) const override;
+  std::unique_ptr<Snapshot> snapshot(Checkpoint& head, Checkpointing when) override;
+  Task<> move() override;
+  void check_removable() const override;
+  Task<> close() override;
+
+  [[nodiscard]] const Version& version() const { return version_; }
+
+  // Sets the size for later versions. Throws Failure at the memory limit.
+  void resize(std::uint64_t size);
+
+  // The version is marked stale whenever the source has a cause for that.
+  [[nodiscard]] const Source& source() const { return source_; }
+  void set_source(Source source);
+  void set_stale_cause(const std::string& cause);
+  void set_route(std::vector<region::Hop> route) { source_.route = std::move(route); }
+
+  // Waits until the next commit, or until the deadline.
+  Task<> watch(Time deadline);
+
+  Claim hold();
+  Task<Claim> draft(const DraftRequest& request);            // writers get their turns in order
+  Task<> commit(std::uint64_t token, const Commit& commit);  // which ends the claim in any case
+  void release(std::uint64_t token);
+  [[nodiscard]] bool is_claimed(std::uint64_t token) const { return claims_.contains(token); }
+
+  // A writer that shows progress renews its lease.
+  [[nodiscard]] std::uint64_t writer_of(std::uint64_t slot) const;  // its token, or 0
+  void renew();
+
+  // An *orphan* is a claim whose client has no connection. After a short grace it is taken back
+  // for any writer that needs its turn or its memory. `mapped` says that the client may still have
+  // the slot mapped.
+  void orphan(std::uint64_t token, bool mapped);
+  void adopt(std::uint64_t token);
+
+  // A draft, a copy and a commit in one, for a mirror.
+  Task<> put(Bytes value, const Commit& commit);
+
+ private:
+  struct Claimed {
+    SlotPool::Slot slot;
+    Time yields_at = kNever;  // of an orphan
+  };
+
+  struct Lease {
+    std::uint64_t token;
+    std::optional<std::chrono::milliseconds> length;  // nothing for the daemon's own writers
+    Time renewed = Clock::now();
+    bool committing = false;
+  };
+
+  [[nodiscard]] bool is_in_use(const SlotPool::Slot& slot) const;
+  void publish_head();
+  void check_open() const;
+  void check_expected(const region::WaitRequest& expected) const;
+  [[nodiscard]] Time lease_expiry() const;
+  void end_lease();
+  void end_claims();
+  Time take_back_orphans();
+  Task<Time> make_room(Time give_up_at);
+  Task<> grow();
+  static Task<> grow_in_background(std::shared_ptr<Backing> owner, VersionedBacking& self);
+  void tidy();
+  Task<> run_short_or_on_worker(std::size_t bytes, std::function<void()> work) const;
+  Task<Generations::Number> reserve_number(std::uint64_t token, const Commit& commit);
+  void make_current(std::uint64_t token, const Version& version, const Generations::Number& number);
+
+  const BackingContext& context_;
+  const std::string name_;
+  const StateFolder* folder_ = nullptr;
+  SlotPool slots_;
+  SlotPool::Slot head_;
+  SlotPool::Slot current_;
+  std::uint64_t placement_ = 0;  // the id of the last head
+  Version version_;
+  Generations generations_;
+  Source source_;
+
+  std::map<std::uint64_t, Claimed> claims_;  // by token
+  std::optional<Lease> lease_;               // of the draft
+  bool paused_ = false;                      // during a move, and from the last checkpoint on
+  bool closed_ = false;
+
+  AsyncMutex writer_queue_;  // the writer at its front waits for changed_
+  Event changed_;
+  Event committed_;
+  cli::MainLoop::Timer surplus_timer_;
+};
+
+}  // namespace libzap::daemon

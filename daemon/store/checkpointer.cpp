@@ -1,0 +1,173 @@
+#include "daemon/store/checkpointer.hpp"
+
+#include <algorithm>
+
+namespace libzap::daemon {
+namespace {
+
+// A worker's part of one checkpoint.
+struct Saving {
+  // Whether the file on disk has that checksum, and the live bytes have it too.
+  [[nodiscard]] bool is_unchanged(const std::optional<Checksum>& saved, Bytes live) const {
+    return saved && saved == checksum_of(live) && folder.holds(head.spec.name);
+  }
+
+  void run(Snapshot& snapshot) {
+    const Bytes live = snapshot.bytes();
+    try {
+      if (!is_unchanged(skip_if, live)) {
+        written = folder.save(head, live);
+      }
+    } catch (const Failure& failure) {
+      if (is_unchanged(fall_back_on, live)) {
+        return;
+      }
+      throw Failure(ZAP_ERR_REMOTE_OPERATION, "the checkpoint of '{}' failed: {}", head.spec.name,
+                    failure.what());
+    }
+    snapshot.after_save(folder);
+  }
+
+  const StateFolder& folder;
+  Checkpoint head;
+  std::optional<Checksum> skip_if{};       // the last file stays if the bytes still have this sum
+  std::optional<Checksum> fall_back_on{};  // the same, but only if no new file can be written
+  std::optional<Checksum> written{};
+};
+
+}  // namespace
+
+Checkpointer::Checkpointer(Scheduler& scheduler, Faults& faults, const Config& config)
+    : scheduler_(scheduler),
+      faults_(faults),
+      interval_(config.checkpoint_interval),
+      timer_(scheduler.loop(), [this] { scheduler_.spawn(run_round()); }) {
+  if (!config.state_dir.text.empty()) {
+    claim_folder(config.state_dir.text);
+  }
+}
+
+void Checkpointer::claim_folder(const std::string& path) {
+  auto folder = std::make_unique<StateFolder>(path);
+  folder->claim();
+  folder_ = std::move(folder);
+  timer_.start(interval_);
+}
+
+void Checkpointer::set_interval(std::chrono::milliseconds interval) {
+  if (std::exchange(interval_, interval) != interval && folder_ && !in_round_) {
+    timer_.start(interval_);
+  }
+}
+
+void Checkpointer::check_no_checkpoint(const std::string& name) const {
+  if (folder_ && folder_->holds(name)) {
+    throw Failure(ZAP_ERR_EXISTS, "there is a checkpoint '{}', which only a restart can load",
+                  folder_->file_of(name));
+  }
+}
+
+void Checkpointer::add(const RegionPtr& region) {
+  entries_[region->name()] = std::make_shared<Entry>(Entry{region});
+}
+
+bool Checkpointer::is_current(const EntryPtr& entry) const {
+  const auto found = entries_.find(entry->region->name());
+  return found != entries_.end() && found->second == entry;
+}
+
+Task<> Checkpointer::sync(RegionPtr region) {
+  if (!region->persists()) {
+    throw Failure(ZAP_ERR_REMOTE_OPERATION, "'{}' is not persistent, so it cannot be synced",
+                  region->name());
+  }
+  const EntryPtr entry = entries_.at(region->name());
+  const std::uint64_t begun_before = entry->syncs_begun;
+  const AsyncMutex::Guard turn = co_await region->take_turn();
+  if (entry->syncs_begun == begun_before) {
+    entry->last_sync = Failure(ZAP_ERR_RESOURCE, "out of memory");  // unless save() returns
+    ++entry->syncs_begun;
+    entry->last_sync = co_await save(*region, Occasion::kSync);
+  }
+  throw_if(entry->last_sync);
+}
+
+// It saves one region at a time, so that a sync finds a worker free.
+Task<> Checkpointer::run_round() {
+  in_round_ = true;
+  try {
+    const std::map<std::string, EntryPtr> due = entries_;
+    for (auto next = due.begin(); next != due.end() && !stopping_; ++next) {
+      const EntryPtr& entry = next->second;
+      const AsyncMutex::Guard turn = co_await entry->region->take_turn();
+      if (is_current(entry) && !stopping_) {
+        co_await save(*entry->region, Occasion::kInterval);
+      }
+    }
+  } catch (const std::bad_alloc&) {
+    log::error("a round of checkpoints was cut short: out of memory");
+  }
+  in_round_ = false;
+  timer_.start(interval_);
+}
+
+Task<> Checkpointer::save_last() {
+  TaskGroup saves(scheduler_);
+  for (const auto& [name, entry] : entries_) {
+    saves.spawn(save_last_of(entry));
+  }
+  co_await saves.join();
+}
+
+Task<> Checkpointer::save_last_of(EntryPtr entry) {
+  const AsyncMutex::Guard turn = co_await entry->region->take_turn();
+  if (is_current(entry) && !entry->saved_at_stop) {
+    const Outcome failure = co_await save(*entry->region, Occasion::kStop);
+    entry->saved_at_stop = !failure;
+  }
+}
+
+std::size_t Checkpointer::unsaved() const {
+  return static_cast<std::size_t>(std::ranges::count_if(
+      entries_, [](const auto& named) { return !named.second->saved_at_stop; }));
+}
+
+// The caller has the region's turn.
+Task<Outcome> Checkpointer::save(Region& region, Occasion occasion) {
+  Outcome failure = co_await outcome_of(write(region, occasion));
+  faults_.note(region.name(), Faults::Job::kCheckpoint, failure);
+  if (failure) {
+    ++counts_.failed;
+    region.forget_saved_sum();
+  }
+  co_return failure;
+}
+
+Task<> Checkpointer::write(Region& region, Occasion occasion) {
+  constexpr std::size_t kEpochsKept = 16;
+  const Time began = Clock::now();
+  Saving saving{*folder_, region.head()};
+  const std::uint64_t saved_generation = saving.head.version.generation;
+  saving.head.saved_ms = region::unix_ms();
+  if (occasion == Occasion::kStop) {
+    std::vector<std::uint64_t>& intact = saving.head.intact;
+    intact.insert(intact.begin(), epoch_);
+    intact.resize(std::min(intact.size(), kEpochsKept));
+  }
+  const std::unique_ptr<Snapshot> snapshot = region.backing().snapshot(
+      saving.head, occasion == Occasion::kStop ? Backing::Checkpointing::kAtStop
+                                               : Backing::Checkpointing::kWhileServing);
+  if (saving.head.version.generation == saved_generation) {
+    saving.skip_if = occasion == Occasion::kInterval ? region.saved_sum() : std::nullopt;
+    saving.fall_back_on = occasion == Occasion::kStop ? region.saved_sum() : std::nullopt;
+  }
+  const auto write_file = [&] { saving.run(*snapshot); };
+  co_await workers_.run(write_file);
+  if (saving.written) {
+    ++counts_.written;
+    counts_.seconds += std::chrono::duration<double>(Clock::now() - began).count();
+    region.note_saved(saving.head, *saving.written);
+  }
+}
+
+}  // namespace libzap::daemon

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "daemon/store/faults.hpp"
+#include "daemon/store/region.hpp"
+
+namespace libzap::daemon {
+
+// Writes the checkpoints of the persistent regions: on request, at each interval, and at the stop.
+// It owns the state folder. Only the main thread uses it.
+class Checkpointer : Immovable {
+ public:
+  struct Counts {
+    std::uint64_t written = 0;
+    std::uint64_t failed = 0;
+    double seconds = 0;
+  };
+
+  // Claims the configuration's state folder, if it has one.
+  Checkpointer(Scheduler& scheduler, Faults& faults, const Config& config);
+
+  void claim_folder(const std::string& path);
+  [[nodiscard]] const StateFolder* folder() const { return folder_.get(); }  // or null
+  [[nodiscard]] std::uint64_t epoch() const { return epoch_; }  // names this run of the daemon
+  [[nodiscard]] const Counts& counts() const { return counts_; }
+  void set_interval(std::chrono::milliseconds interval);
+
+  // Throws Failure if the folder has a checkpoint of that name.
+  void check_no_checkpoint(const std::string& name) const;
+
+  // A region gets checkpoints from add() until remove().
+  void add(const RegionPtr& region);
+  void remove(const Region& region) { entries_.erase(region.name()); }
+
+  // Saves the region by a checkpoint that begins after this call. All who ask before a checkpoint
+  // begins share it.
+  Task<> sync(RegionPtr region);
+
+  void end_rounds() { stopping_ = true; }
+
+  // Once no writer is left, writes the last checkpoint of each region that still lacks it.
+  Task<> save_last();
+  [[nodiscard]] std::size_t unsaved() const;
+
+ private:
+  enum class Occasion : std::uint8_t { kSync, kInterval, kStop };
+
+  struct Entry {
+    RegionPtr region;
+    std::uint64_t syncs_begun = 0;
+    Outcome last_sync{};
+    bool saved_at_stop = false;
+  };
+  using EntryPtr = std::shared_ptr<Entry>;
+
+  [[nodiscard]] bool is_current(const EntryPtr& entry) const;
+  Task<> run_round();
+  Task<> save_last_of(EntryPtr entry);
+  Task<Outcome> save(Region& region, Occasion occasion);
+  Task<> write(Region& region, Occasion occasion);
+
+  Scheduler& scheduler_;
+  Faults& faults_;
+  const std::uint64_t epoch_ = region::random_id();
+  std::unique_ptr<StateFolder> folder_;
+  std::map<std::string, EntryPtr> entries_;  // by name
+  Counts counts_;
+  std::chrono::milliseconds interval_;
+  cli::MainLoop::Timer timer_;
+  bool in_round_ = false;
+  bool stopping_ = false;
+  Workers workers_;  // apart from the catalog's, so that a slow disk holds up nothing else
+};
+
+}  // namespace libzap::daemon

@@ -1,0 +1,163 @@
+#include "daemon/store/disk/state_folder.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "support/replacement.hpp"
+#include "support/units.hpp"
+
+namespace libzap::daemon {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kFinished = ".zap";
+constexpr std::string_view kUnfinished = ".zap.tmp";
+constexpr std::size_t kDigits = 20;  // of each number in a reservation
+
+}  // namespace
+
+void StateFolder::claim() {
+  make_folders(path_);
+  const File& lock = lock_.emplace(File::open(path_ / "lock", O_RDWR | O_CREAT));
+  if (flock(lock.fd(), LOCK_EX | LOCK_NB) != 0) {
+    throw errno == EWOULDBLOCK
+        ? Failure(ZAP_ERR_BUSY, "the state folder '{}' is locked by another zapd", path_.string())
+        : lock.failure("cannot lock");
+  }
+  for (const std::string& file : files_ending(kUnfinished)) {
+    unlink(file.c_str());
+  }
+}
+
+std::vector<std::string> StateFolder::files_ending(std::string_view suffix) const {
+  std::vector<std::string> files;
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator(path_, error)) {
+    if (entry.path().string().ends_with(suffix)) {
+      files.push_back(entry.path());
+    }
+  }
+  if (error && error.value() != ENOENT) {
+    throw path_failure("cannot read the state folder", path_, error.value());
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+// The first part is for people. The hash tells names apart, whatever the file system folds.
+std::string StateFolder::file_of(const std::string& name) const {
+  constexpr std::size_t kLongestHint = 48;
+  std::string hint = name.substr(0, kLongestHint);
+  const auto is_plain = [](char letter) {
+    return (letter >= '0' && letter <= '9') || (letter >= 'a' && letter <= 'z') ||
+           (letter >= 'A' && letter <= 'Z');
+  };
+  std::ranges::replace_if(hint, std::not_fn(is_plain), '_');
+  const XXH128_hash_t hash = XXH3_128bits(name.data(), name.size());
+  return path_ / fmt::format("{}-{:016x}{:016x}{}", hint, hash.high64, hash.low64, kFinished);
+}
+
+bool StateFolder::holds(const std::string& name) const {
+  return access(file_of(name).c_str(), F_OK) == 0;
+}
+
+std::vector<Checkpoint> StateFolder::survey() const {
+  std::vector<Checkpoint> heads;
+  for (const std::string& file : files_ending(kFinished)) {
+    const std::string& name =
+        heads.emplace_back(Checkpoint::read_head(File::open(file, O_RDONLY))).spec.name;
+    if (file != file_of(name)) {
+      throw Failure(ZAP_ERR_LOCAL_OPERATION,
+                    "the checkpoint '{}' is of the region '{}', and so must be named '{}'", file,
+                    name, file_of(name));
+    }
+  }
+  return heads;
+}
+
+Checksum StateFolder::load(const std::string& name, MutableBytes into) const {
+  const File file = File::open(file_of(name), O_RDONLY);
+  const Checkpoint head = Checkpoint::read_head(file);
+  if (head.spec.size > into.size()) {
+    throw Failure(ZAP_ERR_LOCAL_OPERATION, "the checkpoint {} has just changed", file.name());
+  }
+  const Checksum sum = head.read_data(file, into);
+  posix_fadvise(file.fd(), 0, 0, POSIX_FADV_DONTNEED);
+  return sum;
+}
+
+void StateFolder::verify(const std::string& name) const {
+  const File file = File::open(file_of(name), O_RDONLY);
+  Checkpoint::read_head(file).verify_data(file);
+  posix_fadvise(file.fd(), 0, 0, POSIX_FADV_DONTNEED);
+}
+
+// An operator may have put a link in the checkpoint's place, to keep it on another disk.
+Checksum StateFolder::save(const Checkpoint& head, Bytes live) const {
+  const fs::path target = follow_links(file_of(head.spec.name));
+  Replacement next(target, target.string().append(kUnfinished.substr(kFinished.size())),
+                   S_IRUSR | S_IWUSR);
+  const Checksum sum = head.write(next.file(), live);
+  next.commit();
+  posix_fadvise(next.file().fd(), 0, 0, POSIX_FADV_DONTNEED);  // the region is its own cache
+  sync_folder(target.parent_path());
+  return sum;
+}
+
+std::string StateFolder::reservation_file_of(const std::string& name) const {
+  return fs::path(file_of(name)).replace_extension(".generation");
+}
+
+// A crash can leave the file empty, before any generation has relied on it.
+Reservation StateFolder::reservation_of(const std::string& name) const {
+  const std::string path = reservation_file_of(name);
+  if (access(path.c_str(), F_OK) != 0 && errno == ENOENT) {
+    return {};
+  }
+  const std::string text = File::open(path, O_RDONLY).read_all(kKiB);
+  if (text.empty()) {
+    return {};
+  }
+  if (text.size() == 2 * (kDigits + 1)) {
+    const auto ceiling = parse_number(text.substr(0, kDigits));
+    const auto series = parse_number(text.substr(kDigits + 1, kDigits));
+    if (ceiling && series && *ceiling <= INT64_MAX) {
+      return {*ceiling, *series};
+    }
+  }
+  throw Failure(ZAP_ERR_LOCAL_OPERATION,
+                "'{}' is damaged; remove it, and generations of '{}' that were used after its "
+                "checkpoint may be used again",
+                path, name);
+}
+
+// In place, within one sector, so that it is atomic and works on a full disk.
+void StateFolder::reserve(const std::string& name, const Reservation& reservation) const {
+  const File file = File::open(reservation_file_of(name), O_WRONLY | O_CREAT);
+  const bool is_new = file.status().st_size == 0;
+  file.write(region::bytes_of(
+      fmt::format("{1:0{0}} {2:0{0}}\n", kDigits, reservation.ceiling, reservation.series)));
+  file.sync();
+  if (is_new) {
+    sync_folder(path_);
+  }
+}
+
+void StateFolder::erase(const std::string& name) const {
+  const fs::path link = file_of(name);
+  const fs::path target = follow_links(link);
+  for (const fs::path& file : {link, target, fs::path(reservation_file_of(name))}) {
+    if (unlink(file.c_str()) != 0 && errno != ENOENT) {
+      throw path_failure("cannot remove", file);
+    }
+  }
+  sync_folder(path_);
+}
+
+}  // namespace libzap::daemon

@@ -1,0 +1,91 @@
+#pragma once
+
+#include "libzap/core/endpoint/dialer.hpp"
+#include "libzap/core/endpoint/link_runner.hpp"
+#include "libzap/core/endpoint/watchdog.hpp"
+
+namespace libzap {
+
+// The part of an endpoint that is connected to a peer, from the handshake to the terminal event.
+//
+// The application's calls, on any thread, leave operations and requests under mutex_. The
+// connection's thread passes them to the link in run(), and delivers the link's events.
+class Connection final : public LinkRunner {
+ public:
+  enum class Closing : std::uint8_t { kNone, kDrain, kAbort, kOverflow };
+
+  explicit Connection(EndpointBase& endpoint) : LinkRunner(endpoint), endpoint_(endpoint) {}
+
+  // Starts the active side. After a failure it may be repeated.
+  void connect(std::unique_ptr<Dialer> dialer, int pool);
+  void wait_until_open();
+
+  // Starts the passive side, which has already joined the group, by delivering CONNECT_REQUEST on
+  // the listener's thread. `overlay` is the listener's.
+  void raise_request(std::unique_ptr<Link> link, Item& request, Overlay* overlay,
+                     IoThread& thread) noexcept;
+  [[nodiscard]] bool awaits_answer() const { return phase_ == Phase::kAwaitingAnswer; }
+  void accept(zap_cb_fn_t callback, Bytes data, int pool);
+
+  // Throws Failure if no request awaits an answer. Otherwise the connection ends, and the status
+  // says whether the peer is told why.
+  zap_err_t reject(Bytes data);
+
+  // Queues an operation. `local` is the map that it uses, or null.
+  void submit(ItemPtr op, Map* local);
+  void admit(Item& op) { link_->admit(op); }
+  Mapping map_directly(const Map& remote);  // empty where the transport cannot
+  void request_turn() { schedule(); }
+
+  void close(Closing how);
+  void abort() override { close(Closing::kAbort); }
+
+  [[nodiscard]] bool has_opened() const { return phase_ == Phase::kOpen; }
+  [[nodiscard]] std::uint64_t outstanding() const { return outstanding_; }
+  [[nodiscard]] std::uint64_t queued_bytes() const { return queued_bytes_; }
+
+ private:
+  enum class Phase : std::uint8_t {
+    kIdle,
+    kAwaitingAnswer,  // CONNECT_REQUEST is out, and the link is in no thread's loop
+    kAnswering,       // inside zap_accept() or zap_reject()
+    kRejected,        // or closed without an answer; the connection ends without an event
+    kHandshake,
+    kOpen,
+  };
+
+  [[nodiscard]] IoThread& choose_thread(int pool) const;
+  void begin_answer();
+  bool redial();
+  void drain_on_this_thread();
+
+  void run(IoThread& thread) noexcept override;
+  void on_alarm(Time now) override;
+  void poll(bool cooling) override;
+  [[nodiscard]] bool is_live() const;
+  [[nodiscard]] Watchdog::Status waiting_for() const;
+  void apply_requests(bool in_turn);
+  void deliver_input();
+  void deliver(ItemChain events);
+  bool note_event(const Item& item);
+  void report_outstanding(IoThread& thread, std::uint64_t count);
+  [[gnu::noinline]] void finish(IoThread& thread);
+  [[nodiscard]] std::string explain(const std::string& cause) const;
+  void deliver_terminal_event(bool failed);
+
+  EndpointBase& endpoint_;
+  std::atomic<std::uint64_t> queued_bytes_ = 0;
+  std::atomic<std::uint64_t> outstanding_ = 0;
+
+  // These change under mutex_, as the endpoint's state does. The atomics may be read without it.
+  std::atomic<Phase> phase_ = Phase::kIdle;
+  std::atomic<Closing> closing_ = Closing::kNone;
+  ItemChain inbox_;
+
+  // Only the connection's thread uses these.
+  std::unique_ptr<Dialer> dialer_;
+  Watchdog watchdog_{endpoint_.settings()};
+  bool finished_ = false;
+};
+
+}  // namespace libzap

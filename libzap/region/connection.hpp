@@ -1,0 +1,119 @@
+#pragma once
+
+#include <map>
+
+#include "libzap/rpc/connection.hpp"
+#include "protocol/key.hpp"
+#include "support/async/event.hpp"
+
+namespace libzap::region {
+
+// A failure of the connection, which a new connection might not have.
+class Lost : public Failure {
+ public:
+  using Failure::Failure;
+};
+
+// Gets the completion events of an operation that was posted with this object as its context.
+class EventHandler {
+ public:
+  virtual void on_event(const zap_event& event) noexcept = 0;
+
+ protected:
+  ~EventHandler() = default;
+};
+
+// The daemon's answer to an open.
+struct Opened {
+  Record record;
+  MapReference map;
+};
+
+// One connection to a daemon, which keeps itself alive until it has ended. Any thread may use it.
+// A call throws Lost if the connection fails, and a plain Failure if the daemon refuses.
+class Connection : Immovable {
+ public:
+  // A slow call waits for as long as the daemon answers pings. A quick one has the timeout.
+  enum class Pace : std::uint8_t { kQuick, kSlow };
+
+  struct PendingCall;
+  using CallPtr = std::shared_ptr<PendingCall>;
+
+  // The settings' timeout for a handshake is also the timeout of the calls.
+  static std::shared_ptr<Connection> connect(const Address& address,
+                                             std::vector<SocketAddress> candidates, Group* group,
+                                             const Settings& settings);
+  Connection(const Address& address, std::chrono::milliseconds timeout)
+      : address_(address.text), timeout_(timeout) {}
+
+  // With a key, each side proves that it has that key. Without one, the daemon may ask for the
+  // automatic key, and lets the client in as a stranger if that is missing or wrong.
+  Task<> log_in(Hello hello, const std::optional<Key>& key,
+                const std::function<std::optional<Key>()>& automatic_key);
+
+  // `extra` lengthens the timeout of a quick call.
+  Task<std::string> call(Method method, std::string_view request, Pace pace = Pace::kQuick,
+                         std::chrono::milliseconds extra = {});
+  Task<Opened> open(const Target& target, unsigned access);
+
+  // Sends a call that nobody waits for. It returns whether `answered` is to be called.
+  bool tell(Method method, std::string_view request, std::function<void()> answered = {}) noexcept;
+
+  // Shares the two maps and sends the request, whose reply finish() then waits for.
+  CallPtr start_publish(Map& control_block, Map& buffer, const PublishRequest& request);
+  Task<std::string> finish(CallPtr call, Pace pace);
+
+  // Sets the callback for when an opened region may be in new memory. It runs at the daemon's
+  // notice of a move, and at the end of the connection.
+  void when_changed(std::function<void()> callback);
+
+  // Adds a callback for the end, or returns false if the connection has already ended.
+  bool when_ended(const void* owner, std::function<void()> callback);
+  void forget(const void* owner);
+
+  [[nodiscard]] Endpoint& endpoint() const { return rpc_->endpoint(); }
+  [[nodiscard]] bool is_up() const { return endpoint().state == ZAP_EP_CONNECTED; }
+  [[nodiscard]] bool is_direct() const { return direct_; }
+
+  // Where the read that confirms a write can land. It is null if the transport needs no such read.
+  [[nodiscard]] Map* sink() const { return sink_ ? &sink_->map() : nullptr; }
+
+  // Aborts the connection. The wait ends after its last callback, and cause() then says why.
+  Event::Wait close();
+  [[nodiscard]] Lost cause();
+
+  // The blocking form of close(), which needs no memory. In a callback it does not wait.
+  void close_and_wait();
+
+ private:
+  static void on_event(zap_ep_t ep, zap_event_t event);
+  static void on_moved(zap_rpc_request_t request, const void* data, std::size_t length, void* self);
+  void on_share(const zap_event& event);
+  void on_change() noexcept;
+  void on_end() noexcept;
+  CallPtr start(Method method, std::string_view request, std::chrono::milliseconds timeout,
+                std::function<void()> answered = {});
+  Task<std::string> take_reply(CallPtr call);
+  MapReference take_share(std::uint64_t ticket);
+
+  const std::string address_;
+  const std::chrono::milliseconds timeout_;
+  std::shared_ptr<rpc::Connection> rpc_;
+  bool direct_ = false;
+  std::unique_ptr<MappedBuffer> sink_;
+  std::shared_ptr<Connection> self_;
+  Event handshake_over_;
+  Event ended_;
+
+  std::mutex mutex_;
+  std::uint64_t last_ticket_ = 0;
+  std::map<std::uint64_t, MapReference> awaited_shares_;  // by ticket
+  std::map<const void*, std::function<void()>> end_callbacks_;
+  std::function<void()> change_callback_;
+  bool timed_out_ = false;
+  bool ending_ = false;
+};
+
+using ConnectionPtr = std::shared_ptr<Connection>;
+
+}  // namespace libzap::region

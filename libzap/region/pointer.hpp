@@ -1,0 +1,53 @@
+#pragma once
+
+#include "libzap/region/client.hpp"
+#include "libzap/region/history.hpp"
+#include "support/async/async_mutex.hpp"
+#include "support/shared_memory.hpp"
+
+namespace libzap::region {
+
+// The pointer that zap_region_map() gives. It follows its region at the same address. A
+// RemoteMemory owns it, and any thread may use it.
+class Pointer : Immovable {
+ public:
+  // `mutex` guards `history`, and also the mapping, so that the two change together.
+  Pointer(Client& client, const Target& target, unsigned access, QuickMutex& mutex,
+          History& history)
+      : client_(client), target_(target), access_(access), mutex_(mutex), history_(history) {}
+
+  // Maps the region if need be. `self` is this object, with a share in its owner.
+  Task<void*> map(std::shared_ptr<Pointer> self);
+  void unmap();
+
+  // Puts the region's present memory behind the pointer, if there is a pointer.
+  Task<> follow(Connection& connection);
+
+  // Whether the region that the record describes is no longer in the memory behind the pointer.
+  bool is_behind(const Record& record);
+
+ private:
+  struct Attached {
+    Record record;
+    Mapping mapping;  // empty if the connection cannot give one
+  };
+
+  Task<Attached> attach(Connection& connection);
+  void install(Attached& attached);
+  void replace_pages(Attached& attached);
+  bool is_mapped();
+
+  Client& client_;
+  const Target& target_;
+  const unsigned access_;
+
+  AsyncMutex attaching_;   // so that older memory never replaces newer
+  bool followed_ = false;  // under attaching_
+
+  QuickMutex& mutex_;
+  History& history_;
+  Mapping mapping_;
+  std::uint64_t placement_ = 0;  // names the memory behind the pointer
+};
+
+}  // namespace libzap::region
