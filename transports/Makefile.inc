@@ -27,8 +27,6 @@ libstream_la_SOURCES = \
   transports/stream/bypass.hpp \
   transports/stream/connection.cpp \
   transports/stream/connection.hpp \
-  transports/stream/connection_receive.cpp \
-  transports/stream/connection_send.cpp \
   transports/stream/frame.cpp \
   transports/stream/frame.hpp \
   transports/stream/input.cpp \
@@ -38,7 +36,14 @@ libstream_la_SOURCES = \
   transports/stream/loan.hpp \
   transports/stream/output.cpp \
   transports/stream/output.hpp \
+  transports/stream/outstanding_requests.cpp \
+  transports/stream/outstanding_requests.hpp \
   transports/stream/pipe.hpp \
+  transports/stream/receiver.cpp \
+  transports/stream/receiver.hpp \
+  transports/stream/sender.cpp \
+  transports/stream/sender.hpp \
+  transports/stream/stage.hpp \
   transports/stream/table.hpp
 
 noinst_LTLIBRARIES += libtcp.la

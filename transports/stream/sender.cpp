@@ -1,14 +1,17 @@
-// From operations and the peer's requests to frames in the pipe.
-#include <algorithm>
+#include "transports/stream/sender.hpp"
 
-#include "transports/stream/connection.hpp"
+#include <algorithm>
 
 namespace libzap::stream {
 
-// Writes batches until there is no more, the pipe is full, or other connections are due a turn.
-[[gnu::flatten, gnu::noinline]] void Connection::pump() {
+void Sender::add_greeting(FrameType type, Bytes data, std::uint32_t features) {
+  greeting_ = encode_greeting(type, data, features);
+  output_.add_framed(greeting_);
+}
+
+[[gnu::flatten, gnu::noinline]] void Sender::send_pending() {
   constexpr std::uint64_t kBytesPerTurn = kMiB;
-  if (queued_.empty() && split_ == nullptr && replies_.empty() && output_.empty()) {
+  if (!has_queued_ops() && replies_.empty() && output_.empty()) {
     return;
   }
   const std::uint64_t turn_ends = output_.written() + kBytesPerTurn;
@@ -24,8 +27,8 @@ namespace libzap::stream {
   }
 }
 
-// Adds what there is room for, and says whether there is anything to write.
-bool Connection::fill() {
+// Adds as many frames as the batch has room for. Returns whether there is anything to write.
+bool Sender::fill() {
   while (ops_first_ && output_.has_room() && add_next_op()) {
   }
   while (replies_waiting() > 0 && output_.has_room()) {
@@ -40,10 +43,10 @@ bool Connection::fill() {
   return !output_.empty();
 }
 
-void Connection::write_once() {
+void Sender::write_once() {
   try {
     const bool has_own = output_.written() < own_end_;
-    if (output_.write_to(*pipe_) > 0) {
+    if (output_.write_to(pipe_) > 0) {
       outcome_ |= blocked_ ? unsigned{ZAP_TP_ALIVE} : 0U;  // only the peer can have made that room
       outcome_ |= has_own ? unsigned{ZAP_TP_ADVANCED} : 0U;
     }
@@ -62,11 +65,12 @@ void Connection::write_once() {
     greeting_ = std::vector<unsigned char>();
   }
   while (!unwritten_.empty() && end_position(*unwritten_.front()) <= output_.written()) {
-    zap_tp_complete(link(), unwritten_.pop(), ZAP_ERR_OK);
+    zap_tp_complete(link_, unwritten_.pop(), ZAP_ERR_OK);
   }
 }
 
-bool Connection::add_next_op() {
+// Returns false if no operation is queued, or if the next one has to wait.
+bool Sender::add_next_op() {
   const zap_op* next = split_ != nullptr ? split_ : queued_.front();
   if (next == nullptr) {
     return false;
@@ -75,7 +79,7 @@ bool Connection::add_next_op() {
     add_message(*queued_.pop());
   } else if (split_ == nullptr && ticket_of(*next) != 0 && bypass_->reaches(*next)) {
     return bypass_next_ops();
-  } else if (open_requests_ < most_requests_) {
+  } else if (requests_.has_room()) {
     add_request(split_ != nullptr ? *split_ : *queued_.pop());
   } else {
     return false;
@@ -83,9 +87,10 @@ bool Connection::add_next_op() {
   return true;
 }
 
-// They may not overtake a request, which could be a write to the same memory.
-bool Connection::bypass_next_ops() {
-  if (open_requests_ > 0 || (outcome_ & ZAP_TP_AGAIN) != 0) {
+// Hands the operations at the front of the queue to the bypass, and returns whether to go on. They
+// may not overtake a request, which could be a write to the same memory.
+bool Sender::bypass_next_ops() {
+  if (!requests_.empty() || (outcome_ & ZAP_TP_AGAIN) != 0) {
     return false;
   }
   const zap_op* first = queued_.front();
@@ -93,12 +98,12 @@ bool Connection::bypass_next_ops() {
   return queued_.front() != first || !bypass_->reaches(*first);
 }
 
-void Connection::add_message(zap_op& op) {
+void Sender::add_message(zap_op& op) {
   Frame frame{.type = FrameType::kSend, .xid = 1, .payload = static_cast<std::uint32_t>(op.length)};
   Pin pin;
   if (op.kind == ZAP_OP_SHARE) {
     frame.type = FrameType::kRendezvous;
-    frame.key = zap_tp_grant(link(), op.map);
+    frame.key = zap_tp_grant(link_, op.map);
     frame.access = zap_tp_map_access(op.map);
     frame.address = address_of(zap_map_addr(op.map));
     frame.length = zap_map_len(op.map);
@@ -117,18 +122,18 @@ void Connection::add_message(zap_op& op) {
   }
   const bool mapped = op.kind == ZAP_OP_SEND && op.map != nullptr;
   if ((mapped && !pin.take(op.map)) || !output_.add(frame, {op.data, op.length}, pin.map())) {
-    zap_tp_complete(link(), &op, ZAP_ERR_MAPPING);
+    zap_tp_complete(link_, &op, ZAP_ERR_MAPPING);
     return;
   }
   end_position(op) = own_end_ = output_.added();
   unwritten_.push(&op);
 }
 
-void Connection::add_request(zap_op& op) {
+void Sender::add_request(zap_op& op) {
   const std::size_t offset = split_at_;
   const std::size_t piece = std::min(op.length - offset, kLongestPiece);
   Frame frame{
-      .xid = xid_after(last_xid_), .key = key_of(op), .address = op.remote_address + offset};
+      .xid = requests_.next_xid(), .key = key_of(op), .address = op.remote_address + offset};
   if (op.kind == ZAP_OP_READ) {
     frame.type = FrameType::kReadRequest;
     frame.length = piece;
@@ -146,18 +151,13 @@ void Connection::add_request(zap_op& op) {
       if (offset > 0) {
         throw Failure(ZAP_ERR_MAPPING, "a map was unmapped in the middle of a large transfer");
       }
-      zap_tp_complete(link(), &op, ZAP_ERR_MAPPING);
+      zap_tp_complete(link_, &op, ZAP_ERR_MAPPING);
       return;
     }
   }
-  last_xid_ = frame.xid;
-  ++open_requests_;
+  requests_.add(op, offset);
   if (op.kind != ZAP_OP_READ) {
-    ++open_writes_;
     set_abortive_close(true);
-  }
-  if (offset == 0) {
-    unanswered_.push(&op);
   }
   const bool last = offset + piece == op.length;
   end_position(op) = own_end_ = output_.added();
@@ -165,8 +165,7 @@ void Connection::add_request(zap_op& op) {
   split_at_ = last ? 0 : offset + piece;
 }
 
-// A write's or an atomic's request carries its outcome. A read is checked when its turn comes.
-void Connection::reply(const Frame& request) {
+void Sender::reply(const Frame& request) {
   if (replies_waiting() == 0 && output_.has_room()) {
     add_reply(request);
   } else {
@@ -174,7 +173,7 @@ void Connection::reply(const Frame& request) {
   }
 }
 
-void Connection::add_reply(const Frame& request) {
+void Sender::add_reply(const Frame& request) {
   Frame response{.type = FrameType::kWriteResponse,
                  .status = request.status,
                  .xid = request.xid,
@@ -184,7 +183,7 @@ void Connection::add_reply(const Frame& request) {
     response.payload = static_cast<std::uint32_t>(request.length);
     Pin pin;
     const zap_err_t status =
-        pin.look_up(link(), request.key, request.address, request.length, ZAP_ACCESS_READ);
+        pin.look_up(link_, request.key, request.address, request.length, ZAP_ACCESS_READ);
     if (status == ZAP_ERR_OK &&
         output_.add(response, {pointer_to(request.address), request.length}, pin.map())) {
       return;
@@ -197,6 +196,23 @@ void Connection::add_reply(const Frame& request) {
     response.value = request.value;
   }
   output_.add(response);
+}
+
+void Sender::set_abortive_close(bool on) {
+  if (std::exchange(abortive_close_, on) != on) {
+    pipe_.set_abortive_close(on);
+  }
+}
+
+bool Sender::drained() const {
+  return !has_queued_ops() && output_.empty() && !peer_gone_ &&
+         (bypass_ == nullptr || bypass_->idle());
+}
+
+void Sender::stop() {
+  output_ = {};
+  replies_ = std::vector<Frame>();
+  greeting_ = std::vector<unsigned char>();
 }
 
 }  // namespace libzap::stream

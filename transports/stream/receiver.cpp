@@ -1,7 +1,7 @@
-// From bytes in the pipe to events, completions and served requests.
-#include <algorithm>
+#include "transports/stream/receiver.hpp"
 
-#include "transports/stream/connection.hpp"
+#include <algorithm>
+#include <optional>
 
 namespace libzap::stream {
 namespace {
@@ -27,20 +27,13 @@ std::uint32_t feature_of(FrameType type) {
   return type == kWideRendezvous ? kWideLengths : 0;
 }
 
-FrameType response_to(const zap_op& op) {
-  if (op.kind == ZAP_OP_ATOMIC) {
-    return kAtomicResponse;
-  }
-  return op.kind == ZAP_OP_READ ? kReadResponse : kWriteResponse;
-}
-
 bool is_greeting(FrameType type) {
   return type == kConnect || type == kAccepted || type == kRejected || type == kAcknowledged;
 }
 
 }  // namespace
 
-void Connection::receive() {
+bool Receiver::read() {
   std::optional<Input::Received> received;
   try {
     Pin pin;
@@ -50,7 +43,7 @@ void Connection::receive() {
         direct = {to, std::min(wanted_ - got_, kLongestDirectRead)};
       }
     }
-    received = input_.read_from(*pipe_, direct);
+    received = input_.read_from(pipe_, direct);
   } catch (const Failure& failure) {
     // A peer that closes with our bytes unread resets the connection, which is no fault of its own.
     if (failure.status() != ZAP_ERR_NOT_CONNECTED) {
@@ -58,15 +51,14 @@ void Connection::receive() {
     }
   }
   if (!received) {
-    on_end_of_stream();
-    return;
+    return false;
   }
   outcome_ |= received->total > 0 ? unsigned{ZAP_TP_ALIVE} : 0U;
   got_ += received->direct;
-  parse();
+  return true;
 }
 
-[[gnu::flatten, gnu::noinline]] void Connection::parse() {
+[[gnu::flatten, gnu::noinline]] Receiver::ParseResult Receiver::parse(Stage stage) {
   stall_ = Stall::kNone;
   while (true) {
     if (!in_frame_) {
@@ -76,7 +68,7 @@ void Connection::receive() {
       }
       frame_ = *head;
       input_.consume(head_size(frame_.type));
-      begin_frame();
+      begin_frame(stage);
     }
     const std::size_t body = std::size_t{frame_.payload} + frame_.trailer;
     const std::size_t count = std::min(input_.bytes().size(), body - got_);
@@ -91,19 +83,29 @@ void Connection::receive() {
     if (got_ < body) {
       break;
     }
+    in_frame_ = false;
+    if (is_greeting(frame_.type)) {
+      return ParseResult::kGreeting;
+    }
     end_frame();
   }
   input_.settle();
+  return ParseResult::kDone;
+}
+
+Receiver::Greeting Receiver::greeting() const {
+  const Bytes body(message_, wanted_);
+  return {frame_.type, body.first(frame_.payload), body.subspan(frame_.payload)};
 }
 
 // Once closing, requests are served only while our own may still need the peer to serve them.
-bool Connection::serving() const {
-  return !peer_gone_ && (!closing_ || !queued_.empty() || split_ != nullptr);
+bool Receiver::serving() const {
+  return !sender_.peer_gone() && (!closing_ || sender_.has_queued_ops());
 }
 
 // The application handles a message before a request that followed it is served.
-bool Connection::must_stall(const Frame& frame) {
-  if (is_request(frame.type) && replies_waiting() >= kReplyBacklog) {
+bool Receiver::must_stall(const Frame& frame) {
+  if (is_request(frame.type) && sender_.reply_backlog_full()) {
     stall_ = Stall::kForReplies;
   } else if (is_request(frame.type) && notified_ && !closing_) {
     stall_ = Stall::kForCallbacks;
@@ -111,13 +113,13 @@ bool Connection::must_stall(const Frame& frame) {
   return stall_ != Stall::kNone;
 }
 
-void Connection::begin_frame() {
+void Receiver::begin_frame(Stage stage) {
   const FrameType type = frame_.type;
   const bool agreed = (feature_of(type) & ~features_) == 0;
-  const bool expected = (stage_ == Stage::kOpen && !is_greeting(type) && agreed) ||
-                        (stage_ == Stage::kAwaitRequest && type == kConnect) ||
-                        (stage_ == Stage::kAwaitAck && type == kAcknowledged) ||
-                        (stage_ == Stage::kAwaitAnswer && (type == kAccepted || type == kRejected));
+  const bool expected = (stage == Stage::kOpen && !is_greeting(type) && agreed) ||
+                        (stage == Stage::kAwaitRequest && type == kConnect) ||
+                        (stage == Stage::kAwaitAck && type == kAcknowledged) ||
+                        (stage == Stage::kAwaitAnswer && (type == kAccepted || type == kRejected));
   if (!expected) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer sent a frame of type {} out of turn",
                   static_cast<unsigned>(type));
@@ -126,50 +128,32 @@ void Connection::begin_frame() {
   got_ = 0;
   wanted_ = frame_.payload + (is_greeting(type) ? frame_.trailer : 0);
   if (is_response(type)) {
-    check_response();
+    requests_.check_response(frame_, sender_.bytes_written());
   } else if (type == kWriteRequest && wanted_ == 0) {
     Pin pin;
     destination(pin);  // for its checks
   } else if (!is_request(type)) {
-    message_ = static_cast<unsigned char*>(zap_tp_buffer(link(), wanted_));
+    message_ = static_cast<unsigned char*>(zap_tp_buffer(link_, wanted_));
     if (message_ == nullptr) {
       throw std::bad_alloc();
     }
   }
 }
 
-void Connection::check_response() {
-  zap_op* op = unanswered_.front();
-  if (open_requests_ == 0 || frame_.xid != xid_after(last_answered_xid_) ||
-      frame_.type != response_to(*op)) {
-    throw Failure(ZAP_ERR_TRANSPORT, "the peer sent a response that matches no request");
-  }
-  const std::size_t piece = std::min(op->length - answered_, kLongestPiece);
-  // A completion frees the operation's memory, so no part of it may still be waiting to go out.
-  if (answered_ + piece == op->length && end_position(*op) > output_.written()) {
-    throw Failure(ZAP_ERR_TRANSPORT, "the peer answered a request that it had not yet read");
-  }
-  const std::size_t due = op->kind == ZAP_OP_READ && frame_.status == ZAP_ERR_OK ? piece : 0;
-  if (frame_.payload != due) {
-    throw Failure(ZAP_ERR_TRANSPORT, "the peer answered with {} bytes where {} were due",
-                  frame_.payload, due);
-  }
-}
-
 // Where the body's next byte belongs, under `pin`. Null if the rest of it is to be dropped.
-unsigned char* Connection::destination(Pin& pin) {
+unsigned char* Receiver::destination(Pin& pin) {
   zap_err_t status = ZAP_ERR_OK;
   unsigned char* to = nullptr;
   if (frame_.type == kWriteRequest) {
     // Even if no reply can reach the peer: a later message of its own would imply this write.
     status = closing_ && !serving() ? ZAP_ERR_REMOTE_MAP
-                                    : pin.look_up(link(), frame_.key, frame_.address + got_,
+                                    : pin.look_up(link_, frame_.key, frame_.address + got_,
                                                   wanted_ - got_, ZAP_ACCESS_WRITE);
     to = pointer_to(frame_.address + got_);
   } else if (frame_.type == kReadResponse) {
-    const zap_op& op = *unanswered_.front();
+    const zap_op& op = requests_.oldest();
     status = pin.take(op.map) ? ZAP_ERR_OK : ZAP_ERR_MAPPING;
-    to = op.data + answered_ + got_;
+    to = op.data + requests_.oldest_offset() + got_;
   } else {
     to = message_ + got_;
   }
@@ -181,33 +165,31 @@ unsigned char* Connection::destination(Pin& pin) {
   return to;
 }
 
-void Connection::end_frame() {
-  in_frame_ = false;
+void Receiver::end_frame() {
   if (is_response(frame_.type)) {
-    end_response();
+    outcome_ |= ZAP_TP_ADVANCED;
+    requests_.on_response(frame_);
   } else if (is_request(frame_.type)) {
     if (is_atomic(frame_.type) && (serving() || !closing_)) {  // like a write, even unanswered
       serve_atomic();
     }
     if (serving()) {
-      reply(frame_);
+      sender_.reply(frame_);
     }
-  } else if (is_greeting(frame_.type)) {
-    on_greeting({message_, wanted_});
   } else {
     end_message();
   }
 }
 
-void Connection::serve_atomic() {
+void Receiver::serve_atomic() {
   zap_atomic atomic{0, frame_.value, frame_.expected,
                     frame_.type == kSwapRequest ? ZAP_ATOMIC_SWAP : ZAP_ATOMIC_ADD};
   frame_.status =
-      static_cast<std::uint16_t>(zap_tp_serve_atomic(link(), frame_.key, frame_.address, &atomic));
+      static_cast<std::uint16_t>(zap_tp_serve_atomic(link_, frame_.key, frame_.address, &atomic));
   frame_.value = atomic.previous;
 }
 
-void Connection::end_message() {
+void Receiver::end_message() {
   const bool share = frame_.type != kSend;
   const std::uint64_t ticket = share && bypass_ != nullptr ? big_endian(frame_.context) << 32 : 0;
   if (ticket != 0) {
@@ -221,28 +203,8 @@ void Connection::end_message() {
                           frame_.address,
                           frame_.length,
                           offered_access(frame_.access, (features_ & kAtomics) != 0)};
-  zap_tp_notify(link(), &notice);
+  zap_tp_notify(link_, &notice);
   notified_ = true;
-}
-
-void Connection::end_response() {
-  const zap_op* op = unanswered_.front();
-  if (op->kind == ZAP_OP_ATOMIC) {
-    atomic_of(*op).previous = frame_.value;
-  }
-  last_answered_xid_ = frame_.xid;
-  --open_requests_;
-  open_writes_ -= op->kind != ZAP_OP_READ ? 1 : 0;
-  outcome_ |= ZAP_TP_ADVANCED;
-  if (answer_status_ == ZAP_ERR_OK) {  // LDMS aborts on a status that it does not know
-    answer_status_ = frame_.status <= ZAP_ERR_FLUSH ? static_cast<zap_err_t>(frame_.status)
-                                                    : ZAP_ERR_REMOTE_OPERATION;
-  }
-  answered_ += std::min(op->length - answered_, kLongestPiece);
-  if (answered_ == op->length) {
-    answered_ = 0;
-    zap_tp_complete(link(), unanswered_.pop(), std::exchange(answer_status_, ZAP_ERR_OK));
-  }
 }
 
 }  // namespace libzap::stream
