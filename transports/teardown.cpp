@@ -41,7 +41,11 @@ void tear_down(std::function<void()> urgent) noexcept {
     const BlockedSignals blocked;
     std::thread(&Job::run, job).detach();
   } catch (const std::exception&) {
-    urgent ? urgent() : job->urgent();
+    if (urgent) {
+      urgent();
+    } else {
+      job->urgent();
+    }
     return;
   }
   if (overdue <= 0 && finished.wait_for(kPatience) == std::future_status::timeout) {

@@ -43,8 +43,11 @@ void FabricPipe::start(const fi_info& info, bool active) {
   if (OneSided::suits(info, endpoint_)) {
     one_sided_ = std::make_unique<OneSided>(link_, info, endpoint_);
   }
-  active ? check(gated([&] { return fi_connect(endpoint_.get(), info.dest_addr, nullptr, 0); }), "")
-         : endpoint_.accept();
+  if (active) {
+    check(gated([&] { return fi_connect(endpoint_.get(), info.dest_addr, nullptr, 0); }), "");
+  } else {
+    endpoint_.accept();
+  }
 }
 
 // A large map is registered on the thread that submits it, so that the link's thread need not wait.
@@ -137,7 +140,11 @@ void FabricPipe::check_on_peer() {
     throw Failure(ZAP_ERR_TIMEOUT, "the peer went silent (ZAP_PEER_TIMEOUT)");
   }
   if (quiet_periods_ == 1) {
-    one_sided_ ? one_sided_->probe() : messages_.request_probe();
+    if (one_sided_) {
+      one_sided_->probe();
+    } else {
+      messages_.request_probe();
+    }
   }
   start_period(link_);
 }

@@ -19,7 +19,11 @@ Messages::Messages(Endpoint& endpoint) : endpoint_(endpoint) {
     Slot& slot = slots_[index];
     slot.data = &memory[index * kBufferSize];
     slot.kind = index < kBuffers ? Work::Kind::kReceive : Work::Kind::kSend;
-    index < kBuffers ? post_receive(slot) : idle_.push_back(&slot);
+    if (index < kBuffers) {
+      post_receive(slot);
+    } else {
+      idle_.push_back(&slot);
+    }
   }
 }
 

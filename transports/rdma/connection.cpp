@@ -143,7 +143,11 @@ void Connection::nudge_peer() {
   if (!path_->has_heard()) {
     path_->send_first();
   }
-  nudges_left_ > 0 ? zap_tp_timer(link(), kSecondNudgeMs) : start_period(link());
+  if (nudges_left_ > 0) {
+    zap_tp_timer(link(), kSecondNudgeMs);
+  } else {
+    start_period(link());
+  }
 }
 
 void Connection::check_on_peer() {
@@ -213,7 +217,11 @@ unsigned Connection::progress(int fd, unsigned events) {
     } else if ((events & ZAP_TP_TIMER) != 0 && requesting_.valid()) {
       check_on_request();
     } else if ((events & ZAP_TP_TIMER) != 0) {
-      nudges_left_ > 0 ? nudge_peer() : check_on_peer();
+      if (nudges_left_ > 0) {
+        nudge_peer();
+      } else {
+        check_on_peer();
+      }
     }
     return outcome;
   } catch (const Failure& failure) {

@@ -117,7 +117,11 @@ void Connection::on_setup_event(const CmEvent& event) {
       break;
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
     case RDMA_CM_EVENT_ESTABLISHED:
-      stage_ == Stage::kConnecting ? on_acceptance(event) : on_established({});
+      if (stage_ == Stage::kConnecting) {
+        on_acceptance(event);
+      } else {
+        on_established({});
+      }
       break;
     case RDMA_CM_EVENT_REJECTED:
       on_rejection(event);

@@ -334,8 +334,11 @@ void DataPath::on_message(Bytes bytes) {
     return;
   }
   if (feature == kAtomics) {
-    message.type == MessageType::kAtomicResponse ? atomics_.on_response(message)
-                                                 : atomics_.on_request(message);
+    if (message.type == MessageType::kAtomicResponse) {
+      atomics_.on_response(message);
+    } else {
+      atomics_.on_request(message);
+    }
     return;
   }
   const bool plain = message.type == MessageType::kSend || message.type == MessageType::kSendMapped;

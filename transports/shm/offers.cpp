@@ -61,7 +61,9 @@ std::uint32_t Offers::offer(zap_map_t map, std::uint32_t key) {
     return (*found)->slot + 1;
   }
   try {
-    liveness_ = liveness_ ? liveness_ : OwnLiveness::get();
+    if (!liveness_) {
+      liveness_ = OwnLiveness::get();
+    }
   } catch (const Failure& failure) {
     log(ZAP_LOG_WARN, "a map is offered only through the rings: {}", failure.what());
     return 0;

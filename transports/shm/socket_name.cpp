@@ -82,7 +82,11 @@ Fd open_socket() {
 }
 
 Binding::Binding(const Fd& socket, const SocketName& name) : name_(name) {
-  name_.server().empty() ? bind_path(socket) : bind_port(socket);
+  if (name_.server().empty()) {
+    bind_path(socket);
+  } else {
+    bind_port(socket);
+  }
 }
 
 Binding::~Binding() {
