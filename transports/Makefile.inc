@@ -32,8 +32,6 @@ libstream_la_SOURCES = \
   transports/stream/input.cpp \
   transports/stream/input.hpp \
   transports/stream/linger.hpp \
-  transports/stream/loan.cpp \
-  transports/stream/loan.hpp \
   transports/stream/output.cpp \
   transports/stream/output.hpp \
   transports/stream/outstanding_requests.cpp \
@@ -44,7 +42,9 @@ libstream_la_SOURCES = \
   transports/stream/sender.cpp \
   transports/stream/sender.hpp \
   transports/stream/stage.hpp \
-  transports/stream/table.hpp
+  transports/stream/table.hpp \
+  transports/stream/zero_copy_payload.cpp \
+  transports/stream/zero_copy_payload.hpp
 
 noinst_LTLIBRARIES += libtcp.la
 product_objects += $(libtcp_la_OBJECTS)

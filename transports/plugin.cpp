@@ -11,7 +11,7 @@ namespace {
 LinkHandler& handler(void* self) { return *static_cast<LinkHandler*>(self); }
 
 template <typename Body>
-void or_end(void* self, const Body& body) noexcept {
+void run_or_end_link(void* self, const Body& body) noexcept {
   attempt(body, [&](zap_err_t status, const char* cause) {
     zap_tp_end(handler(self).link(), status, cause);
     return status;
@@ -79,21 +79,21 @@ zap_transport handler_table(const char* name, std::size_t max_message, unsigned 
   };
   table.transmit = [](void* self, zap_op* ops) {
     unsigned outcome = 0;
-    or_end(self, [&] { outcome = handler(self).transmit(ops); });
+    run_or_end_link(self, [&] { outcome = handler(self).transmit(ops); });
     return outcome;
   };
   table.progress = [](void* self, int fd, unsigned events) {
     unsigned outcome = 0;
-    or_end(self, [&] { outcome = handler(self).progress(fd, events); });
+    run_or_end_link(self, [&] { outcome = handler(self).progress(fd, events); });
     return outcome;
   };
-  table.arm = [](void* self) { or_end(self, [&] { handler(self).arm(); }); };
-  table.close = [](void* self) { or_end(self, [&] { handler(self).close(); }); };
-  table.stop = [](void* self) { or_end(self, [&] { handler(self).stop(); }); };
+  table.arm = [](void* self) { run_or_end_link(self, [&] { handler(self).arm(); }); };
+  table.close = [](void* self) { run_or_end_link(self, [&] { handler(self).close(); }); };
+  table.stop = [](void* self) { run_or_end_link(self, [&] { handler(self).stop(); }); };
   table.destroy = [](void* self) { delete &handler(self); };
   table.attach = [](void* self, std::uint64_t key, std::uint64_t length) {
     void* start = nullptr;
-    or_end(self, [&] { start = handler(self).attach(key, length); });
+    run_or_end_link(self, [&] { start = handler(self).attach(key, length); });
     return start;
   };
   return table;

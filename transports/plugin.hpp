@@ -124,7 +124,7 @@ zap_err_t start_link(void** self, const Make& make) noexcept {
 
 // As zap_tp_incoming(), with `make(link)` as above. A failure is logged.
 template <typename Make>
-void admit_peer(zap_link_t listener, Make make) {
+void add_incoming_peer(zap_link_t listener, Make make) {
   const auto start = [](zap_link_t link, void* argument, void** self) {
     return start_link(self, [&] { return (*static_cast<Make*>(argument))(link); });
   };

@@ -11,45 +11,45 @@
 namespace libzap {
 namespace {
 
-constexpr std::chrono::milliseconds kPatience{250};
+constexpr std::chrono::milliseconds kLongestWait{250};
 
 std::atomic<int> overdue;
 
 struct Job {
   void run() {
     pthread_setname_np(pthread_self(), "zap_teardown");
-    urgent();
-    overdue -= judged.exchange(true) ? 1 : 0;
+    work();
+    overdue -= accounted.exchange(true) ? 1 : 0;
     finished.set_value();
-    urgent = nullptr;
+    work = nullptr;
   }
 
-  std::function<void()> urgent;
+  std::function<void()> work;
   std::promise<void> finished;
-  std::atomic<bool> judged = false;  // as in time or as overdue, by whichever thread comes first
+  std::atomic<bool> accounted = false;  // as in time or as overdue, by whichever thread comes first
 };
 
 }  // namespace
 
-void tear_down(std::function<void()> urgent) noexcept {
+void tear_down(std::function<void()> work) noexcept {
   std::shared_ptr<Job> job;
   std::future<void> finished;
   try {
     job = std::make_shared<Job>();
     finished = job->finished.get_future();
-    job->urgent.swap(urgent);
+    job->work.swap(work);
     const BlockedSignals blocked;
     std::thread(&Job::run, job).detach();
   } catch (const std::exception&) {
-    if (urgent) {
-      urgent();
+    if (work) {
+      work();
     } else {
-      job->urgent();
+      job->work();
     }
     return;
   }
-  if (overdue <= 0 && finished.wait_for(kPatience) == std::future_status::timeout) {
-    overdue += job->judged.exchange(true) ? 0 : 1;
+  if (overdue <= 0 && finished.wait_for(kLongestWait) == std::future_status::timeout) {
+    overdue += job->accounted.exchange(true) ? 0 : 1;
   }
 }
 

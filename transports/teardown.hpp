@@ -9,6 +9,6 @@ namespace libzap {
 // that it has captured. It waits only for the call, only briefly, and not at all while an earlier
 // one is overdue. The queues must have been halted already. Without a thread, the caller does the
 // work.
-void tear_down(std::function<void()> urgent) noexcept;
+void tear_down(std::function<void()> work) noexcept;
 
 }  // namespace libzap

@@ -60,7 +60,7 @@ class OnePeer : public LinkHandler {
 
   unsigned transmit(zap_op* /*ops*/) override {
     if (!std::exchange(arrived_, true)) {
-      admit_peer(link(), [](zap_link_t peer) {
+      add_incoming_peer(link(), [](zap_link_t peer) {
         return std::make_unique<stream::Connection>(peer, std::make_unique<FuzzedPipe>(peer));
       });
     }

@@ -52,7 +52,7 @@ void rings(Input& input) {
     const std::uint64_t written = ours->written;
     if (input.ConsumeBool()) {
       const std::uint64_t claimed = theirs->written += shift();
-      rings.look();
+      rings.poll_input();
       const std::size_t count = rings.read(parts);
       promise(count <= shm::kRingSize && count <= claimed - taken && ours->taken == taken + count,
               "it reads only what was written");
@@ -116,9 +116,9 @@ void shm_offers(Input& input) {
 
 // Whatever the peer sends, neither side has more messages under way than there are buffers for.
 void fabric_messages(Input& input) {
+  using fabric::CreditWindow;
   using fabric::MessageType;
-  using fabric::Window;
-  Window window;
+  CreditWindow window;
   std::size_t unread = 0;
   std::size_t unreturned = 0;  // of the peer's credits
   std::ptrdiff_t in_flight = 0;
@@ -128,7 +128,7 @@ void fabric_messages(Input& input) {
     unread += data;
     unreturned += data;
     in_flight -= message[1];
-    promise(unreturned <= Window::kSize && in_flight >= 0, "the peer keeps to its window");
+    promise(unreturned <= CreditWindow::kSize && in_flight >= 0, "the peer keeps to its window");
     for (; unread > 0 && input.ConsumeBool(); --unread) {
       window.on_read();
     }
@@ -137,7 +137,7 @@ void fabric_messages(Input& input) {
       unreturned -= window.head_for(type)[1];
       window.on_sent(type);
       in_flight += type == MessageType::kData ? 1 : 0;
-      promise(unreturned == unread && in_flight <= std::ptrdiff_t{Window::kSize},
+      promise(unreturned == unread && in_flight <= std::ptrdiff_t{CreditWindow::kSize},
               "it keeps to the peer's");
     }
   }

@@ -45,7 +45,7 @@ class ChoppyPipe : public sock::SocketPipe {
 auto listen(zap_link_t link, const sockaddr* address, socklen_t len) {
   return std::make_unique<stream::Acceptor>(link, sock::listen_on(link, {address, len}),
                                             [](zap_link_t peer, Fd socket, const auto& remote) {
-                                              sock::introduce(peer, socket, remote);
+                                              sock::record_addresses(peer, socket, remote);
                                               return std::make_unique<ChoppyPipe>(
                                                   peer, std::move(socket));
                                             });

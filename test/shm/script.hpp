@@ -39,14 +39,14 @@ struct ShmScript {
     send(stream::FrameType::kAcknowledged);
   }
 
-  shm::Channel::Arrival next_offer() {
-    std::optional<shm::Channel::Arrival> arrival;
+  shm::Channel::Received next_offer() {
+    std::optional<shm::Channel::Received> arrival;
     wait_for(
         [&] {
           return (arrival = channel.receive()) && arrival->packet.kind == shm::Packet::Kind::kOffer;
         },
         "an offer");
-    return std::move(arrival).value_or(shm::Channel::Arrival());
+    return std::move(arrival).value_or(shm::Channel::Received());
   }
 
   void await_hang_up() {

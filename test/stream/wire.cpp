@@ -114,7 +114,7 @@ class ShmWire : public Wire {
   std::optional<std::size_t> read(char* into, std::size_t most) override {
     const bool gone = has_gone();
     const iovec part{into, most};
-    client_.rings.look();
+    client_.rings.poll_input();
     const std::size_t count = rung(client_.rings.read({&part, 1}));
     return count == 0 && gone ? std::nullopt : std::optional(count);
   }

@@ -159,7 +159,7 @@ RC_GTEST_PROP(RingCodec, BytesComeOutAsTheyWentInWhateverThePieces, ()) {
     const std::size_t room = shm::kRingSize - (written - taken);
     RC_ASSERT(writer.write({&out, 1}) == std::min(out.iov_len, room));
     written += std::min(out.iov_len, room);
-    reader.look();
+    reader.poll_input();
     const std::size_t count = reader.read({&in, 1});
     RC_ASSERT(count == std::min(in.iov_len, written - taken));
     RC_ASSERT(endless.compare(taken, count, piece, 0, count) == 0);

@@ -31,7 +31,7 @@ void Endpoint::accept() {
   check(gated([&] { return fi_accept(get(), nullptr, 0); }), "");
 }
 
-void Endpoint::introduce() {
+void Endpoint::record_addresses() {
   std::size_t size = sizeof local_;
   gated([&] { return fi_getname(&get()->fid, local_.get(), &size); });
   size = sizeof remote_;

@@ -25,7 +25,7 @@ class Endpoint : Immovable {
 
   [[nodiscard]] const std::shared_ptr<Domain>& domain() const { return domain_; }
 
-  void introduce();
+  void record_addresses();
 
   // As in stream::Pipe. It matters only to a provider on TCP.
   void set_abortive_close(bool on) noexcept;

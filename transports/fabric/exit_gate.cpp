@@ -8,22 +8,22 @@ namespace libzap::fabric {
 namespace {
 
 constexpr unsigned kShut = 1U << 31U;
-std::atomic<unsigned> passages;  // their number, and kShut
+std::atomic<unsigned> active_calls;  // their number, and kShut
 
 // This runs after the program's exit handlers, and before the destructors of what the plugin links.
 // The wait is bounded, as a child of fork() counts passages of threads that it does not have.
 [[gnu::destructor]] void shut_gate() {
   using namespace std::chrono_literals;
-  passages |= kShut;
-  for (auto waited = 0ms; passages != kShut && waited < 2s; ++waited) {
+  active_calls |= kShut;
+  for (auto waited = 0ms; active_calls != kShut && waited < 2s; ++waited) {
     std::this_thread::sleep_for(1ms);
   }
 }
 
 }  // namespace
 
-Passage::Passage() : open_((passages++ & kShut) == 0) {}
+CallGuard::CallGuard() : open_((active_calls++ & kShut) == 0) {}
 
-Passage::~Passage() { --passages; }
+CallGuard::~CallGuard() { --active_calls; }
 
 }  // namespace libzap::fabric

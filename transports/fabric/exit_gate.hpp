@@ -9,10 +9,10 @@
 namespace libzap::fabric {
 
 // The gate waits for these to end before it lets the exit go on.
-class Passage : Immovable {
+class CallGuard : Immovable {
  public:
-  Passage();
-  ~Passage();
+  CallGuard();
+  ~CallGuard();
 
   [[nodiscard]] bool is_open() const { return open_; }
 
@@ -23,8 +23,8 @@ class Passage : Immovable {
 // The call's result; or, once the gate has shut, one that asks for patience and ends no connection.
 template <typename Call>
 auto gated(const Call& call) -> decltype(call()) {
-  const Passage passage;
-  return passage.is_open() ? call() : -FI_EAGAIN;
+  const CallGuard guard;
+  return guard.is_open() ? call() : -FI_EAGAIN;
 }
 
 }  // namespace libzap::fabric

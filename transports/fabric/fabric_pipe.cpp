@@ -10,7 +10,7 @@ namespace {
 // A peer is probed after a whole period without a sign of it, and given up on after this many.
 constexpr unsigned kQuietPeriods = 3;
 
-void start_period(zap_link_t link) {
+void start_keepalive_timer(zap_link_t link) {
   zap_tp_timer(link, std::max(zap_tp_peer_timeout_ms(link) / (kQuietPeriods + 1), 1U));
 }
 
@@ -40,7 +40,7 @@ FabricPipe::FabricPipe(zap_link_t link, Fabric fabric, fi_info& info)
 
 void FabricPipe::start(const fi_info& info, bool active) {
   provider_ = info.fabric_attr->prov_name != nullptr ? info.fabric_attr->prov_name : "";
-  if (OneSided::suits(info, endpoint_)) {
+  if (OneSided::is_usable(info, endpoint_)) {
     one_sided_ = std::make_unique<OneSided>(link_, info, endpoint_);
   }
   if (active) {
@@ -66,7 +66,7 @@ std::function<void(const zap_op&)> FabricPipe::admission() {
   };
 }
 
-void FabricPipe::retire(std::unique_ptr<Pipe> self) noexcept {
+void FabricPipe::dispose(std::unique_ptr<Pipe> self) noexcept {
   if (one_sided_) {
     endpoint_.shut_down();
     attempt(
@@ -83,8 +83,8 @@ void FabricPipe::take_events() {
     if (event->type == FI_CONNECTED) {
       connected_ = true;
       outcome_ |= ZAP_TP_ALIVE;
-      endpoint_.introduce();
-      start_period(link_);
+      endpoint_.record_addresses();
+      start_keepalive_timer(link_);
     } else {
       shut_down_ = true;
     }
@@ -104,7 +104,7 @@ void FabricPipe::take_completions() {
 }
 
 void FabricPipe::on_completion(const CompletionQueue::Completion& completion) {
-  if (completion.work != nullptr && completion.work->kind == Work::Kind::kTransfer) {
+  if (completion.work != nullptr && completion.work->kind == WorkRequest::Kind::kTransfer) {
     const zap_err_t status = completion.flushed ? ZAP_ERR_FLUSH : ZAP_ERR_OK;
     one_sided_->on_completion(*completion.work,
                               completion.failure ? completion.failure->status() : status);
@@ -117,13 +117,13 @@ void FabricPipe::on_completion(const CompletionQueue::Completion& completion) {
     flushed_ = flushed_ || completion.flushed;
     return;
   }
-  if (completion.work->kind == Work::Kind::kReceive) {
+  if (completion.work->kind == WorkRequest::Kind::kReceive) {
     messages_.on_receive(*completion.work, completion.length);
-  } else if (completion.work->kind == Work::Kind::kSend) {
-    heard_ = messages_.on_sent(*completion.work) || heard_;
+  } else if (completion.work->kind == WorkRequest::Kind::kSend) {
+    peer_active_ = messages_.on_sent(*completion.work) || peer_active_;
     return;
   }
-  heard_ = true;
+  peer_active_ = true;
   outcome_ |= ZAP_TP_ALIVE;
 }
 
@@ -134,8 +134,8 @@ bool FabricPipe::at_end() const {
          (flushed_ && connected_ && (!one_sided_ || one_sided_->idle()));
 }
 
-void FabricPipe::check_on_peer() {
-  quiet_periods_ = std::exchange(heard_, false) ? 0 : quiet_periods_ + 1;
+void FabricPipe::check_keepalive() {
+  quiet_periods_ = std::exchange(peer_active_, false) ? 0 : quiet_periods_ + 1;
   if (quiet_periods_ >= kQuietPeriods) {
     throw Failure(ZAP_ERR_TIMEOUT, "the peer went silent (ZAP_PEER_TIMEOUT)");
   }
@@ -146,7 +146,7 @@ void FabricPipe::check_on_peer() {
       messages_.request_probe();
     }
   }
-  start_period(link_);
+  start_keepalive_timer(link_);
 }
 
 unsigned FabricPipe::ready(int fd, unsigned events) {
@@ -162,7 +162,7 @@ unsigned FabricPipe::ready(int fd, unsigned events) {
     arm();  // nothing else makes the descriptor quiet
   }
   if (events == ZAP_TP_TIMER && connected_ && !closing_ && !at_end()) {
-    check_on_peer();
+    check_keepalive();
   }
   const bool writable = at_end() || (connected_ && messages_.has_room());
   return (buffered() ? unsigned{ZAP_TP_READABLE} : 0U) |
@@ -194,20 +194,20 @@ std::size_t FabricPipe::write(std::span<iovec> parts) {
 
 // This ends each call on the link, so credits that could ride on no message go now.
 void FabricPipe::want(bool /*read*/, bool /*write*/) {
-  send_notices();
+  send_control_messages();
   outcome_ |= messages_.was_refused() ? unsigned{ZAP_TP_AGAIN} : 0U;
 }
 
-void FabricPipe::send_notices() {
+void FabricPipe::send_control_messages() {
   if (connected_ && !flushed_ && !at_end()) {
-    messages_.send_notices();
+    messages_.send_control_messages();
   }
 }
 
 std::size_t FabricPipe::finish_output() {
   closing_ = true;
   messages_.request_end();
-  send_notices();
+  send_control_messages();
   if (at_end()) {
     return 0;
   }

@@ -26,14 +26,14 @@ class FabricPipe final : public stream::Pipe {
   void arm() override;
   stream::Bypass* bypass() override { return one_sided_.get(); }
   std::function<void(const zap_op&)> admission() override;
-  void retire(std::unique_ptr<Pipe> self) noexcept override;
+  void dispose(std::unique_ptr<Pipe> self) noexcept override;
 
  private:
   void take_events();
   void take_completions();
   void on_completion(const CompletionQueue::Completion& completion);
-  void send_notices();
-  void check_on_peer();
+  void send_control_messages();
+  void check_keepalive();
   [[nodiscard]] bool at_end() const;
 
   zap_link_t link_;
@@ -46,7 +46,7 @@ class FabricPipe final : public stream::Pipe {
   bool closing_ = false;  // the timer is then the connection's
   bool flushed_ = false;
   bool shut_down_ = false;
-  bool heard_ = false;  // in this period
+  bool peer_active_ = false;  // in this period
   unsigned quiet_periods_ = 0;
 };
 

@@ -30,7 +30,7 @@ void Listener::take_peers(unsigned events) {
   constexpr unsigned kMostIdleWakes = 64;
   watch(link(), events_->fd(), ZAP_TP_READABLE);
   if (is_on_sockets()) {
-    look_for_idlers((events & ZAP_TP_READABLE) != 0 || starved_);
+    scan_for_stalled_handshakes((events & ZAP_TP_READABLE) != 0 || out_of_descriptors_);
   }
   bool armed = false;
   for (int count = 0; count < kPeersPerTurn && !armed; ++count) {
@@ -42,44 +42,45 @@ void Listener::take_peers(unsigned events) {
     }
   }
   if (++idle_wakes_ > kMostIdleWakes) {
-    rest();
+    pause_accepting();
   } else if (!armed) {
     zap_tp_timer(link(), 0);
   }
 }
 
 // A look costs a system call for each descriptor, so there are only four in a handshake's time.
-void Listener::look_for_idlers(bool woken_by_peer) {
-  const std::chrono::milliseconds patience(zap_tp_handshake_timeout_ms(link()));
-  const auto period = patience / 4 + std::chrono::milliseconds(1);
+void Listener::scan_for_stalled_handshakes(bool woken_by_peer) {
+  const std::chrono::milliseconds timeout(zap_tp_handshake_timeout_ms(link()));
+  const auto period = timeout / 4 + std::chrono::milliseconds(1);
   const Clock::time_point now = Clock::now();
-  if (next_look_ && *next_look_ <= now) {
-    woken_by_peer = drop_idlers(local_, patience) || woken_by_peer;
-    next_look_.reset();
+  if (next_scan_ && *next_scan_ <= now) {
+    woken_by_peer = drop_stalled_handshakes(local_, timeout) || woken_by_peer;
+    next_scan_.reset();
   }
-  if (!next_look_ && woken_by_peer) {
-    next_look_ = now + period;
+  if (!next_scan_ && woken_by_peer) {
+    next_scan_ = now + period;
   }
-  if (next_look_) {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(*next_look_ - now);
+  if (next_scan_) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(*next_scan_ - now);
     zap_tp_timer(link(), static_cast<unsigned>(left.count()));
   }
 }
 
 // A provider that is out of descriptors, or that never clears its signal, wakes it without end.
-void Listener::rest() {
-  constexpr unsigned kRestMs = 50;
-  const bool starved = !Fd(dup(events_->fd()));
-  if (std::exchange(starved_, starved) != starved && starved) {
+void Listener::pause_accepting() {
+  constexpr unsigned kPauseMs = 50;
+  const bool out_of_descriptors = !Fd(dup(events_->fd()));
+  if (std::exchange(out_of_descriptors_, out_of_descriptors) != out_of_descriptors &&
+      out_of_descriptors) {
     log(ZAP_LOG_WARN, "cannot take a new peer: {}", describe_errno(EMFILE));
   }
   idle_wakes_ = 0;
   watch(link(), events_->fd(), 0);
-  zap_tp_timer(link(), kRestMs);
+  zap_tp_timer(link(), kPauseMs);
 }
 
 void Listener::take_peer(fi_info& request) {
-  admit_peer(link(), [&](zap_link_t peer) {
+  add_incoming_peer(link(), [&](zap_link_t peer) {
     zap_tp_names(peer, static_cast<sockaddr*>(request.src_addr),
                  static_cast<sockaddr*>(request.dest_addr));
     auto pipe = std::make_unique<FabricPipe>(peer, fabric_, request);
@@ -92,11 +93,11 @@ void Listener::take_peer(fi_info& request) {
 }
 
 // The provider would forget the peers that it has not yet reported, and leave their sockets open.
-void Listener::turn_away_waiting() {
-  std::size_t looks = is_on_sockets() ? drop_all_unanswered(local_) + 1 : 1;
-  for (std::size_t most = 2 * looks + SOMAXCONN; looks > 0 && most > 0; --most) {
+void Listener::reject_pending_requests() {
+  std::size_t empty_polls = is_on_sockets() ? drop_all_unanswered(local_) + 1 : 1;
+  for (std::size_t most = 2 * empty_polls + SOMAXCONN; empty_polls > 0 && most > 0; --most) {
     const auto event = events_->next();
-    looks -= event ? 0U : 1U;
+    empty_polls -= event ? 0U : 1U;
     if (event && event->request) {
       gated([&] { return fi_reject(endpoint_.get(), event->request->handle, nullptr, 0); });
     }
@@ -104,7 +105,7 @@ void Listener::turn_away_waiting() {
 }
 
 void Listener::stop() {
-  attempt([&] { turn_away_waiting(); }, zap_tp_error);
+  attempt([&] { reject_pending_requests(); }, zap_tp_error);
   endpoint_.reset();
   events_.reset();
   fabric_.reset();

@@ -24,18 +24,18 @@ class Listener : public ListenerHandler {
   }
 
   void take_peer(fi_info& request);
-  void look_for_idlers(bool woken_by_peer);
-  void rest();
-  void turn_away_waiting();
+  void scan_for_stalled_handshakes(bool woken_by_peer);
+  void pause_accepting();
+  void reject_pending_requests();
 
   Info info_;
   Fabric fabric_;
   std::unique_ptr<EventQueue> events_;
   Fid<fid_pep> endpoint_;
   SocketAddress local_;
-  std::optional<Clock::time_point> next_look_;
+  std::optional<Clock::time_point> next_scan_;
   unsigned idle_wakes_ = 0;
-  bool starved_ = false;
+  bool out_of_descriptors_ = false;
 };
 
 }  // namespace libzap::fabric

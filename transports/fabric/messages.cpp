@@ -18,7 +18,7 @@ Messages::Messages(Endpoint& endpoint) : endpoint_(endpoint) {
   for (std::size_t index = 0; index < slots_.size(); ++index) {
     Slot& slot = slots_[index];
     slot.data = &memory[index * kBufferSize];
-    slot.kind = index < kBuffers ? Work::Kind::kReceive : Work::Kind::kSend;
+    slot.kind = index < kBuffers ? WorkRequest::Kind::kReceive : WorkRequest::Kind::kSend;
     if (index < kBuffers) {
       post_receive(slot);
     } else {
@@ -30,12 +30,12 @@ Messages::Messages(Endpoint& endpoint) : endpoint_(endpoint) {
 void Messages::post_receive(Slot& slot) {
   check(gated([&] {
           return fi_recv(endpoint_.get(), slot.data, kBufferSize, fi_mr_desc(region_.get()), 0,
-                         static_cast<Work*>(&slot));
+                         static_cast<WorkRequest*>(&slot));
         }),
         "cannot post a receive");
 }
 
-void Messages::on_receive(Work& work, std::size_t length) {
+void Messages::on_receive(WorkRequest& work, std::size_t length) {
   auto& slot = static_cast<Slot&>(work);
   const Bytes message(slot.data, length <= kBufferSize ? length : 0);
   if (const Type type = window_.on_arrival(message); type == Type::kData) {
@@ -47,7 +47,7 @@ void Messages::on_receive(Work& work, std::size_t length) {
   }
 }
 
-bool Messages::on_sent(Work& work) {
+bool Messages::on_sent(WorkRequest& work) {
   idle_.push_back(static_cast<Slot*>(&work));
   const bool probe = probe_ == &work;
   probe_ = probe ? nullptr : probe_;
@@ -99,7 +99,7 @@ bool Messages::send(Type type, std::size_t payload) {
   copy_to(slot.data, window_.head_for(type));
   const iovec part{slot.data, kHeadSize + payload};
   void* descriptor = fi_mr_desc(region_.get());
-  const fi_msg message{&part, &descriptor, 1, 0, static_cast<Work*>(&slot), 0};
+  const fi_msg message{&part, &descriptor, 1, 0, static_cast<WorkRequest*>(&slot), 0};
   const bool acknowledged = type == Type::kProbe || type == Type::kEnd;
   const ssize_t result = gated([&] {
     return fi_sendmsg(endpoint_.get(), &message,
@@ -116,7 +116,7 @@ bool Messages::send(Type type, std::size_t payload) {
   return true;
 }
 
-void Messages::send_notices() {
+void Messages::send_control_messages() {
   if (end_wanted_ && !end_sent_ && !idle_.empty()) {
     end_sent_ = send(Type::kEnd, 0);
   }

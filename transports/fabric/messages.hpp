@@ -16,8 +16,8 @@ class Messages : Immovable {
  public:
   explicit Messages(Endpoint& endpoint);
 
-  void on_receive(Work& work, std::size_t length);
-  bool on_sent(Work& work);  // true if it was the probe
+  void on_receive(WorkRequest& work, std::size_t length);
+  bool on_sent(WorkRequest& work);  // true if it was the probe
 
   [[nodiscard]] bool has_input() const { return !arrived_.empty(); }
   [[nodiscard]] bool peer_finished() const { return peer_finished_; }
@@ -35,7 +35,7 @@ class Messages : Immovable {
   [[nodiscard]] std::size_t sends_pending() const { return kBuffers - idle_.size(); }
 
   // Sends what carries no bytes: credits, a probe and the end.
-  void send_notices();
+  void send_control_messages();
 
   // Whether the provider has had no room for a message since the last call.
   bool was_refused() { return std::exchange(refused_, false); }
@@ -44,11 +44,11 @@ class Messages : Immovable {
   using Type = MessageType;
 
   static constexpr std::size_t kBufferSize = 16 * kKiB;
-  static constexpr std::size_t kHeadSize = Window::kHeadSize;
+  static constexpr std::size_t kHeadSize = CreditWindow::kHeadSize;
   // An update returns half the window or more, so two can be unread; and a probe, and the end.
-  static constexpr std::size_t kBuffers = Window::kSize + 4;
+  static constexpr std::size_t kBuffers = CreditWindow::kSize + 4;
 
-  struct Slot : Work {
+  struct Slot : WorkRequest {
     unsigned char* data = nullptr;
     Bytes unread;
   };
@@ -63,7 +63,7 @@ class Messages : Immovable {
   std::deque<Slot*> arrived_;
   std::vector<Slot*> idle_;  // send buffers
   const Slot* probe_ = nullptr;
-  Window window_;
+  CreditWindow window_;
   bool refused_ = false;
   bool probe_wanted_ = false;
   bool end_wanted_ = false;

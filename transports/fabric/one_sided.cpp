@@ -13,9 +13,9 @@ std::uint64_t& bytes_completed(zap_op& op) { return op.scratch[1]; }
 
 }  // namespace
 
-bool OneSided::suits(const fi_info& info, Endpoint& endpoint) {
-  constexpr int kAnAdapters = FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR;
-  if ((info.domain_attr->mr_mode & kAnAdapters) != kAnAdapters ||
+bool OneSided::is_usable(const fi_info& info, Endpoint& endpoint) {
+  constexpr int kAdapterMrMode = FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR;
+  if ((info.domain_attr->mr_mode & kAdapterMrMode) != kAdapterMrMode ||
       info.domain_attr->mr_key_size > sizeof(std::uint32_t)) {
     return false;
   }
@@ -39,7 +39,7 @@ OneSided::OneSided(zap_link_t link, const fi_info& info, Endpoint& endpoint)
                                info.ep_attr->max_order_waw_size, 64 * kMiB})) {
   transfers_.resize(std::min(queue_depth(link, kMostTransfers), kMostTransfers));
   for (Transfer& transfer : transfers_) {
-    transfer.kind = Work::Kind::kTransfer;
+    transfer.kind = WorkRequest::Kind::kTransfer;
     free_.push_back(&transfer);
   }
 }
@@ -88,7 +88,8 @@ bool OneSided::post(zap_op& op, fid_mr* region) {
   transfer.length = std::min(op.length - posted_, longest_piece_);
   const auto start = [&](const auto& call) {
     return call(endpoint_.get(), op.data + posted_, transfer.length, fi_mr_desc(region), 0,
-                op.remote_address + posted_, stream::ticket_of(op), static_cast<Work*>(&transfer));
+                op.remote_address + posted_, stream::ticket_of(op),
+                static_cast<WorkRequest*>(&transfer));
   };
   const ssize_t result =
       gated([&] { return op.kind == ZAP_OP_READ ? start(fi_read) : start(fi_write); });
@@ -107,14 +108,14 @@ void OneSided::probe() {
     free_.back()->op = nullptr;
     if (gated([&] {
           return fi_read(endpoint_.get(), nullptr, 0, nullptr, 0, 0, 1,
-                         static_cast<Work*>(free_.back()));
+                         static_cast<WorkRequest*>(free_.back()));
         }) == 0) {
       free_.pop_back();
     }
   }
 }
 
-void OneSided::on_completion(Work& work, zap_err_t status) {
+void OneSided::on_completion(WorkRequest& work, zap_err_t status) {
   auto& transfer = static_cast<Transfer&>(work);
   free_.push_back(&transfer);
   // The core flushes the rest, once the endpoint is closed and nothing can touch their memory.

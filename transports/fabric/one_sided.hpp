@@ -13,7 +13,7 @@ class OneSided final : public stream::Bypass {
   // RMA is used only where an adapter serves it, and where closing a registration ends it. A
   // provider in software goes on with a transfer after its registration is closed, so zap_unmap()
   // could not keep its promise; and its transfers need the owner's thread, as requests do.
-  static bool suits(const fi_info& info, Endpoint& endpoint);
+  static bool is_usable(const fi_info& info, Endpoint& endpoint);
 
   OneSided(zap_link_t link, const fi_info& info, Endpoint& endpoint);
 
@@ -25,10 +25,10 @@ class OneSided final : public stream::Bypass {
   // A read of no bytes, which the peer's adapter answers.
   void probe();
 
-  void on_completion(Work& work, zap_err_t status);
+  void on_completion(WorkRequest& work, zap_err_t status);
 
  private:
-  struct Transfer : Work {
+  struct Transfer : WorkRequest {
     zap_op* op = nullptr;
     std::size_t length = 0;
   };

@@ -74,7 +74,7 @@ Info matches(const Info& hints, bool on_every_device = false) {
 }
 
 // That deprecated one crashes when a peer of another provider connects.
-bool is_sound(const fi_info& info) {
+bool is_supported(const fi_info& info) {
   return std::string_view(info.fabric_attr->prov_name) != "sockets";
 }
 
@@ -114,7 +114,7 @@ SocketAddress any_ipv4(std::uint16_t port) {
 
 // Whoever picks fabric on a host with an adapter expects that adapter. The providers of EFA,
 // Slingshot and Omni-Path have no connected endpoints, so libfabric offers TCP in their place.
-void check_taking_tcp(const fi_info& taken, const SocketAddress& address) {
+void check_tcp_fallback(const fi_info& taken, const SocketAddress& address) {
   const std::set<std::string> adapters = adapters_here();
   if (adapters.empty()) {
     return;
@@ -139,7 +139,7 @@ std::map<std::string, std::set<std::string>> usable_providers() {
   std::map<std::string, std::set<std::string>> providers;
   const Info all = matches(hints_for(""));
   for (const fi_info* each = all.get(); each != nullptr; each = each->next) {
-    if (is_sound(*each)) {
+    if (is_supported(*each)) {
       providers[each->fabric_attr->prov_name].insert(each->domain_attr->name);
     }
   }
@@ -194,7 +194,7 @@ Info find_provider(zap_link_t link, const SocketAddress& address, bool listening
   const fi_info* first = all.get();
   // An adapter's provider offers itself for the loopback, and then cannot reach it.
   while (first != nullptr &&
-         (!is_sound(*first) || (address.is_loopback() && drives_adapter(*first)))) {
+         (!is_supported(*first) || (address.is_loopback() && drives_adapter(*first)))) {
     first = first->next;
   }
   Info info(first == nullptr ? nullptr : or_bad_alloc(fi_dupinfo(first)));
@@ -211,7 +211,7 @@ Info find_provider(zap_link_t link, const SocketAddress& address, bool listening
   }
   if (wanted.empty() && !is_named_by_libfabrics_variable() && !address.is_loopback() &&
       !drives_adapter(*info)) {
-    check_taking_tcp(*info, address);
+    check_tcp_fallback(*info, address);
   }
   if (listening && info->src_addrlen == address.size()) {
     std::memcpy(info->src_addr, address.get(), address.size());

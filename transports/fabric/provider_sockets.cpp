@@ -41,14 +41,14 @@ std::optional<tcp_info> unanswered(int fd, const SocketAddress& listener) {
 }
 
 // A number can change hands, so it judges a copy of the descriptor, if one can be had.
-template <typename Doomed>
-void shut_down_if(const SocketAddress& listener, const Doomed& doomed) {
+template <typename Predicate>
+void shut_down_if(const SocketAddress& listener, const Predicate& should_drop) {
   const long table_size = descriptor_table_size();
   for (int fd = 0; fd < table_size; ++fd) {
     if (unanswered(fd, listener)) {
       const Fd copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
       const int socket = copy ? copy.get() : fd;
-      if (const auto info = unanswered(socket, listener); info && doomed(*info)) {
+      if (const auto info = unanswered(socket, listener); info && should_drop(*info)) {
         shutdown(socket, SHUT_RDWR);
       }
     }
@@ -57,11 +57,11 @@ void shut_down_if(const SocketAddress& listener, const Doomed& doomed) {
 
 }  // namespace
 
-bool drop_idlers(const SocketAddress& listener, std::chrono::milliseconds patience) {
+bool drop_stalled_handshakes(const SocketAddress& listener, std::chrono::milliseconds timeout) {
   constexpr unsigned kEstablished = 1;
   bool younger = false;
   shut_down_if(listener, [&](const tcp_info& info) {
-    const bool young = std::chrono::milliseconds(info.tcpi_last_data_sent) < patience;
+    const bool young = std::chrono::milliseconds(info.tcpi_last_data_sent) < timeout;
     younger = younger || (young && info.tcpi_state == kEstablished);
     return !young && info.tcpi_state == kEstablished;
   });

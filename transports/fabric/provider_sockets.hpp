@@ -10,7 +10,7 @@ namespace libzap::fabric {
 
 // Shuts down each socket that came to `listener` over `patience` ago and has had no answer, which
 // makes the provider let go of it. Returns whether there are younger ones.
-bool drop_idlers(const SocketAddress& listener, std::chrono::milliseconds patience);
+bool drop_stalled_handshakes(const SocketAddress& listener, std::chrono::milliseconds timeout);
 
 // Does so with all of them, and with the listening socket. Returns how many there were.
 std::size_t drop_all_unanswered(const SocketAddress& listener);

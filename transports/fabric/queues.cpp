@@ -4,27 +4,28 @@ namespace libzap::fabric {
 namespace {
 
 Fid<fid_eq> open_events(const Fabric& fabric) {
-  fi_eq_attr terms{};
-  terms.wait_obj = FI_WAIT_FD;
-  return make<fid_eq>("cannot open an event queue",
-                      [&](auto** out) { return fi_eq_open(fabric.get(), &terms, out, nullptr); });
+  fi_eq_attr attributes{};
+  attributes.wait_obj = FI_WAIT_FD;
+  return make<fid_eq>("cannot open an event queue", [&](auto** out) {
+    return fi_eq_open(fabric.get(), &attributes, out, nullptr);
+  });
 }
 
 Fid<fid_cq> open_completions(fid_domain* domain) {
-  fi_cq_attr terms{};
-  terms.size = CompletionQueue::kDepth;
-  terms.format = FI_CQ_FORMAT_MSG;
-  terms.wait_obj = FI_WAIT_FD;
+  fi_cq_attr attributes{};
+  attributes.size = CompletionQueue::kDepth;
+  attributes.format = FI_CQ_FORMAT_MSG;
+  attributes.wait_obj = FI_WAIT_FD;
   return make<fid_cq>("cannot open a completion queue",
-                      [&](auto** out) { return fi_cq_open(domain, &terms, out, nullptr); });
+                      [&](auto** out) { return fi_cq_open(domain, &attributes, out, nullptr); });
 }
 
 // The verbs provider gives every error as EIO, and its kind only in words.
-zap_err_t status_of(int error, std::string_view words) {
-  if (error == FI_EACCES || words.find("remote access") != std::string_view::npos) {
+zap_err_t status_of(int error, std::string_view text) {
+  if (error == FI_EACCES || text.find("remote access") != std::string_view::npos) {
     return ZAP_ERR_REMOTE_PERMISSION;
   }
-  return words.find("retry") != std::string_view::npos ? ZAP_ERR_RETRY_EXCEEDED : ZAP_ERR_TRANSPORT;
+  return text.find("retry") != std::string_view::npos ? ZAP_ERR_RETRY_EXCEEDED : ZAP_ERR_TRANSPORT;
 }
 
 }  // namespace
@@ -72,26 +73,26 @@ std::optional<CompletionQueue::Completion> CompletionQueue::next() {
   }
   const fi_cq_msg_entry& entry = unread_.front();
   unread_ = unread_.subspan(1);
-  return Completion{static_cast<Work*>(entry.op_context), entry.len, false, std::nullopt};
+  return Completion{static_cast<WorkRequest*>(entry.op_context), entry.len, false, std::nullopt};
 }
 
 CompletionQueue::Completion CompletionQueue::read_error() {
   fi_cq_err_entry entry{};
   check(gated([&] { return fi_cq_readerr(get(), &entry, 0); }), "cannot read the provider's error");
   const int error = std::abs(entry.err);
-  Completion completion{static_cast<Work*>(entry.op_context), 0, false, std::nullopt};
+  Completion completion{static_cast<WorkRequest*>(entry.op_context), 0, false, std::nullopt};
   if (error == FI_ECANCELED || error == FI_ENOTCONN || error == FI_ECONNRESET || error == EPIPE ||
       error == FI_ESHUTDOWN) {
     completion.flushed = true;
     return completion;
   }
   std::array<char, 128> room{};
-  const Passage passage;
-  const char* words =
-      error == FI_EIO && passage.is_open()
+  const CallGuard guard;
+  const char* text =
+      error == FI_EIO && guard.is_open()
           ? fi_cq_strerror(get(), entry.prov_errno, entry.err_data, room.data(), room.size())
           : fi_strerror(error);
-  completion.failure = Failure(status_of(error, words), "the provider reports: {}", words);
+  completion.failure = Failure(status_of(error, text), "the provider reports: {}", text);
   return completion;
 }
 

@@ -51,7 +51,7 @@ class EventQueue : public Queue<fid_eq> {
 };
 
 // What goes with each posted operation, and comes back with its completion.
-struct Work : fi_context2 {
+struct WorkRequest : fi_context2 {
   enum class Kind : std::uint8_t { kReceive, kSend, kTransfer };
   Kind kind{};
 };
@@ -59,7 +59,7 @@ struct Work : fi_context2 {
 class CompletionQueue : public Queue<fid_cq> {
  public:
   struct Completion {
-    Work* work = nullptr;  // null for an error that belongs to none
+    WorkRequest* work = nullptr;  // null for an error that belongs to none
     std::size_t length = 0;
     bool flushed = false;  // by the end of the connection
     std::optional<Failure> failure;

@@ -4,7 +4,7 @@
 
 namespace libzap::fabric {
 
-MessageType Window::on_arrival(Bytes message) {
+MessageType CreditWindow::on_arrival(Bytes message) {
   const auto type = message.size() < kHeadSize ? MessageType{} : MessageType{message[0]};
   const bool data = type == MessageType::kData;
   if (type < MessageType::kData || type > MessageType::kEnd ||
@@ -19,16 +19,16 @@ MessageType Window::on_arrival(Bytes message) {
   return type;
 }
 
-void Window::on_read() {
+void CreditWindow::on_read() {
   --unread_;
   ++owed_;
 }
 
-Window::Head Window::head_for(MessageType type) const {
+CreditWindow::Head CreditWindow::head_for(MessageType type) const {
   return {static_cast<unsigned char>(type), static_cast<unsigned char>(owed_), 0, 0};
 }
 
-void Window::on_sent(MessageType type) {
+void CreditWindow::on_sent(MessageType type) {
   credits_ -= type == MessageType::kData ? 1 : 0;
   owed_ = 0;
 }

@@ -11,7 +11,7 @@ namespace libzap::fabric {
 enum class MessageType : std::uint8_t { kData = 0xd1, kCredits, kProbe, kEnd };
 
 // How many messages of data each side may still send.
-class Window {
+class CreditWindow {
  public:
   static constexpr std::size_t kSize = 8;
   static constexpr std::size_t kHeadSize = 4;

@@ -12,12 +12,12 @@ namespace {
 // A peer is probed after one whole period without a sign of it, and given up on after this many.
 constexpr unsigned kPeriodsPerTimeout = 4;
 
-void start_period(zap_link_t link) {
+void start_keepalive_timer(zap_link_t link) {
   zap_tp_timer(link, std::max(zap_tp_peer_timeout_ms(link) / kPeriodsPerTimeout, 1U));
 }
 
 // What is left of a connection that has stopped.
-struct Remains : Immovable {
+struct Resources : Immovable {
   // The driver keeps the queue pair of an unanswered request for as long as the identifier lasts.
   void destroy_queues() {
     if (requesting.valid()) {
@@ -29,7 +29,7 @@ struct Remains : Immovable {
     path.reset();
   }
 
-  ~Remains() {
+  ~Resources() {
     destroy_queues();
     id.reset();
     channel.reset();
@@ -55,16 +55,16 @@ void Connection::on_established(Bytes data) {
     request_ = {};
     log(ZAP_LOG_INFO, "{} is reached through {} port {}, GID {} ({})",
         SocketAddress::of(rdma_get_peer_addr(id_.get())).text(), path_->device().name(),
-        id_->port_num, terms_.gid,
+        id_->port_num, constraints_.gid,
         text_of(std::bit_cast<in6_addr>(id_->route.addr.addr.ibaddr.sgid)));
-    start_period(link());
+    start_keepalive_timer(link());
     notify(link(), ZAP_EVENT_CONNECTED, data);
   }
 }
 
 // What arrived before the peer left is still delivered.
 void Connection::on_disconnected() {
-  if (stage_ != Stage::kOpen && stage_ != Stage::kAccepted) {
+  if (stage_ != Stage::kOpen && stage_ != Stage::kAwaitEstablished) {
     throw Failure(ZAP_ERR_CONNECT, "the peer hung up during the handshake");
   }
   peer_left_ = true;
@@ -119,16 +119,16 @@ bool Connection::poll() { return stage_ == Stage::kOpen && path_->poll(); }
 // A message has overtaken the last step of the handshake. If that step is lost, the message can
 // stand in for it; but not at once, as a disconnect just after rdma_notify() can make the kernel's
 // rdma_destroy_id() take a minute.
-void Connection::on_signal() {
-  constexpr unsigned kPatienceMs = 200;
-  path_->pair().take_signal();
-  if (stage_ == Stage::kAccepted) {
-    zap_tp_timer(link(), kPatienceMs);
+void Connection::on_cq_event() {
+  constexpr unsigned kNotifyDelayMs = 200;
+  path_->pair().take_cq_event();
+  if (stage_ == Stage::kAwaitEstablished) {
+    zap_tp_timer(link(), kNotifyDelayMs);
   }
 }
 
 void Connection::post() {
-  if (stage_ == Stage::kOpen && (!waits_to_hear_ || path_->has_heard())) {
+  if (stage_ == Stage::kOpen && (!awaits_first_message_ || path_->has_received())) {
     path_->post();
   }
   if (closing_ && (stage_ != Stage::kOpen || path_->drained())) {
@@ -137,20 +137,20 @@ void Connection::post() {
 }
 
 // Soft-iWARP overlooks what arrives while it is still accepting, until more arrives.
-void Connection::nudge_peer() {
-  constexpr unsigned kSecondNudgeMs = 1000;
-  nudges_left_ = path_->has_heard() ? 0 : nudges_left_ - 1;
-  if (!path_->has_heard()) {
+void Connection::resend_first_message() {
+  constexpr unsigned kSecondResendMs = 1000;
+  resends_left_ = path_->has_received() ? 0 : resends_left_ - 1;
+  if (!path_->has_received()) {
     path_->send_first();
   }
-  if (nudges_left_ > 0) {
-    zap_tp_timer(link(), kSecondNudgeMs);
+  if (resends_left_ > 0) {
+    zap_tp_timer(link(), kSecondResendMs);
   } else {
-    start_period(link());
+    start_keepalive_timer(link());
   }
 }
 
-void Connection::check_on_peer() {
+void Connection::check_keepalive() {
   if (const auto fault = path_->pair().take_fault()) {
     throw Failure(*fault);
   }
@@ -160,7 +160,7 @@ void Connection::check_on_peer() {
   if (quiet_periods_ == 2) {
     path_->request_probe();
   }
-  start_period(link());
+  start_keepalive_timer(link());
 }
 
 // A failed completion is often only the symptom, of something that the device can name.
@@ -182,16 +182,16 @@ Failure Connection::explain(const Failure& failure) {
 // An Ethernet port's state lags behind its interface's, and sends fail in between.
 std::optional<Failure> Connection::local_cause() {
   const SocketAddress local = SocketAddress::of(rdma_get_local_addr(id_.get())).unmapped();
-  const Standing standing = standing_of(local);
+  const AddressState address_state = state_of_address(local);
   const ibv_port_attr port = path_->device().port(id_->port_num);
   const bool ethernet = port.link_layer == IBV_LINK_LAYER_ETHERNET;
-  const std::string state =
-      name_of(ethernet && standing == Standing::kInterfaceDown ? IBV_PORT_DOWN : port.state);
+  const std::string state = name_of(
+      ethernet && address_state == AddressState::kInterfaceDown ? IBV_PORT_DOWN : port.state);
   if (state != "ACTIVE") {
     return Failure(ZAP_ERR_ROUTE, "port {} of {} is {}", id_->port_num, path_->device().name(),
                    state);
   }
-  if (ethernet && standing == Standing::kRemoved) {
+  if (ethernet && address_state == AddressState::kRemoved) {
     return Failure(ZAP_ERR_ADDRESS, "this host no longer has the address {}", local.host());
   }
   return std::nullopt;
@@ -200,7 +200,7 @@ std::optional<Failure> Connection::local_cause() {
 unsigned Connection::progress(int fd, unsigned events) {
   try {
     if (path_ && fd == path_->pair().fd()) {
-      on_signal();
+      on_cq_event();
     } else if (fd == channel_->fd() || (closing_ && fd < 0)) {
       take_cm_event();
     }
@@ -212,15 +212,15 @@ unsigned Connection::progress(int fd, unsigned events) {
         post();
       }
     }
-    if ((events & ZAP_TP_TIMER) != 0 && stage_ == Stage::kAccepted) {
+    if ((events & ZAP_TP_TIMER) != 0 && stage_ == Stage::kAwaitEstablished) {
       rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
     } else if ((events & ZAP_TP_TIMER) != 0 && requesting_.valid()) {
-      check_on_request();
+      poll_connect_call();
     } else if ((events & ZAP_TP_TIMER) != 0) {
-      if (nudges_left_ > 0) {
-        nudge_peer();
+      if (resends_left_ > 0) {
+        resend_first_message();
       } else {
-        check_on_peer();
+        check_keepalive();
       }
     }
     return outcome;
@@ -259,33 +259,33 @@ void Connection::close() {
 }
 
 void Connection::stop() {
-  const bool answered = stage_ == Stage::kOpen || stage_ == Stage::kAccepted;
-  if (stage_ == Stage::kUndecided) {
+  const bool answered = stage_ == Stage::kOpen || stage_ == Stage::kAwaitEstablished;
+  if (stage_ == Stage::kAwaitDecision) {
     rdma_reject(id_.get(), nullptr, 0);
   } else if (answered) {
     rdma_disconnect(id_.get());
-    path_->pair().halt();
+    path_->pair().move_to_error_state();
     attempt([&] { path_->log_costs(); }, zap_tp_error);
   }
   if (!closing_ && !peer_left_) {
-    one_was_cut = true;
+    any_ended_abruptly = true;
   }
-  const auto hand_over = [&](Remains& remains) {
+  const auto hand_over = [&](Resources& resources) {
     const std::lock_guard lock(admit_mutex_);
-    remains.was_answered = answered;
-    remains.device_removed = device_removed_;
-    remains.requesting = std::move(requesting_);
-    remains.domain = path_ ? path_->domain() : nullptr;
-    remains.path = std::move(path_);
-    remains.id = std::move(id_);
-    remains.channel = std::move(channel_);
+    resources.was_answered = answered;
+    resources.device_removed = device_removed_;
+    resources.requesting = std::move(requesting_);
+    resources.domain = path_ ? path_->domain() : nullptr;
+    resources.path = std::move(path_);
+    resources.id = std::move(id_);
+    resources.channel = std::move(channel_);
   };
-  const auto elsewhere = [&] {
-    auto remains = std::make_shared<Remains>();
-    hand_over(*remains);
-    tear_down([all = std::move(remains)] { all->destroy_queues(); });
+  const auto on_teardown_thread = [&] {
+    auto resources = std::make_shared<Resources>();
+    hand_over(*resources);
+    tear_down([all = std::move(resources)] { all->destroy_queues(); });
   };
-  if (Remains here; attempt(elsewhere, zap_tp_error) != ZAP_ERR_OK) {
+  if (Resources here; attempt(on_teardown_thread, zap_tp_error) != ZAP_ERR_OK) {
     hand_over(here);
   }
 }

@@ -23,7 +23,7 @@ class Connection : public LinkHandler {
 
   // It takes `id` only if it does not throw.
   Connection(zap_link_t link, CmId& id, const CmEvent& event, const Handshake& request,
-             Terms terms);
+             PathConstraints constraints);
 
   void answer(bool accept, Bytes data) override;
   void admit(zap_op& op) override;
@@ -34,7 +34,14 @@ class Connection : public LinkHandler {
   void stop() override;
 
  private:
-  enum class Stage : std::uint8_t { kResolving, kConnecting, kUndecided, kAccepted, kOpen, kOver };
+  enum class Stage : std::uint8_t {
+    kAwaitRoute,
+    kAwaitAnswer,
+    kAwaitDecision,
+    kAwaitEstablished,
+    kOpen,
+    kRejected
+  };
 
   // connection_setup.cpp
   bool choose_source(const Options& options);
@@ -44,9 +51,9 @@ class Connection : public LinkHandler {
   void open_data_path();
   rdma_conn_param parameters(Bytes handshake);
   void send_request();
-  void check_on_request();
+  void poll_connect_call();
   void send_acceptance(Bytes data);
-  void move_to(ibv_qp_state state);
+  void modify_qp(ibv_qp_state state);
   void check_route(ibv_ah_attr& route) const;
   void on_acceptance(const CmEvent& event);
   void on_rejection(const CmEvent& event);
@@ -57,11 +64,11 @@ class Connection : public LinkHandler {
   void on_disconnected();
   [[nodiscard]] Failure orderly_end();
   Failure on_removal();
-  void on_signal();
+  void on_cq_event();
   bool poll();
   void post();
-  void nudge_peer();
-  void check_on_peer();
+  void resend_first_message();
+  void check_keepalive();
   [[nodiscard]] Failure explain(const Failure& failure);
   [[nodiscard]] std::optional<Failure> local_cause();
 
@@ -69,12 +76,12 @@ class Connection : public LinkHandler {
   bool closing_ = false;
   bool peer_left_ = false;
   bool device_removed_ = false;
-  bool waits_to_hear_ = false;
+  bool awaits_first_message_ = false;
   unsigned quiet_periods_ = 0;
   std::uint8_t features_ = 0;
   std::uint8_t reads_served_ = UINT8_MAX;  // at once: as the peer asks, if the device can
   std::uint8_t reads_issued_ = UINT8_MAX;
-  Terms terms_;
+  PathConstraints constraints_;
 
   // The active side's.
   std::vector<unsigned char> request_;
@@ -82,14 +89,14 @@ class Connection : public LinkHandler {
   SocketAddress source_;  // none, to let the routing table choose
   std::string chosen_device_;
   unsigned ports_tried_ = 0;
-  unsigned nudges_left_ = 0;
+  unsigned resends_left_ = 0;
 
   std::unique_ptr<CmChannel> channel_;
   CmId id_;
   std::mutex admit_mutex_;  // keeps path_ for admit(), which may run beside stop()
   std::unique_ptr<DataPath> path_;
   std::future<int> requesting_;  // the errno value of rdma_connect(), while that may still block
-  static inline std::atomic<bool> one_was_cut;
+  static inline std::atomic<bool> any_ended_abruptly;
 };
 
 }  // namespace libzap::rdma

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kResolveMs = 2000;
 constexpr unsigned kRequestPollMs = 5;
-constexpr unsigned kFirstNudgeMs = 100;
+constexpr unsigned kFirstResendMs = 100;
 constexpr std::uint8_t kMostRetries = 7;  // for a peer that is not ready, it means without end
 
 void check_data(Greeting kind, Bytes data, bool iwarp) {
@@ -30,7 +30,7 @@ std::uint8_t retry_exponent(unsigned peer_timeout_ms) {
 }
 
 // The connection manager forgets a request when its peer gives up, and tells of that only later.
-bool request_stands(rdma_cm_id* id) {
+bool request_is_pending(rdma_cm_id* id) {
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_INIT;
   int mask = 0;
@@ -44,10 +44,11 @@ std::uint8_t at_most(std::uint8_t wanted, int limit) {
 }  // namespace
 
 Connection::Connection(zap_link_t link, const SocketAddress& destination, Bytes data)
-    : LinkHandler(link), stage_(Stage::kResolving), destination_(destination.unmapped()) {
+    : LinkHandler(link), stage_(Stage::kAwaitRoute), destination_(destination.unmapped()) {
   const Options options = Options::of(link);
-  terms_.tos = options.tos;
-  if (one_was_cut) {  // its device may have gone since, with no connection there to hear of it
+  constraints_.tos = options.tos;
+  if (any_ended_abruptly) {  // its device may have gone since, with no connection there to hear of
+                             // it
     release_removed_devices();
   }
   require_device();
@@ -63,9 +64,9 @@ Connection::Connection(zap_link_t link, const SocketAddress& destination, Bytes 
 }
 
 void Connection::resolve() {
-  stage_ = Stage::kResolving;
+  stage_ = Stage::kAwaitRoute;
   id_ = channel_->new_id();
-  set_tos(id_.get(), terms_.tos);
+  set_tos(id_.get(), constraints_.tos);
   if (rdma_resolve_addr(id_.get(), source_.empty() ? nullptr : source_.get(), destination_.get(),
                         kResolveMs) != 0) {
     throw Failure(ZAP_ERR_ROUTE, "{}", why_unresolved(destination_, source_, errno));
@@ -79,8 +80,8 @@ bool Connection::choose_source(const Options& options) {
       connecting_source(inventory, options.selectors, destination_, routed_source(destination_));
   source_ = source.assigned.address;
   chosen_device_ = source.port->device;
-  terms_.pin = source.pin;
-  terms_.gid = source.gid->index;
+  constraints_.pin = source.pin;
+  constraints_.gid = source.gid->index;
   if (destination_.is_loopback()) {  // no device has that address, so use one that a device has
     destination_ = source_.with_port(destination_.port());
   } else if (destination_.is_link_local()) {
@@ -91,13 +92,13 @@ bool Connection::choose_source(const Options& options) {
 }
 
 Connection::Connection(zap_link_t link, CmId& id, const CmEvent& event, const Handshake& request,
-                       Terms terms)
+                       PathConstraints constraints)
     : LinkHandler(link),
-      stage_(Stage::kUndecided),
+      stage_(Stage::kAwaitDecision),
       features_(request.features & kKnownFeatures),
       reads_served_(event.responder_resources),
       reads_issued_(event.initiator_depth),
-      terms_(std::move(terms)) {
+      constraints_(std::move(constraints)) {
   channel_ = std::make_unique<CmChannel>();
   watch(link, channel_->fd(), ZAP_TP_READABLE);
   channel_->adopt(id.get());
@@ -117,7 +118,7 @@ void Connection::on_setup_event(const CmEvent& event) {
       break;
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
     case RDMA_CM_EVENT_ESTABLISHED:
-      if (stage_ == Stage::kConnecting) {
+      if (stage_ == Stage::kAwaitAnswer) {
         on_acceptance(event);
       } else {
         on_established({});
@@ -162,7 +163,7 @@ void Connection::open_data_path() {
   const bool wants_windows = (features_ & kKeyLists) != 0 || zap_tp_longest_map() <= kLongestWindow;
   path_ = std::make_unique<DataPath>(link(), Domain::for_connection(device, wants_windows),
                                      id_->port_num);
-  move_to(IBV_QPS_INIT);
+  modify_qp(IBV_QPS_INIT);
   path_->pair().post_all_receives();
   watch(link(), path_->pair().fd(), ZAP_TP_READABLE);
 }
@@ -179,16 +180,16 @@ rdma_conn_param Connection::parameters(Bytes handshake) {
 }
 
 void Connection::check_route(ibv_ah_attr& route) const {
-  if (!terms_.pin.empty() && route.grh.sgid_index != terms_.gid) {
+  if (!constraints_.pin.empty() && route.grh.sgid_index != constraints_.gid) {
     throw Failure(ZAP_ERR_PARAMETER,
                   "cannot keep to '{}': GID {} was taken, as default_roce_mode in "
                   "/sys/kernel/config/rdma_cm asks for its type",
-                  terms_.pin, route.grh.sgid_index);
+                  constraints_.pin, route.grh.sgid_index);
   }
-  route.grh.traffic_class = terms_.tos.value_or(route.grh.traffic_class);
+  route.grh.traffic_class = constraints_.tos.value_or(route.grh.traffic_class);
 }
 
-void Connection::move_to(ibv_qp_state state) {
+void Connection::modify_qp(ibv_qp_state state) {
   ibv_qp_attr attributes{};
   attributes.qp_state = state;
   int mask = 0;
@@ -197,7 +198,7 @@ void Connection::move_to(ibv_qp_state state) {
   }
   if ((mask & IBV_QP_AV) != 0) {
     check_route(attributes.ah_attr);
-    terms_.gid = attributes.ah_attr.grh.sgid_index;
+    constraints_.gid = attributes.ah_attr.grh.sgid_index;
   }
   // Each counts only where the mask has it.
   attributes.max_dest_rd_atomic = reads_served_;
@@ -210,7 +211,7 @@ void Connection::move_to(ibv_qp_state state) {
 
 void Connection::send_request() {
   open_data_path();
-  stage_ = Stage::kConnecting;
+  stage_ = Stage::kAwaitAnswer;
   auto send = [id = id_.get(), request = parameters(request_), bytes = request_]() mutable {
     request.private_data = bytes.data();
     return rdma_connect(id, &request) == 0 ? 0 : errno;
@@ -219,10 +220,10 @@ void Connection::send_request() {
   const BlockedSignals blocked;
   requesting_ = std::async(path_->device().is_iwarp() ? std::launch::async : std::launch::deferred,
                            std::move(send));
-  check_on_request();
+  poll_connect_call();
 }
 
-void Connection::check_on_request() {
+void Connection::poll_connect_call() {
   constexpr unsigned kMostPorts = 8;
   if (requesting_.wait_for(std::chrono::seconds(0)) == std::future_status::timeout) {
     zap_tp_timer(link(), kRequestPollMs);
@@ -248,11 +249,11 @@ void Connection::on_acceptance(const CmEvent& event) {
     reads_served_ = std::min(reads_served_, event.responder_resources);
     reads_issued_ = std::min(reads_issued_, event.initiator_depth);
     if ((acceptance.features & kTrafficClass) != 0) {
-      terms_.tos = acceptance.tos;
+      constraints_.tos = acceptance.tos;
     }
-    move_to(IBV_QPS_INIT);  // again, since only now does it allow the peer's reads
-    move_to(IBV_QPS_RTR);
-    move_to(IBV_QPS_RTS);
+    modify_qp(IBV_QPS_INIT);  // again, since only now does it allow the peer's reads
+    modify_qp(IBV_QPS_RTR);
+    modify_qp(IBV_QPS_RTS);
     if (rdma_establish(id_.get()) != 0) {
       throw Failure(ZAP_ERR_CONNECT, "the peer gave up during the handshake");
     }
@@ -263,15 +264,15 @@ void Connection::on_acceptance(const CmEvent& event) {
   }
   on_established(acceptance.data);
   if ((acceptance.features & kProbeWords) != 0 && path_->device().is_iwarp()) {
-    nudges_left_ = QueuePair::kSpareReceives;
-    zap_tp_timer(link(), kFirstNudgeMs);
+    resends_left_ = QueuePair::kSpareReceives;
+    zap_tp_timer(link(), kFirstResendMs);
   }
 }
 
 void Connection::on_rejection(const CmEvent& event) {
   constexpr int kInvalidService = 8;  // InfiniBand's reason when nothing listens
   const auto rejection = decode_answer(event.data());
-  if (stage_ != Stage::kConnecting) {
+  if (stage_ != Stage::kAwaitAnswer) {
     throw Failure(ZAP_ERR_CONNECT, "the peer gave up during the handshake");
   }
   if (rejection && rejection->kind == Greeting::kReject) {
@@ -287,14 +288,15 @@ void Connection::on_rejection(const CmEvent& event) {
 }
 
 void Connection::send_acceptance(Bytes data) {
-  if (!terms_.tos) {
+  if (!constraints_.tos) {
     features_ &= static_cast<std::uint8_t>(~kTrafficClass);
   }
-  const auto bytes = encode(Handshake{Greeting::kAccept, features_, data, terms_.tos.value_or(0)});
+  const auto bytes =
+      encode(Handshake{Greeting::kAccept, features_, data, constraints_.tos.value_or(0)});
   open_data_path();
   path_->set_features(features_);
-  move_to(IBV_QPS_RTR);
-  move_to(IBV_QPS_RTS);
+  modify_qp(IBV_QPS_RTR);
+  modify_qp(IBV_QPS_RTS);
   path_->pair().arm();
   rdma_conn_param acceptance = parameters(bytes);
   if (rdma_accept(id_.get(), &acceptance) != 0) {
@@ -309,20 +311,20 @@ void Connection::answer(bool accept, Bytes data) {
     const auto bytes = encode(Handshake{Greeting::kReject, 0, data});
     // It fails only if the peer has gone, which leaves nobody to tell.
     rdma_reject(id_.get(), bytes.data(), static_cast<std::uint8_t>(bytes.size()));
-    stage_ = Stage::kOver;
+    stage_ = Stage::kRejected;
     return;
   }
   try {
     send_acceptance(data);
   } catch (const Failure&) {
-    if (request_stands(id_.get())) {
+    if (request_is_pending(id_.get())) {
       throw;
     }
     zap_tp_end(link(), ZAP_ERR_CONNECT, "the peer gave up before it was accepted");
   }
   // On iWARP the active side must send first. Ours does; LDMS's might never.
-  waits_to_hear_ = iwarp && features_ != 0;
-  stage_ = Stage::kAccepted;
+  awaits_first_message_ = iwarp && features_ != 0;
+  stage_ = Stage::kAwaitEstablished;
 }
 
 }  // namespace libzap::rdma

@@ -79,7 +79,7 @@ void DataPath::admit(zap_op& op, std::unique_lock<std::mutex>& alive) const {
 void DataPath::post() {
   const auto owes_an_update = [&] {
     // An update of over half the window is the only one unread, so the spare buffers can hold it.
-    return owed_ > pair_.window() / 2 || must_speak_;
+    return owed_ > pair_.window() / 2 || must_send_;
   };
   for (Step step = Step::kAdded; step != Step::kWait;) {
     if (queued_.empty() && !atomics_.owes_response() && !owes_an_update() && !probe_wanted_ &&
@@ -102,7 +102,7 @@ void DataPath::post() {
     if (owes_an_update() && batch.has_room_for_message()) {
       batch.add_message({.type = MessageType::kCreditUpdate, .credits = std::exchange(owed_, 0)},
                         nullptr);
-      must_speak_ = false;
+      must_send_ = false;
     }
     if (batch.has_room() && std::exchange(probe_wanted_, false)) {
       batch.add_probe();
@@ -114,7 +114,7 @@ void DataPath::post() {
 DataPath::Step DataPath::add_next(SendQueue::Batch& batch) {
   if (std::exchange(owes_probe_word_, false)) {
     const ibv_mr& word = pair_.probe_word();
-    add_charged(
+    add_using_credit(
         batch,
         {.type = MessageType::kProbeWord, .key = word.rkey, .address = address_of(word.addr)},
         nullptr);
@@ -122,7 +122,7 @@ DataPath::Step DataPath::add_next(SendQueue::Batch& batch) {
   }
   if (atomics_.owes_response() && credits_ > 0 && batch.has_room_for_message() &&
       !must_bind_next()) {
-    add_charged(batch, atomics_.next_response(), nullptr);
+    add_using_credit(batch, atomics_.next_response(), nullptr);
     return Step::kAdded;
   }
   zap_op* op = queued_.front();
@@ -150,9 +150,9 @@ bool DataPath::must_bind_next() const {
 }
 
 // Any message but a credit update.
-void DataPath::add_charged(SendQueue::Batch& batch, Message message, zap_op* op) {
+void DataPath::add_using_credit(SendQueue::Batch& batch, Message message, zap_op* op) {
   --credits_;
-  must_speak_ = false;
+  must_send_ = false;
   message.credits = std::exchange(owed_, 0);
   batch.add_message(message, op);
 }
@@ -171,13 +171,13 @@ DataPath::Step DataPath::add_message(SendQueue::Batch& batch, zap_op& op) {
       return Step::kAdded;
     }
     keys_sent_ = 0;
-    add_charged(batch, describe_share(op, gone), &op);
+    add_using_credit(batch, describe_share(op, gone), &op);
     queued_.pop();
   } else if (gone) {
     zap_tp_complete(link_, queued_.pop(), ZAP_ERR_MAPPING);
   } else {
-    add_charged(batch, {.type = MessageType::kSend, .payload = {op.data, op.length}},
-                queued_.pop());
+    add_using_credit(batch, {.type = MessageType::kSend, .payload = {op.data, op.length}},
+                     queued_.pop());
   }
   return Step::kAdded;
 }
@@ -189,7 +189,8 @@ void DataPath::add_more_keys(SendQueue::Batch& batch, zap_map_t map) {
        size += sizeof(std::uint32_t)) {
     store_be(keys, size, windows_.key_for(map, ++keys_sent_));
   }
-  add_charged(batch, {.type = MessageType::kMoreKeys, .payload = Bytes(keys).first(size)}, nullptr);
+  add_using_credit(batch, {.type = MessageType::kMoreKeys, .payload = Bytes(keys).first(size)},
+                   nullptr);
 }
 
 KeyLists::Reach DataPath::reach_of(const zap_op& op, std::size_t offset) const {
@@ -227,8 +228,8 @@ DataPath::Step DataPath::add_atomic(SendQueue::Batch& batch, zap_op& op) {
       return Step::kWait;
     }
     batch.add_atomic(*queued_.pop(), reach_of(op, 0).key);
-  } else if (credits_ > 0 && batch.has_room_for_message() && atomics_.may_ask()) {
-    add_charged(batch, atomics_.ask(*queued_.pop()), nullptr);
+  } else if (credits_ > 0 && batch.has_room_for_message() && atomics_.may_request()) {
+    add_using_credit(batch, atomics_.make_request(*queued_.pop()), nullptr);
   } else {
     return Step::kWait;
   }
@@ -306,11 +307,11 @@ bool DataPath::poll() {
 }
 
 unsigned DataPath::take_outcome() {
-  const bool heard = std::exchange(just_heard_, false);
+  const bool received = std::exchange(just_received_, false);
   if (sends_.has_advanced()) {
     return ZAP_TP_ALIVE | ZAP_TP_ADVANCED;
   }
-  return heard ? ZAP_TP_ALIVE : 0;
+  return received ? ZAP_TP_ALIVE : 0;
 }
 
 void DataPath::on_message(Bytes bytes) {
@@ -319,7 +320,7 @@ void DataPath::on_message(Bytes bytes) {
   if ((features_ & feature) != feature) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer used an extension that was not agreed");
   }
-  heard_ = just_heard_ = true;
+  ever_received_ = just_received_ = true;
   credits_ += message.credits;
   if (message.type == MessageType::kCreditUpdate) {
     return;

@@ -30,7 +30,7 @@ class DataPath : Immovable {
 
   void enqueue(zap_op* ops) { queued_.push_all(ops); }
   void request_probe() { probe_wanted_ = true; }
-  void send_first() { must_speak_ = true; }
+  void send_first() { must_send_ = true; }
   void prepare_to_close() { probe_wanted_ = sends_.confirm_all() || probe_wanted_; }
   void post();
 
@@ -43,7 +43,7 @@ class DataPath : Immovable {
 
   void log_costs() const { sends_.log_costs(); }
 
-  [[nodiscard]] bool has_heard() const { return heard_; }
+  [[nodiscard]] bool has_received() const { return ever_received_; }
   [[nodiscard]] bool has_transfers() const { return sends_.has_transfers(); }
   [[nodiscard]] bool drained() const { return queued_.empty() && sends_.idle(); }
 
@@ -54,7 +54,7 @@ class DataPath : Immovable {
   Step add_message(SendQueue::Batch& batch, zap_op& op);
   [[nodiscard]] bool must_bind_next() const;
   Step add_atomic(SendQueue::Batch& batch, zap_op& op);
-  void add_charged(SendQueue::Batch& batch, Message message, zap_op* op);
+  void add_using_credit(SendQueue::Batch& batch, Message message, zap_op* op);
   void add_more_keys(SendQueue::Batch& batch, zap_map_t map);
   Message describe_share(const zap_op& op, bool gone);
   Step add_transfer(SendQueue::Batch& batch, zap_op& op);
@@ -78,10 +78,10 @@ class DataPath : Immovable {
   std::uint16_t owed_;
   bool owes_probe_word_ = false;  // as its first message
   bool probe_wanted_ = false;
-  bool must_speak_ = false;  // a credit update will do
+  bool must_send_ = false;  // a credit update will do
   bool flushed_ = false;
-  bool heard_ = false;
-  bool just_heard_ = false;
+  bool ever_received_ = false;
+  bool just_received_ = false;
 };
 
 }  // namespace libzap::rdma

@@ -57,7 +57,7 @@ ibv_mr* Domain::find(zap_map_t map, Use use) const {
   return hook == nullptr ? nullptr : static_cast<const Registration*>(hook)->get();
 }
 
-void Domain::end_turn(zap_map_t map) {
+void Domain::end_registration(zap_map_t map) {
   const std::lock_guard lock(mutex_);
   being_registered_.erase(map);
   changed_.notify_all();
@@ -70,8 +70,8 @@ ibv_mr* Domain::registration(zap_map_t map, Use use) {
   std::list<std::unique_ptr<Registration>> added(1);
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return !being_registered_.contains(map); });
-  if (ibv_mr* rival = find(map, use)) {
-    return rival;
+  if (ibv_mr* existing = find(map, use)) {
+    return existing;
   }
   sweeps_.sweep_if_due(registrations_, [](const auto& each) { return each->unmapped(); });
   being_registered_.insert(map);
@@ -79,10 +79,10 @@ ibv_mr* Domain::registration(zap_map_t map, Use use) {
   try {
     added.front() = register_map(map, use);
   } catch (...) {
-    end_turn(map);
+    end_registration(map);
     throw;
   }
-  end_turn(map);
+  end_registration(map);
   if (!added.front()) {
     return nullptr;
   }

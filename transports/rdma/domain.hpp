@@ -44,7 +44,7 @@ class Domain : Immovable {
 
   [[nodiscard]] Use widen(Use use) const;
   [[nodiscard]] const void* owner(Use use) const { return &owners_[static_cast<std::size_t>(use)]; }
-  void end_turn(zap_map_t map);
+  void end_registration(zap_map_t map);
   std::unique_ptr<Registration> register_map(zap_map_t map, Use use);
 
   std::shared_ptr<Device> device_;

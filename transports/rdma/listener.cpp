@@ -32,14 +32,14 @@ Listener::Listener(zap_link_t link, const SocketAddress& address)
 
 // Returns 0, or the errno value.
 int Listener::try_to_bind(const SocketAddress& address, const std::string& device,
-                          const Terms& terms) {
+                          const PathConstraints& constraints) {
   constexpr unsigned kMostPorts = 8;  // on iWARP, TCP may be using the one that is picked
   CmId id;
   for (unsigned tries = 1;; ++tries) {
     id = channel_->new_id();
     int only = 1;
     rdma_set_option(id.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &only, sizeof only);
-    set_tos(id.get(), terms.tos);
+    set_tos(id.get(), constraints.tos);
     if (rdma_bind_addr(id.get(), address.with_port(address_.port()).get()) == 0 &&
         rdma_listen(id.get(), kBacklog) == 0) {
       break;
@@ -53,7 +53,7 @@ int Listener::try_to_bind(const SocketAddress& address, const std::string& devic
                   address.host(), device_of(id.get()), device);
   }
   address_ = address_.with_port(ntohs(rdma_get_src_port(id.get())));
-  bindings_.push_back({std::move(id), address, device, terms});
+  bindings_.push_back({std::move(id), address, device, constraints});
   return 0;
 }
 
@@ -108,22 +108,22 @@ void Listener::bind_at_start(std::span<const Source> sources) {
 bool Listener::may_have_changed() {
   std::string now;
   attempt([&] { now = fingerprint(); }, zap_tp_error);
-  const bool changed = std::exchange(seen_, now) != now;
-  return std::exchange(just_changed_, changed) || changed || !trouble_.empty();
+  const bool changed = std::exchange(last_fingerprint_, now) != now;
+  return std::exchange(just_changed_, changed) || changed || !problem_.empty();
 }
 
 // Each selector is taken alone, so that one whose device has gone does not take the rest with it.
 void Listener::follow_changes() {
-  std::string trouble;
+  std::string problem;
   const auto tolerate = [&](const auto& body) {
     attempt(body, [&](zap_err_t status, const char* cause) {
-      trouble = cause;
+      problem = cause;
       return status;
     });
   };
   Inventory inventory;
-  if (tolerate([&] { inventory = survey(); }); !trouble.empty()) {
-    report(trouble);  // that may be for want of descriptors, so keep what is bound
+  if (tolerate([&] { inventory = survey(); }); !problem.empty()) {
+    report(problem);  // that may be for want of descriptors, so keep what is bound
     return;
   }
   std::vector<Source> wanted;
@@ -145,14 +145,14 @@ void Listener::follow_changes() {
       tolerate([&] { bind(source); });
     }
   }
-  report(trouble);
+  report(problem);
 }
 
-void Listener::report(const std::string& trouble) {
-  if (std::exchange(trouble_, trouble) != trouble) {
+void Listener::report(const std::string& problem) {
+  if (std::exchange(problem_, problem) != problem) {
     const char* down = bindings_.empty() ? "down: " : "down in part: ";
     log(ZAP_LOG_WARN, "the listener on rdma:{} is {}{}", address_.text(),
-        trouble.empty() ? "up again" : down, trouble);
+        problem.empty() ? "up again" : down, problem);
   }
 }
 
@@ -169,7 +169,7 @@ void Listener::take_peers(unsigned events) {
     } else if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL ||
                event->type == RDMA_CM_EVENT_ADDR_CHANGE) {
       bindings_.remove_if([&](const Binding& each) { return each.id.get() == event->id; });
-      seen_.clear();
+      last_fingerprint_.clear();
       zap_tp_timer(link(), 0);
     }
   }
@@ -180,8 +180,8 @@ void Listener::on_request(const CmEvent& event) {
   const auto binding = std::ranges::find(bindings_, event.listener,
                                          [](const Binding& each) { return each.id.get(); });
   if (const auto request = decode_request(event.data()); request && binding != bindings_.end()) {
-    admit_peer(link(), [&](zap_link_t peer) {
-      return std::make_unique<Connection>(peer, id, event, *request, binding->terms);
+    add_incoming_peer(link(), [&](zap_link_t peer) {
+      return std::make_unique<Connection>(peer, id, event, *request, binding->constraints);
     });
   } else {
     log(ZAP_LOG_WARN, "cannot accept rdma:{}: {}",

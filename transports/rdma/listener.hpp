@@ -26,28 +26,29 @@ class Listener : public ListenerHandler {
     CmId id;
     SocketAddress address;  // without the port
     std::string device;
-    Terms terms;
+    PathConstraints constraints;
   };
 
   [[nodiscard]] bool on_every_device() const {
     return address_.is_wildcard() && options_.selectors.empty();
   }
-  int try_to_bind(const SocketAddress& address, const std::string& device, const Terms& terms);
+  int try_to_bind(const SocketAddress& address, const std::string& device,
+                  const PathConstraints& constraints);
   void bind_everywhere();
   void bind(const Source& source);
   void bind_at_start(std::span<const Source> sources);
   bool may_have_changed();
   void follow_changes();
-  void report(const std::string& trouble);
+  void report(const std::string& problem);
   void on_request(const CmEvent& event);
 
   Options options_;
   SocketAddress address_;  // with the port that it got
   std::unique_ptr<CmChannel> channel_;
   std::list<Binding> bindings_;
-  std::string seen_;  // the host's fingerprint
+  std::string last_fingerprint_;  // the host's fingerprint
   bool just_changed_ = false;
-  std::string trouble_;  // what was last logged
+  std::string problem_;  // what was last logged
 };
 
 }  // namespace libzap::rdma

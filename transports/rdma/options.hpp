@@ -26,7 +26,7 @@ struct Options {
 std::vector<Selector> selectors_from_environment();
 
 // What one connection must honour.
-struct Terms {
+struct PathConstraints {
   std::optional<std::uint8_t> tos;
   std::string pin{};  // the selector that names `gid`, if any does
   unsigned gid = 0;

@@ -95,7 +95,7 @@ void QueuePair::create(Domain& domain) {
   }
 }
 
-void QueuePair::halt() const {
+void QueuePair::move_to_error_state() const {
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_ERR;
   ibv_modify_qp(get(), &attributes, IBV_QP_STATE);
@@ -173,7 +173,7 @@ void QueuePair::arm() {
   }
 }
 
-void QueuePair::take_signal() {
+void QueuePair::take_cq_event() {
   ibv_cq* cq = nullptr;
   void* context = nullptr;
   if (ibv_get_cq_event(channel_.get(), &cq, &context) == 0) {

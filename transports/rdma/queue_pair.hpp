@@ -45,13 +45,13 @@ class QueuePair : Immovable {
 
   // The next completion makes fd() readable, until the signal is taken.
   void arm();
-  void take_signal();
+  void take_cq_event();
 
   // What the device has reported about it, or about itself.
   std::optional<Failure> take_fault() { return device_.take_fault(get(), cq_.get()); }
 
   // From now on it answers nothing.
-  void halt() const;
+  void move_to_error_state() const;
 
  private:
   [[nodiscard]] MutableBytes buffer(std::size_t index) const;

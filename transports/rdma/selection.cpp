@@ -138,12 +138,12 @@ std::vector<Source> listening_sources(const Inventory& inventory,
                             ? address.family() == AF_INET6 || own.family() == AF_INET
                             : on_its_link(source, address) && own.shares_prefix(address, 128);
     // One address may be a GID of each RoCE version.
-    const auto twin = std::ranges::find_if(
+    const auto duplicate = std::ranges::find_if(
         chosen, [&](const Source& other) { return other.assigned.address == own; });
-    if (wanted && twin == chosen.end()) {
+    if (wanted && duplicate == chosen.end()) {
       chosen.push_back(source);
-    } else if (wanted && twin->pin != source.pin) {
-      twin->pin.clear();  // several of its GIDs were asked for
+    } else if (wanted && duplicate->pin != source.pin) {
+      duplicate->pin.clear();  // several of its GIDs were asked for
     }
   }
   if (chosen.empty() && !selectors.empty()) {

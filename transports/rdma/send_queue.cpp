@@ -9,7 +9,7 @@ constexpr std::size_t kBytesWorthASignal = 64 * kKiB;
 
 // No peer checks the key of an empty transfer, but iWARP adapters reserve 0, and use this for
 // theirs.
-constexpr std::uint32_t kKeyOfNothing = 1;
+constexpr std::uint32_t kEmptyTransferKey = 1;
 
 }  // namespace
 
@@ -90,7 +90,7 @@ void SendQueue::Batch::add_transfer(zap_op& op, std::size_t offset, std::size_t 
       add(op.kind == ZAP_OP_READ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE, {op.data + offset, length},
           local_key, &op, offset + length == op.length);
   request.wr.rdma = {op.remote_address + offset,
-                     length == 0 && remote_key == 0 ? kKeyOfNothing : remote_key};
+                     length == 0 && remote_key == 0 ? kEmptyTransferKey : remote_key};
   signal_if_due();
 }
 
@@ -113,7 +113,7 @@ void SendQueue::Batch::add_probe(zap_op* op) {
     add(IBV_WR_RDMA_READ, bytes_at(own.addr, 1), own.lkey, op, true).wr.rdma = {word->address,
                                                                                 word->key};
   } else {
-    add(IBV_WR_RDMA_READ, {}, 0, op, true).wr.rdma.rkey = kKeyOfNothing;
+    add(IBV_WR_RDMA_READ, {}, 0, op, true).wr.rdma.rkey = kEmptyTransferKey;
   }
 }
 

@@ -81,7 +81,7 @@ class SendQueue {
     bool message;  // so it holds a send buffer
   };
 
-  struct Place {
+  struct RemoteWord {
     std::uint64_t address;
     std::uint32_t key;
   };
@@ -98,7 +98,7 @@ class SendQueue {
   std::uint64_t after_last_transfer_ = 0;
   bool has_unconfirmed_ = false;  // a message of the application's, with no read behind it
   bool confirms_all_ = false;
-  std::optional<Place> probe_word_;
+  std::optional<RemoteWord> probe_word_;
   std::uint64_t messages_added_ = 0;
   std::uint64_t messages_retired_ = 0;
   bool advanced_ = false;

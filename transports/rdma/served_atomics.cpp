@@ -2,7 +2,7 @@
 
 namespace libzap::rdma {
 
-Message ServedAtomics::ask(zap_op& op) {
+Message ServedAtomics::make_request(zap_op& op) {
   open_.push(&op);
   ++open_count_;
   const zap_atomic& atomic = atomic_of(op);

@@ -15,8 +15,8 @@ class ServedAtomics {
 
   // This side's.
   [[nodiscard]] bool any_open() const { return open_count_ > 0; }
-  [[nodiscard]] bool may_ask() const { return open_count_ < kMostOpenAtomics; }
-  Message ask(zap_op& op);
+  [[nodiscard]] bool may_request() const { return open_count_ < kMostOpenAtomics; }
+  Message make_request(zap_op& op);
   void on_response(const Message& response);
 
   // The peer's.

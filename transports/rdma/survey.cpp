@@ -150,24 +150,24 @@ std::string fingerprint() {
   return text;
 }
 
-Standing standing_of(const SocketAddress& local) {
+AddressState state_of_address(const SocketAddress& local) {
   ifaddrs* first = nullptr;
   if (local.is_loopback() || local.is_wildcard() || getifaddrs(&first) != 0) {
-    return Standing::kUsable;
+    return AddressState::kUsable;
   }
   const Owned<ifaddrs, freeifaddrs> list(first);
   const in6_addr wanted = local.as_ipv6();
-  Standing standing = Standing::kRemoved;
+  AddressState address_state = AddressState::kRemoved;
   for (const ifaddrs* entry = list.get(); entry != nullptr; entry = entry->ifa_next) {
     const in6_addr assigned = SocketAddress::of(entry->ifa_addr).as_ipv6();
     if (IN6_ARE_ADDR_EQUAL(&assigned, &wanted)) {
       if ((entry->ifa_flags & IFF_RUNNING) != 0) {
-        return Standing::kUsable;
+        return AddressState::kUsable;
       }
-      standing = Standing::kInterfaceDown;
+      address_state = AddressState::kInterfaceDown;
     }
   }
-  return standing;
+  return address_state;
 }
 
 // Connecting a datagram socket sends nothing.

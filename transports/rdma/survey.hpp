@@ -13,10 +13,10 @@ Inventory survey();
 // cheaper than a survey, which opens every device.
 std::string fingerprint();
 
-enum class Standing : std::uint8_t { kUsable, kInterfaceDown, kRemoved };
+enum class AddressState : std::uint8_t { kUsable, kInterfaceDown, kRemoved };
 
 // What has become of an address that this host had. If the kernel will not say, it is usable.
-Standing standing_of(const SocketAddress& local);
+AddressState state_of_address(const SocketAddress& local);
 
 // The local address that the routing table picks for `destination`, or none.
 SocketAddress routed_source(const SocketAddress& destination);

@@ -64,9 +64,9 @@ int Channel::send(const Packet& packet, const Fd& memory) const {
   return sendmsg(socket_.get(), &message.header, MSG_NOSIGNAL) >= 0 ? 0 : errno;
 }
 
-std::optional<Channel::Arrival> Channel::receive() {
-  Arrival arrival;
-  Message message(arrival.packet);
+std::optional<Channel::Received> Channel::receive() {
+  Received received;
+  Message message(received.packet);
   const ssize_t size = recvmsg(socket_.get(), &message.header, MSG_CMSG_CLOEXEC);
   if (size < 0) {
     // A reset only says that the peer left a packet unread. Its own, and the end, still follow.
@@ -80,7 +80,7 @@ std::optional<Channel::Arrival> Channel::receive() {
       rights->cmsg_len == CMSG_LEN(sizeof(int))) {
     int descriptor = -1;
     std::memcpy(&descriptor, CMSG_DATA(rights), sizeof descriptor);
-    arrival.memory = Fd(descriptor);
+    received.memory = Fd(descriptor);
   }
   if (size == 0) {
     hung_up_ = true;
@@ -89,7 +89,7 @@ std::optional<Channel::Arrival> Channel::receive() {
   if (size != sizeof(Packet)) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer does not speak zap's shm protocol");
   }
-  return arrival;
+  return received;
 }
 
 std::string Channel::peer_identity() const {

@@ -27,7 +27,7 @@ constexpr Packet kOurHello{.kind = Packet::Kind::kHello, .slot = kVersion};
 // A connection's Unix socket: it carries descriptors and wake-ups, and its end is the peer's.
 class Channel : Immovable {
  public:
-  struct Arrival {
+  struct Received {
     Packet packet;
     Fd memory;  // missing also if this process is out of descriptors
   };
@@ -43,7 +43,7 @@ class Channel : Immovable {
   [[nodiscard]] int send(const Packet& packet, const Fd& memory = {}) const;
 
   // Throws Failure for what is no packet.
-  std::optional<Arrival> receive();
+  std::optional<Received> receive();
   [[nodiscard]] bool hung_up() const { return hung_up_; }
 
   // "user:NAME", or "user:NUMBER" for a user that has no name here.

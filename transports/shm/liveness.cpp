@@ -23,7 +23,7 @@ std::weak_ptr<OwnLiveness>* current =
 Word& word_in(const Mapping& page) { return *reinterpret_cast<Word*>(page.data()); }
 
 // Owns the futex until it is `unwanted`. `started` gets 0, or the errno value of the failure.
-void own_futex(Mapping&& page, std::promise<int>&& started, std::future<void>&& unwanted) {
+void own_futex(Mapping&& page, std::promise<int>&& started, std::future<void>&& stop_requested) {
   pthread_setname_np(pthread_self(), "zap_shm_alive");
   robust_list_head head{};
   robust_list entry{&head.list};
@@ -35,7 +35,7 @@ void own_futex(Mapping&& page, std::promise<int>&& started, std::future<void>&& 
     return;
   }
   started.set_value(0);
-  unwanted.wait();
+  stop_requested.wait();
   syscall(SYS_set_robust_list, nullptr, sizeof head);  // the list is about to go
   word_in(page) = 0;
 }
@@ -61,7 +61,7 @@ OwnLiveness::OwnLiveness() {
   const BlockedSignals blocked;
   try {
     std::thread(own_futex, Mapping(memory, sizeof(Word), true), std::move(started),
-                unwanted_.get_future())
+                stop_.get_future())
         .detach();
   } catch (const std::system_error& refusal) {
     throw system_failure("cannot start a thread", refusal.code().value());

@@ -20,13 +20,13 @@ class OwnLiveness : Immovable {
   static std::shared_ptr<OwnLiveness> get();
 
   OwnLiveness();
-  ~OwnLiveness() { unwanted_.set_value(); }
+  ~OwnLiveness() { stop_.set_value(); }
 
   [[nodiscard]] const Fd& page() const { return page_; }  // read-only
 
  private:
   Fd page_;
-  std::promise<void> unwanted_;
+  std::promise<void> stop_;
 };
 
 // The page of a peer.

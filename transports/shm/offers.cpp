@@ -35,7 +35,7 @@ void Offers::stop_waiting() {
 }
 
 void Offers::await_copy(std::uint32_t key) {
-  const auto deadline = Clock::now() + kPatience;
+  const auto deadline = Clock::now() + kCopyTimeout;
   while (waits_ && segment_->theirs().copying == key) {
     if (Clock::now() > deadline) {
       gave_up_ = true;
@@ -119,14 +119,14 @@ void Offers::send_unsent() {
   }
 }
 
-void Offers::retire(std::unique_ptr<Offers> offers) {
+void Offers::dispose(std::unique_ptr<Offers> offers) {
   for (std::size_t slot = 0; slot < offers->slots_.size(); ++slot) {
     offers->segment_->ours().offered[slot] = 0;
   }
-  const auto now = offers->retired_at_ = Clock::now();
+  const auto now = offers->disposed_at_ = Clock::now();
   const auto is_over = [&](const std::unique_ptr<Offers>& each) {
     if (each->slots_.empty() || each->segment_->theirs().copying == 0 ||
-        now - each->retired_at_ > kPatience) {
+        now - each->disposed_at_ > kCopyTimeout) {
       each->stop_waiting();
     }
     return !each->waits_;

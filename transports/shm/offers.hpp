@@ -36,11 +36,11 @@ class Offers : Immovable {
   void stop_waiting();
 
   // For the end of the connection. It does not wait, but a later zap_unmap() still may.
-  static void retire(std::unique_ptr<Offers> offers);
+  static void dispose(std::unique_ptr<Offers> offers);
 
  private:
   using Clock = std::chrono::steady_clock;
-  static constexpr std::chrono::seconds kPatience{1};
+  static constexpr std::chrono::seconds kCopyTimeout{1};
 
   struct Offer : zap_hook, Immovable {
     Offer(Offers& all, std::uint32_t place, std::uint32_t granted);
@@ -63,7 +63,7 @@ class Offers : Immovable {
   std::vector<std::uint32_t> unsent_;      // slots
   std::atomic<bool> waits_ = true;
   std::atomic<bool> gave_up_ = false;
-  Clock::time_point retired_at_;
+  Clock::time_point disposed_at_;
   std::vector<std::unique_ptr<Offer>> slots_;  // last, as their hooks use the rest
 };
 

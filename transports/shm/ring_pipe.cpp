@@ -24,7 +24,7 @@ RingPipe::RingPipe(zap_link_t link, const SocketName& server)
 RingPipe::~RingPipe() {
   channel_->end();
   if (shared_) {
-    attempt([&] { Offers::retire(std::move(shared_->offers)); }, zap_tp_error);
+    attempt([&] { Offers::dispose(std::move(shared_->offers)); }, zap_tp_error);
   }
 }
 
@@ -57,11 +57,11 @@ void RingPipe::dial() {
 void RingPipe::take_packets() {
   constexpr std::size_t kPacketsPerTurn = kOfferSlots;
   for (std::size_t count = 0; count < kPacketsPerTurn && !channel_->hung_up(); ++count) {
-    const auto arrival = channel_->receive();
-    if (!arrival) {
+    const auto received = channel_->receive();
+    if (!received) {
       break;
     }
-    take_packet(*arrival);
+    take_packet(*received);
   }
   if (shared_) {
     shared_->views.drop_withdrawn();
@@ -70,29 +70,29 @@ void RingPipe::take_packets() {
     watch(link_, channel_->socket().get(), 0);
     if (shared_) {
       shared_->offers->stop_waiting();
-      shared_->rings.look();  // all that it wrote is read before its end counts
+      shared_->rings.poll_input();  // all that it wrote is read before its end counts
     }
   }
 }
 
-void RingPipe::take_packet(const Channel::Arrival& arrival) {
+void RingPipe::take_packet(const Channel::Received& received) {
   using enum Packet::Kind;
-  if (arrival.packet.kind == kHello && !shared_) {
-    if (arrival.packet.slot != kVersion) {
+  if (received.packet.kind == kHello && !shared_) {
+    if (received.packet.slot != kVersion) {
       throw Failure(ZAP_ERR_TRANSPORT, "the peer speaks version {} of shm, and this side {}",
-                    arrival.packet.slot, kVersion);
+                    received.packet.slot, kVersion);
     }
-    if (!arrival.memory) {
+    if (!received.memory) {
       throw system_failure("the peer's rings did not arrive", EMFILE);
     }
-    shared_ = std::make_unique<Shared>(link_, arrival.memory, false, channel_);
-  } else if (arrival.packet.kind == kOffer && shared_) {
-    shared_->views.add(arrival.packet, arrival.memory);
-  } else if (arrival.packet.kind == kLiveness && shared_) {
-    shared_->views.watch_owner(arrival.memory);
-  } else if (arrival.packet.kind != kDoorbell || !shared_) {
+    shared_ = std::make_unique<Shared>(link_, received.memory, false, channel_);
+  } else if (received.packet.kind == kOffer && shared_) {
+    shared_->views.add(received.packet, received.memory);
+  } else if (received.packet.kind == kLiveness && shared_) {
+    shared_->views.watch_owner(received.memory);
+  } else if (received.packet.kind != kDoorbell || !shared_) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer sent an unknown or untimely shm packet: kind {:#x}",
-                  static_cast<std::uint32_t>(arrival.packet.kind));
+                  static_cast<std::uint32_t>(received.packet.kind));
   }
 }
 
@@ -108,7 +108,7 @@ void RingPipe::take_packet(const Channel::Arrival& arrival) {
     shared_->offers->check_peer();
   }
   if (shared_ && events != 0 && !channel_->hung_up()) {
-    shared_->rings.look();
+    shared_->rings.poll_input();
     if ((events & ZAP_TP_WRITABLE) != 0) {
       shared_->offers->send_unsent();
     }
@@ -134,7 +134,7 @@ bool RingPipe::buffered() const {
 
 void RingPipe::arm() {
   if (shared_) {
-    shared_->rings.fall_asleep(kWakeForData | (wants_room_ ? kWakeForRoom : 0));
+    shared_->rings.request_wakeup(kWakeForData | (wants_room_ ? kWakeForRoom : 0));
   }
 }
 

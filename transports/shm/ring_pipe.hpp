@@ -48,7 +48,7 @@ class RingPipe final : public stream::Pipe, stream::Bypass {
 
   [[gnu::noinline]] void dial();
   [[gnu::noinline]] void take_packets();
-  void take_packet(const Channel::Arrival& arrival);
+  void take_packet(const Channel::Received& received);
   void wake_peer(std::uint32_t reason);
 
   zap_link_t link_;

@@ -50,7 +50,7 @@ std::size_t for_each_run(std::span<const iovec> parts, std::uint64_t position, s
 }  // namespace
 
 // It asks for the next bytes beside the index, so that their cache misses overlap.
-void Rings::look() {
+void Rings::poll_input() {
   constexpr std::size_t kLine = 64;
   __builtin_prefetch(&theirs_.ring[arrived_ % kRingSize]);
   __builtin_prefetch(&theirs_.ring[(arrived_ + kLine) % kRingSize]);
@@ -70,11 +70,11 @@ std::size_t Rings::read(std::span<const iovec> parts) {
   return count;
 }
 
-void Rings::look_for_room() { freed_ = checked(theirs_.taken, freed_, written_); }
+void Rings::poll_room() { freed_ = checked(theirs_.taken, freed_, written_); }
 
 bool Rings::has_room() {
   if (room() == 0) {
-    look_for_room();
+    poll_room();
   }
   return room() > 0;
 }
@@ -85,7 +85,7 @@ std::size_t Rings::write(std::span<const iovec> parts) {
     wanted += part.iov_len;
   }
   if (room() < wanted) {  // only then, as it takes the cache line from the peer
-    look_for_room();
+    poll_room();
   }
   const auto copy = [&](const unsigned char* from, std::size_t offset, std::size_t length) {
     std::memcpy(&ours_.ring[offset], from, length);

@@ -12,7 +12,7 @@ class Rings {
   Rings(Half& ours, Half& theirs) : ours_(ours), theirs_(theirs) {}
 
   // Learns what the peer has written since the last look. read() goes no further than that.
-  void look();
+  void poll_input();
   [[nodiscard]] bool has_input() const { return taken_ != arrived_; }
   std::size_t read(std::span<const iovec> parts);
 
@@ -21,12 +21,12 @@ class Rings {
 
   // A side says that it sleeps and then looks; the other moves bytes and then asks. So either the
   // look finds the bytes, or the answer is true, which it is once for each sleep.
-  void fall_asleep(std::uint32_t until) { ours_.asleep = until; }
+  void request_wakeup(std::uint32_t until) { ours_.asleep = until; }
   bool must_wake_peer(std::uint32_t reason);
 
  private:
   [[nodiscard]] std::size_t room() const { return kRingSize - (written_ - freed_); }
-  void look_for_room();
+  void poll_room();
 
   Half& ours_;
   Half& theirs_;

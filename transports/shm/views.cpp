@@ -54,7 +54,7 @@ Views::View::~View() {
   bytes_viewed -= offer.length;
 }
 
-bool Views::stands(const View& view) const {
+bool Views::is_offered(const View& view) const {
   return segment_.theirs().offered[view.offer.slot] == view.offer.key;
 }
 
@@ -97,7 +97,7 @@ void Views::drop_withdrawn() {
     return;
   }
   for (auto& view : slots_) {
-    if (view && !stands(*view)) {
+    if (view && !is_offered(*view)) {
       view.reset();
     }
   }
@@ -139,7 +139,7 @@ unsigned Views::take(OpChain& ops) {
   while (budget > 0 && !ops.empty() && reaches(*ops.front())) {
     const View& view = *view_with_key(*ops.front());
     copying = view.offer.key;
-    if (!stands(view) || !owner_waits()) {  // it goes as a request, which fails in its turn
+    if (!is_offered(view) || !owner_waits()) {  // it goes as a request, which fails in its turn
       slots_[view.offer.slot].reset();
       break;
     }

@@ -41,7 +41,7 @@ class Views : Immovable {
 
   [[nodiscard]] const View* view_with_key(const zap_op& op) const;
   std::size_t take_run(OpChain& ops, const View& view, std::size_t budget);
-  [[nodiscard]] bool stands(const View& view) const;
+  [[nodiscard]] bool is_offered(const View& view) const;
   [[nodiscard]] bool owner_waits() const;
 
   zap_link_t link_;

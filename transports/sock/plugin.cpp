@@ -10,7 +10,7 @@ namespace {
 auto listen(zap_link_t link, const sockaddr* address, socklen_t len) {
   return std::make_unique<stream::Acceptor>(
       link, listen_on(link, {address, len}), [](zap_link_t peer, Fd socket, const auto& remote) {
-        introduce(peer, socket, remote);
+        record_addresses(peer, socket, remote);
         return std::make_unique<SocketPipe>(peer, std::move(socket));
       });
 }

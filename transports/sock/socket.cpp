@@ -35,7 +35,7 @@ Fd open_socket(zap_link_t link, const SocketAddress& address) {
 
 }  // namespace
 
-void introduce(zap_link_t link, const Fd& socket, const SocketAddress& remote) {
+void record_addresses(zap_link_t link, const Fd& socket, const SocketAddress& remote) {
   SocketAddress local;
   socklen_t size = sizeof local;
   getsockname(socket.get(), local.get(), &size);
@@ -57,7 +57,7 @@ Fd listen_on(zap_link_t link, const SocketAddress& address) {
       ::listen(socket.get(), SOMAXCONN) != 0) {
     throw system_failure("");
   }
-  introduce(link, socket, {});
+  record_addresses(link, socket, {});
   return socket;
 }
 
@@ -67,7 +67,7 @@ Fd connect_to(zap_link_t link, const SocketAddress& address) {
   if (connect(socket.get(), address.get(), address.size()) != 0 && errno != EINPROGRESS) {
     throw system_failure("");
   }
-  introduce(link, socket, address);
+  record_addresses(link, socket, address);
   return socket;
 }
 

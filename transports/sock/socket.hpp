@@ -13,6 +13,6 @@ Fd listen_on(zap_link_t link, const SocketAddress& address);
 Fd connect_to(zap_link_t link, const SocketAddress& address);
 
 // Records the two ends, and suits the socket to the path between them.
-void introduce(zap_link_t link, const Fd& socket, const SocketAddress& remote);
+void record_addresses(zap_link_t link, const Fd& socket, const SocketAddress& remote);
 
 }  // namespace libzap::sock

@@ -17,7 +17,7 @@ msghdr message_of(std::span<iovec> parts) {
   return message;
 }
 
-std::size_t moved(ssize_t result) {
+std::size_t bytes_moved(ssize_t result) {
   if (result < 0 && errno == ETIMEDOUT) {
     throw Failure(ZAP_ERR_TIMEOUT, "the peer went silent, or stopped reading (ZAP_PEER_TIMEOUT)");
   }
@@ -47,14 +47,14 @@ std::optional<std::size_t> SocketPipe::read(std::span<iovec> parts) {
   const ssize_t result = parts.size() == 1
                              ? recv(socket_.get(), parts[0].iov_base, parts[0].iov_len, 0)
                              : recvmsg(socket_.get(), &message, 0);
-  return result == 0 ? std::nullopt : std::optional(moved(result));
+  return result == 0 ? std::nullopt : std::optional(bytes_moved(result));
 }
 
 std::size_t SocketPipe::write(std::span<iovec> parts) {
   const msghdr message = message_of(parts);
-  return moved(parts.size() == 1
-                   ? send(socket_.get(), parts[0].iov_base, parts[0].iov_len, MSG_NOSIGNAL)
-                   : sendmsg(socket_.get(), &message, MSG_NOSIGNAL));
+  return bytes_moved(parts.size() == 1
+                         ? send(socket_.get(), parts[0].iov_base, parts[0].iov_len, MSG_NOSIGNAL)
+                         : sendmsg(socket_.get(), &message, MSG_NOSIGNAL));
 }
 
 void SocketPipe::want(bool read, bool write) {

@@ -30,22 +30,22 @@ bool Acceptor::accept_one() {
   Fd socket(accept4(socket_.get(), remote.get(), &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
   if (!socket) {
     if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
-      rest(errno);
+      pause_accepting(errno);
     }
     return false;
   }
-  admit_peer(link(), [&](zap_link_t peer) {
+  add_incoming_peer(link(), [&](zap_link_t peer) {
     return std::make_unique<Connection>(peer, make_pipe_(peer, std::move(socket), remote));
   });
   return true;
 }
 
 // The peer stays in the backlog, and would wake this thread without end.
-void Acceptor::rest(int error) {
-  constexpr unsigned kRestMs = 100;
+void Acceptor::pause_accepting(int error) {
+  constexpr unsigned kPauseMs = 100;
   log(ZAP_LOG_WARN, "cannot take a new peer: {}", describe_errno(error));
   watch(link(), socket_.get(), 0);
-  zap_tp_timer(link(), kRestMs);
+  zap_tp_timer(link(), kPauseMs);
 }
 
 }  // namespace libzap::stream

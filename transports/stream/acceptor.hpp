@@ -24,7 +24,7 @@ class Acceptor : public ListenerHandler {
 
  private:
   bool accept_one();
-  void rest(int error);
+  void pause_accepting(int error);
 
   Fd socket_;
   MakePipe make_pipe_;

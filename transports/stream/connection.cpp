@@ -170,7 +170,7 @@ void Connection::stop() {
   sender_.stop();
   receiver_.stop();
   Pipe& pipe = *pipe_;
-  pipe.retire(std::move(pipe_));
+  pipe.dispose(std::move(pipe_));
 }
 
 }  // namespace libzap::stream

@@ -11,7 +11,7 @@ constexpr std::size_t kLookahead = 4 * kKiB;
 }  // namespace
 
 std::optional<Input::Received> Input::read_from(Pipe& pipe, MutableBytes direct) {
-  settle();
+  release_block();
   block_ = borrow_block();
   const std::size_t kept = bytes_.size();
   copy_to(block_->data(), bytes_);
@@ -28,10 +28,10 @@ std::optional<Input::Received> Input::read_from(Pipe& pipe, MutableBytes direct)
   return received;
 }
 
-void Input::settle() {
-  if (block_ && bytes_.size() <= stub_.size()) {
-    copy_to(stub_.data(), bytes_);
-    bytes_ = Bytes(stub_).first(bytes_.size());
+void Input::release_block() {
+  if (block_ && bytes_.size() <= partial_head_.size()) {
+    copy_to(partial_head_.data(), bytes_);
+    bytes_ = Bytes(partial_head_).first(bytes_.size());
     block_.reset();
   }
 }

@@ -25,12 +25,12 @@ class Input {
   void consume(std::size_t count) { bytes_ = bytes_.subspan(count); }
 
   // Gives the block back, if no more than part of a head is left in it.
-  void settle();
+  void release_block();
 
  private:
   Block block_;
   Bytes bytes_;  // in the block, or else in stub_
-  std::array<unsigned char, kLongestHead> stub_{};
+  std::array<unsigned char, kLongestHead> partial_head_{};
 };
 
 }  // namespace libzap::stream

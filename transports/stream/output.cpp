@@ -25,15 +25,15 @@ bool Output::add_after_head(std::size_t head, Bytes payload, zap_map_t map) {
     used_ += payload.size();
   } else {
     if (!inserts_) {
-      inserts_ = std::make_unique<std::array<Insert, kMostLoans>>();
+      inserts_ = std::make_unique<std::array<Insert, kMostInserts>>();
     }
-    Insert& insert = (*inserts_)[loan_count_];
-    if (!insert.loan.begin(payload, map)) {
+    Insert& insert = (*inserts_)[insert_count_];
+    if (!insert.payload.begin(payload, map)) {
       return false;
     }
     insert.offset = used_ + head;
     insert.left = payload.size();
-    ++loan_count_;
+    ++insert_count_;
   }
   used_ += head;
   added_ += head + payload.size();
@@ -41,18 +41,18 @@ bool Output::add_after_head(std::size_t head, Bytes payload, zap_map_t map) {
 }
 
 std::size_t Output::write_to(Pipe& pipe) {
-  std::array<iovec, 2 * kMostLoans + 1> parts;
+  std::array<iovec, 2 * kMostInserts + 1> parts;
   std::size_t count = 0;
   const auto gather = [&](Bytes bytes) {
     if (!bytes.empty()) {
       parts[count++] = {const_cast<unsigned char*>(bytes.data()), bytes.size()};
     }
   };
-  const auto inserts =
-      inserts_ ? std::span(*inserts_).first(loan_count_).subspan(loans_sent_) : std::span<Insert>();
+  const auto inserts = inserts_ ? std::span(*inserts_).first(insert_count_).subspan(inserts_sent_)
+                                : std::span<Insert>();
   const auto unpin_all = [&] {
     for (Insert& insert : inserts) {
-      insert.loan.unpin();
+      insert.payload.unpin();
     }
   };
 
@@ -61,7 +61,7 @@ std::size_t Output::write_to(Pipe& pipe) {
     std::size_t offset = sent_;
     for (Insert& insert : inserts) {
       gather(Bytes(*block_).subspan(offset, insert.offset - offset));
-      gather(insert.loan.pin());
+      gather(insert.payload.pin());
       offset = insert.offset;
     }
     gather(Bytes(*block_).subspan(offset, used_ - offset));
@@ -80,28 +80,28 @@ std::size_t Output::write_to(Pipe& pipe) {
 
 void Output::advance(std::size_t count) {
   written_ += count;
-  for (; loans_sent_ < loan_count_; ++loans_sent_) {
-    Insert& insert = (*inserts_)[loans_sent_];
+  for (; inserts_sent_ < insert_count_; ++inserts_sent_) {
+    Insert& insert = (*inserts_)[inserts_sent_];
     const std::size_t before = std::min(count, insert.offset - sent_);
     const std::size_t within = std::min(count - before, insert.left);
     sent_ += before;
     count -= before + within;
     insert.left -= within;
-    insert.loan.consume(within);
+    insert.payload.consume(within);
     if (insert.left > 0) {
       return;
     }
-    insert.loan.end();
+    insert.payload.end();
   }
   sent_ += count;
 }
 
 void Output::discard() {
-  for (; loans_sent_ < loan_count_; ++loans_sent_) {
-    (*inserts_)[loans_sent_].loan.end();
+  for (; inserts_sent_ < insert_count_; ++inserts_sent_) {
+    (*inserts_)[inserts_sent_].payload.end();
   }
   block_.reset();
-  used_ = sent_ = loan_count_ = loans_sent_ = 0;
+  used_ = sent_ = insert_count_ = inserts_sent_ = 0;
   added_ = written_;
 }
 

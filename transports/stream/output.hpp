@@ -5,8 +5,8 @@
 
 #include "transports/stream/block.hpp"
 #include "transports/stream/frame.hpp"
-#include "transports/stream/loan.hpp"
 #include "transports/stream/pipe.hpp"
+#include "transports/stream/zero_copy_payload.hpp"
 
 namespace libzap::stream {
 
@@ -18,7 +18,7 @@ class Output {
 
   // Whether one more frame, of any size, can be added.
   [[nodiscard]] bool has_room() const {
-    return used_ + kLongestHead + kLongestCopy <= kBlockSize && loan_count_ < kMostLoans &&
+    return used_ + kLongestHead + kLongestCopy <= kBlockSize && insert_count_ < kMostInserts &&
            added_ - written_ < kMostBytes;
   }
 
@@ -40,13 +40,13 @@ class Output {
 
  private:
   static constexpr std::size_t kLongestCopy = 8 * kKiB;
-  static constexpr std::size_t kMostLoans = 32;
+  static constexpr std::size_t kMostInserts = 32;
   static constexpr std::size_t kMostBytes = kMiB;
 
   struct Insert {
     std::size_t offset = 0;  // the place in the block at which it comes
     std::size_t left = 0;
-    Loan loan;
+    ZeroCopyPayload payload;
   };
 
   bool add_after_head(std::size_t head, Bytes payload, zap_map_t map);
@@ -55,9 +55,9 @@ class Output {
   Block block_;
   std::size_t used_ = 0;
   std::size_t sent_ = 0;
-  std::unique_ptr<std::array<Insert, kMostLoans>> inserts_;  // only once a payload was large
-  std::size_t loan_count_ = 0;
-  std::size_t loans_sent_ = 0;
+  std::unique_ptr<std::array<Insert, kMostInserts>> inserts_;  // only once a payload was large
+  std::size_t insert_count_ = 0;
+  std::size_t inserts_sent_ = 0;
   std::uint64_t added_ = 0;
   std::uint64_t written_ = 0;
 };

@@ -60,7 +60,7 @@ class Pipe : Immovable {
   virtual std::function<void(const zap_op&)> admission() { return {}; }
 
   // Destroys `self`, which is this pipe. When it returns, no peer reaches any memory through it.
-  virtual void retire(std::unique_ptr<Pipe> self) noexcept { self.reset(); }
+  virtual void dispose(std::unique_ptr<Pipe> self) noexcept { self.reset(); }
 };
 
 }  // namespace libzap::stream

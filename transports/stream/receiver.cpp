@@ -89,7 +89,7 @@ bool Receiver::read() {
     }
     end_frame();
   }
-  input_.settle();
+  input_.release_block();
   return ParseResult::kDone;
 }
 

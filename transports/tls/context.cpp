@@ -96,25 +96,25 @@ Context make_context(const Files& files) {
 
 // Reading the system's store takes far longer than a handshake, so the last context is kept.
 Context client_context(const Files& files) {
-  struct Kept {
+  struct Cache {
     std::mutex mutex;
     std::string fingerprint;
     Context context;
   };
-  static auto* const kept = new Kept();  // I/O threads outlive exit handlers
+  static auto* const cache = new Cache();  // I/O threads outlive exit handlers
   std::string fingerprint = files.fingerprint();
   // It never waits, as after a fork the lock's holder may be gone.
-  if (const std::unique_lock lock(kept->mutex, std::try_to_lock);
-      lock && kept->fingerprint == fingerprint) {
-    return kept->context;
+  if (const std::unique_lock lock(cache->mutex, std::try_to_lock);
+      lock && cache->fingerprint == fingerprint) {
+    return cache->context;
   }
   Context context = make_context(files);
   if (files.ca.empty()) {
     SSL_CTX_set_default_verify_paths(context.get());
   }
-  if (const std::unique_lock lock(kept->mutex, std::try_to_lock); lock) {
-    kept->fingerprint = std::move(fingerprint);
-    kept->context = context;
+  if (const std::unique_lock lock(cache->mutex, std::try_to_lock); lock) {
+    cache->fingerprint = std::move(fingerprint);
+    cache->context = context;
   }
   return context;
 }

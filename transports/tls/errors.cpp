@@ -10,15 +10,15 @@ namespace {
 void free_text(char* text) { OPENSSL_free(text); }
 
 std::string expected_name(SSL* session) {
-  X509_VERIFY_PARAM* terms = SSL_get0_param(session);
-  if (const char* host = X509_VERIFY_PARAM_get0_host(terms, 0)) {
+  X509_VERIFY_PARAM* parameters = SSL_get0_param(session);
+  if (const char* host = X509_VERIFY_PARAM_get0_host(parameters, 0)) {
     return host;
   }
-  const Owned<char, free_text> address(X509_VERIFY_PARAM_get1_ip_asc(terms));
+  const Owned<char, free_text> address(X509_VERIFY_PARAM_get1_ip_asc(parameters));
   return address ? address.get() : "";
 }
 
-std::string fault_of_certificate(SSL* session) {
+std::string describe_verify_error(SSL* session) {
   switch (const long result = SSL_get_verify_result(session)) {
     case X509_V_ERR_HOSTNAME_MISMATCH:
     case X509_V_ERR_IP_ADDRESS_MISMATCH:
@@ -83,7 +83,7 @@ Failure session_failure(SSL* session) {
   const std::string cause = take_error();
   if (reason == SSL_R_CERTIFICATE_VERIFY_FAILED) {
     return {ZAP_ERR_REMOTE_PERMISSION, "the {}'s certificate {}",
-            SSL_is_server(session) != 0 ? "client" : "server", fault_of_certificate(session)};
+            SSL_is_server(session) != 0 ? "client" : "server", describe_verify_error(session)};
   }
   if (reason == SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE) {
     return {ZAP_ERR_REMOTE_PERMISSION, "the client has no certificate, which ca= requires"};

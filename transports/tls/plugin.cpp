@@ -12,7 +12,7 @@ auto listen(zap_link_t link, const sockaddr* address, socklen_t len) {
   return std::make_unique<stream::Acceptor>(
       link, sock::listen_on(link, {address, len}),
       [context](zap_link_t peer, Fd socket, const auto& remote) {
-        sock::introduce(peer, socket, remote);
+        sock::record_addresses(peer, socket, remote);
         return std::make_unique<TlsPipe>(peer, server_session(context), std::move(socket));
       });
 }

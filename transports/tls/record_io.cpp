@@ -70,8 +70,8 @@ std::size_t RecordIo::receive(MutableBytes room) {
   }
   at_end_ = !count;
   if (count.value_or(0) > 0) {
-    just_heard_ = true;
-    if (!std::exchange(heard_, true)) {
+    just_received_ = true;
+    if (!std::exchange(ever_received_, true)) {
       check_first_bytes(room);
     }
   }

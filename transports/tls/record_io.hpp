@@ -32,7 +32,7 @@ class RecordIo : Immovable {
   void release_memory();
 
   // Whether any bytes have arrived since the last call.
-  bool has_heard() { return std::exchange(just_heard_, false); }
+  bool take_received() { return std::exchange(just_received_, false); }
 
   sock::SocketPipe& socket() { return socket_; }
 
@@ -47,8 +47,8 @@ class RecordIo : Immovable {
   std::size_t sent_ = 0;
   std::exception_ptr failure_;
   bool may_read_ = false;
-  bool heard_ = false;
-  bool just_heard_ = false;
+  bool ever_received_ = false;
+  bool just_received_ = false;
   bool at_end_ = false;
 };
 

@@ -25,17 +25,17 @@ TlsPipe::TlsPipe(zap_link_t link, Session session, Fd socket)
 
 // This is also how an alert reaches a peer that has been refused.
 TlsPipe::~TlsPipe() {
-  const auto last_words = [&] {
-    say_goodbye();
+  const auto send_last_records = [&] {
+    send_close_notify();
     io_.flush();
   };
-  attempt(last_words, [](zap_err_t status, const char*) { return status; });
+  attempt(send_last_records, [](zap_err_t status, const char*) { return status; });
 }
 
 // For a call that did not succeed. It returns if that only lacks input.
 void TlsPipe::check(int result) {
   const int error = SSL_get_error(session_.get(), result);
-  peer_finished_ = peer_finished_ || error == SSL_ERROR_ZERO_RETURN;
+  close_notify_received_ = close_notify_received_ || error == SSL_ERROR_ZERO_RETURN;
   failed_ = error != SSL_ERROR_WANT_READ && error != SSL_ERROR_ZERO_RETURN;
   io_.rethrow();
   if (failed_) {
@@ -44,7 +44,7 @@ void TlsPipe::check(int result) {
 }
 
 // A peer that has left may have said why, so that is no reason to stop reading.
-bool TlsPipe::flush_if_heard() {
+bool TlsPipe::flush_unless_peer_gone() {
   try {
     const std::size_t before = io_.unsent();
     const bool all = io_.flush();
@@ -58,11 +58,11 @@ bool TlsPipe::flush_if_heard() {
   }
 }
 
-void TlsPipe::shake_hands() {
+void TlsPipe::continue_handshake() {
   ERR_clear_error();
   if (const int result = SSL_do_handshake(session_.get()); result != 1) {
     check(result);
-    if (io_.at_end() || peer_finished_) {
+    if (io_.at_end() || close_notify_received_) {
       throw Failure(ZAP_ERR_CONNECT, "the peer hung up during the TLS handshake{}",
                     SSL_is_server(session_.get()) != 0 ? "" : "; does it listen with tls?");
     }
@@ -71,23 +71,23 @@ void TlsPipe::shake_hands() {
     buffered_ = SSL_has_pending(session_.get()) != 0;
     identify(link_, identity_of(session_.get()));
   }
-  flush_if_heard();
+  flush_unless_peer_gone();
 }
 
 unsigned TlsPipe::ready(int /*fd*/, unsigned events) {
   io_.allow_reading((events & ZAP_TP_READABLE) != 0);
   if ((events & ZAP_TP_WRITABLE) != 0) {
-    flush_if_heard();
+    flush_unless_peer_gone();
   }
   if (!established_) {
-    shake_hands();
+    continue_handshake();
     return established_ ? ZAP_TP_READABLE | ZAP_TP_WRITABLE : 0;
   }
   return events | (buffered_ ? unsigned{ZAP_TP_READABLE} : 0U);
 }
 
 unsigned TlsPipe::take_outcome() {
-  return std::exchange(outcome_, 0) | (io_.has_heard() ? unsigned{ZAP_TP_ALIVE} : 0U);
+  return std::exchange(outcome_, 0) | (io_.take_received() ? unsigned{ZAP_TP_ALIVE} : 0U);
 }
 
 // 0 if there is no whole record.
@@ -97,7 +97,7 @@ std::size_t TlsPipe::decrypt(MutableBytes room) {
       result != 1) {
     check(result);
     // Anyone on the path can end the TCP stream, but only the peer can end the TLS one.
-    if (io_.at_end() && !peer_finished_ && !finished_) {
+    if (io_.at_end() && !close_notify_received_ && !close_notify_sent_) {
       throw Failure(ZAP_ERR_TRANSPORT, "the peer died or dropped it, or it was cut on the way");
     }
   }
@@ -110,13 +110,13 @@ std::optional<std::size_t> TlsPipe::read(std::span<iovec> parts) {
   }
   ERR_clear_error();
   std::size_t total = 0;
-  bool starved = false;
+  bool needs_input = false;
   try {
     for (const iovec& part : parts) {
       MutableBytes room(static_cast<unsigned char*>(part.iov_base), part.iov_len);
-      while (!room.empty() && !starved) {
+      while (!room.empty() && !needs_input) {
         const std::size_t count = decrypt(room);
-        starved = count == 0;
+        needs_input = count == 0;
         total += count;
         room = room.subspan(count);
       }
@@ -124,16 +124,16 @@ std::optional<std::size_t> TlsPipe::read(std::span<iovec> parts) {
   } catch (const Failure&) {
     read_failure_ = std::current_exception();
   }
-  const bool ended = peer_finished_ || io_.at_end();
-  buffered_ = read_failure_ || ended || (!starved && SSL_has_pending(session_.get()) != 0);
+  const bool ended = close_notify_received_ || io_.at_end();
+  buffered_ = read_failure_ || ended || (!needs_input && SSL_has_pending(session_.get()) != 0);
   return total == 0 && ended && !read_failure_ ? std::nullopt : std::optional(total);
 }
 
 void TlsPipe::encrypt(Bytes record) {
-  under_this_key_ += record.size();
-  if (under_this_key_ > kBytesPerKey &&
+  bytes_since_key_update_ += record.size();
+  if (bytes_since_key_update_ > kBytesPerKey &&
       SSL_key_update(session_.get(), SSL_KEY_UPDATE_NOT_REQUESTED) == 1) {
-    under_this_key_ = record.size();
+    bytes_since_key_update_ = record.size();
   }
   std::size_t count = 0;
   if (const int result = SSL_write_ex(session_.get(), record.data(), record.size(), &count);
@@ -146,7 +146,7 @@ void TlsPipe::encrypt(Bytes record) {
 std::size_t TlsPipe::write(std::span<iovec> parts) {
   if (!established_) {
     io_.allow_reading(false);
-    shake_hands();
+    continue_handshake();
   }
   if (read_failure_) {
     throw system_failure("", EPIPE);  // the output is dropped, and then a read has the cause
@@ -181,8 +181,8 @@ void TlsPipe::want(bool read, bool write) {
   io_.socket().want(read, io_.unsent() > 0 || (write && established_));
 }
 
-void TlsPipe::say_goodbye() {
-  if (established_ && !failed_ && !std::exchange(finished_, true)) {
+void TlsPipe::send_close_notify() {
+  if (established_ && !failed_ && !std::exchange(close_notify_sent_, true)) {
     io_.allow_reading(false);
     SSL_shutdown(session_.get());
     ERR_clear_error();
@@ -190,8 +190,8 @@ void TlsPipe::say_goodbye() {
 }
 
 std::size_t TlsPipe::finish_output() {
-  say_goodbye();
-  return flush_if_heard() ? io_.socket().finish_output() : Pipe::kStillHere;
+  send_close_notify();
+  return flush_unless_peer_gone() ? io_.socket().finish_output() : Pipe::kStillHere;
 }
 
 }  // namespace libzap::tls

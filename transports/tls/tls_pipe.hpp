@@ -22,23 +22,23 @@ class TlsPipe final : public stream::Pipe {
   unsigned take_outcome() override;
 
  private:
-  void shake_hands();
+  void continue_handshake();
   std::size_t decrypt(MutableBytes room);
   void encrypt(Bytes record);
-  void say_goodbye();
-  bool flush_if_heard();
+  void send_close_notify();
+  bool flush_unless_peer_gone();
   void check(int result);
 
   zap_link_t link_;
   RecordIo io_;
   Session session_;
-  std::size_t under_this_key_ = 0;  // bytes encrypted
+  std::size_t bytes_since_key_update_ = 0;  // bytes encrypted
   unsigned outcome_ = 0;
   bool established_ = false;
   bool buffered_ = false;
   bool failed_ = false;
-  bool finished_ = false;
-  bool peer_finished_ = false;
+  bool close_notify_sent_ = false;
+  bool close_notify_received_ = false;
   std::exception_ptr read_failure_;  // waits until what came before it has been read
 };
 

@@ -9,10 +9,10 @@ namespace libzap::stream {
 
 // A large payload, which is written from where it lies. If that is in a map, and the map goes
 // before the last byte does, the frame must still be finished: so zap_unmap() copies the rest.
-class Loan : zap_hook, Immovable {
+class ZeroCopyPayload : zap_hook, Immovable {
  public:
-  Loan() : zap_hook{&Loan::rescue, nullptr, {}} {}
-  ~Loan() { end(); }
+  ZeroCopyPayload() : zap_hook{&ZeroCopyPayload::copy_before_unmap, nullptr, {}} {}
+  ~ZeroCopyPayload() { end(); }
 
   // `map` is null or pinned. False if it is being unmapped.
   bool begin(Bytes bytes, zap_map_t map);
@@ -25,15 +25,15 @@ class Loan : zap_hook, Immovable {
   void end();
 
  private:
-  static void rescue(zap_hook* hook) noexcept;
+  static void copy_before_unmap(zap_hook* hook) noexcept;
 
   zap_map_t map_ = nullptr;
   Pin pin_;
-  std::atomic<bool> wanted_ = false;
+  std::atomic<bool> in_use_ = false;
 
   // While there is a map, its pin or its hook's turn guards these.
   Bytes rest_;
-  Buffer rescued_;
+  Buffer copy_;
   bool lost_ = false;
 };
 
