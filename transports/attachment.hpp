@@ -9,12 +9,14 @@
 
 namespace libzap {
 
-// An object that refers to a map's memory: a registration or a window. It is destroyed by the
-// map's last zap_unmap(), or with this, whichever comes first. Use it under a pin.
+// Owns an object that refers to a map's memory: a registration or a window. The map's last
+// zap_unmap() or this class's destructor destroys that object, whichever comes first. Any thread
+// may use the object while it holds a pin on the map.
 template <typename Handle>
 class Attachment : public zap_hook, Immovable {
  public:
-  // Null if the map is being unmapped. With an `owner`, zap_tp_find_hook() finds it.
+  // Hooks `handle` to `map`. Returns null if the map is being unmapped. If `owner` is not null,
+  // zap_tp_find_hook() finds the attachment by it.
   static std::unique_ptr<Attachment> make(zap_map_t map, Handle handle, const void* owner) {
     auto attachment = std::make_unique<Attachment>(std::move(handle), owner);
     if (!zap_tp_hook(map, attachment.get())) {
@@ -27,7 +29,8 @@ class Attachment : public zap_hook, Immovable {
   Attachment(Handle handle, const void* hook_owner)
       : zap_hook{&Attachment::withdraw, hook_owner, {}}, handle_(std::move(handle)) {}
 
-  // A hook runs under its map's lock, which other connections need, so the slow part comes first.
+  // A hook runs under its map's lock, which other connections need, so this destroys the handle,
+  // which is slow, before it unhooks.
   ~Attachment() {
     if (map_ != nullptr) {
       if (const Pin pin(map_); pin) {
@@ -52,8 +55,8 @@ class Attachment : public zap_hook, Immovable {
   Handle handle_;
 };
 
-// zap_unmap() leaves an empty attachment behind. This says when to clear those out of a container:
-// each time that it has doubled.
+// zap_unmap() leaves an empty attachment behind. This class clears those out of a container each
+// time that the container has doubled. The container's owner holds it, under the same lock.
 class SweepSchedule {
  public:
   template <typename Container, typename Unmapped>

@@ -20,7 +20,8 @@ namespace libzap {
 using OpChain = Chain<zap_op, &zap_op::next>;
 
 // A plugin's side of one link. Its functions are those of struct zap_transport, and may throw: a
-// Failure refuses the call where that has a status, and otherwise ends the link.
+// Failure refuses the call where that has a status, and otherwise ends the link. The link owns its
+// handler. Any thread may call it under the link's lock, and may call admit() without that lock.
 class LinkHandler : Immovable {
  public:
   explicit LinkHandler(zap_link_t link) : link_(link) {}
@@ -29,7 +30,7 @@ class LinkHandler : Immovable {
   virtual unsigned progress(int fd, unsigned events) = 0;
   virtual void stop() = 0;
 
-  // A listener has no use for these.
+  // Only a connection overrides the functions below.
   virtual void answer(bool /*accept*/, Bytes /*data*/) {}
   virtual void admit(zap_op& /*op*/) {}
   virtual unsigned transmit(zap_op* /*ops*/) { return 0; }
@@ -43,18 +44,21 @@ class LinkHandler : Immovable {
   zap_link_t link_;
 };
 
-// Nothing tells an application that its listener has ended, so a lack of memory must not end one.
+// The handler of a listening link. It survives a lack of memory, because nothing would tell the
+// application that its listener had ended.
 class ListenerHandler : public LinkHandler {
  public:
   using LinkHandler::LinkHandler;
 
   unsigned progress(int fd, unsigned events) final;
 
-  // In place of progress(). After std::bad_alloc it is called again, with ZAP_TP_TIMER.
+  // Accepts the peers that are waiting. progress() calls it, and after std::bad_alloc calls it
+  // again later, with ZAP_TP_TIMER.
   virtual void take_peers(unsigned events) = 0;
 };
 
-// Keeps a map's memory from being revoked, if it has not been yet.
+// Keeps zap_unmap() from revoking a map's memory, unless it has already done so. A thread holds a
+// pin only briefly, as for one copy or system call.
 class Pin : Immovable {
  public:
   Pin() = default;
@@ -67,7 +71,7 @@ class Pin : Immovable {
     return map_ != nullptr;
   }
 
-  // As zap_tp_lookup().
+  // Checks a peer's access and pins the map that it names, as zap_tp_lookup() does.
   zap_err_t look_up(zap_link_t link, std::uint32_t key, std::uint64_t address, std::uint64_t length,
                     zap_access_t access) {
     drop();
@@ -87,7 +91,7 @@ class Pin : Immovable {
   zap_map_t map_ = nullptr;
 };
 
-// A notice's map_access, from the bits that the peer sent.
+// Returns a notice's map_access, given the bits that the peer sent.
 constexpr unsigned offered_access(unsigned sent, bool atomics_agreed) {
   return (sent & (unsigned{ZAP_ACCESS_READ} | ZAP_ACCESS_WRITE)) |
          (atomics_agreed ? unsigned{ZAP_TP_ACCESS_ATOMIC} : 0U);
@@ -95,7 +99,7 @@ constexpr unsigned offered_access(unsigned sent, bool atomics_agreed) {
 
 void watch(zap_link_t link, int fd, unsigned events);
 
-// What the link's group asks for, else `usual`.
+// Returns the queue depth that the link's group asks for, or `usual` if it asks for none.
 inline unsigned queue_depth(zap_link_t link, unsigned usual) {
   const unsigned depth = zap_tp_queue_depth(link);
   return depth != 0 ? depth : usual;
@@ -103,7 +107,8 @@ inline unsigned queue_depth(zap_link_t link, unsigned usual) {
 
 void identify(zap_link_t link, const std::string& identity);
 
-// An option that may be given once: from the link's address, else from `variable`, else "".
+// Returns an option from the link's address, else from the environment's `variable`, else "".
+// Throws Failure if the address repeats the option, or gives it no value.
 std::string option(zap_link_t link, const char* name, const char* variable = nullptr);
 
 void notify(zap_link_t link, zap_event_type_t type, Bytes data);
@@ -116,13 +121,14 @@ void log(zap_log_level level, fmt::format_string<Args...> format, Args&&... args
   vlog(level, format, fmt::make_format_args(args...));
 }
 
-// The body of listen() or connect(). `make` returns a std::unique_ptr to the handler.
+// Implements a transport's listen() or connect(). `make` returns a std::unique_ptr to the handler.
 template <typename Make>
 zap_err_t start_link(void** self, const Make& make) noexcept {
   return attempt([&] { *self = static_cast<LinkHandler*>(make().release()); }, zap_tp_error);
 }
 
-// As zap_tp_incoming(), with `make(link)` as above. A failure is logged.
+// Creates the link for a new peer through zap_tp_incoming(), and logs any failure. `make(link)`
+// returns a std::unique_ptr to the handler.
 template <typename Make>
 void add_incoming_peer(zap_link_t listener, Make make) {
   const auto start = [](zap_link_t link, void* argument, void** self) {
@@ -133,8 +139,8 @@ void add_incoming_peer(zap_link_t listener, Make make) {
   }
 }
 
-// A table in which every call on a link goes to its LinkHandler. The plugin adds the rest, and
-// clears `admit` and `arm` if it has no use for them.
+// Returns a table in which every call on a link goes to its LinkHandler. The plugin adds the rest,
+// and clears `admit` and `arm` if it has no use for them.
 zap_transport handler_table(const char* name, std::size_t max_message, unsigned capabilities);
 
 }  // namespace libzap

@@ -26,7 +26,8 @@ struct Job {
 
   std::function<void()> work;
   std::promise<void> finished;
-  std::atomic<bool> accounted = false;  // as in time or as overdue, by whichever thread comes first
+  // The first thread to set this decides whether the job was in time or is overdue.
+  std::atomic<bool> accounted = false;
 };
 
 }  // namespace

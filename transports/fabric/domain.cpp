@@ -42,7 +42,8 @@ fid_mr* Domain::registration(zap_map_t map, zap_op_kind kind) {
   return access == 0 || zap_map_len(map) == 0 ? nullptr : add(known, map, access);
 }
 
-// If another thread has been quicker, its registration stands.
+// Registers `map`, and records it in `known`. If another thread has been quicker, this returns that
+// thread's registration.
 fid_mr* Domain::add(Registrations& known, zap_map_t map, std::uint64_t access) {
   auto region = register_memory(bytes_at(zap_map_addr(map), zap_map_len(map)), access);
   if (const int error = errno; !region) {

@@ -9,18 +9,19 @@
 
 namespace libzap::fabric {
 
-// One connection's domain, as a key works throughout a domain, and the maps that are registered in
-// it. Any thread may use it.
+// A domain, and the maps that are registered in it. Each Endpoint has its own, because a key works
+// throughout a domain. Any thread may use it.
 class Domain : Immovable {
  public:
   Domain(Fabric fabric, fi_info& info);
 
   [[nodiscard]] fid_domain* get() const { return domain_.get(); }
 
-  // Null, with errno set, if it cannot be done.
+  // Registers `memory`. Returns null, with errno set, if that fails.
   Fid<fid_mr> register_memory(Bytes memory, std::uint64_t access);
 
-  // Of a pinned map, for that kind of operation. Null if it cannot be done, which is remembered.
+  // Returns a pinned map's registration for that kind of operation, which it makes at the first
+  // call. Returns null if the map cannot be registered, and does not try again.
   fid_mr* registration(zap_map_t map, zap_op_kind kind);
 
  private:

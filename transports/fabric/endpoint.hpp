@@ -10,10 +10,11 @@
 
 namespace libzap::fabric {
 
-// A libfabric endpoint with its queues, in a domain of its own.
+// A libfabric endpoint with its queues, in a domain of its own. A FabricPipe owns it and uses it
+// under the link's lock, until the teardown thread may take both over.
 class Endpoint : Immovable {
  public:
-  // It takes over the connection request in `info`, if there is one, by clearing its handle.
+  // Takes over the connection request in `info`, if there is one, by clearing its handle.
   Endpoint(zap_link_t link, Fabric fabric, fi_info& info);
   ~Endpoint() { close(); }
 
@@ -27,13 +28,13 @@ class Endpoint : Immovable {
 
   void record_addresses();
 
-  // As in stream::Pipe. It matters only to a provider on TCP.
+  // Implements the function of stream::Pipe. It matters only to a provider on TCP.
   void set_abortive_close(bool on) noexcept;
 
-  // After this, an adapter serves the peer no more.
+  // Shuts the connection down, after which an adapter no longer serves the peer.
   void shut_down();
 
-  // After this, the provider touches no buffer and makes no completion.
+  // Closes the endpoint, after which the provider touches no buffer and makes no completion.
   void close();
 
  private:

@@ -11,7 +11,7 @@ constexpr unsigned kShut = 1U << 31U;
 std::atomic<unsigned> active_calls;  // their number, and kShut
 
 // This runs after the program's exit handlers, and before the destructors of what the plugin links.
-// The wait is bounded, as a child of fork() counts passages of threads that it does not have.
+// The wait is bounded, as a child of fork() counts the calls of threads that it does not have.
 [[gnu::destructor]] void shut_gate() {
   using namespace std::chrono_literals;
   active_calls |= kShut;

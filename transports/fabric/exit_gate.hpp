@@ -8,7 +8,8 @@
 
 namespace libzap::fabric {
 
-// The gate waits for these to end before it lets the exit go on.
+// Marks one call into a provider, on the caller's stack. The gate holds up the exit until every
+// guard is gone.
 class CallGuard : Immovable {
  public:
   CallGuard();
@@ -20,7 +21,8 @@ class CallGuard : Immovable {
   bool open_;
 };
 
-// The call's result; or, once the gate has shut, one that asks for patience and ends no connection.
+// Makes the call and returns its result. Once the gate has shut it returns -FI_EAGAIN instead,
+// which ends no connection.
 template <typename Call>
 auto gated(const Call& call) -> decltype(call()) {
   const CallGuard guard;

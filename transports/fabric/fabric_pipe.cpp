@@ -91,7 +91,7 @@ void FabricPipe::take_events() {
   }
 }
 
-// A bounded number, as a peer can send notices without end.
+// Handles a bounded number of completions, because a peer can send control messages without end.
 void FabricPipe::take_completions() {
   for (std::size_t count = 0; count < CompletionQueue::kDepth; ++count) {
     const auto completion = endpoint_.completions().next();
@@ -127,8 +127,9 @@ void FabricPipe::on_completion(const CompletionQueue::Completion& completion) {
   outcome_ |= ZAP_TP_ALIVE;
 }
 
-// Flushed receives can come before the failed transfer that has the cause. And while it connects,
-// only the event tells why it could not.
+// Returns whether the stream has ended. A flush alone does not show that: flushed receives can come
+// before the failed transfer that has the cause, and during a connect only the event tells why it
+// failed.
 bool FabricPipe::at_end() const {
   return shut_down_ || messages_.peer_finished() ||
          (flushed_ && connected_ && (!one_sided_ || one_sided_->idle()));
@@ -153,7 +154,7 @@ unsigned FabricPipe::ready(int fd, unsigned events) {
   if (events == 0) {
     return buffered() ? ZAP_TP_READABLE : 0;
   }
-  // Events first: all that came before the end is then among the completions.
+  // Events are read first, so that all that came before the end is then among the completions.
   if (fd == endpoint_.events().fd() || !connected_ || events != ZAP_TP_READABLE) {
     take_events();
   }
@@ -192,7 +193,7 @@ std::size_t FabricPipe::write(std::span<iovec> parts) {
   return connected_ ? messages_.write(parts) : 0;
 }
 
-// This ends each call on the link, so credits that could ride on no message go now.
+// Each call on the link ends with want(), so it sends the credits that no message has carried.
 void FabricPipe::want(bool /*read*/, bool /*write*/) {
   send_control_messages();
   outcome_ |= messages_.was_refused() ? unsigned{ZAP_TP_AGAIN} : 0U;

@@ -6,13 +6,14 @@
 
 namespace libzap::fabric {
 
-// A connection of the provider's, as a pipe.
+// A pipe on a provider's connected endpoint. A stream::Connection owns it, and uses it under the
+// link's lock.
 class FabricPipe final : public stream::Pipe {
  public:
   FabricPipe(zap_link_t link, Fabric fabric, fi_info& info);
   ~FabricPipe() override { endpoint_.close(); }
 
-  // Connects, or accepts the request that it was made from.
+  // Connects, or accepts the request that the pipe was made from.
   void start(const fi_info& info, bool active);
 
   std::optional<std::size_t> read(std::span<iovec> parts) override;

@@ -48,7 +48,8 @@ void Listener::take_peers(unsigned events) {
   }
 }
 
-// A look costs a system call for each descriptor, so there are only four in a handshake's time.
+// Drops the sockets whose handshake has timed out. A scan costs a system call for each descriptor,
+// so there are only four in each handshake timeout.
 void Listener::scan_for_stalled_handshakes(bool woken_by_peer) {
   const std::chrono::milliseconds timeout(zap_tp_handshake_timeout_ms(link()));
   const auto period = timeout / 4 + std::chrono::milliseconds(1);
@@ -66,7 +67,8 @@ void Listener::scan_for_stalled_handshakes(bool woken_by_peer) {
   }
 }
 
-// A provider that is out of descriptors, or that never clears its signal, wakes it without end.
+// Stops watching the event queue for a while. A provider that is out of descriptors, or that never
+// clears its signal, would otherwise wake the listener without end.
 void Listener::pause_accepting() {
   constexpr unsigned kPauseMs = 50;
   const bool out_of_descriptors = !Fd(dup(events_->fd()));
@@ -92,7 +94,8 @@ void Listener::take_peer(fi_info& request) {
   }
 }
 
-// The provider would forget the peers that it has not yet reported, and leave their sockets open.
+// Rejects the peers that the provider has not yet reported. It would otherwise forget them, and
+// leave their sockets open.
 void Listener::reject_pending_requests() {
   std::size_t empty_polls = is_on_sockets() ? drop_all_unanswered(local_) + 1 : 1;
   for (std::size_t most = 2 * empty_polls + SOMAXCONN; empty_polls > 0 && most > 0; --most) {

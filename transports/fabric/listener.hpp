@@ -8,7 +8,8 @@
 
 namespace libzap::fabric {
 
-// A passive endpoint. It accepts every peer, whose request then comes in the stream.
+// Listens on a passive endpoint. It accepts every peer, whose request then comes in the stream. The
+// listener's link owns it, and calls it under the link's lock.
 class Listener : public ListenerHandler {
  public:
   Listener(zap_link_t link, const SocketAddress& address);

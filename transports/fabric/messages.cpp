@@ -93,7 +93,7 @@ std::size_t Messages::write(std::span<const iovec> parts) {
   return total;
 }
 
-// From the last idle buffer. False if the provider has no room for it now.
+// Sends a message from the last idle buffer. Returns false if the provider has no room for it now.
 bool Messages::send(Type type, std::size_t payload) {
   Slot& slot = *idle_.back();
   copy_to(slot.data, window_.head_for(type));

@@ -11,13 +11,15 @@
 
 namespace libzap::fabric {
 
-// Bytes in messages, through buffers of its own, and never more than the peer has buffers for.
+// Carries a stream's bytes in messages, through registered buffers of its own. It never sends more
+// than the peer has buffers for. A FabricPipe owns it, and uses it under the link's lock.
 class Messages : Immovable {
  public:
   explicit Messages(Endpoint& endpoint);
 
   void on_receive(WorkRequest& work, std::size_t length);
-  bool on_sent(WorkRequest& work);  // true if it was the probe
+  // Frees a send buffer, and returns whether its message was the probe.
+  bool on_sent(WorkRequest& work);
 
   [[nodiscard]] bool has_input() const { return !arrived_.empty(); }
   [[nodiscard]] bool peer_finished() const { return peer_finished_; }
@@ -28,16 +30,17 @@ class Messages : Immovable {
   }
   std::size_t write(std::span<const iovec> parts);
 
-  // Each of these is sent by a later send_notices(). The peer's provider acknowledges both.
+  // These ask the next send_control_messages() for a probe, or for the end of the stream. The
+  // peer's provider acknowledges both.
   void request_probe() { probe_wanted_ = probe_ == nullptr; }
   void request_end() { end_wanted_ = true; }
   [[nodiscard]] bool end_sent() const { return end_sent_; }
   [[nodiscard]] std::size_t sends_pending() const { return kBuffers - idle_.size(); }
 
-  // Sends what carries no bytes: credits, a probe and the end.
+  // Sends the messages that carry no data: credits, a probe and the end of the stream.
   void send_control_messages();
 
-  // Whether the provider has had no room for a message since the last call.
+  // Returns whether the provider has had no room for a message since the last call.
   bool was_refused() { return std::exchange(refused_, false); }
 
  private:
@@ -45,7 +48,8 @@ class Messages : Immovable {
 
   static constexpr std::size_t kBufferSize = 16 * kKiB;
   static constexpr std::size_t kHeadSize = CreditWindow::kHeadSize;
-  // An update returns half the window or more, so two can be unread; and a probe, and the end.
+  // Beyond the window, there are buffers for a probe, the end and two credit updates. An update
+  // returns half the window or more, so only two can be unread.
   static constexpr std::size_t kBuffers = CreditWindow::kSize + 4;
 
   struct Slot : WorkRequest {

@@ -19,7 +19,7 @@ bool OneSided::is_usable(const fi_info& info, Endpoint& endpoint) {
       info.domain_attr->mr_key_size > sizeof(std::uint32_t)) {
     return false;
   }
-  // With the cache on, the second is the first again.
+  // If the registration cache is on, registering the same memory twice gives the same key.
   static std::array<unsigned char, 64> sample;
   const auto first = endpoint.domain()->register_memory(sample, FI_REMOTE_READ);
   const auto second = endpoint.domain()->register_memory(sample, FI_REMOTE_READ);
@@ -81,7 +81,7 @@ unsigned OneSided::take(OpChain& ops) {
   return 0;
 }
 
-// The next piece. False if the provider has no room for it now.
+// Posts the next piece of `op`. Returns false if the provider has no room for it now.
 bool OneSided::post(zap_op& op, fid_mr* region) {
   Transfer& transfer = *free_.back();
   transfer.op = &op;
@@ -102,9 +102,9 @@ bool OneSided::post(zap_op& op, fid_mr* region) {
   return true;
 }
 
-// No peer checks its key, but iWARP adapters reserve 0.
+// No peer checks the key of an empty read, but iWARP adapters reserve 0.
 void OneSided::probe() {
-  if (idle()) {  // otherwise those under way do as well
+  if (idle()) {  // otherwise the transfers in flight serve as probes
     free_.back()->op = nullptr;
     if (gated([&] {
           return fi_read(endpoint_.get(), nullptr, 0, nullptr, 0, 0, 1,

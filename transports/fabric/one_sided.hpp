@@ -7,10 +7,11 @@
 
 namespace libzap::fabric {
 
-// Reads and writes by the provider's RMA. A map that cannot be registered is left to the stream.
+// Carries out reads and writes by the provider's RMA, and leaves a map that cannot be registered to
+// the stream. A FabricPipe owns it, and the connection calls it under the link's lock.
 class OneSided final : public stream::Bypass {
  public:
-  // RMA is used only where an adapter serves it, and where closing a registration ends it. A
+  // Returns whether to use RMA: only if an adapter serves it, and closing a registration ends it. A
   // provider in software goes on with a transfer after its registration is closed, so zap_unmap()
   // could not keep its promise; and its transfers need the owner's thread, as requests do.
   static bool is_usable(const fi_info& info, Endpoint& endpoint);
@@ -22,7 +23,7 @@ class OneSided final : public stream::Bypass {
   unsigned take(OpChain& ops) override;
   [[nodiscard]] bool idle() const override { return free_.size() == transfers_.size(); }
 
-  // A read of no bytes, which the peer's adapter answers.
+  // Posts a read of no bytes as a keepalive, which the peer's adapter answers.
   void probe();
 
   void on_completion(WorkRequest& work, zap_err_t status);

@@ -17,8 +17,9 @@ namespace {
 
 constexpr std::uint32_t kApiVersion = FI_VERSION(1, 11);
 
-// libfabric's cache of registrations gives each every right, and keeps it alive after it is closed.
-// Only a variable turns the cache off, and that is read once, by the first call.
+// Starts libfabric with its registration cache off. The cache gives each registration every right,
+// and keeps it alive after it is closed. Only a variable turns the cache off, and libfabric reads
+// that once, in the first call.
 void start_without_cache() {
   static constexpr const char* kName = "FI_MR_CACHE_MAX_COUNT";
   // NOLINTBEGIN(concurrency-mt-unsafe): setenv() could free the array that another thread is
@@ -60,7 +61,7 @@ Info hints_for(const std::string& provider) {
   return hints;
 }
 
-// Null if there is none.
+// Returns the list of providers that match `hints`, or null if there is none.
 Info matches(const Info& hints, bool on_every_device = false) {
   fi_info* found = nullptr;
   if (const int result = gated([&] {
@@ -73,7 +74,8 @@ Info matches(const Info& hints, bool on_every_device = false) {
   return Info(found);
 }
 
-// That deprecated one crashes when a peer of another provider connects.
+// Rules out the deprecated sockets provider, which crashes when a peer of another provider
+// connects.
 bool is_supported(const fi_info& info) {
   return std::string_view(info.fabric_attr->prov_name) != "sockets";
 }
@@ -82,7 +84,7 @@ bool drives_adapter(const fi_info& info) {
   return (info.domain_attr->mr_mode & FI_MR_ALLOCATED) != 0;
 }
 
-// The kernel's names for them, whether or not libfabric knows of them.
+// Returns the kernel's names for this host's adapters, whether or not libfabric knows of them.
 std::set<std::string> adapters_here() {
   std::set<std::string> names;
   for (const char* folder : {"/sys/class/infiniband", "/sys/class/cxi"}) {
@@ -112,8 +114,9 @@ SocketAddress any_ipv4(std::uint16_t port) {
   return SocketAddress::of(reinterpret_cast<const sockaddr*>(&any));
 }
 
-// Whoever picks fabric on a host with an adapter expects that adapter. The providers of EFA,
-// Slingshot and Omni-Path have no connected endpoints, so libfabric offers TCP in their place.
+// Throws Failure if this host has an adapter. Whoever picks fabric on a host with an adapter
+// expects that adapter. The providers of EFA, Slingshot and Omni-Path have no connected endpoints,
+// so libfabric offers TCP in their place.
 void check_tcp_fallback(const fi_info& taken, const SocketAddress& address) {
   const std::set<std::string> adapters = adapters_here();
   if (adapters.empty()) {
@@ -134,7 +137,7 @@ void check_tcp_fallback(const fi_info& taken, const SocketAddress& address) {
       taken.fabric_attr->prov_name);
 }
 
-// The domains of each provider that suits.
+// Returns the domains of each provider that libzap can use.
 std::map<std::string, std::set<std::string>> usable_providers() {
   std::map<std::string, std::set<std::string>> providers;
   const Info all = matches(hints_for(""));

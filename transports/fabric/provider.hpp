@@ -1,4 +1,4 @@
-// Choosing a provider, and owners for libfabric's objects. All of this throws Failure.
+// Choosing a provider, and owners for libfabric's objects. These functions throw Failure.
 #pragma once
 
 #include <rdma/fabric.h>
@@ -29,13 +29,13 @@ using Fid = std::unique_ptr<T, CloseFid>;
 using Info = Owned<fi_info, fi_freeinfo>;
 using Fabric = std::shared_ptr<fid_fabric>;
 
-// `error` is positive.
+// Returns the Failure for one of libfabric's error numbers, which must be positive.
 Failure fabric_failure(std::string_view what, int error);
 
-// For the result of one of libfabric's calls.
+// Throws Failure if `result`, from a call to libfabric, is an error.
 void check(ssize_t result, std::string_view what);
 
-// The object that `open(&object)` makes.
+// Calls `open(&object)`, and returns an owner for the object that it makes.
 template <typename T, typename Open>
 Fid<T> make(std::string_view what, const Open& open) {
   T* object = nullptr;
@@ -43,12 +43,13 @@ Fid<T> make(std::string_view what, const Open& open) {
   return Fid<T>(object);
 }
 
-// The one that the link names, else the first that suits and has a way to or from `address`.
+// Returns the provider that the link names, or else the first suitable one that can listen on or
+// reach `address`.
 Info find_provider(zap_link_t link, const SocketAddress& address, bool listening);
 
 Fabric open_fabric(const fi_info& info);
 
-// As in struct zap_transport.
+// Implements inspect() of struct zap_transport.
 void inspect(zap_finding_fn_t report, void* context);
 
 }  // namespace libzap::fabric

@@ -13,8 +13,8 @@
 namespace libzap::fabric {
 namespace {
 
-// If the file cannot be opened, the table is full. This takes no memory, as a listener must be able
-// to stop without.
+// Returns the size of the descriptor table. If the status file cannot be opened, the table is full.
+// This allocates no memory, because a listener must be able to stop without any.
 long descriptor_table_size() {
   std::array<char, 1024> status{};
   const Fd file(open("/proc/self/status", O_RDONLY | O_CLOEXEC));
@@ -25,7 +25,8 @@ long descriptor_table_size() {
                          : sysconf(_SC_OPEN_MAX);
 }
 
-// Of a socket at the listener's address that has never sent a byte.
+// Returns the TCP state of `fd`, if it is a socket at the listener's address that has never sent a
+// byte.
 std::optional<tcp_info> unanswered(int fd, const SocketAddress& listener) {
   SocketAddress local;
   socklen_t size = sizeof local;
@@ -40,7 +41,8 @@ std::optional<tcp_info> unanswered(int fd, const SocketAddress& listener) {
   return told && info.tcpi_data_segs_out == 0 ? std::optional(info) : std::nullopt;
 }
 
-// A number can change hands, so it judges a copy of the descriptor, if one can be had.
+// Shuts down the unanswered sockets that `should_drop` picks. Another thread can reuse a
+// descriptor's number, so this examines a duplicate if it can get one.
 template <typename Predicate>
 void shut_down_if(const SocketAddress& listener, const Predicate& should_drop) {
   const long table_size = descriptor_table_size();

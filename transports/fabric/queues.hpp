@@ -16,7 +16,8 @@ class Queue : Immovable {
   [[nodiscard]] T* get() const { return queue_.get(); }
   [[nodiscard]] int fd() const { return fd_; }
 
-  // Makes the descriptor quiet until there is something new. False if there is something already.
+  // Makes the descriptor quiet until there is something new. Returns false if there is something
+  // already.
   [[nodiscard]] bool arm() const {
     fid* queue = &queue_->fid;
     const int result = gated([&] { return fi_trywait(fabric_.get(), &queue, 1); });
@@ -38,6 +39,8 @@ class Queue : Immovable {
   int fd_ = -1;
 };
 
+// The queue of connection events. An Endpoint or a Listener owns it, and uses it under the link's
+// lock.
 class EventQueue : public Queue<fid_eq> {
  public:
   struct Event {
@@ -50,12 +53,13 @@ class EventQueue : public Queue<fid_eq> {
   std::optional<Event> next();
 };
 
-// What goes with each posted operation, and comes back with its completion.
+// The context that goes with each posted operation, and comes back with its completion.
 struct WorkRequest : fi_context2 {
   enum class Kind : std::uint8_t { kReceive, kSend, kTransfer };
   Kind kind{};
 };
 
+// The queue of completed work requests. An Endpoint owns it, and uses it under the link's lock.
 class CompletionQueue : public Queue<fid_cq> {
  public:
   struct Completion {

@@ -15,7 +15,7 @@ struct CmEvent {
 
   rdma_cm_event_type type;
   int status;
-  rdma_cm_id* id;  // new, and the taker's, for a request
+  rdma_cm_id* id;  // for a request, a new one that the caller must destroy
   const rdma_cm_id* listener;
   std::uint8_t responder_resources;
   std::uint8_t initiator_depth;
@@ -23,7 +23,8 @@ struct CmEvent {
   std::array<unsigned char, UINT8_MAX> room{};
 };
 
-// Each link has its own, so that its events come to its own thread.
+// An event channel of the connection manager. Each Connection and Listener owns one, so that its
+// events come to its own thread, and uses it under the link's lock.
 class CmChannel {
  public:
   CmChannel();
@@ -32,21 +33,22 @@ class CmChannel {
   CmId new_id();
   void adopt(rdma_cm_id* id);
 
-  // Does not block.
+  // Returns the next event, if there is one. It does not block.
   std::optional<CmEvent> next_event();
 
  private:
   Owned<rdma_event_channel, rdma_destroy_event_channel> channel_;
 };
 
-// The name of the device that it is bound to, or "".
+// Returns the name of the device that `id` is bound to, or "".
 std::string device_of(const rdma_cm_id* id);
 
-// librdmacm keeps each device open until it is made to list them again, and Soft-RoCE's cannot be
-// deleted while it is open.
+// Makes librdmacm close the devices that have been removed. It keeps each device open until it
+// lists them again, and a Soft-RoCE device cannot be deleted while it is open.
 void release_removed_devices();
 
-// Before it resolves a route or listens. Throws Failure.
+// Sets the type of service, which must happen before `id` resolves a route or listens. Throws
+// Failure.
 void set_tos(rdma_cm_id* id, std::optional<std::uint8_t> tos);
 
 }  // namespace libzap::rdma

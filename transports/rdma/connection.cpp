@@ -16,7 +16,8 @@ void start_keepalive_timer(zap_link_t link) {
   zap_tp_timer(link, std::max(zap_tp_peer_timeout_ms(link) / kPeriodsPerTimeout, 1U));
 }
 
-// What is left of a connection that has stopped.
+// The resources of a connection that has stopped. The teardown thread destroys them, if it can be
+// started.
 struct Resources : Immovable {
   // The driver keeps the queue pair of an unanswered request for as long as the identifier lasts.
   void destroy_queues() {
@@ -95,7 +96,7 @@ Failure Connection::on_removal() {
   return {ZAP_ERR_TRANSPORT, "the device {} was removed", device_of(id_.get())};
 }
 
-// One at a time, as any may end the link.
+// Handles only one event, because any event may end the link.
 void Connection::take_cm_event() {
   const auto event = channel_->next_event();
   if (!event) {
@@ -116,8 +117,9 @@ void Connection::take_cm_event() {
 
 bool Connection::poll() { return stage_ == Stage::kOpen && path_->poll(); }
 
-// A message has overtaken the last step of the handshake. If that step is lost, the message can
-// stand in for it; but not at once, as a disconnect just after rdma_notify() can make the kernel's
+// Handles an event of the completion queue. Before the connection is established, it means that a
+// message has overtaken the last step of the handshake. If that step is lost, the message can stand
+// in for it; but not at once, as a disconnect just after rdma_notify() can make the kernel's
 // rdma_destroy_id() take a minute.
 void Connection::on_cq_event() {
   constexpr unsigned kNotifyDelayMs = 200;
@@ -136,7 +138,8 @@ void Connection::post() {
   }
 }
 
-// Soft-iWARP overlooks what arrives while it is still accepting, until more arrives.
+// Sends another message if the peer has not yet sent any. Soft-iWARP overlooks what arrives while
+// it is still accepting, until more arrives.
 void Connection::resend_first_message() {
   constexpr unsigned kSecondResendMs = 1000;
   resends_left_ = path_->has_received() ? 0 : resends_left_ - 1;
@@ -163,7 +166,8 @@ void Connection::check_keepalive() {
   start_keepalive_timer(link());
 }
 
-// A failed completion is often only the symptom, of something that the device can name.
+// Returns the best explanation of `failure`. A failed completion is often only the symptom of
+// something that the device can name.
 Failure Connection::explain(const Failure& failure) {
   const auto event = channel_->next_event();
   if (event && event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
@@ -179,7 +183,8 @@ Failure Connection::explain(const Failure& failure) {
   return orderly_end();
 }
 
-// An Ethernet port's state lags behind its interface's, and sends fail in between.
+// Returns the fault of the local port or address, if there is one. An Ethernet port's state lags
+// behind its interface's, and sends fail in between.
 std::optional<Failure> Connection::local_cause() {
   const SocketAddress local = SocketAddress::of(rdma_get_local_addr(id_.get())).unmapped();
   const AddressState address_state = state_of_address(local);

@@ -13,15 +13,17 @@
 
 namespace libzap::rdma {
 
-// A reliable connection's life, as the connection manager tells it.
+// Sets up and ends one reliable connection, following the connection manager's events. The link
+// owns it, and calls it under the link's lock, except for admit(), which any thread may call.
 //
-// The queue pair is not handed to librdmacm. This takes it through its states, with the attributes
-// that the connection manager gives, so that it can check their GID and set their traffic class.
+// The queue pair is not handed to librdmacm. This class takes it through its states, with the
+// attributes that the connection manager gives, so that it can check their GID and set their
+// traffic class.
 class Connection : public LinkHandler {
  public:
   Connection(zap_link_t link, const SocketAddress& destination, Bytes data);
 
-  // It takes `id` only if it does not throw.
+  // Makes the passive side. It takes `id` only if it does not throw.
   Connection(zap_link_t link, CmId& id, const CmEvent& event, const Handshake& request,
              PathConstraints constraints);
 
@@ -79,11 +81,12 @@ class Connection : public LinkHandler {
   bool awaits_first_message_ = false;
   unsigned quiet_periods_ = 0;
   std::uint8_t features_ = 0;
-  std::uint8_t reads_served_ = UINT8_MAX;  // at once: as the peer asks, if the device can
+  // These count the reads in flight at once: as many as the peer asks for, if the device can.
+  std::uint8_t reads_served_ = UINT8_MAX;
   std::uint8_t reads_issued_ = UINT8_MAX;
   PathConstraints constraints_;
 
-  // The active side's.
+  // Only the active side uses these.
   std::vector<unsigned char> request_;
   SocketAddress destination_;
   SocketAddress source_;  // none, to let the routing table choose

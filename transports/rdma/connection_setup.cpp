@@ -13,7 +13,7 @@ namespace {
 constexpr int kResolveMs = 2000;
 constexpr unsigned kRequestPollMs = 5;
 constexpr unsigned kFirstResendMs = 100;
-constexpr std::uint8_t kMostRetries = 7;  // for a peer that is not ready, it means without end
+constexpr std::uint8_t kMostRetries = 7;  // as an RNR retry count, 7 means without end
 
 void check_data(Greeting kind, Bytes data, bool iwarp) {
   if (data.size() > longest_data(kind, iwarp)) {
@@ -22,14 +22,16 @@ void check_data(Greeting kind, Bytes data, bool iwarp) {
   }
 }
 
-// Has the adapter's retries last up to half of the peer's time. A try lasts 4.096 us * 2^n.
+// Returns the queue pair's timeout n, such that the adapter's retries last up to half of the peer
+// timeout. One try lasts 4.096 us * 2^n.
 std::uint8_t retry_exponent(unsigned peer_timeout_ms) {
   const std::uint64_t try_ns = std::uint64_t{peer_timeout_ms} * 1'000'000 / 2 / (kMostRetries + 1);
   const auto bits = static_cast<int>(std::bit_width(try_ns / 4096));
   return static_cast<std::uint8_t>(std::clamp(bits - 1, 12, 20));
 }
 
-// The connection manager forgets a request when its peer gives up, and tells of that only later.
+// Returns whether the peer still waits for an answer. The connection manager forgets a request when
+// its peer gives up, and tells of that only later.
 bool request_is_pending(rdma_cm_id* id) {
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_INIT;
@@ -47,8 +49,8 @@ Connection::Connection(zap_link_t link, const SocketAddress& destination, Bytes 
     : LinkHandler(link), stage_(Stage::kAwaitRoute), destination_(destination.unmapped()) {
   const Options options = Options::of(link);
   constraints_.tos = options.tos;
-  if (any_ended_abruptly) {  // its device may have gone since, with no connection there to hear of
-                             // it
+  // That connection's device may have been removed since, with no connection left to notice.
+  if (any_ended_abruptly) {
     release_removed_devices();
   }
   require_device();
@@ -73,7 +75,7 @@ void Connection::resolve() {
   }
 }
 
-// Returns whether it is on iWARP.
+// Chooses the local address to connect from. Returns whether its device is iWARP.
 bool Connection::choose_source(const Options& options) {
   const Inventory inventory = survey();
   const Source source =
@@ -200,7 +202,7 @@ void Connection::modify_qp(ibv_qp_state state) {
     check_route(attributes.ah_attr);
     constraints_.gid = attributes.ah_attr.grh.sgid_index;
   }
-  // Each counts only where the mask has it.
+  // Each of these attributes counts only if the mask includes it.
   attributes.max_dest_rd_atomic = reads_served_;
   attributes.max_rd_atomic = reads_issued_;
   attributes.timeout = retry_exponent(zap_tp_peer_timeout_ms(link()));
@@ -309,7 +311,7 @@ void Connection::answer(bool accept, Bytes data) {
   check_data(accept ? Greeting::kAccept : Greeting::kReject, data, iwarp);
   if (!accept) {
     const auto bytes = encode(Handshake{Greeting::kReject, 0, data});
-    // It fails only if the peer has gone, which leaves nobody to tell.
+    // rdma_reject() fails only if the peer has gone, which leaves nobody to tell.
     rdma_reject(id_.get(), bytes.data(), static_cast<std::uint8_t>(bytes.size()));
     stage_ = Stage::kRejected;
     return;

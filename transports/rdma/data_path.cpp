@@ -11,11 +11,11 @@ namespace {
 
 std::uint64_t& local_key(zap_op& op) { return op.scratch[0]; }
 
-// In a remote map's key, above the adapter's.
+// These flags lie in a remote map's key, above the adapter's 32 bits.
 constexpr std::uint64_t kTakesAdapterAtomics = std::uint64_t{1} << 32;
 constexpr std::uint64_t kHasKeyList = std::uint64_t{1} << 33;
 
-// The extension without which the peer may not send it, or 0.
+// Returns the extension that a message of this type needs, or 0.
 std::uint8_t feature_for(MessageType type) {
   switch (type) {
     case MessageType::kWideRendezvous:
@@ -135,11 +135,13 @@ DataPath::Step DataPath::add_next(SendQueue::Batch& batch) {
   if (op->kind == ZAP_OP_ATOMIC) {
     return add_atomic(batch, *op);
   }
-  // The peer's adapter would let it overtake what waits for the peer's processor.
+  // A transfer waits for open atomics: the peer's adapter would let it overtake those that wait for
+  // the peer's processor.
   return atomics_.any_open() ? Step::kWait : add_transfer(batch, *op);
 }
 
-// A bind needs an idle queue, which a stream of responses would never leave it.
+// Returns whether the next operation needs a window bound. A bind needs an idle send queue, and a
+// stream of responses would keep the queue busy for ever.
 bool DataPath::must_bind_next() const {
   const zap_op* op = queued_.front();
   if (op == nullptr || op->kind != ZAP_OP_SHARE) {
@@ -149,7 +151,7 @@ bool DataPath::must_bind_next() const {
   return pin && windows_.must_bind(op->map);
 }
 
-// Any message but a credit update.
+// Adds a message that costs a credit, as every message but a credit update does.
 void DataPath::add_using_credit(SendQueue::Batch& batch, Message message, zap_op* op) {
   --credits_;
   must_send_ = false;

@@ -9,7 +9,8 @@
 
 namespace libzap::rdma {
 
-// Moves one connection's operations and messages over its queue pair, under the peer's credits.
+// Moves one connection's operations and messages over its queue pair, under the peer's credits. A
+// Connection owns it, and uses it under the link's lock.
 class DataPath : Immovable {
  public:
   DataPath(zap_link_t link, std::shared_ptr<Domain> domain, std::uint8_t port);
@@ -18,14 +19,15 @@ class DataPath : Immovable {
   [[nodiscard]] Device& device() const { return domain_->device(); }
   [[nodiscard]] const std::shared_ptr<Domain>& domain() const { return domain_; }
 
-  // Before the first operation.
+  // Records the agreed extensions. It must be called before the first operation.
   void set_features(std::uint8_t features) {
     features_ = features;
     owes_probe_word_ = (features & kProbeWords) != 0 && device().is_iwarp();
   }
 
-  // Checks an operation and registers its map. Unlike the rest, it may run beside other calls.
-  // `alive` keeps this object, and is let go for a registration.
+  // Checks an operation and registers its map. Unlike the other functions, it may run beside other
+  // calls. The lock `alive` keeps this object from being destroyed, and is released before a
+  // registration.
   void admit(zap_op& op, std::unique_lock<std::mutex>& alive) const;
 
   void enqueue(zap_op* ops) { queued_.push_all(ops); }
@@ -34,11 +36,12 @@ class DataPath : Immovable {
   void prepare_to_close() { probe_wanted_ = sends_.confirm_all() || probe_wanted_; }
   void post();
 
-  // Takes in some completions, and says whether there were any.
+  // Handles a batch of completions, and returns whether there were any.
   bool poll();
 
-  // What those came to, for progress() to return. An answered probe is nothing: it shows that the
-  // peer's adapter lives, but a message that waits for a credit needs the peer itself.
+  // Returns the bits for progress() that those completions earned. An answered probe earns none: it
+  // shows that the peer's adapter lives, but a message that waits for a credit needs the peer
+  // itself.
   unsigned take_outcome();
 
   void log_costs() const { sends_.log_costs(); }
@@ -65,7 +68,8 @@ class DataPath : Immovable {
   zap_link_t link_;
   std::shared_ptr<Domain> domain_;
   QueuePair pair_;
-  Windows windows_;  // they refer to the queue pair, and so must go first
+  // The windows refer to the queue pair, and so must be destroyed before it.
+  Windows windows_;
   SendQueue sends_;
   ServedAtomics atomics_;
   KeyLists key_lists_;

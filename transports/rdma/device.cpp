@@ -115,7 +115,8 @@ Failure Device::failure(std::string_view what, int error) const {
   return {ZAP_ERR_RESOURCE, "{} on {}: {}", what, name_, describe_errno(error)};
 }
 
-// Each is acknowledged at once, since a queue cannot be destroyed until then.
+// Records the device's asynchronous events. Each is acknowledged at once, since a queue cannot be
+// destroyed until then.
 void Device::take_events() {
   for (ibv_async_event event{}; !gone_ && ibv_get_async_event(context(), &event) == 0;) {
     const ibv_async_event copy = event;

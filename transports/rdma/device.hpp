@@ -13,6 +13,7 @@
 
 namespace libzap::rdma {
 
+// Owns the list of the devices that libibverbs sees at the time of its construction.
 class DeviceList {
  public:
   [[nodiscard]] std::span<ibv_device*> all() const {
@@ -24,11 +25,12 @@ class DeviceList {
   Owned<ibv_device*, ibv_free_device_list> list_{ibv_get_device_list(&count_)};
 };
 
-// An open device, for any thread. It is ours rather than librdmacm's, so that its asynchronous
-// events are ours alone, and so that it closes when its last connection does.
+// An open device, which the connections on it share, and which any thread may use. The plugin opens
+// it rather than librdmacm, so that no other library takes its asynchronous events, and so that it
+// closes when its last connection does.
 class Device : Immovable {
  public:
-  // The one that is open already, if there is one. Throws Failure.
+  // Opens the named device, or returns the instance that is open already. Throws Failure.
   static std::shared_ptr<Device> open(const std::string& name);
   explicit Device(std::string name);
 
@@ -37,14 +39,16 @@ class Device : Immovable {
   [[nodiscard]] const ibv_device_attr& limits() const { return limits_; }
   [[nodiscard]] bool is_iwarp() const { return rdma::is_iwarp(context_->device); }
 
-  // Whether type 2B memory windows work on it. The first call tries one.
+  // Returns whether type 2B memory windows work on the device. The first call tries one.
   bool has_windows();
 
-  // Whether its atomics are atomic against the processor, and may be posted to any peer's.
+  // Returns whether the device's atomics are atomic against the processor, and may be posted to any
+  // peer's.
   [[nodiscard]] bool has_global_atomics() const {
     return has_atomics() && limits_.atomic_cap == IBV_ATOMIC_GLOB;
   }
-  // On iWARP they are an extension, which no handshake agrees and which a provider may lack.
+  // Returns whether the device can post atomics. On iWARP they are an extension, which no handshake
+  // agrees and which a provider may lack.
   [[nodiscard]] bool has_atomics() const {
     return limits_.atomic_cap != IBV_ATOMIC_NONE && !is_iwarp();
   }
@@ -52,14 +56,15 @@ class Device : Immovable {
   [[nodiscard]] ibv_port_attr port(std::uint8_t number) const;
   [[nodiscard]] std::vector<ibv_gid_entry> gids() const;
 
-  // Why `what` failed here. Most shortages are of locked memory, which it then names.
+  // Returns a Failure that says why `what` failed on this device. It names the locked-memory limit
+  // where that is the likely cause.
   [[nodiscard]] Failure failure(std::string_view what, int error = errno) const;
 
   // Takes the device's asynchronous events, and then returns the fault of the device, or that of
   // one of these queues, which it forgets. It must be called once they have been destroyed, too.
   std::optional<Failure> take_fault(const void* queue_pair, const void* completion_queue);
 
-  // A failed device stays so, and a new one may take its name.
+  // Marks the device as failed for good. A new device may take its name.
   void mark_gone();
 
  private:
@@ -75,7 +80,7 @@ class Device : Immovable {
   std::map<const void*, ibv_event_type> faults_;
 };
 
-// As "ACTIVE" or "DOWN".
+// Returns the name of a port's state, such as "ACTIVE" or "DOWN".
 std::string name_of(ibv_port_state state);
 
 }  // namespace libzap::rdma

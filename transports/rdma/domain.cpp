@@ -43,7 +43,8 @@ Domain::Domain(std::shared_ptr<Device> device, bool has_windows)
   }
 }
 
-// One registration serves as many uses as it can without opening the map to more than it must.
+// Returns the use to register for, so that one registration serves as many uses as it can without
+// opening the map to more than it must.
 Domain::Use Domain::widen(Use use) const {
   if (has_windows_) {
     return Use::kShare;

@@ -12,7 +12,8 @@
 
 namespace libzap::rdma {
 
-// A protection domain, and the maps that are registered in it.
+// A protection domain, and the maps that are registered in it. The connections that use it own it
+// together, and any thread may call it.
 //
 // A registration's remote key would work on every connection in its domain. So where the device
 // has type 2 memory windows, its connections share a domain, no registration allows remote access,
@@ -29,12 +30,12 @@ class Domain : Immovable {
   [[nodiscard]] ibv_pd* pd() const { return pd_.get(); }
   [[nodiscard]] bool has_windows() const { return has_windows_; }
 
-  // For a pinned map, from any thread. The first never waits, and gives null if there is none yet.
-  // The second then registers it, and gives null if it is being unmapped.
+  // These return a pinned map's registration. find() never waits, and returns null if there is none
+  // yet. registration() then registers the map, and returns null if it is being unmapped.
   [[nodiscard]] ibv_mr* find(zap_map_t map, Use use) const;
   ibv_mr* registration(zap_map_t map, Use use);
 
-  // The flags of ibv_reg_mr(3) for what a map allows its peers.
+  // Returns the flags of ibv_reg_mr(3) for what a map allows its peers.
   [[nodiscard]] unsigned remote_access(zap_map_t map) const;
 
   MemoryRegion register_buffers(MutableBytes memory, unsigned remote_rights = 0);

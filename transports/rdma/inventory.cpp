@@ -8,8 +8,8 @@
 namespace libzap::rdma {
 namespace {
 
-// An IPoIB interface's hardware address ends in its port's GUID, as the port's GIDs do. An iWARP
-// port's GID starts with its interface's MAC address.
+// Returns whether `gid` belongs to `interface`. An IPoIB interface's hardware address ends in its
+// port's GUID, as the port's GIDs do. An iWARP port's GID starts with its interface's MAC address.
 bool carries(const Interface& interface, Fabric fabric, const Gid& gid) {
   constexpr std::size_t kIpoibAddress = 20;
   constexpr std::size_t kGuid = 8;
@@ -42,7 +42,8 @@ const Port* Inventory::port_of(unsigned interface) const {
   return found == ports.end() ? nullptr : &*found;
 }
 
-// A RoCE GID is one IP address, with IPv4 in its mapped form. Any other stands for them all.
+// A RoCE GID is one IP address, with IPv4 in its mapped form. Any other GID stands for all of its
+// interface's addresses.
 std::vector<Source> Inventory::sources() const {
   std::vector<Source> found;
   for (const Port& port : ports) {

@@ -59,7 +59,7 @@ struct Inventory {
   std::vector<Port> ports;
   std::vector<Interface> interfaces;
 
-  // Null if there is none.
+  // These two return null if there is no match.
   [[nodiscard]] const Interface* interface_of(const Port& port, const Gid& gid) const;
   [[nodiscard]] const Port* port_of(unsigned interface) const;
 

@@ -7,12 +7,13 @@
 
 namespace libzap::rdma {
 
-// How many blocks of kLongestWindow a range touches, which is not empty.
+// Returns how many blocks of kLongestWindow a range touches. The range must not be empty.
 constexpr std::uint64_t blocks_in(std::uint64_t address, std::uint64_t length) {
   return (address + length - 1) / kLongestWindow - address / kLongestWindow + 1;
 }
 
-// The keys of those of the peer's maps that it has shared through several windows.
+// The keys of those of the peer's maps that it has shared through several windows. A DataPath owns
+// it, and uses it under the link's lock.
 class KeyLists {
  public:
   // The key for an address, and how far it reaches from there.
@@ -21,9 +22,10 @@ class KeyLists {
     std::uint64_t length;
   };
 
-  // Keys come ahead of their share, which has the first. Both throw Failure for a faulty peer.
+  // add_keys() collects the keys that come ahead of a share. complete() joins them to the share,
+  // which has the first key. Both throw Failure if the peer's list is malformed.
   void add_keys(Bytes keys);
-  bool complete(const Message& share);  // whether it has a list
+  bool complete(const Message& share);  // returns whether the share has a list
 
   [[nodiscard]] Reach look_up(std::uint32_t first_key, std::uint64_t address) const;
 

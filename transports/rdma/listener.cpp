@@ -25,12 +25,13 @@ Listener::Listener(zap_link_t link, const SocketAddress& address)
     bind_at_start(listening_sources(inventory, options_.selectors, address_));
   }
   release_removed_devices();
-  zap_tp_timer(link, 0);  // the first look warns of whatever could not be bound
+  zap_tp_timer(link, 0);  // the first check warns of whatever could not be bound
   zap_tp_names(link, address_.get(), nullptr);
   watch(link, channel_->fd(), ZAP_TP_READABLE);
 }
 
-// Returns 0, or the errno value.
+// Binds an identifier to `address`, and listens on it. Returns 0, or the errno value of the
+// failure.
 int Listener::try_to_bind(const SocketAddress& address, const std::string& device,
                           const PathConstraints& constraints) {
   constexpr unsigned kMostPorts = 8;  // on iWARP, TCP may be using the one that is picked
@@ -88,7 +89,8 @@ void Listener::bind(const Source& source) {
       source.assigned.address.with_port(address_.port()).text());
 }
 
-// A new IPv6 address cannot be bound for a moment, which must not cost a wildcard the rest.
+// Binds the first set of addresses. A new IPv6 address cannot be bound for a moment, so a wildcard
+// listener skips it and binds the rest.
 void Listener::bind_at_start(std::span<const Source> sources) {
   for (const Source& source : sources) {
     try {
@@ -104,7 +106,8 @@ void Listener::bind_at_start(std::span<const Source> sources) {
   }
 }
 
-// A GID lags its address, so a change counts twice.
+// Returns whether to survey the host again. A GID appears later than its address, so each change
+// causes two surveys.
 bool Listener::may_have_changed() {
   std::string now;
   attempt([&] { now = fingerprint(); }, zap_tp_error);
@@ -112,7 +115,8 @@ bool Listener::may_have_changed() {
   return std::exchange(just_changed_, changed) || changed || !problem_.empty();
 }
 
-// Each selector is taken alone, so that one whose device has gone does not take the rest with it.
+// Binds the addresses that have appeared, and drops those that have gone. Each selector is resolved
+// alone, so that one whose device has gone does not take the rest with it.
 void Listener::follow_changes() {
   std::string problem;
   const auto tolerate = [&](const auto& body) {

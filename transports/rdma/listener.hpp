@@ -11,9 +11,10 @@
 
 namespace libzap::rdma {
 
-// For every device, it has a wildcard identifier for each IP version, which the kernel keeps on
-// whatever devices there are. Otherwise it has one for each address chosen, and follows those as
-// they come and go.
+// Listens for connection requests. To listen on every device, it binds a wildcard identifier for
+// each IP version, which the kernel keeps on whatever devices there are. Otherwise it binds one for
+// each address chosen, and follows those as they come and go. The listener's link owns it, and
+// calls it under the link's lock.
 class Listener : public ListenerHandler {
  public:
   Listener(zap_link_t link, const SocketAddress& address);

@@ -18,14 +18,14 @@ struct Options {
   std::vector<Selector> selectors;  // none for every device
   std::optional<std::uint8_t> tos;
 
-  // Throws Failure, quoting a bad one.
+  // Reads the link's options. Throws Failure, which quotes the option, if one is malformed.
   static Options of(zap_link_t link);
 };
 
-// Those of ZAP_RDMA_DEVICE.
+// Returns the selectors in ZAP_RDMA_DEVICE.
 std::vector<Selector> selectors_from_environment();
 
-// What one connection must honour.
+// The traffic class and the source GID that one connection must use.
 struct PathConstraints {
   std::optional<std::uint8_t> tos;
   std::string pin{};  // the selector that names `gid`, if any does

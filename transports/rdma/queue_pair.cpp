@@ -139,7 +139,8 @@ void QueuePair::post_receives(std::span<const std::uint64_t> ids) {
   ended_ = ended_ || error != 0;
 }
 
-// Most providers take a request for a connection that has ended, and flush it. Some refuse it.
+// Returns whether a post failed because the connection has ended. Most providers take a request for
+// a connection that has ended, and flush it. Some refuse it.
 bool QueuePair::has_ended(int error_of_post) const {
   ibv_qp_attr now{};
   ibv_qp_init_attr as_made{};

@@ -9,10 +9,10 @@
 namespace libzap::rdma {
 
 // A connection's queue pair, its one completion queue and its message buffers, sized to fit the
-// device.
+// device. A DataPath owns it, and uses it under the link's lock.
 class QueuePair : Immovable {
  public:
-  // Beyond those that credits cover, for credit updates.
+  // This many receives are posted for credit updates, beyond those that credits cover.
   static constexpr unsigned kSpareReceives = 2;
 
   // A receive's identifier is its buffer's index with this bit.
@@ -31,26 +31,29 @@ class QueuePair : Immovable {
 
   [[nodiscard]] Bytes received(const ibv_wc& completion) const;
   [[nodiscard]] MutableBytes send_buffer(std::uint64_t serial) const;
-  [[nodiscard]] MutableBytes atomic_result(std::uint64_t serial) const;  // by the request's
+  // Returns where the result of the request with this serial number lands.
+  [[nodiscard]] MutableBytes atomic_result(std::uint64_t serial) const;
   [[nodiscard]] std::uint32_t buffer_key() const { return region_->lkey; }
 
-  // On iWARP: a word that means nothing, which the peer's probes read and ours land in.
+  // Returns the word that the peer's probes read and this side's land in. It exists only on iWARP,
+  // and its value means nothing.
   [[nodiscard]] const ibv_mr& probe_word() const { return *probe_word_; }
 
-  // Once its connection has ended they post nothing, and the connection manager tells of the end.
+  // These post work requests. Once the connection has ended they post nothing, and the connection
+  // manager reports the end.
   void post_all_receives();
   void post_receives(std::span<const std::uint64_t> ids);
   void post_sends(ibv_send_wr* chain);
   std::span<ibv_wc> poll(std::span<ibv_wc> room);
 
-  // The next completion makes fd() readable, until the signal is taken.
+  // After arm(), the next completion makes fd() readable until take_cq_event() is called.
   void arm();
   void take_cq_event();
 
-  // What the device has reported about it, or about itself.
+  // Returns the fault that the device has reported for these queues or for itself, if any.
   std::optional<Failure> take_fault() { return device_.take_fault(get(), cq_.get()); }
 
-  // From now on it answers nothing.
+  // Moves the queue pair to the error state, in which it answers nothing.
   void move_to_error_state() const;
 
  private:

@@ -31,7 +31,8 @@ bool names_source(const Selector& selector, const Source& source) {
           selector.zone == std::to_string(interface.index));
 }
 
-// Throws if waiting would not help. Otherwise it says what `selector` is waiting for.
+// Returns what `selector` is waiting for, such as a port that is down. Throws Failure if waiting
+// would not help.
 std::string why_no_source(const Inventory& inventory, const Selector& selector) {
   for (const Source& source : inventory.sources()) {
     if (names_source(selector, source)) {
@@ -73,7 +74,8 @@ std::string quoted(std::span<const Selector> selectors) {
   return text;
 }
 
-// The sources that they name on ACTIVE ports: at least one. No selector means all.
+// Returns the sources on ACTIVE ports that the selectors name, or all of them if there is no
+// selector. Throws Failure if there are none.
 std::vector<Source> select(const Inventory& inventory, std::span<const Selector> selectors) {
   const Selector all{"*"};
   const std::vector<Source> sources = inventory.sources();
@@ -98,7 +100,8 @@ std::vector<Source> select(const Inventory& inventory, std::span<const Selector>
   return selected;
 }
 
-// Whether a source can stand at, or reach, an address. A zone names the one interface that can.
+// Returns whether a source can listen on, or reach, an address. A zone names the one interface that
+// can.
 bool on_its_link(const Source& source, const SocketAddress& address) {
   return source.assigned.address.family() == address.family() &&
          (address.zone() == 0 || address.zone() == source.interface->index);

@@ -1,6 +1,6 @@
-// Which local addresses to bind, so that the connection manager uses the devices that were asked
-// for. Each function throws Failure: ZAP_ERR_PARAMETER, quoting it, for what matches nothing, and
-// ZAP_ERR_NOT_SUPPORTED if what matches is down.
+// These functions choose the local addresses to bind, so that the connection manager uses the
+// devices that were asked for. Each function throws Failure: ZAP_ERR_PARAMETER, quoting it, for
+// what matches nothing, and ZAP_ERR_NOT_SUPPORTED if what matches is down.
 #pragma once
 
 #include <span>
@@ -10,17 +10,17 @@
 
 namespace libzap::rdma {
 
-// One source for each address and device on which a listener on `address` is to listen.
+// Returns one source for each address and device on which a listener on `address` is to listen.
 std::vector<Source> listening_sources(const Inventory& inventory,
                                       std::span<const Selector> selectors,
                                       const SocketAddress& address);
 
-// The best one from which to reach `destination`. `routed` is the address that the routing table
-// would pick, if any.
+// Returns the best source from which to reach `destination`. `routed` is the address that the
+// routing table would pick, if any.
 Source connecting_source(const Inventory& inventory, std::span<const Selector> selectors,
                          const SocketAddress& destination, const SocketAddress& routed);
 
-// The same, if no port is ACTIVE.
+// Throws Failure, with ZAP_ERR_NOT_SUPPORTED, if no port is ACTIVE.
 void require_active_port(const Inventory& inventory);
 
 }  // namespace libzap::rdma

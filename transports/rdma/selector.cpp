@@ -37,7 +37,8 @@ bool take_ipv6(Selector& selector, const std::string& text) {
   return true;
 }
 
-// An address may come with its port, as it would be copied from a listener's. That selects nothing.
+// Parses the selector as an IP address, and returns whether it is one. The address may come with a
+// port, as if copied from a listener's; the port is checked and ignored.
 bool take_address(Selector& selector) {
   const std::string& text = selector.text;
   std::string rest;

@@ -16,7 +16,7 @@ struct Selector {
   SocketAddress address{};
   std::string zone{};
 
-  // Throws Failure, quoting `text`.
+  // Parses a selector. Throws Failure, which quotes `text`, if it is malformed.
   static Selector parse(const std::string& text);
 };
 

@@ -3,7 +3,7 @@
 namespace libzap::rdma {
 namespace {
 
-// Often enough that the queue is refilled before it runs dry.
+// Requests are signalled often enough that the queue is refilled before it runs dry.
 constexpr std::size_t kRequestsPerSignal = 32;
 constexpr std::size_t kBytesWorthASignal = 64 * kKiB;
 
@@ -28,7 +28,7 @@ ibv_send_wr& SendQueue::Batch::add(ibv_wr_opcode opcode, Bytes memory, std::uint
   ibv_send_wr& request = requests_[count_] = {};
   request.wr_id = queue_.added_;
   request.opcode = opcode;
-  if (queue_.retired_ < queue_.after_last_atomic_) {  // or it might take effect before that
+  if (queue_.retired_ < queue_.after_last_atomic_) {  // or it might overtake that atomic
     request.send_flags = IBV_SEND_FENCE;
   }
   // An empty part means 2 GiB to some InfiniBand devices, so they are told that there is none. The
@@ -62,8 +62,9 @@ void SendQueue::Batch::signal_if_due() {
   }
 }
 
-// The probe also keeps a write and a message from being a whole chain, which cxgb4 would post
-// as one request, and never inline.
+// Asks for a completion of the last request, after a probe where iWARP needs one. The probe also
+// keeps a write and a message from being a whole chain, which cxgb4 would post as one request, and
+// never inline.
 void SendQueue::Batch::signal() {
   if (queue_.iwarp_ && requests_[count_ - 1].opcode != IBV_WR_RDMA_READ &&
       (queue_.retired_ < queue_.after_last_transfer_ || queue_.confirms_all_)) {
@@ -106,7 +107,7 @@ void SendQueue::Batch::add_atomic(zap_op& op, std::uint32_t remote_key) {
   signal_if_due();
 }
 
-// The peer's adapter answers it without the peer's CPU.
+// Adds a read that only shows that the peer's adapter answers. It does not need the peer's CPU.
 void SendQueue::Batch::add_probe(zap_op* op) {
   if (const auto& word = queue_.probe_word_; word && queue_.iwarp_) {
     const ibv_mr& own = queue_.pair_.probe_word();
@@ -158,7 +159,8 @@ void SendQueue::on_completion(const ibv_wc& completion) {
       completion.wr_id - retired_ >= added_ - retired_) {
     throw completion_failure(completion.status);
   }
-  // On iWARP no error does, and this one is how Soft-iWARP reports a peer that has gone.
+  // On iWARP no error says anything of the earlier requests, and this one is how Soft-iWARP reports
+  // a peer that has gone.
   if (iwarp_ && completion.status == IBV_WC_LOC_QP_OP_ERR) {
     throw completion_failure(IBV_WC_WR_FLUSH_ERR);
   }

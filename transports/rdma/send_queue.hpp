@@ -9,8 +9,8 @@
 
 namespace libzap::rdma {
 
-// Which work requests are in flight. They complete in order, so one signalled request stands for
-// all those before it.
+// Tracks the work requests that are in flight. They complete in order, so one signalled request
+// stands for all those before it. A DataPath owns this object, and uses it under the link's lock.
 //
 // On iWARP a write or a message completes once it has left, when the peer may yet refuse it. With
 // Soft-iWARP it also overtakes the reads before it. So there, while any transfer is in flight, only
@@ -56,22 +56,24 @@ class SendQueue {
   };
 
   [[nodiscard]] bool idle() const { return added_ == retired_; }
-  [[nodiscard]] bool has_transfers() const;  // of the application's, in flight
+  // Returns whether a read, write or atomic of the application's is in flight.
+  [[nodiscard]] bool has_transfers() const;
 
-  // Soft-iWARP answers an empty read wrongly while it is busy, so probes read a byte of this.
+  // Soft-iWARP answers an empty read wrongly while it is busy, so probes read a byte of this word
+  // of the peer's.
   void set_probe_word(std::uint64_t address, std::uint32_t key) { probe_word_ = {address, key}; }
 
-  // For a close: from now on, a completion shows that the peer has all that came before. True if
-  // that takes a probe.
+  // Prepares for a close: from now on, a completion shows that the peer has all that came before.
+  // Returns true if that takes a probe.
   bool confirm_all();
 
-  // Whether a part of an operation has completed since the last call.
+  // Returns whether a part of an operation has completed since the last call.
   bool has_advanced() { return std::exchange(advanced_, false); }
 
-  // Completes the operations that it stands for. Throws Failure if it is an error.
+  // Completes the operations that `completion` stands for. Throws Failure if it is an error.
   void on_completion(const ibv_wc& completion);
 
-  // What the operations so far have cost, in the terms that matter on an adapter.
+  // Logs how many work requests, doorbells, completions and copies the operations have taken.
   void log_costs() const;
 
  private:

@@ -7,19 +7,20 @@
 
 namespace libzap::rdma {
 
-// Atomic operations as messages, which the owner's processor carries out. That is the only way
-// that is atomic against other transports, unless the owner's adapter reports IBV_ATOMIC_GLOB.
+// Atomic operations as messages, which the owner's processor carries out. That is the only way that
+// is atomic against other transports, unless the owner's adapter reports IBV_ATOMIC_GLOB. A
+// DataPath owns this object, and uses it under the link's lock.
 class ServedAtomics {
  public:
   explicit ServedAtomics(zap_link_t link) : link_(link) {}
 
-  // This side's.
+  // These track the atomics that this side asks for.
   [[nodiscard]] bool any_open() const { return open_count_ > 0; }
   [[nodiscard]] bool may_request() const { return open_count_ < kMostOpenAtomics; }
   Message make_request(zap_op& op);
   void on_response(const Message& response);
 
-  // The peer's.
+  // These serve the atomics that the peer asks for.
   void on_request(const Message& request);
   [[nodiscard]] bool owes_response() const { return !responses_.empty(); }
   Message next_response();

@@ -84,7 +84,7 @@ bool has_entries(const char* folder) {
   return !std::filesystem::is_empty(folder, absent) && !absent;
 }
 
-// The source among an inventory's that has this address, if any.
+// Returns the source among an inventory's that has this address, if any.
 std::optional<Source> source_at(const Inventory& inventory, const SocketAddress& address) {
   for (const Source& source : inventory.sources()) {
     if (source.assigned.address == address.with_port(0)) {

@@ -9,22 +9,22 @@ namespace libzap::rdma {
 void require_device();
 Inventory survey();
 
-// Text that changes with the devices, or with the interfaces' states and addresses. It is much
-// cheaper than a survey, which opens every device.
+// Returns text that changes with the devices, or with the interfaces' states and addresses. It is
+// much cheaper than a survey, which opens every device.
 std::string fingerprint();
 
 enum class AddressState : std::uint8_t { kUsable, kInterfaceDown, kRemoved };
 
-// What has become of an address that this host had. If the kernel will not say, it is usable.
+// Returns the state of an address that this host had, or kUsable if the kernel will not say.
 AddressState state_of_address(const SocketAddress& local);
 
-// The local address that the routing table picks for `destination`, or none.
+// Returns the local address that the routing table picks for `destination`, or an empty one.
 SocketAddress routed_source(const SocketAddress& destination);
 
-// Whether an iWARP device leads there. It throws as above.
+// Returns whether the route to `destination` uses an iWARP device. Throws as require_device() does.
 bool reached_by_iwarp(const SocketAddress& destination);
 
-// What this host alone shows of why `destination` was not found.
+// Explains why `destination` could not be resolved, as far as this host's own state shows.
 std::string why_unresolved(const SocketAddress& destination, const SocketAddress& source,
                            int error);
 

@@ -1,4 +1,4 @@
-// Owners for the objects of rdma-core, and its errors in our terms.
+// Owners for the objects of rdma-core, and the translation of its errors.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -24,7 +24,7 @@ inline bool is_iwarp(const ibv_device* device) {
   return device->transport_type == IBV_TRANSPORT_IWARP;
 }
 
-// What a failed work request means for the application.
+// These return the Failure that the application sees for a failed work request.
 Failure completion_failure(ibv_wc_status status);
 Failure receive_failure(ibv_wc_status status);
 

@@ -24,7 +24,7 @@ constexpr std::size_t kAtomicResponseSize = 16;
 constexpr std::size_t kProbeWordSize = 16;
 constexpr unsigned kWideLengthBits = 56;
 
-// 0 for a type that does not exist.
+// Returns the size of a message's head, or 0 for a type that does not exist.
 std::size_t head_size(MessageType type) {
   switch (type) {
     case kCreditUpdate:

@@ -20,8 +20,9 @@ constexpr std::uint8_t kProbeWords = 32;
 constexpr std::uint8_t kKnownFeatures =
     kWideLengths | kEmptyMessages | kTrafficClass | kAtomics | kKeyLists | kProbeWords;
 
-// mlx5 binds no longer memory window, and no query tells, so every device is held to this. With
-// kKeyLists, a longer map has a key for each aligned block of this size that it touches.
+// An mlx5 memory window covers at most 2 GiB. No query reports that limit, so it is applied to
+// every device. With kKeyLists, a longer map has a key for each aligned block of this size that it
+// touches.
 constexpr std::uint64_t kLongestWindow = std::uint64_t{1} << 31;
 
 // With kAtomics: a bit of a share's access, and how many requests a side may have unanswered.
@@ -43,16 +44,17 @@ struct Handshake {
   std::uint8_t tos = 0;
 };
 
-// How much of the application's data a connection manager carries.
+// Returns how much of the application's data a connection manager carries.
 std::size_t longest_data(Greeting kind, bool iwarp);
 
 std::vector<unsigned char> encode(const Handshake& handshake);
 
-// Each is empty if the bytes are not that, in a version that we speak.
+// These decode a request and an answer. Each returns nothing if the bytes are malformed, or of a
+// version that libzap does not speak.
 std::optional<Handshake> decode_request(Bytes bytes);
 std::optional<Handshake> decode_answer(Bytes bytes);
 
-// Why decode_request() gave nothing.
+// Explains why decode_request() returned nothing.
 std::string fault_in_request(Bytes bytes);
 
 enum class MessageType : std::uint16_t {
@@ -82,10 +84,10 @@ struct Message {
   std::uint64_t expected = 0;
 };
 
-// Returns the part of `out` that it has filled.
+// Encodes `message` into `out`, and returns the part that it has filled.
 MutableBytes encode(const Message& message, MutableBytes out);
 
-// Throws Failure if `bytes` is no message.
+// Decodes a message. Throws Failure if `bytes` is malformed.
 Message decode_message(Bytes bytes);
 
 }  // namespace libzap::rdma

@@ -26,7 +26,8 @@ struct Message : Immovable {
   alignas(cmsghdr) std::array<unsigned char, CMSG_SPACE(sizeof(int))> control{};
 };
 
-// A directory service can be slow, and peers tend to be of one user, so the last is kept a while.
+// Returns a user's name. A directory service can be slow, and peers tend to be of one user, so each
+// thread caches its last answer for a while.
 std::string name_of(uid_t user) {
   using Clock = std::chrono::steady_clock;
   static thread_local struct {
@@ -69,7 +70,8 @@ std::optional<Channel::Received> Channel::receive() {
   Message message(received.packet);
   const ssize_t size = recvmsg(socket_.get(), &message.header, MSG_CMSG_CLOEXEC);
   if (size < 0) {
-    // A reset only says that the peer left a packet unread. Its own, and the end, still follow.
+    // A reset only says that the peer left a packet unread. The peer's own packets, and the end of
+    // the stream, still follow.
     if (errno != EAGAIN && errno != EINTR && errno != ECONNRESET) {
       throw system_failure("");
     }

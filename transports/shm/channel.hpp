@@ -9,7 +9,7 @@
 
 namespace libzap::shm {
 
-// Both ends are on one host, so it travels as it lies in memory.
+// A message on the channel. Both ends are on one host, so it is sent as it lies in memory.
 struct Packet {
   enum class Kind : std::uint32_t { kHello = 0x7a617001, kDoorbell, kOffer, kLiveness };
 
@@ -24,7 +24,9 @@ struct Packet {
 constexpr std::uint32_t kVersion = 2;  // of the packets and the segment
 constexpr Packet kOurHello{.kind = Packet::Kind::kHello, .slot = kVersion};
 
-// A connection's Unix socket: it carries descriptors and wake-ups, and its end is the peer's.
+// A connection's Unix socket, which carries descriptors and wake-ups, and whose end shows that the
+// peer has gone. The RingPipe and its Offers share it. The pipe uses it under the link's lock, and
+// a thread that unmaps may call send() and end().
 class Channel : Immovable {
  public:
   struct Received {
@@ -34,19 +36,19 @@ class Channel : Immovable {
 
   explicit Channel(Fd socket) : socket_(std::move(socket)) {}
 
-  // For both sides, though a child process may hold a copy of the descriptor.
+  // Shuts the socket down for both sides, even if a child process holds a copy of the descriptor.
   void end() const;
 
   [[nodiscard]] const Fd& socket() const { return socket_; }
 
-  // 0, or the errno value of why it cannot go.
+  // Sends a packet, with `memory` if that is open. Returns 0, or the errno value of the failure.
   [[nodiscard]] int send(const Packet& packet, const Fd& memory = {}) const;
 
-  // Throws Failure for what is no packet.
+  // Returns the next packet, if one has arrived. Throws Failure if the peer sent something else.
   std::optional<Received> receive();
   [[nodiscard]] bool hung_up() const { return hung_up_; }
 
-  // "user:NAME", or "user:NUMBER" for a user that has no name here.
+  // Returns "user:NAME", or "user:NUMBER" for a user that has no name here.
   [[nodiscard]] std::string peer_identity() const;
 
  private:

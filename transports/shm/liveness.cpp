@@ -22,7 +22,8 @@ std::weak_ptr<OwnLiveness>* current =
 
 Word& word_in(const Mapping& page) { return *reinterpret_cast<Word*>(page.data()); }
 
-// Owns the futex until it is `unwanted`. `started` gets 0, or the errno value of the failure.
+// Owns the futex until `stop_requested` is ready. `started` gets 0, or the errno value of the
+// failure.
 void own_futex(Mapping&& page, std::promise<int>&& started, std::future<void>&& stop_requested) {
   pthread_setname_np(pthread_self(), "zap_shm_alive");
   robust_list_head head{};

@@ -13,10 +13,11 @@
 
 namespace libzap::shm {
 
-// This process's page and its thread, which last for as long as a connection has use for them.
+// This process's liveness page, and the thread that owns its futex. The connections that have
+// offered a map share it, from any thread, and it ends with the last of them.
 class OwnLiveness : Immovable {
  public:
-  // The one that there is, or a new one. Throws Failure.
+  // Returns the process's instance, which it creates if there is none. Throws Failure.
   static std::shared_ptr<OwnLiveness> get();
 
   OwnLiveness();
@@ -29,7 +30,7 @@ class OwnLiveness : Immovable {
   std::promise<void> stop_;
 };
 
-// The page of a peer.
+// A read-only mapping of a peer's liveness page. Views owns it, and uses it under the link's lock.
 class PeerLiveness {
  public:
   explicit PeerLiveness(const Fd& page);  // throws Failure

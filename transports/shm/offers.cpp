@@ -89,7 +89,7 @@ std::uint32_t Offers::offer(zap_map_t map, std::uint32_t key) {
   return slot + 1;
 }
 
-// False if the socket is full.
+// Sends a packet, and returns false if the socket is full. It only logs any other error.
 bool Offers::send(const Packet& packet, const Fd& memory) const {
   const int error = channel_->send(packet, memory);
   if (error != 0 && error != EAGAIN) {
@@ -98,7 +98,7 @@ bool Offers::send(const Packet& packet, const Fd& memory) const {
   return error != EAGAIN;
 }
 
-// The liveness page goes each time, as a peer that was out of descriptors has missed it.
+// The liveness page is sent each time, because a peer that was out of descriptors has missed it.
 void Offers::send_unsent() {
   if (unsent_.empty() || !send({Packet::Kind::kLiveness}, liveness_->page())) {
     return;
@@ -132,7 +132,8 @@ void Offers::dispose(std::unique_ptr<Offers> offers) {
     return !each->waits_;
   };
 
-  // Those whose peer was in the middle of a copy stay on their maps, until a later call.
+  // If the peer is in the middle of a copy, its offers stay hooked to their maps until a later
+  // call.
   struct Lingering {
     std::mutex mutex;
     std::vector<std::unique_ptr<Offers>> list;

@@ -11,7 +11,8 @@
 
 namespace libzap::shm {
 
-// The local maps whose memory the peer has been given to map.
+// The local maps whose memory the peer has been given to map. The RingPipe owns this object and
+// uses it under the link's lock, but a withdrawal runs on the thread that unmaps.
 //
 // A mapping cannot be taken back, so a withdrawal relies on the peer: it names the map that it is
 // copying and then checks the offer's slot, while this side clears the slot and then waits until
@@ -22,7 +23,8 @@ class Offers : Immovable {
   Offers(std::shared_ptr<const Segment> segment, std::shared_ptr<const Channel> channel)
       : segment_(std::move(segment)), channel_(std::move(channel)) {}
 
-  // The offer's slot plus one, or 0 if the map has to go through the rings.
+  // Offers a pinned map to the peer. Returns the offer's slot plus one, or 0 if the map has to go
+  // through the rings.
   std::uint32_t offer(zap_map_t map, std::uint32_t key);
 
   // Offers wait while the socket is full, and meanwhile their maps go through the rings.
@@ -32,10 +34,11 @@ class Offers : Immovable {
   // Throws Failure once a zap_unmap() has had to give up waiting for the peer.
   void check_peer() const;
 
-  // From now on, no copy of the peer's is waited for, and none that it finishes succeeds.
+  // Stops waiting for the peer's copies. Any copy that the peer finishes afterwards fails.
   void stop_waiting();
 
-  // For the end of the connection. It does not wait, but a later zap_unmap() still may.
+  // Withdraws every offer at the end of the connection, and destroys `offers` now or in a later
+  // call. It does not wait for a copy that the peer is making, but a later zap_unmap() still may.
   static void dispose(std::unique_ptr<Offers> offers);
 
  private:

@@ -15,7 +15,8 @@ RingPipe::RingPipe(zap_link_t link, Fd accepted)
   watch(link_, channel_->socket().get(), ZAP_TP_READABLE);
 }
 
-// It connects from the link's thread, so that a refusal is an event, as on any other transport.
+// The pipe connects later, from the link's thread, so that a refusal is an event, as on any other
+// transport.
 RingPipe::RingPipe(zap_link_t link, const SocketName& server)
     : link_(link),
       channel_(std::make_shared<Channel>(open_socket())),
@@ -31,7 +32,8 @@ RingPipe::~RingPipe() {
 void RingPipe::dial() {
   constexpr unsigned kRetryMs = 5;
   if (connect(channel_->socket().get(), server_->get(), server_->size()) != 0) {
-    if (errno == EAGAIN) {  // its backlog is full, and no event tells when it has room
+    // The server's backlog is full, and no event tells when it has room.
+    if (errno == EAGAIN) {
       zap_tp_timer(link_, kRetryMs);
       return;
     }
@@ -70,7 +72,7 @@ void RingPipe::take_packets() {
     watch(link_, channel_->socket().get(), 0);
     if (shared_) {
       shared_->offers->stop_waiting();
-      shared_->rings.poll_input();  // all that it wrote is read before its end counts
+      shared_->rings.poll_input();  // so that all that the peer wrote is read before the end
     }
   }
 }
@@ -138,7 +140,8 @@ void RingPipe::arm() {
   }
 }
 
-// If the socket is full, the peer has packets to wake it already.
+// Rings the doorbell if the peer sleeps for `reason`. A full socket is no error, as the peer then
+// has packets to wake it already.
 void RingPipe::wake_peer(std::uint32_t reason) {
   const int error = shared_->rings.must_wake_peer(reason) ? channel_->send({}) : 0;
   if (error != 0 && error != EAGAIN && error != EPIPE && error != ECONNRESET) {

@@ -11,7 +11,8 @@
 
 namespace libzap::shm {
 
-// Bytes through shared rings, and direct copies beside them. The active side makes the segment.
+// A pipe that carries bytes through shared rings, with direct copies as its bypass. The active side
+// makes the segment. A stream::Connection owns it, and uses it under the link's lock.
 class RingPipe final : public stream::Pipe, stream::Bypass {
  public:
   RingPipe(zap_link_t link, Fd accepted);
@@ -28,7 +29,7 @@ class RingPipe final : public stream::Pipe, stream::Bypass {
   Bypass* bypass() override { return this; }
 
  private:
-  // What there is once the segment is mapped.
+  // The parts that exist only once the segment is mapped.
   struct Shared {
     Shared(zap_link_t link, const Fd& memory, bool active, std::shared_ptr<const Channel> channel);
 

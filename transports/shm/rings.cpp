@@ -22,7 +22,7 @@ void mark_write() {}
 void mark_read() {}
 #endif
 
-// An index only grows, and no further than `most`.
+// Returns the peer's `index`. Throws Failure if it has fallen below `least` or grown beyond `most`.
 std::uint64_t checked(std::uint64_t index, std::uint64_t least, std::uint64_t most) {
   if (index < least || index > most) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer has corrupted the shared ring");
@@ -49,7 +49,7 @@ std::size_t for_each_run(std::span<const iovec> parts, std::uint64_t position, s
 
 }  // namespace
 
-// It asks for the next bytes beside the index, so that their cache misses overlap.
+// This prefetches the next bytes while it loads the index, so that their cache misses overlap.
 void Rings::poll_input() {
   constexpr std::size_t kLine = 64;
   __builtin_prefetch(&theirs_.ring[arrived_ % kRingSize]);

@@ -6,12 +6,13 @@
 
 namespace libzap::shm {
 
-// One side's use of the two rings. An index that cannot be right is thrown as a Failure.
+// Reads and writes the two rings for one side, and throws Failure if the peer publishes an
+// impossible index. The RingPipe owns it, and uses it under the link's lock.
 class Rings {
  public:
   Rings(Half& ours, Half& theirs) : ours_(ours), theirs_(theirs) {}
 
-  // Learns what the peer has written since the last look. read() goes no further than that.
+  // Learns what the peer has written since the last call. read() goes no further than that.
   void poll_input();
   [[nodiscard]] bool has_input() const { return taken_ != arrived_; }
   std::size_t read(std::span<const iovec> parts);
@@ -19,8 +20,9 @@ class Rings {
   bool has_room();
   std::size_t write(std::span<const iovec> parts);
 
-  // A side says that it sleeps and then looks; the other moves bytes and then asks. So either the
-  // look finds the bytes, or the answer is true, which it is once for each sleep.
+  // One side calls request_wakeup() and then polls; the other moves bytes and then calls
+  // must_wake_peer(). So either the poll finds the bytes, or must_wake_peer() returns true, which
+  // it does once for each request.
   void request_wakeup(std::uint32_t until) { ours_.asleep = until; }
   bool must_wake_peer(std::uint32_t reason);
 

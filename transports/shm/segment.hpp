@@ -19,7 +19,7 @@ constexpr std::size_t kOfferSlots = 1024;
 constexpr std::uint32_t kWakeForData = 1;
 constexpr std::uint32_t kWakeForRoom = 2;
 
-// What one side publishes.
+// The half of the segment in which one side publishes its bytes and its state.
 struct Half {
   static constexpr std::size_t kApart = 128;  // processors fetch cache lines in pairs
 
@@ -37,6 +37,7 @@ struct Half {
 static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
 static_assert(sizeof(Half) == 8 * kKiB + kRingSize);
 
+// A mapping of the segment. The RingPipe and its Offers share it, and any thread may use it.
 class Segment {
  public:
   static constexpr std::size_t kSize = 2 * sizeof(Half);

@@ -18,14 +18,15 @@ bool is_this_host(const SocketAddress& address) {
   return probe && bind(probe.get(), address.with_port(0).get(), address.size()) == 0;
 }
 
-// A live server refuses this probe for its type, and so never hears of it.
+// Returns whether no server listens on the socket's file. A live server's socket refuses the probe
+// for its type, so that server never notices it.
 bool is_abandoned_socket(const SocketName& name) {
   const Fd probe(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   return connect(probe.get(), name.get(), name.size()) != 0 && errno == ECONNREFUSED;
 }
 
-// Keeps two servers that start at once from each replacing the other's file. It is only advice,
-// so one that cannot be had is done without.
+// Keeps two servers that start at once from each replacing the other's file. The lock is advisory,
+// so a server that cannot get it goes on without it.
 class FolderLock : Immovable {
  public:
   explicit FolderLock(const std::filesystem::path& file)

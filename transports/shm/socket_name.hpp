@@ -14,14 +14,15 @@ namespace libzap::shm {
 
 class SocketName {
  public:
-  // Throws Failure for another host's address.
+  // Throws Failure if `address` is another host's.
   SocketName(const sockaddr* address, socklen_t len);
 
   [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&name_); }
   [[nodiscard]] socklen_t size() const { return size_; }
   [[nodiscard]] const char* path() const { return name_.sun_path; }  // "" for a port
 
-  // Empty for a path. A client has no address of its own, and goes by the loopback's with port 0.
+  // These return the two ends' addresses, which are empty for a path. A client has no address of
+  // its own, and goes by the loopback's with port 0.
   [[nodiscard]] const SocketAddress& server() const { return server_; }
   [[nodiscard]] SocketAddress client() const;
 
@@ -35,10 +36,11 @@ class SocketName {
 
 Fd open_socket();
 
-// Binds a socket to a name, and removes the file that this made.
+// Binds a socket to a name, and on destruction removes the file that binding made. The listener
+// owns it, and uses it under the link's lock.
 class Binding : Immovable {
  public:
-  // Port 0 becomes a free one. The file of a server that has died is replaced.
+  // If the port is 0, this picks a free one. The file of a server that has died is replaced.
   Binding(const Fd& socket, const SocketName& name);
   ~Binding();
 

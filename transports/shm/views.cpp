@@ -9,18 +9,20 @@
 namespace libzap::shm {
 namespace {
 
-// What all peers together can make this process map: well short of the kernel's usual limits.
+// These limit what all peers together can make this process map, to well short of the kernel's
+// usual limits.
 constexpr std::uint64_t kMostViews = 16384;
 constexpr std::uint64_t kMostBytesViewed = std::uint64_t{16} << 40;
 std::atomic<std::uint64_t> views_now;
 std::atomic<std::uint64_t> bytes_viewed;
 
-// A turn's work, after which the owner can withdraw a map and other connections are served.
+// A turn copies this much. Then the owner can withdraw a map, and other connections are served.
 constexpr std::size_t kBytesPerTurn = 4 * kMiB;
 
 std::uint64_t& bytes_copied(zap_op& op) { return op.scratch[1]; }
 
-// Returns how many bytes it has moved.
+// Carries out an atomic, or copies up to `budget` more bytes of `op`. Returns how many bytes it has
+// moved.
 std::size_t advance(zap_op& op, unsigned char* theirs, std::size_t budget) {
   const std::size_t done = bytes_copied(op);
   const std::size_t piece =
@@ -139,7 +141,8 @@ unsigned Views::take(OpChain& ops) {
   while (budget > 0 && !ops.empty() && reaches(*ops.front())) {
     const View& view = *view_with_key(*ops.front());
     copying = view.offer.key;
-    if (!is_offered(view) || !owner_waits()) {  // it goes as a request, which fails in its turn
+    // The operation then goes as a request, which fails in its turn.
+    if (!is_offered(view) || !owner_waits()) {
       slots_[view.offer.slot].reset();
       break;
     }

@@ -12,19 +12,20 @@
 namespace libzap::shm {
 
 // The peer's maps that are mapped here, so that a read or a write is one copy. offers.hpp says how
-// they are withdrawn.
+// they are withdrawn. The RingPipe owns this object, and uses it under the link's lock.
 class Views : Immovable {
  public:
   Views(zap_link_t link, const Segment& segment) : link_(link), segment_(segment) {}
 
-  // An offer is left to the rings if it cannot be mapped, or if its owner's page could not be.
+  // These map the peer's liveness page and an offered map. A map is reached through the rings if
+  // either cannot be mapped.
   void watch_owner(const Fd& liveness_page);
   void add(const Packet& offer, const Fd& memory);
 
   // Unmaps the views that their owner has withdrawn, so that the kernel can free their memory.
   void drop_withdrawn();
 
-  // As in stream::Bypass.
+  // These implement the functions of stream::Bypass.
   [[nodiscard]] bool reaches(const zap_op& op) const;
   unsigned take(OpChain& ops);
   [[nodiscard]] void* attach(std::uint64_t key, std::uint64_t length) const;

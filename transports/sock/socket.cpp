@@ -15,7 +15,8 @@ void set_option(const Fd& socket, int level, int name, int value) {
   }
 }
 
-// An accepted socket inherits all of this from its listener.
+// Opens a socket with the options that every connection needs. An accepted socket inherits them
+// from its listener.
 Fd open_socket(zap_link_t link, const SocketAddress& address) {
   Fd socket(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_TCP));
   if (!socket) {
@@ -63,7 +64,7 @@ Fd listen_on(zap_link_t link, const SocketAddress& address) {
 
 Fd connect_to(zap_link_t link, const SocketAddress& address) {
   Fd socket = open_socket(link, address);
-  // The first read or write reports how it went.
+  // The first read or write reports whether the connection succeeded.
   if (connect(socket.get(), address.get(), address.size()) != 0 && errno != EINPROGRESS) {
     throw system_failure("");
   }

@@ -7,6 +7,8 @@
 
 namespace libzap::sock {
 
+// A pipe on a TCP socket. A stream::Connection or a TLS pipe owns it, and uses it under the link's
+// lock.
 class SocketPipe : public stream::Pipe {
  public:
   SocketPipe(zap_link_t link, Fd socket) : link_(link), socket_(std::move(socket)) {}

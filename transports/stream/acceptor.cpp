@@ -40,7 +40,8 @@ bool Acceptor::accept_one() {
   return true;
 }
 
-// The peer stays in the backlog, and would wake this thread without end.
+// Stops watching the socket for a while, after accept() has run out of resources. The peer stays in
+// the backlog, and would otherwise wake this thread without end.
 void Acceptor::pause_accepting(int error) {
   constexpr unsigned kPauseMs = 100;
   log(ZAP_LOG_WARN, "cannot take a new peer: {}", describe_errno(error));

@@ -10,13 +10,14 @@
 
 namespace libzap::stream {
 
-// A listening socket, each of whose peers gets a Connection.
+// Accepts peers on a listening socket, and gives each a Connection. The listener's link owns it,
+// and calls it under the link's lock.
 class Acceptor : public ListenerHandler {
  public:
   using MakePipe =
       std::function<std::unique_ptr<Pipe>(zap_link_t link, Fd socket, const SocketAddress& remote)>;
 
-  // What `make_pipe` owns is let go when the listener stops.
+  // stop() destroys `make_pipe`, and so releases whatever that has captured.
   Acceptor(zap_link_t link, Fd socket, MakePipe make_pipe);
 
   void take_peers(unsigned events) override;

@@ -5,7 +5,8 @@
 namespace libzap::stream {
 namespace {
 
-// Without a destructor, so that it still works in an exit handler.
+// One thread's unused blocks. The struct has no destructor, so that it still works in an exit
+// handler.
 struct Spares {
   std::array<BlockBytes*, 4> blocks;
   std::size_t count;

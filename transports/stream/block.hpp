@@ -7,8 +7,9 @@
 
 namespace libzap::stream {
 
-// Room for one batch of frames. A connection borrows one from its thread only while bytes are in
-// it, so an idle connection has none, and busy ones share memory that is already in the cache.
+// A block has room for one batch of frames. A connection borrows one from its thread only while
+// bytes are in it, so an idle connection has none, and busy ones share memory that is already in
+// the cache.
 constexpr std::size_t kBlockSize = 64 * kKiB;
 using BlockBytes = std::array<unsigned char, kBlockSize>;
 

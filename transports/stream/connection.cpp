@@ -132,8 +132,8 @@ void Connection::close() {
   finish_closing();
 }
 
-// Closing a socket with unread input discards its unsent output, so this waits until the peer's
-// host has it all. No descriptor signals that.
+// Ends the link once the peer's host has all of the output, because closing a socket with unread
+// input discards its unsent output. No descriptor signals that moment, so this polls on a timer.
 void Connection::finish_closing() {
   constexpr unsigned kLongestPollMs = 64;
   if (sender_.drained()) {

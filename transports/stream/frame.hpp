@@ -32,7 +32,7 @@ constexpr std::uint32_t kAtomics = 2;
 constexpr std::uint32_t kKnownFeatures = kWideLengths | kAtomics;
 
 constexpr std::size_t kLongestHead = 48;
-constexpr std::size_t kLongestFrame = kMiB;  // but for a read's response and a write's request
+constexpr std::size_t kLongestFrame = kMiB;  // except a read response or write request
 constexpr std::size_t kLongestMessage = kLongestFrame - 40;
 constexpr std::uint64_t kLongestTransfer = 0xffff0000;
 constexpr std::uint64_t kLongestNarrowMap = 0xffffffff;
@@ -55,19 +55,21 @@ struct Frame {
   bool operator==(const Frame&) const = default;
 };
 
-// 0 for a type that does not exist.
+// Returns the size of a frame's head, or 0 for a type that does not exist.
 std::size_t head_size(FrameType type);
 
-// Writes head_size() bytes.
+// Writes the frame's head, which takes head_size() bytes, to `out`.
 void encode(const Frame& frame, MutableBytes out);
 
-// Empty if `bytes` ends before the head does. Throws Failure if it cannot begin a frame.
+// Decodes the head at the start of `bytes`. Returns nothing if `bytes` ends before the head does,
+// and throws Failure if it cannot begin a frame.
 std::optional<Frame> decode(Bytes bytes);
 
-// A whole frame of the handshake. Unless `features` is 0, a trailer offers them, if it fits.
+// Returns a whole frame of the handshake. Unless `features` is 0, a trailer offers them if it fits.
 std::vector<unsigned char> encode_greeting(FrameType type, Bytes data, std::uint32_t features);
 
-// What a handshake frame's trailer offers: nothing, if it is not ours.
+// Returns the features that a handshake frame's trailer offers, or 0 if the trailer is not
+// libzap's.
 std::uint32_t decode_features(Bytes trailer);
 
 }  // namespace libzap::stream

@@ -9,7 +9,8 @@
 
 namespace libzap::stream {
 
-// What has been read from the pipe and not yet parsed.
+// Buffers the bytes that have been read from the pipe and not yet parsed. A Receiver owns it, and
+// uses it under the link's lock.
 class Input {
  public:
   struct Received {
@@ -17,8 +18,8 @@ class Input {
     std::size_t total = 0;
   };
 
-  // Makes one read: into `direct` first, which is empty unless bytes() is. Nothing at the end of
-  // the stream.
+  // Reads from the pipe once, filling `direct` first. `direct` must be empty unless bytes() is.
+  // Returns nothing at the end of the stream.
   std::optional<Received> read_from(Pipe& pipe, MutableBytes direct);
 
   [[nodiscard]] Bytes bytes() const { return bytes_; }
@@ -29,7 +30,7 @@ class Input {
 
  private:
   Block block_;
-  Bytes bytes_;  // in the block, or else in stub_
+  Bytes bytes_;  // in the block, or else in partial_head_
   std::array<unsigned char, kLongestHead> partial_head_{};
 };
 

@@ -10,31 +10,32 @@
 
 namespace libzap::stream {
 
-// One batch of frames on its way into the pipe: heads and small payloads copied into a block, with
-// large payloads lent in between.
+// One batch of frames on its way into the pipe. Heads and small payloads are copied into a block,
+// and large payloads are written in between from where they lie. A Sender owns it, and uses it
+// under the link's lock.
 class Output {
  public:
   [[nodiscard]] bool empty() const { return written_ == added_; }
 
-  // Whether one more frame, of any size, can be added.
+  // Returns whether one more frame, of any size, can be added.
   [[nodiscard]] bool has_room() const {
     return used_ + kLongestHead + kLongestCopy <= kBlockSize && insert_count_ < kMostInserts &&
            added_ - written_ < kMostBytes;
   }
 
-  // `map` holds the payload and is pinned, or is null: then the payload must last until it has
-  // been written. False, with nothing added, if the map is being unmapped.
+  // Adds a frame. `map` holds the payload and is pinned; if it is null, the payload must last until
+  // it has been written. Returns false, and adds nothing, if the map is being unmapped.
   bool add(const Frame& frame, Bytes payload = {}, zap_map_t map = nullptr);
 
-  // The same for bytes that are already framed.
+  // Adds bytes that are already framed. They must last until they have been written.
   void add_framed(Bytes bytes);
 
-  // Makes one write, and returns its size.
+  // Writes to the pipe once, and returns how many bytes it took.
   std::size_t write_to(Pipe& pipe);
 
   void discard();
 
-  // Positions in the whole stream.
+  // These count the bytes that have been added and written since the stream began.
   [[nodiscard]] std::uint64_t added() const { return added_; }
   [[nodiscard]] std::uint64_t written() const { return written_; }
 
@@ -44,7 +45,7 @@ class Output {
   static constexpr std::size_t kMostBytes = kMiB;
 
   struct Insert {
-    std::size_t offset = 0;  // the place in the block at which it comes
+    std::size_t offset = 0;  // where in the block the payload belongs
     std::size_t left = 0;
     ZeroCopyPayload payload;
   };
@@ -55,7 +56,8 @@ class Output {
   Block block_;
   std::size_t used_ = 0;
   std::size_t sent_ = 0;
-  std::unique_ptr<std::array<Insert, kMostInserts>> inserts_;  // only once a payload was large
+  // Allocated for the first large payload.
+  std::unique_ptr<std::array<Insert, kMostInserts>> inserts_;
   std::size_t insert_count_ = 0;
   std::size_t inserts_sent_ = 0;
   std::uint64_t added_ = 0;

@@ -8,7 +8,7 @@ namespace {
 
 using enum FrameType;
 
-// Below this, a second copy costs less than a read that takes in only one frame.
+// Below this length, a second copy costs less than a read that takes in only one frame.
 constexpr std::size_t kShortestDirectRead = 16 * kKiB;
 constexpr std::size_t kLongestDirectRead = 2 * kMiB;
 
@@ -98,12 +98,14 @@ Receiver::Greeting Receiver::greeting() const {
   return {frame_.type, body.first(frame_.payload), body.subspan(frame_.payload)};
 }
 
-// Once closing, requests are served only while our own may still need the peer to serve them.
+// Returns whether the peer's requests are still answered. During a close they are answered only
+// while this side has operations to send, which may need the peer to serve them.
 bool Receiver::serving() const {
   return !sender_.peer_gone() && (!closing_ || sender_.has_queued_ops());
 }
 
-// The application handles a message before a request that followed it is served.
+// Returns whether `frame` has to wait, and records why. A request waits while the backlog of
+// replies is full, and until the application has handled the messages that came before it.
 bool Receiver::must_stall(const Frame& frame) {
   if (is_request(frame.type) && sender_.reply_backlog_full()) {
     stall_ = Stall::kForReplies;
@@ -131,7 +133,7 @@ void Receiver::begin_frame(Stage stage) {
     requests_.check_response(frame_, sender_.bytes_written());
   } else if (type == kWriteRequest && wanted_ == 0) {
     Pin pin;
-    destination(pin);  // for its checks
+    destination(pin);  // only to check the key and the rights
   } else if (!is_request(type)) {
     message_ = static_cast<unsigned char*>(zap_tp_buffer(link_, wanted_));
     if (message_ == nullptr) {
@@ -140,12 +142,14 @@ void Receiver::begin_frame(Stage stage) {
   }
 }
 
-// Where the body's next byte belongs, under `pin`. Null if the rest of it is to be dropped.
+// Returns where the body's next byte belongs, and pins that memory with `pin`. Returns null if the
+// rest of the body is to be dropped.
 unsigned char* Receiver::destination(Pin& pin) {
   zap_err_t status = ZAP_ERR_OK;
   unsigned char* to = nullptr;
   if (frame_.type == kWriteRequest) {
-    // Even if no reply can reach the peer: a later message of its own would imply this write.
+    // The write is applied even if no reply can reach the peer, because a later message from the
+    // peer would imply it.
     status = closing_ && !serving() ? ZAP_ERR_REMOTE_MAP
                                     : pin.look_up(link_, frame_.key, frame_.address + got_,
                                                   wanted_ - got_, ZAP_ACCESS_WRITE);
@@ -170,7 +174,7 @@ void Receiver::end_frame() {
     outcome_ |= ZAP_TP_ADVANCED;
     requests_.on_response(frame_);
   } else if (is_request(frame_.type)) {
-    if (is_atomic(frame_.type) && (serving() || !closing_)) {  // like a write, even unanswered
+    if (is_atomic(frame_.type) && (serving() || !closing_)) {  // as a write is, even with no reply
       serve_atomic();
     }
     if (serving()) {

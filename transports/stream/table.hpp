@@ -5,8 +5,8 @@
 
 namespace libzap::stream {
 
-// The table of a transport that speaks the stream protocol. Both functions take (link, address,
-// length): `Listen` returns the listener's handler, and `Dial` a pipe.
+// Returns the table of a transport that speaks the stream protocol. Both functions take (link,
+// address, length): `Listen` returns the listener's handler, and `Dial` a pipe.
 template <auto Listen, auto Dial>
 zap_transport table_for(const char* name, unsigned capabilities) {
   zap_transport table =

@@ -3,7 +3,7 @@
 namespace libzap::stream {
 namespace {
 
-// Twice what our own requests ask for at once. Only an LDMS peer can ask for more.
+// This is twice what libzap asks for in one request. Only an LDMS peer can ask for more.
 constexpr std::size_t kLongestCopyAtUnmap = 16 * kMiB;
 
 }  // namespace

@@ -7,17 +7,21 @@
 
 namespace libzap::stream {
 
-// A large payload, which is written from where it lies. If that is in a map, and the map goes
-// before the last byte does, the frame must still be finished: so zap_unmap() copies the rest.
+// A large payload, which is written to the pipe from where it lies. If it lies in a map that is
+// unmapped before the last byte is written, the frame must still be finished, so zap_unmap() copies
+// the rest. An Output owns it and uses it under the link's lock, but its hook runs on the thread
+// that unmaps.
 class ZeroCopyPayload : zap_hook, Immovable {
  public:
   ZeroCopyPayload() : zap_hook{&ZeroCopyPayload::copy_before_unmap, nullptr, {}} {}
   ~ZeroCopyPayload() { end(); }
 
-  // `map` is null or pinned. False if it is being unmapped.
+  // Starts to refer to `bytes`, which lie in `map` unless that is null. The map must be pinned.
+  // Returns false if it is being unmapped.
   bool begin(Bytes bytes, zap_map_t map);
 
-  // What is left, which stays valid until unpin(). Throws Failure if it has been lost.
+  // Returns the unwritten bytes, which stay valid until unpin(). Throws Failure if the map was
+  // unmapped and they could not be copied.
   Bytes pin();
   void consume(std::size_t count) { rest_ = rest_.subspan(count); }
   void unpin() { pin_.drop(); }
@@ -31,7 +35,7 @@ class ZeroCopyPayload : zap_hook, Immovable {
   Pin pin_;
   std::atomic<bool> in_use_ = false;
 
-  // While there is a map, its pin or its hook's turn guards these.
+  // While there is a map, only the holder of pin_ or the running hook may touch these.
   Bytes rest_;
   Buffer copy_;
   bool lost_ = false;

@@ -22,7 +22,7 @@ struct Files {
     }
   }
 
-  // Changes when any of them does.
+  // Returns text that changes whenever one of the files does.
   [[nodiscard]] std::string fingerprint() const {
     std::string text;
     for (const std::string& path : {ca, cert, key}) {
@@ -68,7 +68,7 @@ void load_own_certificate(SSL_CTX* context, const Files& files) {
 }
 
 Context make_context(const Files& files) {
-  // Its exit handler would free what I/O threads are still using.
+  // OpenSSL's exit handler would free what I/O threads are still using.
   OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
   ERR_clear_error();
   Context context(SSL_CTX_new(TLS_method()), SSL_CTX_free);
@@ -103,7 +103,7 @@ Context client_context(const Files& files) {
   };
   static auto* const cache = new Cache();  // I/O threads outlive exit handlers
   std::string fingerprint = files.fingerprint();
-  // It never waits, as after a fork the lock's holder may be gone.
+  // This never waits for the lock, because after a fork its holder may be gone.
   if (const std::unique_lock lock(cache->mutex, std::try_to_lock);
       lock && cache->fingerprint == fingerprint) {
     return cache->context;

@@ -1,4 +1,5 @@
-// Certificates and keys: what this side presents, and whom it believes. All of this throws Failure.
+// The certificates and keys that this side presents, and the CAs that it trusts. These functions
+// throw Failure.
 #pragma once
 
 #include <openssl/ssl.h>
@@ -22,10 +23,11 @@ using Session = Owned<SSL, SSL_free>;
 Context server_context(zap_link_t link);
 Session server_session(const Context& context);
 
-// It will check the server's certificate for the name that the link was given, else for `server`.
+// Returns a session that checks the server's certificate against the name that the link was given,
+// or else against the address `server`.
 Session client_session(zap_link_t link, const SocketAddress& server);
 
-// The name in the peer's certificate, if that was verified, and otherwise "".
+// Returns the name in the peer's certificate if that was verified, and otherwise "".
 std::string identity_of(SSL* session);
 
 }  // namespace libzap::tls

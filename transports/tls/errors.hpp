@@ -1,4 +1,4 @@
-// OpenSSL's errors in our terms. Each function empties this thread's queue of them.
+// These functions translate OpenSSL's errors. Each empties this thread's error queue.
 #pragma once
 
 #include <openssl/ssl.h>
@@ -9,10 +9,10 @@
 
 namespace libzap::tls {
 
-// The first cause.
+// Returns the text of the oldest error in the queue.
 std::string take_error();
 
-// Why a handshake, a read or a write has just failed with SSL_ERROR_SSL.
+// Returns why a handshake, a read or a write has just failed with SSL_ERROR_SSL.
 Failure session_failure(SSL* session);
 
 }  // namespace libzap::tls

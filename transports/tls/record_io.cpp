@@ -28,7 +28,8 @@ BIO* RecordIo::make_bio() {
   return bio;
 }
 
-// To OpenSSL, an error or the end is only a lack of bytes. The pipe then looks here.
+// Reports an error or the end of the stream to OpenSSL as a mere lack of bytes. The pipe learns the
+// truth from rethrow() and at_end().
 int RecordIo::on_read(BIO* bio, char* data, std::size_t room, std::size_t* count) {
   RecordIo& io = *static_cast<RecordIo*>(BIO_get_data(bio));
   *count = 0;
@@ -78,7 +79,8 @@ std::size_t RecordIo::receive(MutableBytes room) {
   return count.value_or(0);
 }
 
-// A sock client is told what is wrong in the one way that it understands.
+// Throws Failure if the peer does not speak TLS. A sock client is also sent a plain rejection,
+// which is the only explanation that it understands.
 void RecordIo::check_first_bytes(Bytes bytes) {
   if (bytes[0] == 0) {
     constexpr std::string_view kReason = "this port speaks tls, not sock";

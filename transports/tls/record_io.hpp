@@ -10,28 +10,30 @@
 
 namespace libzap::tls {
 
-// The socket as OpenSSL sees it. Unlike the stock BIO it raises no SIGPIPE, and it takes every
-// write: so a write is never retried, and several records leave in one system call.
+// The BIO through which OpenSSL uses the socket. Unlike the stock BIO it raises no SIGPIPE, and it
+// buffers every write, so that no write is retried and several records leave in one system call. A
+// TlsPipe owns it, and uses it under the link's lock.
 class RecordIo : Immovable {
  public:
   RecordIo(zap_link_t link, Fd socket) : socket_(link, std::move(socket)) {}
 
-  // It must not outlive this.
+  // Returns a new BIO, which must not outlive this object.
   BIO* make_bio();
 
-  // Lets OpenSSL read until the socket is empty. Otherwise it has only what it has buffered.
+  // If `allowed`, lets OpenSSL read until the socket is empty. Otherwise OpenSSL has only what it
+  // has buffered.
   void allow_reading(bool allowed) { may_read_ = allowed; }
   [[nodiscard]] bool at_end() const { return at_end_; }
 
   // Throws what went wrong inside a call from OpenSSL, if anything did.
   void rethrow() const;
 
-  // Says whether all has gone.
+  // Writes buffered records to the socket, and returns whether all of them have gone.
   bool flush();
   [[nodiscard]] std::size_t unsent() const { return outgoing_.size() - sent_; }
   void release_memory();
 
-  // Whether any bytes have arrived since the last call.
+  // Returns whether any bytes have arrived since the last call.
   bool take_received() { return std::exchange(just_received_, false); }
 
   sock::SocketPipe& socket() { return socket_; }

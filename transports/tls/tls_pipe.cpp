@@ -23,7 +23,7 @@ TlsPipe::TlsPipe(zap_link_t link, Session session, Fd socket)
   SSL_set_bio(session_.get(), bio, bio);
 }
 
-// This is also how an alert reaches a peer that has been refused.
+// The last flush also delivers the alert to a peer that has been refused.
 TlsPipe::~TlsPipe() {
   const auto send_last_records = [&] {
     send_close_notify();
@@ -32,7 +32,8 @@ TlsPipe::~TlsPipe() {
   attempt(send_last_records, [](zap_err_t status, const char*) { return status; });
 }
 
-// For a call that did not succeed. It returns if that only lacks input.
+// Examines the result of an OpenSSL call that did not succeed. Returns if the call only lacks input
+// or met close_notify, and throws otherwise.
 void TlsPipe::check(int result) {
   const int error = SSL_get_error(session_.get(), result);
   close_notify_received_ = close_notify_received_ || error == SSL_ERROR_ZERO_RETURN;
@@ -43,7 +44,8 @@ void TlsPipe::check(int result) {
   }
 }
 
-// A peer that has left may have said why, so that is no reason to stop reading.
+// Flushes the records, and returns whether none is left. A peer that has gone is no error here,
+// because it may have sent an alert that is still to be read.
 bool TlsPipe::flush_unless_peer_gone() {
   try {
     const std::size_t before = io_.unsent();
@@ -90,7 +92,7 @@ unsigned TlsPipe::take_outcome() {
   return std::exchange(outcome_, 0) | (io_.take_received() ? unsigned{ZAP_TP_ALIVE} : 0U);
 }
 
-// 0 if there is no whole record.
+// Decrypts into `room`, and returns how many bytes that gave: 0 if no whole record has arrived.
 std::size_t TlsPipe::decrypt(MutableBytes room) {
   std::size_t count = 0;
   if (const int result = SSL_read_ex(session_.get(), room.data(), room.size(), &count);
@@ -172,7 +174,7 @@ std::size_t TlsPipe::write(std::span<iovec> parts) {
 }
 
 void TlsPipe::want(bool read, bool write) {
-  if (read_failure_ && !read) {  // no read will come to it
+  if (read_failure_ && !read) {  // no later read would report it
     std::rethrow_exception(read_failure_);
   }
   if (!write) {

@@ -6,7 +6,8 @@
 
 namespace libzap::tls {
 
-// Bytes in TLS records. Nothing moves until the handshake is done.
+// A pipe that carries bytes in TLS records. No byte moves until the TLS handshake is done. A
+// stream::Connection owns it, and uses it under the link's lock.
 class TlsPipe final : public stream::Pipe {
  public:
   TlsPipe(zap_link_t link, Session session, Fd socket);
@@ -32,14 +33,15 @@ class TlsPipe final : public stream::Pipe {
   zap_link_t link_;
   RecordIo io_;
   Session session_;
-  std::size_t bytes_since_key_update_ = 0;  // bytes encrypted
+  std::size_t bytes_since_key_update_ = 0;  // counts only what this side encrypts
   unsigned outcome_ = 0;
   bool established_ = false;
   bool buffered_ = false;
   bool failed_ = false;
   bool close_notify_sent_ = false;
   bool close_notify_received_ = false;
-  std::exception_ptr read_failure_;  // waits until what came before it has been read
+  // Thrown once the bytes that came before it have been read.
+  std::exception_ptr read_failure_;
 };
 
 }  // namespace libzap::tls
