@@ -27,19 +27,24 @@ libstream_la_SOURCES = \
   transports/stream/bypass.hpp \
   transports/stream/connection.cpp \
   transports/stream/connection.hpp \
-  transports/stream/connection_receive.cpp \
-  transports/stream/connection_send.cpp \
   transports/stream/frame.cpp \
   transports/stream/frame.hpp \
   transports/stream/input.cpp \
   transports/stream/input.hpp \
   transports/stream/linger.hpp \
-  transports/stream/loan.cpp \
-  transports/stream/loan.hpp \
   transports/stream/output.cpp \
   transports/stream/output.hpp \
+  transports/stream/outstanding_requests.cpp \
+  transports/stream/outstanding_requests.hpp \
   transports/stream/pipe.hpp \
-  transports/stream/table.hpp
+  transports/stream/receiver.cpp \
+  transports/stream/receiver.hpp \
+  transports/stream/sender.cpp \
+  transports/stream/sender.hpp \
+  transports/stream/stage.hpp \
+  transports/stream/table.hpp \
+  transports/stream/zero_copy_payload.cpp \
+  transports/stream/zero_copy_payload.hpp
 
 noinst_LTLIBRARIES += libtcp.la
 product_objects += $(libtcp_la_OBJECTS)

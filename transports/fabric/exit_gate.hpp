@@ -8,11 +8,12 @@
 
 namespace libzap::fabric {
 
-// The gate waits for these to end before it lets the exit go on.
-class Passage : Immovable {
+// Marks one call into a provider, on the caller's stack. The gate holds up the exit until every
+// guard is gone.
+class CallGuard : Immovable {
  public:
-  Passage();
-  ~Passage();
+  CallGuard();
+  ~CallGuard();
 
   [[nodiscard]] bool is_open() const { return open_; }
 
@@ -20,11 +21,12 @@ class Passage : Immovable {
   bool open_;
 };
 
-// The call's result; or, once the gate has shut, one that asks for patience and ends no connection.
+// Makes the call and returns its result. Once the gate has shut it returns -FI_EAGAIN instead,
+// which ends no connection.
 template <typename Call>
 auto gated(const Call& call) -> decltype(call()) {
-  const Passage passage;
-  return passage.is_open() ? call() : -FI_EAGAIN;
+  const CallGuard guard;
+  return guard.is_open() ? call() : -FI_EAGAIN;
 }
 
 }  // namespace libzap::fabric

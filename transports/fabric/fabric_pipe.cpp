@@ -10,7 +10,7 @@ namespace {
 // A peer is probed after a whole period without a sign of it, and given up on after this many.
 constexpr unsigned kQuietPeriods = 3;
 
-void start_period(zap_link_t link) {
+void start_keepalive_timer(zap_link_t link) {
   zap_tp_timer(link, std::max(zap_tp_peer_timeout_ms(link) / (kQuietPeriods + 1), 1U));
 }
 
@@ -40,11 +40,14 @@ FabricPipe::FabricPipe(zap_link_t link, Fabric fabric, fi_info& info)
 
 void FabricPipe::start(const fi_info& info, bool active) {
   provider_ = info.fabric_attr->prov_name != nullptr ? info.fabric_attr->prov_name : "";
-  if (OneSided::suits(info, endpoint_)) {
+  if (OneSided::is_usable(info, endpoint_)) {
     one_sided_ = std::make_unique<OneSided>(link_, info, endpoint_);
   }
-  active ? check(gated([&] { return fi_connect(endpoint_.get(), info.dest_addr, nullptr, 0); }), "")
-         : endpoint_.accept();
+  if (active) {
+    check(gated([&] { return fi_connect(endpoint_.get(), info.dest_addr, nullptr, 0); }), "");
+  } else {
+    endpoint_.accept();
+  }
 }
 
 // A large map is registered on the thread that submits it, so that the link's thread need not wait.
@@ -63,7 +66,7 @@ std::function<void(const zap_op&)> FabricPipe::admission() {
   };
 }
 
-void FabricPipe::retire(std::unique_ptr<Pipe> self) noexcept {
+void FabricPipe::dispose(std::unique_ptr<Pipe> self) noexcept {
   if (one_sided_) {
     endpoint_.shut_down();
     attempt(
@@ -80,15 +83,15 @@ void FabricPipe::take_events() {
     if (event->type == FI_CONNECTED) {
       connected_ = true;
       outcome_ |= ZAP_TP_ALIVE;
-      endpoint_.introduce();
-      start_period(link_);
+      endpoint_.record_addresses();
+      start_keepalive_timer(link_);
     } else {
       shut_down_ = true;
     }
   }
 }
 
-// A bounded number, as a peer can send notices without end.
+// Handles a bounded number of completions, because a peer can send control messages without end.
 void FabricPipe::take_completions() {
   for (std::size_t count = 0; count < CompletionQueue::kDepth; ++count) {
     const auto completion = endpoint_.completions().next();
@@ -101,7 +104,7 @@ void FabricPipe::take_completions() {
 }
 
 void FabricPipe::on_completion(const CompletionQueue::Completion& completion) {
-  if (completion.work != nullptr && completion.work->kind == Work::Kind::kTransfer) {
+  if (completion.work != nullptr && completion.work->kind == WorkRequest::Kind::kTransfer) {
     const zap_err_t status = completion.flushed ? ZAP_ERR_FLUSH : ZAP_ERR_OK;
     one_sided_->on_completion(*completion.work,
                               completion.failure ? completion.failure->status() : status);
@@ -114,39 +117,44 @@ void FabricPipe::on_completion(const CompletionQueue::Completion& completion) {
     flushed_ = flushed_ || completion.flushed;
     return;
   }
-  if (completion.work->kind == Work::Kind::kReceive) {
+  if (completion.work->kind == WorkRequest::Kind::kReceive) {
     messages_.on_receive(*completion.work, completion.length);
-  } else if (completion.work->kind == Work::Kind::kSend) {
-    heard_ = messages_.on_sent(*completion.work) || heard_;
+  } else if (completion.work->kind == WorkRequest::Kind::kSend) {
+    peer_active_ = messages_.on_sent(*completion.work) || peer_active_;
     return;
   }
-  heard_ = true;
+  peer_active_ = true;
   outcome_ |= ZAP_TP_ALIVE;
 }
 
-// Flushed receives can come before the failed transfer that has the cause. And while it connects,
-// only the event tells why it could not.
+// Returns whether the stream has ended. A flush alone does not show that: flushed receives can come
+// before the failed transfer that has the cause, and during a connect only the event tells why it
+// failed.
 bool FabricPipe::at_end() const {
   return shut_down_ || messages_.peer_finished() ||
          (flushed_ && connected_ && (!one_sided_ || one_sided_->idle()));
 }
 
-void FabricPipe::check_on_peer() {
-  quiet_periods_ = std::exchange(heard_, false) ? 0 : quiet_periods_ + 1;
+void FabricPipe::check_keepalive() {
+  quiet_periods_ = std::exchange(peer_active_, false) ? 0 : quiet_periods_ + 1;
   if (quiet_periods_ >= kQuietPeriods) {
     throw Failure(ZAP_ERR_TIMEOUT, "the peer went silent (ZAP_PEER_TIMEOUT)");
   }
   if (quiet_periods_ == 1) {
-    one_sided_ ? one_sided_->probe() : messages_.request_probe();
+    if (one_sided_) {
+      one_sided_->probe();
+    } else {
+      messages_.request_probe();
+    }
   }
-  start_period(link_);
+  start_keepalive_timer(link_);
 }
 
 unsigned FabricPipe::ready(int fd, unsigned events) {
   if (events == 0) {
     return buffered() ? ZAP_TP_READABLE : 0;
   }
-  // Events first: all that came before the end is then among the completions.
+  // Events are read first, so that all that came before the end is then among the completions.
   if (fd == endpoint_.events().fd() || !connected_ || events != ZAP_TP_READABLE) {
     take_events();
   }
@@ -155,7 +163,7 @@ unsigned FabricPipe::ready(int fd, unsigned events) {
     arm();  // nothing else makes the descriptor quiet
   }
   if (events == ZAP_TP_TIMER && connected_ && !closing_ && !at_end()) {
-    check_on_peer();
+    check_keepalive();
   }
   const bool writable = at_end() || (connected_ && messages_.has_room());
   return (buffered() ? unsigned{ZAP_TP_READABLE} : 0U) |
@@ -185,22 +193,22 @@ std::size_t FabricPipe::write(std::span<iovec> parts) {
   return connected_ ? messages_.write(parts) : 0;
 }
 
-// This ends each call on the link, so credits that could ride on no message go now.
+// Each call on the link ends with want(), so it sends the credits that no message has carried.
 void FabricPipe::want(bool /*read*/, bool /*write*/) {
-  send_notices();
+  send_control_messages();
   outcome_ |= messages_.was_refused() ? unsigned{ZAP_TP_AGAIN} : 0U;
 }
 
-void FabricPipe::send_notices() {
+void FabricPipe::send_control_messages() {
   if (connected_ && !flushed_ && !at_end()) {
-    messages_.send_notices();
+    messages_.send_control_messages();
   }
 }
 
 std::size_t FabricPipe::finish_output() {
   closing_ = true;
   messages_.request_end();
-  send_notices();
+  send_control_messages();
   if (at_end()) {
     return 0;
   }

@@ -6,13 +6,14 @@
 
 namespace libzap::fabric {
 
-// A connection of the provider's, as a pipe.
+// A pipe on a provider's connected endpoint. A stream::Connection owns it, and uses it under the
+// link's lock.
 class FabricPipe final : public stream::Pipe {
  public:
   FabricPipe(zap_link_t link, Fabric fabric, fi_info& info);
   ~FabricPipe() override { endpoint_.close(); }
 
-  // Connects, or accepts the request that it was made from.
+  // Connects, or accepts the request that the pipe was made from.
   void start(const fi_info& info, bool active);
 
   std::optional<std::size_t> read(std::span<iovec> parts) override;
@@ -26,14 +27,14 @@ class FabricPipe final : public stream::Pipe {
   void arm() override;
   stream::Bypass* bypass() override { return one_sided_.get(); }
   std::function<void(const zap_op&)> admission() override;
-  void retire(std::unique_ptr<Pipe> self) noexcept override;
+  void dispose(std::unique_ptr<Pipe> self) noexcept override;
 
  private:
   void take_events();
   void take_completions();
   void on_completion(const CompletionQueue::Completion& completion);
-  void send_notices();
-  void check_on_peer();
+  void send_control_messages();
+  void check_keepalive();
   [[nodiscard]] bool at_end() const;
 
   zap_link_t link_;
@@ -46,7 +47,7 @@ class FabricPipe final : public stream::Pipe {
   bool closing_ = false;  // the timer is then the connection's
   bool flushed_ = false;
   bool shut_down_ = false;
-  bool heard_ = false;  // in this period
+  bool peer_active_ = false;  // in this period
   unsigned quiet_periods_ = 0;
 };
 

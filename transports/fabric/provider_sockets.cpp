@@ -13,8 +13,8 @@
 namespace libzap::fabric {
 namespace {
 
-// If the file cannot be opened, the table is full. This takes no memory, as a listener must be able
-// to stop without.
+// Returns the size of the descriptor table. If the status file cannot be opened, the table is full.
+// This allocates no memory, because a listener must be able to stop without any.
 long descriptor_table_size() {
   std::array<char, 1024> status{};
   const Fd file(open("/proc/self/status", O_RDONLY | O_CLOEXEC));
@@ -25,7 +25,8 @@ long descriptor_table_size() {
                          : sysconf(_SC_OPEN_MAX);
 }
 
-// Of a socket at the listener's address that has never sent a byte.
+// Returns the TCP state of `fd`, if it is a socket at the listener's address that has never sent a
+// byte.
 std::optional<tcp_info> unanswered(int fd, const SocketAddress& listener) {
   SocketAddress local;
   socklen_t size = sizeof local;
@@ -40,15 +41,16 @@ std::optional<tcp_info> unanswered(int fd, const SocketAddress& listener) {
   return told && info.tcpi_data_segs_out == 0 ? std::optional(info) : std::nullopt;
 }
 
-// A number can change hands, so it judges a copy of the descriptor, if one can be had.
-template <typename Doomed>
-void shut_down_if(const SocketAddress& listener, const Doomed& doomed) {
+// Shuts down the unanswered sockets that `should_drop` picks. Another thread can reuse a
+// descriptor's number, so this examines a duplicate if it can get one.
+template <typename Predicate>
+void shut_down_if(const SocketAddress& listener, const Predicate& should_drop) {
   const long table_size = descriptor_table_size();
   for (int fd = 0; fd < table_size; ++fd) {
     if (unanswered(fd, listener)) {
       const Fd copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
       const int socket = copy ? copy.get() : fd;
-      if (const auto info = unanswered(socket, listener); info && doomed(*info)) {
+      if (const auto info = unanswered(socket, listener); info && should_drop(*info)) {
         shutdown(socket, SHUT_RDWR);
       }
     }
@@ -57,11 +59,11 @@ void shut_down_if(const SocketAddress& listener, const Doomed& doomed) {
 
 }  // namespace
 
-bool drop_idlers(const SocketAddress& listener, std::chrono::milliseconds patience) {
+bool drop_stalled_handshakes(const SocketAddress& listener, std::chrono::milliseconds timeout) {
   constexpr unsigned kEstablished = 1;
   bool younger = false;
   shut_down_if(listener, [&](const tcp_info& info) {
-    const bool young = std::chrono::milliseconds(info.tcpi_last_data_sent) < patience;
+    const bool young = std::chrono::milliseconds(info.tcpi_last_data_sent) < timeout;
     younger = younger || (young && info.tcpi_state == kEstablished);
     return !young && info.tcpi_state == kEstablished;
   });

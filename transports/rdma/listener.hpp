@@ -11,9 +11,10 @@
 
 namespace libzap::rdma {
 
-// For every device, it has a wildcard identifier for each IP version, which the kernel keeps on
-// whatever devices there are. Otherwise it has one for each address chosen, and follows those as
-// they come and go.
+// Listens for connection requests. To listen on every device, it binds a wildcard identifier for
+// each IP version, which the kernel keeps on whatever devices there are. Otherwise it binds one for
+// each address chosen, and follows those as they come and go. The listener's link owns it, and
+// calls it under the link's lock.
 class Listener : public ListenerHandler {
  public:
   Listener(zap_link_t link, const SocketAddress& address);
@@ -26,28 +27,29 @@ class Listener : public ListenerHandler {
     CmId id;
     SocketAddress address;  // without the port
     std::string device;
-    Terms terms;
+    PathConstraints constraints;
   };
 
   [[nodiscard]] bool on_every_device() const {
     return address_.is_wildcard() && options_.selectors.empty();
   }
-  int try_to_bind(const SocketAddress& address, const std::string& device, const Terms& terms);
+  int try_to_bind(const SocketAddress& address, const std::string& device,
+                  const PathConstraints& constraints);
   void bind_everywhere();
   void bind(const Source& source);
   void bind_at_start(std::span<const Source> sources);
   bool may_have_changed();
   void follow_changes();
-  void report(const std::string& trouble);
+  void report(const std::string& problem);
   void on_request(const CmEvent& event);
 
   Options options_;
   SocketAddress address_;  // with the port that it got
   std::unique_ptr<CmChannel> channel_;
   std::list<Binding> bindings_;
-  std::string seen_;  // the host's fingerprint
+  std::string last_fingerprint_;  // the host's fingerprint
   bool just_changed_ = false;
-  std::string trouble_;  // what was last logged
+  std::string problem_;  // what was last logged
 };
 
 }  // namespace libzap::rdma

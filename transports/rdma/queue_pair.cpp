@@ -95,7 +95,7 @@ void QueuePair::create(Domain& domain) {
   }
 }
 
-void QueuePair::halt() const {
+void QueuePair::move_to_error_state() const {
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_ERR;
   ibv_modify_qp(get(), &attributes, IBV_QP_STATE);
@@ -139,7 +139,8 @@ void QueuePair::post_receives(std::span<const std::uint64_t> ids) {
   ended_ = ended_ || error != 0;
 }
 
-// Most providers take a request for a connection that has ended, and flush it. Some refuse it.
+// Returns whether a post failed because the connection has ended. Most providers take a request for
+// a connection that has ended, and flush it. Some refuse it.
 bool QueuePair::has_ended(int error_of_post) const {
   ibv_qp_attr now{};
   ibv_qp_init_attr as_made{};
@@ -173,7 +174,7 @@ void QueuePair::arm() {
   }
 }
 
-void QueuePair::take_signal() {
+void QueuePair::take_cq_event() {
   ibv_cq* cq = nullptr;
   void* context = nullptr;
   if (ibv_get_cq_event(channel_.get(), &cq, &context) == 0) {

@@ -26,7 +26,8 @@ struct Message : Immovable {
   alignas(cmsghdr) std::array<unsigned char, CMSG_SPACE(sizeof(int))> control{};
 };
 
-// A directory service can be slow, and peers tend to be of one user, so the last is kept a while.
+// Returns a user's name. A directory service can be slow, and peers tend to be of one user, so each
+// thread caches its last answer for a while.
 std::string name_of(uid_t user) {
   using Clock = std::chrono::steady_clock;
   static thread_local struct {
@@ -64,12 +65,13 @@ int Channel::send(const Packet& packet, const Fd& memory) const {
   return sendmsg(socket_.get(), &message.header, MSG_NOSIGNAL) >= 0 ? 0 : errno;
 }
 
-std::optional<Channel::Arrival> Channel::receive() {
-  Arrival arrival;
-  Message message(arrival.packet);
+std::optional<Channel::Received> Channel::receive() {
+  Received received;
+  Message message(received.packet);
   const ssize_t size = recvmsg(socket_.get(), &message.header, MSG_CMSG_CLOEXEC);
   if (size < 0) {
-    // A reset only says that the peer left a packet unread. Its own, and the end, still follow.
+    // A reset only says that the peer left a packet unread. The peer's own packets, and the end of
+    // the stream, still follow.
     if (errno != EAGAIN && errno != EINTR && errno != ECONNRESET) {
       throw system_failure("");
     }
@@ -80,7 +82,7 @@ std::optional<Channel::Arrival> Channel::receive() {
       rights->cmsg_len == CMSG_LEN(sizeof(int))) {
     int descriptor = -1;
     std::memcpy(&descriptor, CMSG_DATA(rights), sizeof descriptor);
-    arrival.memory = Fd(descriptor);
+    received.memory = Fd(descriptor);
   }
   if (size == 0) {
     hung_up_ = true;
@@ -89,7 +91,7 @@ std::optional<Channel::Arrival> Channel::receive() {
   if (size != sizeof(Packet)) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer does not speak zap's shm protocol");
   }
-  return arrival;
+  return received;
 }
 
 std::string Channel::peer_identity() const {

@@ -35,7 +35,7 @@ void Offers::stop_waiting() {
 }
 
 void Offers::await_copy(std::uint32_t key) {
-  const auto deadline = Clock::now() + kPatience;
+  const auto deadline = Clock::now() + kCopyTimeout;
   while (waits_ && segment_->theirs().copying == key) {
     if (Clock::now() > deadline) {
       gave_up_ = true;
@@ -61,7 +61,9 @@ std::uint32_t Offers::offer(zap_map_t map, std::uint32_t key) {
     return (*found)->slot + 1;
   }
   try {
-    liveness_ = liveness_ ? liveness_ : OwnLiveness::get();
+    if (!liveness_) {
+      liveness_ = OwnLiveness::get();
+    }
   } catch (const Failure& failure) {
     log(ZAP_LOG_WARN, "a map is offered only through the rings: {}", failure.what());
     return 0;
@@ -87,7 +89,7 @@ std::uint32_t Offers::offer(zap_map_t map, std::uint32_t key) {
   return slot + 1;
 }
 
-// False if the socket is full.
+// Sends a packet, and returns false if the socket is full. It only logs any other error.
 bool Offers::send(const Packet& packet, const Fd& memory) const {
   const int error = channel_->send(packet, memory);
   if (error != 0 && error != EAGAIN) {
@@ -96,7 +98,7 @@ bool Offers::send(const Packet& packet, const Fd& memory) const {
   return error != EAGAIN;
 }
 
-// The liveness page goes each time, as a peer that was out of descriptors has missed it.
+// The liveness page is sent each time, because a peer that was out of descriptors has missed it.
 void Offers::send_unsent() {
   if (unsent_.empty() || !send({Packet::Kind::kLiveness}, liveness_->page())) {
     return;
@@ -117,20 +119,21 @@ void Offers::send_unsent() {
   }
 }
 
-void Offers::retire(std::unique_ptr<Offers> offers) {
+void Offers::dispose(std::unique_ptr<Offers> offers) {
   for (std::size_t slot = 0; slot < offers->slots_.size(); ++slot) {
     offers->segment_->ours().offered[slot] = 0;
   }
-  const auto now = offers->retired_at_ = Clock::now();
+  const auto now = offers->disposed_at_ = Clock::now();
   const auto is_over = [&](const std::unique_ptr<Offers>& each) {
     if (each->slots_.empty() || each->segment_->theirs().copying == 0 ||
-        now - each->retired_at_ > kPatience) {
+        now - each->disposed_at_ > kCopyTimeout) {
       each->stop_waiting();
     }
     return !each->waits_;
   };
 
-  // Those whose peer was in the middle of a copy stay on their maps, until a later call.
+  // If the peer is in the middle of a copy, its offers stay hooked to their maps until a later
+  // call.
   struct Lingering {
     std::mutex mutex;
     std::vector<std::unique_ptr<Offers>> list;

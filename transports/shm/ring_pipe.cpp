@@ -15,7 +15,8 @@ RingPipe::RingPipe(zap_link_t link, Fd accepted)
   watch(link_, channel_->socket().get(), ZAP_TP_READABLE);
 }
 
-// It connects from the link's thread, so that a refusal is an event, as on any other transport.
+// The pipe connects later, from the link's thread, so that a refusal is an event, as on any other
+// transport.
 RingPipe::RingPipe(zap_link_t link, const SocketName& server)
     : link_(link),
       channel_(std::make_shared<Channel>(open_socket())),
@@ -24,14 +25,15 @@ RingPipe::RingPipe(zap_link_t link, const SocketName& server)
 RingPipe::~RingPipe() {
   channel_->end();
   if (shared_) {
-    attempt([&] { Offers::retire(std::move(shared_->offers)); }, zap_tp_error);
+    attempt([&] { Offers::dispose(std::move(shared_->offers)); }, zap_tp_error);
   }
 }
 
 void RingPipe::dial() {
   constexpr unsigned kRetryMs = 5;
   if (connect(channel_->socket().get(), server_->get(), server_->size()) != 0) {
-    if (errno == EAGAIN) {  // its backlog is full, and no event tells when it has room
+    // The server's backlog is full, and no event tells when it has room.
+    if (errno == EAGAIN) {
       zap_tp_timer(link_, kRetryMs);
       return;
     }
@@ -57,11 +59,11 @@ void RingPipe::dial() {
 void RingPipe::take_packets() {
   constexpr std::size_t kPacketsPerTurn = kOfferSlots;
   for (std::size_t count = 0; count < kPacketsPerTurn && !channel_->hung_up(); ++count) {
-    const auto arrival = channel_->receive();
-    if (!arrival) {
+    const auto received = channel_->receive();
+    if (!received) {
       break;
     }
-    take_packet(*arrival);
+    take_packet(*received);
   }
   if (shared_) {
     shared_->views.drop_withdrawn();
@@ -70,29 +72,29 @@ void RingPipe::take_packets() {
     watch(link_, channel_->socket().get(), 0);
     if (shared_) {
       shared_->offers->stop_waiting();
-      shared_->rings.look();  // all that it wrote is read before its end counts
+      shared_->rings.poll_input();  // so that all that the peer wrote is read before the end
     }
   }
 }
 
-void RingPipe::take_packet(const Channel::Arrival& arrival) {
+void RingPipe::take_packet(const Channel::Received& received) {
   using enum Packet::Kind;
-  if (arrival.packet.kind == kHello && !shared_) {
-    if (arrival.packet.slot != kVersion) {
+  if (received.packet.kind == kHello && !shared_) {
+    if (received.packet.slot != kVersion) {
       throw Failure(ZAP_ERR_TRANSPORT, "the peer speaks version {} of shm, and this side {}",
-                    arrival.packet.slot, kVersion);
+                    received.packet.slot, kVersion);
     }
-    if (!arrival.memory) {
+    if (!received.memory) {
       throw system_failure("the peer's rings did not arrive", EMFILE);
     }
-    shared_ = std::make_unique<Shared>(link_, arrival.memory, false, channel_);
-  } else if (arrival.packet.kind == kOffer && shared_) {
-    shared_->views.add(arrival.packet, arrival.memory);
-  } else if (arrival.packet.kind == kLiveness && shared_) {
-    shared_->views.watch_owner(arrival.memory);
-  } else if (arrival.packet.kind != kDoorbell || !shared_) {
+    shared_ = std::make_unique<Shared>(link_, received.memory, false, channel_);
+  } else if (received.packet.kind == kOffer && shared_) {
+    shared_->views.add(received.packet, received.memory);
+  } else if (received.packet.kind == kLiveness && shared_) {
+    shared_->views.watch_owner(received.memory);
+  } else if (received.packet.kind != kDoorbell || !shared_) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer sent an unknown or untimely shm packet: kind {:#x}",
-                  static_cast<std::uint32_t>(arrival.packet.kind));
+                  static_cast<std::uint32_t>(received.packet.kind));
   }
 }
 
@@ -108,7 +110,7 @@ void RingPipe::take_packet(const Channel::Arrival& arrival) {
     shared_->offers->check_peer();
   }
   if (shared_ && events != 0 && !channel_->hung_up()) {
-    shared_->rings.look();
+    shared_->rings.poll_input();
     if ((events & ZAP_TP_WRITABLE) != 0) {
       shared_->offers->send_unsent();
     }
@@ -134,11 +136,12 @@ bool RingPipe::buffered() const {
 
 void RingPipe::arm() {
   if (shared_) {
-    shared_->rings.fall_asleep(kWakeForData | (wants_room_ ? kWakeForRoom : 0));
+    shared_->rings.request_wakeup(kWakeForData | (wants_room_ ? kWakeForRoom : 0));
   }
 }
 
-// If the socket is full, the peer has packets to wake it already.
+// Rings the doorbell if the peer sleeps for `reason`. A full socket is no error, as the peer then
+// has packets to wake it already.
 void RingPipe::wake_peer(std::uint32_t reason) {
   const int error = shared_->rings.must_wake_peer(reason) ? channel_->send({}) : 0;
   if (error != 0 && error != EAGAIN && error != EPIPE && error != ECONNRESET) {
