@@ -1,47 +1,48 @@
-# zapd's configuration: zapd.yaml(5). Paths are relative to this file.
-# Check it with "zapd -c zapd.yaml --check", and apply it with SIGHUP.
+# The configuration of zapd; see zapd.yaml(5). Paths are relative to this file.
+# Check this file with "zapd -c zapd.yaml --check", and send zapd SIGHUP to apply changes.
 
-# As it stands, only this host can connect. Set up auth before you add the others.
+# With these addresses, only this host can connect. Set up auth before you enable more addresses.
 listen:
   - "shm:/run/zapd/socket,mode=666"
   - "sock:localhost:20000"
 #  - "sock:*:20000"
 #  - "rdma:*:20001"
-#  - "tls:*:20003"                # the only one that encrypts
+#  - "tls:*:20003"                # the only transport that encrypts
 
-# Where persistent regions are kept. A crash loses what was written since the last checkpoint.
+# The directory for the checkpoints of persistent regions.
+# A crash loses what was written since the last checkpoint.
 state_dir: /var/lib/zapd
 checkpoint_interval: 1m
 
-# /metrics and /healthz, which show the regions' names to anyone who can connect.
+# Where to serve /metrics and /healthz. Both show region names to anyone who can connect.
 #metrics: 127.0.0.1:9464
 
-# error, warn, info or debug
+# How much to log: error, warn, info or debug.
 log_level: info
 
-# With this section, all that is not granted is denied. Without it, the regions belong to the
-# daemon's user, except that anyone may read and write the one named default.
+# With this section, zapd denies everything that is not granted. Without it, the regions belong to
+# the daemon's user, except that anyone may read and write the region named default.
 auth:
   anonymous: false
   admins: ["user:root"]           # over shm: sudo zapctl ls -x shm:/run/zapd/socket
-#  keys:                          # from "zapctl keygen"; they must belong to the daemon's user
+#  keys:                          # files from "zapctl keygen", owned by the daemon's user
 #    trainer: trainer.key
 #    viewer: viewer.key
 
 #regions:
 #  - name: weights
 #    size: 1GiB
-#    versioned: true              # it holds one whole value at a time
+#    versioned: true              # the region holds one whole value at a time
 #    persist: true
-#    read: [viewer, "node*"]      # keys, certificates' names, user:NAME, or patterns of them
+#    read: [viewer, "node*"]      # key names, certificate names, user:NAME, or patterns
 #    write: [trainer]             # writers may also read
 
-#publish:                         # who may publish under which names, and read the result
+#publish:                         # who may publish under which names, and who may read them
 #  - name: "node*/metrics"
 #    write: ["node*"]
 #    read: [viewer]
 
-#collect:                         # versioned regions of other daemons, by name or pattern
+#collect:                         # versioned regions to pull from other daemons
 #  - from: "sock:rack1:20000"
 #    region: "*"
 #    as: "rack1/*"
@@ -51,7 +52,7 @@ auth:
 #tls:
 #  cert: server.pem
 #  key: server.key
-#  ca: clients.pem                # then every client needs a certificate
+#  ca: clients.pem                # with ca, every client needs a certificate
 
 #rdma:
 #  device: mlx5_0:1:3             # by default, every device with an ACTIVE port
@@ -62,6 +63,6 @@ auth:
 #  cpus: [2, 3]
 
 #limits:
-#  memory: 16GiB                  # by default, half of what the host or the control group has
+#  memory: 16GiB                  # by default, half of the host's or control group's memory
 #  connections: 16384
 #  regions: 65536
