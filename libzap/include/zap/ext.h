@@ -1,5 +1,5 @@
-/* What libzap adds to the interface of LDMS: errors in words, addresses as text, identities,
- * memory for local peers, atomics, and inspection. */
+/* What libzap adds to the interface of LDMS: error messages, addresses as text, peer identities,
+ * memory for local peers, atomic operations, and inspection of the host. */
 #ifndef ZAP_EXT_H
 #define ZAP_EXT_H
 
@@ -12,22 +12,23 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-/* The library's release, such as "1.0.0". */
+/* Returns the library's release, such as "1.0.0". */
 const char* zap_version(void);
 
-/* A sentence with the cause of this thread's last failed call. A callback also finds here the
- * cause of a terminal event or of a failed completion. It lasts until the next such failure. */
+/* Returns a message with the cause of this thread's last failed call. In a callback, it returns
+ * the cause of a terminal event or of a failed completion. The string is valid until the thread's
+ * next failure. */
 const char* zap_last_error(void);
 
-/* Errors of regions, beyond those of LDMS: zap-region(7) */
+/* Errors that only the calls on regions return: zap-region(7) */
 #define ZAP_ERR_EXISTS ((zap_err_t)(ZAP_ERR_LAST + 1))   /* the name is taken */
-#define ZAP_ERR_CONFLICT ((zap_err_t)(ZAP_ERR_LAST + 2)) /* the generation is another */
+#define ZAP_ERR_CONFLICT ((zap_err_t)(ZAP_ERR_LAST + 2)) /* the region is at another generation */
 #define ZAP_ERR_LAPSED ((zap_err_t)(ZAP_ERR_LAST + 3))   /* a hold or a draft was taken back */
 
 /* Ends a connection without sending what is queued, and without waiting: zap_close(3). */
 void zap_abort(zap_ep_t ep);
 
-/* What a transport declares of itself: zap_get(3) */
+/* The capabilities that a transport declares: zap_get(3) */
 
 enum zap_capability {
   ZAP_CAP_ISOLATION = 1,  /* a peer reaches only what was shared with it, with the rights given */
@@ -36,16 +37,16 @@ enum zap_capability {
   ZAP_CAP_DIRECT = 8,     /* peers map memory from zap_alloc() */
   ZAP_CAP_PATHS = 16,     /* an address may be TRANSPORT:/PATH */
   ZAP_CAP_ATOMICS = 32,   /* zap_fetch_add() and zap_compare_swap() work between libzap peers */
-  ZAP_CAP_WRITE_ACK = 64, /* a write completes only once it is in the peer's memory */
+  ZAP_CAP_WRITE_ACK = 64, /* a write completes only once its data is in the peer's memory */
   ZAP_CAP_REGISTRATION = 128 /* the first use of a map may register it with a device */
 };
 
 unsigned zap_capabilities(zap_t transport);
 
-/* Who the transport has found the peer to be, or "". It lasts as long as the endpoint. */
+/* Returns the peer's verified identity, or "". The string is valid as long as the endpoint. */
 const char* zap_ep_peer_identity(zap_ep_t ep);
 
-/* Does now what the first such use of a local map on a connection would: zap_map(3) */
+/* Registering a local map with a connection's device before the map's first use: zap_map(3) */
 
 enum zap_use { ZAP_USE_SHARE, ZAP_USE_READ_INTO, ZAP_USE_WRITE_FROM };
 
@@ -58,7 +59,7 @@ zap_err_t zap_dealloc(void* memory);
 
 /* Atomic operations on a 64-bit word of a peer's map: zap_fetch_add(3) */
 
-/* Their completion. Its data is the word's previous value, as a uint64_t. */
+/* The event that completes an atomic operation. Its data is the previous value, as a uint64_t. */
 #define ZAP_EVENT_ATOMIC_COMPLETE ((zap_event_type_t)(ZAP_EVENT_LAST + 1))
 
 zap_err_t zap_fetch_add(zap_ep_t ep, zap_map_t map, void* word, uint64_t addend, void* context);
@@ -74,19 +75,19 @@ void zap_addr_free(zap_addr_t address);
 const char* zap_addr_transport(zap_addr_t address);
 bool zap_addr_is_wildcard(zap_addr_t address);
 
-/* Both block while they resolve a host name. */
+/* Both functions block while they resolve a host name. */
 zap_err_t zap_listen_addr(zap_ep_t ep, zap_addr_t address);
 zap_err_t zap_connect_addr(zap_ep_t ep, zap_addr_t address, const void* data, size_t data_len);
 
-/* Each end of an endpoint in that form, or "" if there is none. The text lasts until this thread
- * calls the same function again. */
+/* These functions return the local or the remote address as text, or "" if there is none. The
+ * string is valid until this thread calls the same function again. */
 const char* zap_ep_local_addr(zap_ep_t ep);
 const char* zap_ep_peer_addr(zap_ep_t ep);
 
-/* What this host has, and what is wrong with it: zap_inspect(3) */
+/* Listing this host's transports, devices and faults: zap_inspect(3) */
 
-/* `fields` holds names and values in turn, and ends in NULL. It lasts until the function returns.
- */
+/* Names and values alternate in `fields`, which ends in NULL. The array is valid until the callback
+ * returns. */
 typedef void (*zap_finding_fn_t)(const char* kind, const char* const* fields, void* context);
 
 zap_err_t zap_inspect(const char* transport, zap_finding_fn_t report, void* context);

@@ -5,7 +5,7 @@
 #define __ZAP_H__
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-/* LDMS's sources rely on getting all of these through this header. */
+/* LDMS's sources rely on this header to include all of the following headers. */
 #include <inttypes.h>
 #include <netinet/in.h>
 #include <netinet/ip.h>
@@ -51,8 +51,7 @@ enum zap_link_type {
   ZAP_LINK_FABRIC = 0x30000
 };
 
-/* In C++ an enumeration has no room for the values of ext.h and of later releases unless it says
- * so. */
+/* In C++, an enumeration needs a fixed type to hold the values of ext.h and of later releases. */
 #ifdef __cplusplus
 #define ZAP_OPEN_ENUM(name) enum name : int
 #else
@@ -85,7 +84,7 @@ typedef enum zap_ep_state {
   ZAP_EP_ERROR
 } zap_ep_state_t;
 
-/* What a peer may do with a map. Callers OR the two rights. */
+/* The rights that a peer has to a map. Combine the two rights with a bitwise OR. */
 typedef enum zap_access { ZAP_ACCESS_NONE, ZAP_ACCESS_WRITE, ZAP_ACCESS_READ } zap_access_t;
 
 typedef enum zap_map_type { ZAP_MAP_LOCAL = 1, ZAP_MAP_REMOTE } zap_map_type_t;
@@ -128,7 +127,7 @@ typedef struct zap_event {
   zap_map_t map;       /* RENDEZVOUS: a new remote map, which the application unmaps */
   unsigned char* data; /* writable, and aligned to 8 bytes */
   size_t data_len;
-  void* context;      /* completions: what the operation was given */
+  void* context;      /* completions: the context that the operation was given */
   struct timespec ts; /* always zero */
   zap_ep_t ep;
 }* zap_event_t;
@@ -181,7 +180,7 @@ static inline const char* zap_err_str(enum zap_err_e error) {
       "ZAP_ERR_FLUSH",
       "ZAP_ERR_NOT_SUPPORTED",
       "ZAP_ERR_LAST",
-      "ZAP_ERR_EXISTS", /* from here on, those of ext.h */
+      "ZAP_ERR_EXISTS", /* this code and the next are defined in ext.h */
       "ZAP_ERR_CONFLICT",
       "ZAP_ERR_LAPSED",
   };
@@ -198,7 +197,7 @@ void* zap_get_ucontext(zap_ep_t ep);
 void zap_set_ucontext(zap_ep_t ep, void* context);
 void zap_set_priority(zap_ep_t ep, int priority);
 
-/* Their state: zap_ep_state(3) */
+/* The state of an endpoint: zap_ep_state(3) */
 
 zap_ep_state_t zap_ep_state(zap_ep_t ep);
 int zap_ep_connected(zap_ep_t ep);
@@ -248,7 +247,7 @@ zap_err_t zap_write(zap_ep_t ep, zap_map_t src_map, void* src, zap_map_t dst_map
 
 /* Thread statistics: zap_thrstat(3) */
 
-/* LDMS's own header declares these two, where it is installed. */
+/* If LDMS's own header is installed, it declares the next two types. */
 #ifndef __OVIS_THRSTATS_H__
 typedef void (*ovis_thrstats_app_reset_fn)(void* context, struct timespec* now);
 

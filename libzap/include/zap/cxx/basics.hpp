@@ -41,7 +41,7 @@ struct Freeing {
 template <typename Pointer, auto Free>
 using Handle = std::unique_ptr<std::remove_pointer_t<Pointer>, Freeing<Free>>;
 
-// As the C calls take a time: rounded up, and -1 for one that is too long to count.
+// Converts a duration to a C timeout: milliseconds rounded up, or -1 if that overflows an int.
 template <typename Rep, typename Period>
 int to_ms(std::chrono::duration<Rep, Period> time) {
   const double ms = std::chrono::duration<double, std::milli>(time).count();
@@ -53,8 +53,8 @@ int to_ms(std::chrono::duration<Rep, Period> time) {
 
 }  // namespace detail
 
-// It must outlive every use of its endpoints. zap_group_new(3) has the options; their `size` is set
-// here.
+// A group of endpoints, which must outlive every use of them. zap_group_new(3) describes the
+// options. The constructor sets their `size`.
 class Group {
  public:
   explicit Group(zap_group_options options = {}) {
@@ -71,7 +71,7 @@ class Group {
     return Group(options);
   }
 
-  // For a passive group. False if nothing happened in that time.
+  // Drives a passive group. Returns false if nothing happened within `time`.
   // NOLINTNEXTLINE(readability-make-member-function-const): it changes the group
   bool progress(std::chrono::milliseconds time = std::chrono::milliseconds::max()) {
     const zap_err_t status = zap_group_progress(get(), detail::to_ms(time));
@@ -87,7 +87,7 @@ class Group {
   detail::Handle<zap_group_t, zap_group_free> handle_;
 };
 
-// A group, or by default the library's own threads.
+// Refers to a group, or by default to the library's own threads.
 class GroupRef {
  public:
   GroupRef() = default;
@@ -102,7 +102,7 @@ class GroupRef {
 // What peers may do with a map.
 enum class Access : std::uint8_t { kNone, kWrite, kRead, kReadWrite };
 
-// Local memory. Once this is gone, nothing touches the memory.
+// A map of local memory. After the map is destroyed, neither libzap nor a peer touches the memory.
 class Map {
  public:
   explicit Map(std::span<std::byte> memory, Access access = Access::kNone) {
@@ -111,7 +111,7 @@ class Map {
     handle_.reset(map);
   }
 
-  // Zeros that it owns, from zap_alloc(3).
+  // Returns a map that owns `size` zero-filled bytes from zap_alloc(3).
   static Map allocate(std::size_t size, Access access = Access::kNone) {
     void* memory = nullptr;
     detail::check(zap_alloc(&memory, size));
@@ -123,7 +123,7 @@ class Map {
 
   Map(Map&&) noexcept = default;
   Map& operator=(Map&& other) noexcept {
-    handle_ = std::move(other.handle_);  // before its memory goes
+    handle_ = std::move(other.handle_);  // unmap before the old memory is freed
     memory_ = std::move(other.memory_);
     return *this;
   }
@@ -140,7 +140,7 @@ class Map {
   detail::Handle<zap_map_t, zap_unmap> handle_;
 };
 
-// A peer's map, as one endpoint reaches it.
+// A map that a peer has shared. It works only on the endpoint that received it.
 class RemoteMap {
  public:
   explicit RemoteMap(zap_map_t adopted) : handle_(adopted) {}

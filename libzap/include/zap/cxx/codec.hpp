@@ -1,4 +1,4 @@
-// How a method's argument and result travel. Include <zap/zap.hpp>.
+// The encoding of a method's argument and result. Include <zap/zap.hpp>.
 #pragma once
 
 #include <zap/rpc.h>
@@ -12,7 +12,7 @@
 
 namespace libzap::inline v1 {
 
-// Any end of a call but a reply. A handler throws one to fail with a code of its own.
+// Reports a call that ended without a reply. A handler can throw a CallError to set its own code.
 class CallError : public Error {
  public:
   CallError(std::int32_t code, const std::string& cause, zap_rpc_outcome outcome = ZAP_RPC_FAILED)
@@ -32,11 +32,11 @@ class CallError : public Error {
   std::int32_t code_;
 };
 
-// How a type travels. Specialise it for others: `encode` returns any contiguous range.
+// Encodes and decodes a T. Specialise it for your own types; `encode` returns a contiguous range.
 template <typename T>
 struct Codec;
 
-// For a method with no argument or no result.
+// The argument or result type of a method that has none.
 struct Nothing {};
 
 template <>
@@ -45,7 +45,8 @@ struct Codec<Nothing> {
   static Nothing decode(std::span<const std::byte> /*bytes*/) { return {}; }
 };
 
-// As it lies in memory, padding included, so both sides need the same layout and byte order.
+// A Plain type is sent as it lies in memory, padding included. Both sides therefore need the same
+// layout and byte order.
 template <typename T>
 concept Plain = std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> && !std::ranges::view<T>;
 

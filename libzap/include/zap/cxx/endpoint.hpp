@@ -9,7 +9,7 @@
 
 namespace libzap::inline v1 {
 
-// What the peer has sent or shared.
+// A message from the peer, with the remote map if the peer shared one.
 struct Message {
   std::vector<std::byte> data;
   std::optional<RemoteMap> map;
@@ -36,9 +36,9 @@ inline EpHandle new_ep(zap_group_t group, const AddressHandle& address, zap_cb_f
   return EpHandle(ep);
 }
 
-// What a connection's callback works on. It keeps itself until the terminal event.
+// The state that a connection's callback uses. It keeps itself alive until the terminal event.
 struct Line {
-  // Past this much that nobody has asked for, the connection is dropped.
+  // The connection is dropped if more than this many bytes are waiting for receive().
   static constexpr std::size_t kMostUnread = std::size_t{256} << 20;
 
   explicit Line(zap_group_t its_group)
@@ -117,8 +117,8 @@ inline void close_and_free(zap_ep_t ep) {
 
 }  // namespace detail
 
-// A connection. Its end sends what is queued, as zap_close(3) does. An operation that is refused
-// throws at once, and one that fails later throws from its future.
+// A connection. The destructor sends what is queued, as zap_close(3) does. An operation that is
+// refused throws at once. An operation that fails later throws from its future.
 class Endpoint {
  public:
   static Future<Endpoint> connect(const std::string& address, GroupRef group = {}) {
@@ -127,7 +127,7 @@ class Endpoint {
                 [&](zap_ep_t ep) { return zap_connect_addr(ep, parsed.get(), nullptr, 0); });
   }
 
-  // The bytes are copied.
+  // Sends a copy of `message`.
   Future<void> send(std::span<const std::byte> message) {
     return submit<void>([&](void* context) {
       return zap_send2(get(), const_cast<std::byte*>(message.data()), message.size(), context);
@@ -139,10 +139,11 @@ class Endpoint {
         zap_share(get(), map.get(), reinterpret_cast<const char*>(message.data()), message.size()));
   }
 
-  // The next message or share. After the last, the cause of the connection's end is thrown.
+  // Gets the next message or shared map. Once the connection has ended and none is left, the future
+  // throws the cause.
   Future<Message> receive() { return line_->inbox->take(); }
 
-  // `part` lies in `local`.
+  // For read() and write(), `part` must lie in `local`.
   Future<void> read(const RemoteMap& from, std::size_t offset, const Map& local,
                     std::span<std::byte> part) {
     return submit<void>([&](void* context) {
@@ -159,7 +160,7 @@ class Endpoint {
     });
   }
 
-  // Each gives the word's previous value.
+  // The futures of both atomic operations give the word's previous value.
   Future<std::uint64_t> fetch_add(const RemoteMap& map, std::size_t offset, std::uint64_t addend) {
     return submit<std::uint64_t>([&](void* context) {
       return zap_fetch_add(get(), map.get(), at(map, offset), addend, context);
@@ -176,7 +177,8 @@ class Endpoint {
   [[nodiscard]] std::string peer_address() const { return zap_ep_peer_addr(get()); }
   [[nodiscard]] std::string peer_identity() const { return zap_ep_peer_identity(get()); }
 
-  // For the calls that ask about it. Its context and its operations' are this class's.
+  // Returns the C handle, for queries only. This class owns the endpoint's context, and the
+  // contexts of its operations.
   [[nodiscard]] zap_ep_t get() const noexcept { return handle_.get(); }
 
  private:
@@ -222,7 +224,7 @@ class Endpoint {
   detail::Handle<zap_ep_t, detail::close_and_free> handle_;
 };
 
-// It accepts every peer. Up to 1024 wait for accept(), and more are dropped.
+// A listener that accepts every peer. Up to 1024 connections wait for accept(); more are dropped.
 class Listener {
  public:
   explicit Listener(const std::string& address, GroupRef group = {})
@@ -241,8 +243,8 @@ class Listener {
  private:
   using Arrivals = detail::Inbox<Endpoint>;
 
-  // A request can be on its way to the callback while its listener goes. So the context is only a
-  // key to this, which is never used twice.
+  // A request can reach the callback while its listener is being destroyed. The endpoint's context
+  // is therefore only a key into this registry, and no key is used twice.
   struct Registry {
     static Registry& one() {
       static auto* const registry = new Registry();  // callbacks outlive exit()
@@ -274,7 +276,7 @@ class Listener {
   };
 
   static void on_request(zap_ep_t ep, zap_event_t /*event*/) noexcept {
-    detail::EpHandle peer(ep);  // freeing it undecided turns it away
+    detail::EpHandle peer(ep);  // freeing an unanswered request refuses the peer
     try {
       std::unique_lock lock(Registry::one().mutex);
       const auto door = Registry::one().open.at(zap_get_ucontext(ep));

@@ -1,4 +1,4 @@
-// Futures that make a passive group's progress while they wait. Include <zap/zap.hpp>.
+// Futures, which drive a passive group while they wait. Include <zap/zap.hpp>.
 #pragma once
 
 #include <atomic>
@@ -18,7 +18,7 @@ class Future;
 
 namespace detail {
 
-// From a pool, so that a steady stream of futures allocates nothing.
+// Allocates a T from a pool, so that a steady stream of futures needs no heap allocation.
 template <typename T, typename... Args>
 std::shared_ptr<T> make_pooled(Args&&... args) {
   static auto* const pool = new std::pmr::synchronized_pool_resource();  // callbacks outlive exit()
@@ -26,7 +26,7 @@ std::shared_ptr<T> make_pooled(Args&&... args) {
                                  std::forward<Args>(args)...);
 }
 
-// A flag that threads can wait for, in their group's way.
+// A flag that threads can wait for. If its group is passive, a waiting thread drives the group.
 class Latch {
  public:
   explicit Latch(zap_group_t group) : group_(group) {}
@@ -78,7 +78,7 @@ class State : public Latch {
 
   virtual bool cancel() { return false; }
 
-  // Once: with what `produce` returns or throws.
+  // Stores the value that `produce` returns, or the exception that it throws. Call this only once.
   template <typename Produce>
   void settle(Produce&& produce) noexcept {
     try {
@@ -101,7 +101,7 @@ class State : public Latch {
     }
   }
 
-  // It runs here and now if this is already settled.
+  // Runs `next` once the result is stored. If it already is, `next` runs at once on this thread.
   void follow_with(std::shared_ptr<Continuation> next) {
     if (const std::lock_guard lock(mutex_); !is_set()) {
       next_ = std::move(next);
@@ -122,14 +122,14 @@ class State : public Latch {
   }
 
  protected:
-  std::optional<Value> value_;  // until it is taken
+  std::optional<Value> value_;  // holds the value until take()
 
  private:
   std::exception_ptr error_;
   std::shared_ptr<Continuation> next_;
 };
 
-// The state of what then() returns.
+// The state of the future that then() returns.
 template <typename T, typename Function>
 class Sequel final : public State<std::invoke_result_t<Function, Future<T>>>, public Continuation {
  public:
@@ -146,18 +146,18 @@ class Sequel final : public State<std::invoke_result_t<Function, Future<T>>>, pu
 
   void run() noexcept override {
     this->settle([&] {
-      Function function = std::move(function_);  // so what it holds is gone before a waiter wakes
+      Function function = std::move(function_);  // destroy its captures before a waiter wakes
       return std::move(function)(Future<T>(std::move(source_)));
     });
   }
 
  private:
   const std::weak_ptr<State<T>> origin_;
-  std::shared_ptr<State<T>> source_;  // until it runs, so that a long chain does not pile up
+  std::shared_ptr<State<T>> source_;  // released in run(), so that a long chain does not pile up
   Function function_;
 };
 
-// A state that keeps itself until the library's callback settles it.
+// A state that keeps itself alive until the library's callback stores its result.
 template <typename T>
 struct Pending : State<T> {
   using State<T>::State;
@@ -166,7 +166,7 @@ struct Pending : State<T> {
 
 }  // namespace detail
 
-// One result to come. Dropping it neither waits nor cancels.
+// The result of an asynchronous operation. Destroying a future neither waits nor cancels.
 template <typename T>
 class Future {
  public:
@@ -175,7 +175,7 @@ class Future {
   Future(Future&&) noexcept = default;
   Future& operator=(Future&&) noexcept = default;
 
-  // False once get() or then() has used it up.
+  // Returns false once get() or then() has consumed the future.
   [[nodiscard]] bool valid() const noexcept { return state_ != nullptr; }
 
   // Waits, and returns the value or throws the error.
@@ -184,13 +184,13 @@ class Future {
     return std::exchange(state_, nullptr)->take();
   }
 
-  // Whether get() would now return without waiting.
+  // Waits for at most `time`, and returns whether the result is ready.
   template <typename Rep, typename Period>
   bool wait_for(std::chrono::duration<Rep, Period> time) {
     return state().wait(detail::to_ms(time));
   }
 
-  // Has `function(Future<T>)` called with this future once it is ready: as a callback, or at once.
+  // Calls `function(Future<T>)` once this future is ready: at once, or later as a callback.
   template <typename Function>
   // NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved into the sequel
   auto then(Function function) -> Future<std::invoke_result_t<Function, Future>> {
@@ -202,7 +202,7 @@ class Future {
     return Future<std::invoke_result_t<Function, Future>>(std::move(sequel));
   }
 
-  // Whether it stopped a call, which then ends as cancelled. Nothing else can be.
+  // Cancels an RPC, and returns whether it did. No other operation can be cancelled.
   bool cancel() { return state().cancel(); }
 
   [[nodiscard]] zap_group_t group() const { return state().group(); }

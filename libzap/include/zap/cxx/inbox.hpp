@@ -1,4 +1,4 @@
-// What arrives, matched in order with those who ask for it. Include <zap/zap.hpp>.
+// A queue that hands arriving values to waiting futures, in order. Include <zap/zap.hpp>.
 #pragma once
 
 #include <deque>
@@ -6,7 +6,7 @@
 
 namespace libzap::inline v1::detail {
 
-// A future that is dropped takes nothing with it: its value, if it had one, goes to the next.
+// If a future is destroyed before its value is taken, that value goes to the next future.
 template <typename T>
 class Inbox : public std::enable_shared_from_this<Inbox<T>> {
  public:
@@ -32,7 +32,7 @@ class Inbox : public std::enable_shared_from_this<Inbox<T>> {
     return Future<T>(std::move(taker));
   }
 
-  // False, with the value dropped, if it is closed or too much is waiting to be taken.
+  // Returns false, and drops the value, if the inbox is closed or full.
   bool put(T value, std::size_t weight) {
     std::unique_lock lock(mutex_);
     if (hand_over(value, lock)) {
@@ -46,7 +46,7 @@ class Inbox : public std::enable_shared_from_this<Inbox<T>> {
     return true;
   }
 
-  // What has arrived can still be taken. After that, takers get the error.
+  // Closes the inbox. Queued values can still be taken. After them, futures get the error.
   void close(zap_err_t status, const std::string& cause) {
     std::unique_lock lock(mutex_);
     if (!end_) {
@@ -57,7 +57,7 @@ class Inbox : public std::enable_shared_from_this<Inbox<T>> {
     for (const auto& each : takers) {
       if (const auto taker = each.lock()) {
         taker->settle([&]() -> T { throw Error(status, cause); });
-        zap_group_wake(group_);  // this need not be a callback
+        zap_group_wake(group_);  // close() may run outside a callback
       }
     }
   }
@@ -79,7 +79,7 @@ class Inbox : public std::enable_shared_from_this<Inbox<T>> {
     std::weak_ptr<Inbox> inbox;
   };
 
-  // If it returns true, the lock is no longer held.
+  // Gives the value to the oldest waiting future, if any. On success, it also releases the lock.
   bool hand_over(T& value, std::unique_lock<std::mutex>& lock) {
     while (!takers_.empty()) {
       const auto taker = takers_.front().lock();

@@ -11,7 +11,7 @@ namespace libzap::inline v1 {
 
 struct RegionClientOptions {
   GroupRef group{};
-  std::string identity{};  // a key's name; without one, the transport says who this is
+  std::string identity{};  // the name of a key; zap-security(7) has the default
   std::string key_file{};
   std::chrono::milliseconds timeout{};  // the longest wait without progress
 };
@@ -26,8 +26,8 @@ struct RegionOptions {
 using RegionVersion = zap_region_version;
 
 struct PublishOptions {
-  std::optional<std::chrono::milliseconds> every = std::chrono::seconds(1);  // or only when asked
-  std::optional<std::chrono::milliseconds> offset{};  // or by the name's hash
+  std::optional<std::chrono::milliseconds> every = std::chrono::seconds(1);  // empty: on demand
+  std::optional<std::chrono::milliseconds> offset{};  // empty: derived from the region's name
 };
 
 struct RegionHop {
@@ -43,7 +43,7 @@ struct RegionInfo {
   std::optional<std::chrono::system_clock::time_point> checkpoint;
   Access access = Access::kNone;  // what this client may do
   RegionVersion version{};
-  std::string source{};  // what it is collected from
+  std::string source{};  // where the region is collected from
   std::string stale_cause{};
   std::uint64_t series = 0;
   std::vector<RegionHop> route{};
@@ -62,7 +62,7 @@ class Region {
     detail::check(zap_region_write(get(), offset, from.data(), from.size()));
   }
 
-  // The bytes lie in `map`.
+  // The asynchronous forms. The span must lie in `map`.
   [[nodiscard]] Future<void> read(std::uint64_t offset, const Map& map,
                                   std::span<std::byte> into) const {
     return start(zap_region_read_async, offset, map, into);
@@ -72,7 +72,7 @@ class Region {
     return start(zap_region_write_async, offset, map, from);
   }
 
-  // Each returns the word's previous value.
+  // Both atomic operations return the word's previous value.
   // NOLINTBEGIN(readability-make-member-function-const): they change the region
   std::uint64_t fetch_add(std::uint64_t offset, std::uint64_t addend) {
     std::uint64_t previous = 0;
@@ -88,18 +88,18 @@ class Region {
 
   void sync() const { detail::check(zap_region_sync(get())); }
 
-  // Over shm, the region's own memory.
+  // Maps the region's own memory into this process, over shm only.
   [[nodiscard]] std::span<std::byte> map() const {
     void* start = nullptr;
     detail::check(zap_region_map(get(), &start));
     return {static_cast<std::byte*>(start), static_cast<std::size_t>(size())};
   }
 
-  // For a versioned region: zap_region_load(3).
+  // The calls on a versioned region: zap_region_load(3).
   [[nodiscard]] RegionVersion peek() const { return version_from(zap_region_peek); }
   RegionVersion pull() { return version_from(zap_region_pull); }
 
-  // It resizes `value` to the version's length.
+  // Loads one whole version into `value`, which is resized to the version's length.
   RegionVersion load(std::vector<std::byte>& value) const {
     RegionVersion found{};
     while (true) {
@@ -118,13 +118,13 @@ class Region {
     return version_from(zap_region_store, value.data(), value.size(), if_generation);
   }
 
-  // It throws ZAP_ERR_TIMEOUT if the generation is still `seen` after that time.
+  // Waits until the generation differs from `seen`. Throws Error (ZAP_ERR_TIMEOUT) after `time`.
   [[nodiscard]] RegionVersion watch(
       std::uint64_t seen, std::chrono::milliseconds time = std::chrono::milliseconds::max()) const {
     return version_from(zap_region_watch, seen, detail::to_ms(time));
   }
 
-  // A version in pieces: zap_region_hold(3).
+  // Reading or writing a version in pieces: zap_region_hold(3).
   [[nodiscard]] std::pair<Region, RegionVersion> hold() const {
     zap_region_t held = nullptr;
     RegionVersion version{};
@@ -174,7 +174,7 @@ class Region {
   detail::Handle<zap_region_t, zap_region_close> handle_;
 };
 
-// A buffer that a daemon collects: zap_publish(3). Once this is gone, nothing reads the buffer.
+// A buffer that a daemon collects: zap_publish(3). After the destructor, nothing reads the buffer.
 class Publication {
  public:
   explicit Publication(zap_publication_t adopted) : handle_(adopted) {}
@@ -189,7 +189,8 @@ class Publication {
   detail::Handle<zap_publication_t, zap_publication_free> handle_;
 };
 
-// A daemon, by the first of its addresses that answers. After its end, its regions' calls fail.
+// A client of a daemon. It uses the first address that answers. Once the client is destroyed, calls
+// on its regions fail.
 class RegionClient {
  public:
   explicit RegionClient(const std::vector<std::string>& addresses,
@@ -209,7 +210,7 @@ class RegionClient {
     handle_.reset(client);
   }
 
-  // So that two addresses in braces are not taken for a pair of iterators.
+  // This overload keeps two addresses in braces from being taken for a pair of iterators.
   RegionClient(std::initializer_list<std::string> addresses,
                const RegionClientOptions& options = {})
       : RegionClient(std::vector<std::string>(addresses), options) {}
@@ -245,7 +246,7 @@ class RegionClient {
     return listing.take().front();
   }
 
-  // Those that it may read, by name.
+  // Returns the regions that this client may read, sorted by name.
   [[nodiscard]] std::vector<RegionInfo> list() const {
     Listing listing;
     detail::check(zap_region_list(get(), Listing::add, &listing));
@@ -266,7 +267,7 @@ class RegionClient {
     return Publication(publication);
   }
 
-  // A JSON object.
+  // Returns the daemon's status as a JSON object.
   [[nodiscard]] std::string status() const {
     char* json = nullptr;
     detail::check(zap_client_status(get(), &json));
@@ -306,7 +307,7 @@ class RegionClient {
     bool whole = true;
   };
 
-  // Cut short at a NUL, it would name something else.
+  // Refuses a name with a NUL, which the C interface would cut short into another name.
   static const char* whole(const std::string& text) {
     return text.find('\0') == std::string::npos
                ? text.c_str()

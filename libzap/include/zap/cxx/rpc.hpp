@@ -9,13 +9,13 @@
 
 namespace libzap::inline v1 {
 
-// What a service and its clients share: constexpr Method<int, int> kPlusOne{1};
+// A method's number and types, for a service and its clients: constexpr Method<int, int> kNext{1};
 template <typename Argument, typename Result>
 struct Method {
   std::uint32_t number;
 };
 
-// The duty to answer one call, from any thread. Dropping it fails the call.
+// A call that must be answered, from any thread. Destroying an unanswered Reply fails the call.
 template <typename Result>
 class Reply {
  public:
@@ -30,7 +30,7 @@ class Reply {
     detail::check(zap_rpc_fail(request_.release(), code, cause.c_str()));
   }
 
-  // Until it has been answered.
+  // Returns true until the call has been answered.
   explicit operator bool() const noexcept { return request_ != nullptr; }
   [[nodiscard]] bool abandoned() const { return !request_ || zap_rpc_abandoned(request_.get()); }
   [[nodiscard]] std::string peer_identity() const {
@@ -55,7 +55,7 @@ class Reply {
   detail::Handle<zap_rpc_request_t, drop> request_;
 };
 
-// Handlers by method. They run as callbacks, on several threads at once if the group has them.
+// A handler for each method. Handlers run as callbacks, concurrently if the group has many threads.
 class Service {
  public:
   // `handler` is Result(Argument), or void(Argument, Reply<Result>&&) to answer later.
@@ -98,7 +98,7 @@ class Service {
         handler(std::move(argument), std::move(reply));
       }
     } catch (const CallError& error) {
-      // The library's code for a call that the handler made would mislead this call's caller.
+      // A library code from a nested call would mislead this call's caller, so it is replaced.
       fail(error.code() > 0 || !decoded ? error.code() : ZAP_RPC_THREW, error.what());
     } catch (const std::exception& error) {
       fail(ZAP_RPC_THREW, error.what());
@@ -116,8 +116,8 @@ struct RpcOptions {
   std::size_t window = 0;  // calls in flight on a connection: 256 by default
 };
 
-// Its end waits for the handlers that are running, so it must not end in one of its group's
-// callbacks.
+// Serves a Service at an address. The destructor waits for running handlers, so do not destroy a
+// server inside a callback of its own group.
 class RpcServer {
  public:
   RpcServer(const std::string& address, Service service, RpcOptions options = {})
@@ -137,13 +137,13 @@ class RpcServer {
 
   RpcServer(RpcServer&&) noexcept = default;
   RpcServer& operator=(RpcServer&& other) noexcept {
-    handle_ = std::move(other.handle_);  // before its handlers go
+    handle_ = std::move(other.handle_);  // stop the old server before its handlers are freed
     service_ = std::move(other.service_);
     written_ = std::move(other.written_);
     return *this;
   }
 
-  // As it was written, options and all, with the port that it has.
+  // Returns the address as it was given, with its options, but with the port that is in use.
   [[nodiscard]] std::string address() const {
     const std::string bound = zap_ep_local_addr(zap_rpc_server_ep(handle_.get()));
     const std::size_t end = std::min(written_.find(','), written_.size());
@@ -160,10 +160,10 @@ class RpcServer {
   detail::Handle<zap_rpc_server_t, zap_rpc_server_free> handle_;
 };
 
-// A connection to a service. Its end disconnects the calls that are under way.
+// A connection to a service. The destructor ends the calls in flight as disconnected.
 class RpcClient {
  public:
-  // It does not wait: calls do, and end with the cause if it cannot connect.
+  // Starts to connect. Calls wait for the connection, and fail with the cause if connecting fails.
   explicit RpcClient(const std::string& address, RpcOptions options = {})
       : group_(options.group.get()) {
     const zap_rpc_options all{sizeof all, group_, nullptr, 0, options.window, nullptr, nullptr, 0};
@@ -174,7 +174,7 @@ class RpcClient {
 
   void wait_connected() const { detail::check(zap_rpc_wait_connected(get(), -1)); }
 
-  // It throws Error with ZAP_ERR_BUSY if the window is full.
+  // Starts a call. Throws Error (ZAP_ERR_BUSY) if the window is full.
   template <typename Argument, typename Result>
   // NOLINTNEXTLINE(modernize-use-nodiscard): a caller may have no use for the result
   Future<Result> call(Method<Argument, Result> method,

@@ -5,13 +5,14 @@
 
 namespace libzap::inline v1 {
 
-// One thread uses it at a time. Its futures must all be of its group.
+// Returns futures in the order in which they become ready. Only one thread at a time may use a
+// stream, and all of its futures must belong to its group.
 template <typename T>
 class Stream {
  public:
   struct Entry {
     std::size_t tag;
-    Future<T> future;  // ready
+    Future<T> future;  // the future is ready
   };
 
   explicit Stream(GroupRef group = {})
@@ -25,10 +26,10 @@ class Stream {
     ++size_;
   }
 
-  // The futures that next() has yet to hand back.
+  // Returns the number of futures that next() has not yet returned.
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
 
-  // Nothing if it is empty, or if none is ready in time.
+  // Returns the next ready future, or nullopt if the stream is empty or none is ready in `time`.
   std::optional<Entry> next(std::chrono::milliseconds time = std::chrono::milliseconds::max()) {
     if (size_ == 0) {
       return std::nullopt;
