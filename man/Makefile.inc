@@ -31,6 +31,7 @@ dist_man_MANS = \
   man/zap_region_hold.3 \
   man/zap_region_load.3 \
   man/zap_region_open.3 \
+  man/zap_region_open_async.3 \
   man/zap_region_read.3 \
   man/zap_rpc_call.3 \
   man/zap_rpc_connect.3 \

@@ -116,6 +116,7 @@ zap_test_SOURCES = \
   test/programs/atomics_test.cpp \
   test/programs/bench_test.cpp \
   test/programs/compare_test.cpp \
+  test/programs/includes_test.cpp \
   test/programs/inspection_test.cpp \
   test/programs/install_test.cpp \
   test/programs/manual_test.cpp \
@@ -129,6 +130,7 @@ zap_test_SOURCES = \
   test/rpc/groups_test.cpp \
   test/rpc/interface_test.cpp \
   test/service/access_test.cpp \
+  test/service/async_client_test.cpp \
   test/service/bench_test.cpp \
   test/service/client_test.cpp \
   test/service/collect_test.cpp \
@@ -145,6 +147,9 @@ zap_test_SOURCES = \
   test/service/owner_test.cpp \
   test/service/persistence_test.cpp \
   test/service/raw_client.hpp \
+  test/service/relay.cpp \
+  test/service/relay.hpp \
+  test/service/session_test.cpp \
   test/service/stored_data_test.cpp \
   test/service/versions_test.cpp \
   test/shm/bad_peer_test.cpp \

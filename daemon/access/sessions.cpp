@@ -74,6 +74,7 @@ void Sessions::detach(const Peer& peer) {
 }
 
 void Sessions::end(const Key& key) {
+  log::debug("a session of {} has ended without a connection", key.first);
   const auto session = sessions_.extract(key);
   for (const auto& [token, claim] : session.mapped().claims_) {
     claim.versions->release(token);

@@ -1,4 +1,4 @@
-// What the tests of docs/reliability.md share.
+// What the tests of crowds, floods, faults and shortages share.
 #pragma once
 
 #include <sys/resource.h>

@@ -1,0 +1,73 @@
+#include "test/service/relay.hpp"
+
+#include <netinet/in.h>
+#include <poll.h>
+
+#include <array>
+
+#include "test/harness/peer.hpp"
+
+namespace libzap::test {
+namespace {
+
+constexpr int kPollMs = 10;
+
+sockaddr_in loopback(std::uint16_t port) {
+  return {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
+}
+
+Fd new_socket() { return Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)); }
+
+// Returns false at the end of either stream.
+bool forward(int from, int to) {
+  std::array<char, 65536> bytes{};
+  const ssize_t count = recv(from, bytes.data(), bytes.size(), 0);
+  return count > 0 && send(to, bytes.data(), count, MSG_NOSIGNAL) == count;
+}
+
+}  // namespace
+
+Relay::Relay(const std::string& server)
+    : server_port_(std::stoi(server.substr(server.rfind(':') + 1))), listener_(new_socket()) {
+  sockaddr_in place = loopback(0);
+  socklen_t size = sizeof place;
+  EXPECT_EQ(bind(listener_.get(), reinterpret_cast<sockaddr*>(&place), size), 0);
+  EXPECT_EQ(listen(listener_.get(), SOMAXCONN), 0);
+  getsockname(listener_.get(), reinterpret_cast<sockaddr*>(&place), &size);
+  address_ = "sock:127.0.0.1:" + std::to_string(ntohs(place.sin_port));
+  thread_ = std::jthread([this](const std::stop_token& stop) { serve(stop); });
+}
+
+void Relay::cut(Cut when) {
+  cut_ = when;
+  wait_for([this] { return cut_ != Cut::kNow; }, "the link to be cut");
+}
+
+void Relay::serve(const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    if (pollfd arrival{listener_.get(), POLLIN, 0}; poll(&arrival, 1, kPollMs) > 0) {
+      if (const Fd client(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)); !down_) {
+        carry(client, stop);
+      }
+      cut_ = Cut::kNone;
+    }
+  }
+}
+
+void Relay::carry(const Fd& client, const std::stop_token& stop) {
+  const Fd server = new_socket();
+  const sockaddr_in place = loopback(server_port_);
+  bool open = connect(server.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place) == 0;
+  while (open && !stop.stop_requested() && cut_ != Cut::kNow) {
+    std::array<pollfd, 2> ends{{{client.get(), POLLIN, 0}, {server.get(), POLLIN, 0}}};
+    poll(ends.data(), ends.size(), kPollMs);
+    if (ends[0].revents != 0) {
+      open = cut_ != Cut::kAtNextRequest && forward(client.get(), server.get());
+    }
+    if (open && ends[1].revents != 0) {
+      open = cut_ != Cut::kAtNextReply && forward(server.get(), client.get());
+    }
+  }
+}
+
+}  // namespace libzap::test
