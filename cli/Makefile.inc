@@ -6,11 +6,13 @@ noinst_LTLIBRARIES += libcli.la
 libcli_la_LIBADD = $(EVENT_LIBS)
 product_objects += $(libcli_la_OBJECTS)
 libcli_la_SOURCES = \
+  cli/address.cpp \
+  cli/address.hpp \
+  cli/buffer.cpp \
+  cli/buffer.hpp \
   cli/client.cpp \
   cli/client.hpp \
   cli/command_line.hpp \
-  cli/handles.cpp \
-  cli/handles.hpp \
   cli/main_loop.cpp \
   cli/main_loop.hpp \
   cli/program.cpp \

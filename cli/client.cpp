@@ -1,5 +1,9 @@
 #include "cli/client.hpp"
 
+#include <stdexcept>
+#include <string>
+#include <utility>
+
 #include "support/units.hpp"
 
 namespace libzap::cli {
@@ -114,8 +118,8 @@ bool Client::on_event(zap_event& event) {
       return false;
     }
     case ZAP_EVENT_RENDEZVOUS: {
-      MapHandle map(event.map);
-      if (!remote_) {
+      RemoteMap map(event.map);
+      if (remote_.get() == nullptr) {
         remote_ = std::move(map);
         remote_address_ = address_of(zap_map_addr(remote_.get()));
         return true;

@@ -3,14 +3,20 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstdint>
 #include <exception>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
+#include <zap/cxx/basics.hpp>
 
-#include "cli/handles.hpp"
+#include "cli/address.hpp"
+#include "cli/buffer.hpp"
 #include "cli/program.hpp"
+#include "support/bytes.hpp"
+#include "support/immovable.hpp"
 
 namespace libzap::cli {
 
@@ -36,21 +42,21 @@ class Client : Immovable {
 
   [[nodiscard]] const Address& address() const { return address_; }
   [[nodiscard]] zap_ep_t ep() const { return ep_.get(); }
-  [[nodiscard]] std::size_t remote_size() const { return zap_map_len(remote_.get()); }
+  [[nodiscard]] std::size_t remote_size() const { return remote_.size(); }
 
   // These only submit.
-  void read(std::size_t offset, const Memory& into, MutableBytes part, void* context = nullptr) {
+  void read(std::size_t offset, const Buffer& into, MutableBytes part, void* context = nullptr) {
     check_submitted(zap_read(ep(), remote_.get(), at(offset), into.map(),
                              reinterpret_cast<char*>(part.data()), part.size(), context));
   }
-  void write(std::size_t offset, const Memory& from, MutableBytes part, void* context = nullptr) {
+  void write(std::size_t offset, const Buffer& from, MutableBytes part, void* context = nullptr) {
     check_submitted(
         zap_write(ep(), from.map(), part.data(), remote_.get(), at(offset), part.size(), context));
   }
   void fetch_add(std::size_t offset, std::uint64_t addend, void* context) {
     check_submitted(zap_fetch_add(ep(), remote_.get(), at(offset), addend, context));
   }
-  void send(const Memory& from, MutableBytes part) const {
+  void send(const Buffer& from, MutableBytes part) const {
     check_submitted(zap_send_mapped(ep(), from.map(), part.data(), part.size(), nullptr));
   }
 
@@ -78,7 +84,7 @@ class Client : Immovable {
 
   const Address& address_;
   EndpointHandle ep_;
-  MapHandle remote_;
+  RemoteMap remote_{nullptr};
   std::uint64_t remote_address_ = 0;
   Handler handler_;
   std::optional<Fatal> refusal_;

@@ -47,9 +47,8 @@ Exit exit_for(zap_err_t status) {
   }
 }
 
-Fatal cannot_listen(const Failure& failure) {
-  return {failure.status() == ZAP_ERR_PARAMETER ? Exit::kUsage : Exit::kFailed, "{}",
-          failure.what()};
+Fatal cannot_listen(const Error& error) {
+  return {error.status() == ZAP_ERR_PARAMETER ? Exit::kUsage : Exit::kFailed, "{}", error.what()};
 }
 
 void throw_last_error(zap_err_t status) { throw Failure(status, "{}", zap_last_error()); }

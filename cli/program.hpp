@@ -31,7 +31,7 @@ class Fatal : public std::runtime_error {
 Exit exit_for(zap_err_t status);
 
 // A server that cannot listen has been misused, or has failed. It is never "unreachable".
-Fatal cannot_listen(const Failure& failure);
+Fatal cannot_listen(const Error& error);
 
 [[noreturn, gnu::noinline]] void throw_last_error(zap_err_t status);
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "cli/handles.hpp"
+#include "cli/address.hpp"
 #include "tools/bench/work.hpp"
 #include "tools/regions.hpp"
 

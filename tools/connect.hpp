@@ -8,16 +8,6 @@
 
 namespace libzap::tools {
 
-// Turns the library's errors into the program's.
-template <typename Work>
-void with_own_errors(const Work& work) {
-  try {
-    work();
-  } catch (const Error& error) {
-    throw Failure(error.status(), "{}", error.what());
-  }
-}
-
 using OnNotice = decltype(zap_client_options::on_notice);
 
 inline RegionClient connect(const Request& request, OnNotice on_notice, void* context) {
@@ -39,7 +29,7 @@ inline RegionClient connect(const Request& request, OnNotice on_notice, void* co
 template <typename Use>
 void with_client(const Request& request, const Use& use) {
   const OnNotice warn = [](const char* text, void* /*context*/) { cli::say("Warning", text); };
-  with_own_errors([&] { use(connect(request, warn, nullptr)); });
+  use(connect(request, warn, nullptr));
 }
 
 }  // namespace libzap::tools

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/buffer.hpp"
 #include "cli/client.hpp"
 #include "support/units.hpp"
 #include "tools/exercise.hpp"
@@ -44,10 +45,10 @@ struct Report {
   }
 };
 
-void try_reading(cli::Client& client, const cli::Memory& memory,
+void try_reading(cli::Client& client, const cli::Buffer& buffer,
                  std::chrono::milliseconds timeout) {
   client.start([](const zap_event& event) { return event.type == ZAP_EVENT_READ_COMPLETE; });
-  client.read(0, memory, memory.bytes().first(std::min(kProbeSize, client.remote_size())));
+  client.read(0, buffer, buffer.bytes().first(std::min(kProbeSize, client.remote_size())));
   if (!client.wait(std::chrono::steady_clock::now() + timeout)) {
     throw cli::Fatal(cli::Exit::kUnreachable, "a read got no answer within {}",
                      format_duration(timeout));
@@ -55,7 +56,7 @@ void try_reading(cli::Client& client, const cli::Memory& memory,
 }
 
 void examine(const cli::Address& server, std::chrono::milliseconds timeout, Report& report) {
-  const cli::Memory memory(kProbeSize, ZAP_ACCESS_NONE);
+  const cli::Buffer buffer(kProbeSize);
   cli::Client client(server);
   const auto on_failure = [&](cli::Exit exit, const std::string& cause) {
     if (exit == cli::Exit::kUsage) {
@@ -73,12 +74,12 @@ void examine(const cli::Address& server, std::chrono::milliseconds timeout, Repo
   };
   try {
     client.open({}, timeout);
-    try_reading(client, memory, timeout);
+    try_reading(client, buffer, timeout);
     report.add_note(server.text + " connects, and moves data");
   } catch (const cli::Fatal& fatal) {
     on_failure(fatal.exit(), fatal.what());
-  } catch (const Failure& failure) {
-    on_failure(cli::exit_for(failure.status()), failure.what());
+  } catch (const Error& error) {
+    on_failure(cli::exit_for(error.status()), error.what());
   }
 }
 
@@ -96,12 +97,12 @@ void examine_as_client(const cli::Address& server, const Examination& examinatio
       // By then the connection has been probed twice, and would have been given up on.
       exercise(request, examination.peer_timeout * 3 / 2, passed);
     }
-  } catch (const Failure& failure) {
-    if (failure.status() == ZAP_ERR_PARAMETER) {
+  } catch (const Error& error) {
+    if (error.status() == ZAP_ERR_PARAMETER) {
       throw;
     }
-    const std::string cause = fmt::format("{}: {}", server.text, failure.what());
-    if (failure.status() == ZAP_ERR_REMOTE_PERMISSION) {
+    const std::string cause = fmt::format("{}: {}", server.text, error.what());
+    if (error.status() == ZAP_ERR_REMOTE_PERMISSION) {
       report.add_fault(cause, "check the key; --thorough makes regions, and so needs an admin's");
     } else {
       report.add_failure(cause);

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <span>
 
-#include "cli/handles.hpp"
+#include "cli/address.hpp"
 #include "tools/regions.hpp"
 
 namespace libzap::tools {

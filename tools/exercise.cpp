@@ -152,10 +152,10 @@ class Patient : Immovable {
 
   void step(const std::string& name, const std::function<void(const RegionClient&)>& work) {
     try {
-      with_own_errors([&] { work(client_); });
-    } catch (const Failure& failure) {
+      work(client_);
+    } catch (const Error& error) {
       check_connection(name);
-      throw Failure(failure.status(), "{} failed: {}", name, failure.what());
+      throw Failure(error.status(), "{} failed: {}", name, error.what());
     }
     check_connection(name);
     passed_(name);

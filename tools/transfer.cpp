@@ -113,8 +113,8 @@ std::string in_hex(Bytes bytes) {
 
 // What a failed write to a raw region has left. Unless the path or the input is at fault, the
 // daemon has lost the region's content, or the region.
-std::string damage(const Failure& failure, std::uint64_t arrived, const Request& request) {
-  const zap_err_t status = failure.status();
+std::string damage(const Error& error, std::uint64_t arrived, const Request& request) {
+  const zap_err_t status = error.status();
   const bool is_kept = status == ZAP_ERR_LOCAL_OPERATION ||
                        (cli::exit_for(status) == Exit::kUnreachable && status != ZAP_ERR_FLUSH);
   const std::uint64_t known = is_kept ? arrived : 0;
@@ -144,16 +144,14 @@ std::uint64_t send_file(Input& input, const Region& region, bool is_draft, const
   Progress progress(length);
   Pipeline pipeline(region, request.offset);
   try {
-    with_own_errors([&] {
-      pipeline.write(room, [&](MutableBytes buffer) {
-        progress.show(pipeline.done());
-        return input.read(buffer);
-      });
+    pipeline.write(room, [&](MutableBytes buffer) {
+      progress.show(pipeline.done());
+      return input.read(buffer);
     });
-  } catch (const Failure& failure) {
-    throw Failure(failure.status(), "{} ({})", failure.what(),
+  } catch (const Error& error) {
+    throw Failure(error.status(), "{} ({})", error.what(),
                   is_draft || !pipeline.has_begun() ? "nothing was written"
-                                                    : damage(failure, pipeline.done(), request));
+                                                    : damage(error, pipeline.done(), request));
   }
   return pipeline.done();
 }
@@ -287,10 +285,10 @@ void with_fresh_starts(const Request& request, const std::function<bool()>& rewi
   for (unsigned tries = 1;; ++tries) {
     reconnected = false;
     try {
-      with_own_errors([&] { transfer(client); });
+      transfer(client);
       return;
-    } catch (const Failure& failure) {
-      if (failure.status() != ZAP_ERR_LAPSED || !reconnected) {
+    } catch (const Error& error) {
+      if (error.status() != ZAP_ERR_LAPSED || !reconnected) {
         throw;
       }
       if (tries == kMostTries || !rewind()) {

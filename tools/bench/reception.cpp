@@ -1,7 +1,11 @@
 #include "tools/bench/reception.hpp"
 
+#include <condition_variable>
 #include <list>
-#include <unordered_set>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+#include <zap/cxx/basics.hpp>
 
 #include "cli/program.hpp"
 
@@ -79,7 +83,7 @@ void Reception::State::on_client_event(zap_ep_t ep, zap_event_t event) {
     state.emptied.notify_all();
     return;
   }
-  const cli::MapHandle unwanted(event->map);
+  const RemoteMap unwanted(event->map);
   try {
     client.service->on_event(ep, *event);
   } catch (const std::exception& error) {

@@ -2,14 +2,13 @@
 
 #include <zap/rpc.h>
 
-#include <condition_variable>
 #include <functional>
 #include <memory>
-#include <mutex>
-#include <unordered_map>
 #include <vector>
 
-#include "cli/handles.hpp"
+#include "cli/address.hpp"
+#include "support/bytes.hpp"
+#include "support/immovable.hpp"
 
 namespace libzap::bench {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "cli/buffer.hpp"
 #include "cli/program.hpp"
 
 namespace libzap::bench {
@@ -15,12 +16,12 @@ constexpr std::size_t kCheckedAtEnds = 4 * kKiB;
 }  // namespace
 
 Run::Run(const Work& each, bool thorough)
-    : work(each), checks_all(thorough), pattern(work.pattern_size(), ZAP_ACCESS_NONE) {
+    : work(each), checks_all(thorough), pattern(work.pattern_size()) {
   fill_with_pattern(pattern.bytes());
 }
 
 double Run::memcpy_bytes_per_second(Clock::duration length) const {
-  const cli::Memory landing(work.slots_size(), ZAP_ACCESS_NONE);
+  const cli::Buffer landing(work.slots_size());
   const auto copy_round = [&](std::uint64_t round) {
     for (std::size_t index = 0; index < work.window; ++index) {
       Slot slot{.round = round};

@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 
-#include "cli/handles.hpp"
+#include "cli/address.hpp"
+#include "cli/buffer.hpp"
+#include "support/bytes.hpp"
+#include "support/immovable.hpp"
 #include "tools/bench/latencies.hpp"
 #include "tools/bench/work.hpp"
 
@@ -65,7 +69,7 @@ struct Run {
 
   const Work work;
   const bool checks_all;
-  const cli::Memory pattern;
+  const cli::Buffer pattern;
   Latencies latencies;
   std::atomic<bool> stopping = false;
 };

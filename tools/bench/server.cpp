@@ -1,9 +1,15 @@
 // zapctl bench --listen
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
+#include <memory>
+#include <optional>
+#include <set>
+#include <variant>
+#include <zap/cxx/basics.hpp>
 
+#include "cli/buffer.hpp"
 #include "cli/main_loop.hpp"
 #include "cli/program.hpp"
 #include "protocol/automatic_key.hpp"
@@ -39,28 +45,43 @@ class Budget {
   std::atomic<std::uint64_t> used_ = 0;
 };
 
-struct Store {
-  Store(const Work& work, Budget& budget, cli::Memory::Kind kind)
-      : share(budget, work.pattern_size()),
-        memory(work.pattern_size(),
-               work.op == Op::kRead ? unsigned{ZAP_ACCESS_READ} : cli::kReadWrite, kind) {
+// Shared memory comes from zap_alloc(). It allows direct copies, but costs a descriptor.
+enum class MemoryKind : std::uint8_t { kPrivate, kShared };
+
+// The memory that the server shares with a client. The sessions that use it own it together, and
+// their I/O threads share its map.
+class Store : Immovable {
+ public:
+  Store(const Work& work, Budget& budget, MemoryKind kind) : share_(budget, work.pattern_size()) {
+    const std::size_t length = work.pattern_size();
+    const Access access = work.op == Op::kRead ? Access::kRead : Access::kReadWrite;
+    if (kind == MemoryKind::kShared) {
+      map_ = owner_.emplace<Map>(Map::allocate(length, access)).get();
+    } else {
+      map_ = owner_.emplace<cli::Buffer>(length, access).map();
+    }
     if (work.op == Op::kRead) {
-      fill_with_pattern(memory.bytes());
+      fill_with_pattern({reinterpret_cast<unsigned char*>(zap_map_addr(map_)), length});
     }
   }
 
-  Budget::Share share;
-  cli::Memory memory;
+  [[nodiscard]] zap_map_t map() const { return map_; }
+  [[nodiscard]] std::size_t size() const { return zap_map_len(map_); }
+
+ private:
+  Budget::Share share_;
+  std::variant<std::monostate, Map, cli::Buffer> owner_;
+  zap_map_t map_ = nullptr;
 };
 
 // Clients that only read, as much as the last one did, share their memory. Any other has its own.
 class Stores {
  public:
-  explicit Stores(cli::Memory::Kind kind) : kind_(kind) {}
+  explicit Stores(MemoryKind kind) : kind_(kind) {}
 
   std::shared_ptr<const Store> store_for(const Work& work) {
     std::shared_ptr<const Store> store = work.op == Op::kRead ? last_read_.lock() : nullptr;
-    if (!store || store->memory.bytes().size() != work.pattern_size()) {
+    if (!store || store->size() != work.pattern_size()) {
       store = std::make_shared<Store>(work, budget_, kind_);
     }
     if (work.op == Op::kRead) {
@@ -70,7 +91,7 @@ class Stores {
   }
 
  private:
-  const cli::Memory::Kind kind_;
+  const MemoryKind kind_;
   Budget budget_;
   std::weak_ptr<const Store> last_read_;
 };
@@ -82,7 +103,7 @@ class Target : public Service {
 
   void on_event(zap_ep_t ep, const zap_event& event) override {
     if (event.type == ZAP_EVENT_CONNECTED) {
-      cli::check(zap_share(ep, store_->memory.map(), nullptr, 0));
+      cli::check(zap_share(ep, store_->map(), nullptr, 0));
     } else if (event.type == ZAP_EVENT_RECV_COMPLETE) {
       cli::check(zap_send(ep, event.data, event.data_len));
     }
@@ -145,7 +166,7 @@ void listen(std::span<const cli::Address> addresses, bool open) {
   setenv("ZAP_LOG", "warn", 0);  // NOLINT(concurrency-mt-unsafe): there is one thread so far.
   const bool direct =
       std::ranges::any_of(addresses, [](auto& each) { return each.can(ZAP_CAP_DIRECT); });
-  Stores stores(direct ? cli::Memory::Kind::kShared : cli::Memory::Kind::kPrivate);
+  Stores stores(direct ? MemoryKind::kShared : MemoryKind::kPrivate);
   cli::MainLoop loop;
   const Admission admission(open);
   Reception reception(
@@ -159,8 +180,8 @@ void listen(std::span<const cli::Address> addresses, bool open) {
   for (const cli::Address& address : addresses) {
     try {
       reception.listen(address);
-    } catch (const Failure& failure) {
-      throw cli::cannot_listen(failure);
+    } catch (const Error& error) {
+      throw cli::cannot_listen(error);
     }
   }
   loop.run();

@@ -5,7 +5,7 @@
 namespace libzap::bench {
 
 WindowDriver::WindowDriver(Run& run)
-    : run_(run), landing_(run.work.slots_size(), ZAP_ACCESS_NONE), places_(run.work.window) {
+    : run_(run), landing_(run.work.slots_size()), places_(run.work.window) {
   for (std::size_t index = 0; index < places_.size(); ++index) {
     places_[index].place(index, run.work.size);
     places_[index].driver = this;

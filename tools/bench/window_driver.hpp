@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "cli/buffer.hpp"
 #include "tools/bench/run.hpp"
 
 namespace libzap::bench {
@@ -29,7 +30,7 @@ class WindowDriver : public Driver {
   bool on_completion(Place& place, Bytes answer = {});  // an echo, or an atomic's word
 
   Run& run_;
-  const cli::Memory landing_;
+  const cli::Buffer landing_;
   std::vector<Place> places_;
   std::uint64_t count_ = 0;
 

@@ -1,12 +1,11 @@
-#include "cli/handles.hpp"
-
-#include <sys/mman.h>
+#include "cli/address.hpp"
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
+#include <utility>
 
 #include "cli/program.hpp"
-#include "support/units.hpp"
 
 namespace libzap::cli {
 
@@ -42,32 +41,6 @@ void reject(zap_ep_t ep, std::string_view reason) noexcept {
 
 std::vector<Address> parse_addresses(const std::vector<std::string>& texts) {
   return {texts.begin(), texts.end()};
-}
-
-Memory::Memory(std::size_t size, unsigned access, Kind kind) : pages_(nullptr, Unmap{size, kind}) {
-  void* pages = nullptr;
-  if (kind == Kind::kShared) {
-    check(zap_alloc(&pages, size));
-  } else {
-    pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  }
-  if (pages == MAP_FAILED) {
-    const int error = errno;
-    throw Failure(ZAP_ERR_RESOURCE, "cannot allocate {}: {}", format_size(size),
-                  describe_errno(error));
-  }
-  pages_.reset(static_cast<unsigned char*>(pages));
-  zap_map_t map = nullptr;
-  check(zap_map(&map, pages, size, static_cast<zap_access_t>(access)));
-  map_.reset(map);
-}
-
-void Memory::Unmap::operator()(unsigned char* pages) const {
-  if (kind == Kind::kShared) {
-    zap_dealloc(pages);
-  } else {
-    munmap(pages, size);
-  }
 }
 
 }  // namespace libzap::cli
