@@ -13,6 +13,9 @@ libcli_la_SOURCES = \
   cli/client.cpp \
   cli/client.hpp \
   cli/command_line.hpp \
+  cli/connect.cpp \
+  cli/connect.hpp \
+  cli/json.hpp \
   cli/main_loop.cpp \
   cli/main_loop.hpp \
   cli/program.cpp \

@@ -3,9 +3,6 @@ zapctl_LDFLAGS = $(CLI_LINK_FLAGS)
 zapctl_LDADD = libbench.la $(CLI_LINK_LIBS)
 product_objects += $(zapctl_OBJECTS)
 zapctl_SOURCES = \
-  tools/bench.cpp \
-  tools/bench.hpp \
-  tools/connect.hpp \
   tools/destination.cpp \
   tools/destination.hpp \
   tools/doctor.cpp \
@@ -34,6 +31,8 @@ zapctl_SOURCES = \
 noinst_LTLIBRARIES += libbench.la
 product_objects += $(libbench_la_OBJECTS)
 libbench_la_SOURCES = \
+  tools/bench/bench.cpp \
+  tools/bench/bench.hpp \
   tools/bench/endpoint_driver.cpp \
   tools/bench/endpoint_driver.hpp \
   tools/bench/latencies.cpp \

@@ -84,18 +84,18 @@ void examine(const cli::Address& server, std::chrono::milliseconds timeout, Repo
 }
 
 void examine_as_client(const cli::Address& server, const Examination& examination, Report& report) {
-  Request request = examination.request;
-  request.addresses = {server.text};
+  cli::ConnectOptions daemon = examination.daemon;
+  daemon.addresses = {server.text};
   const Passed passed = [&](const std::string& step) {
     report.add_note(server.text + ": " + step);
   };
   try {
-    if (!request.identity.empty() || !request.key_file.empty()) {
-      try_login(request, kProbeSize, passed);
+    if (!daemon.identity.empty() || !daemon.key_file.empty()) {
+      try_login(daemon, kProbeSize, passed);
     }
     if (examination.thorough) {
       // By then the connection has been probed twice, and would have been given up on.
-      exercise(request, examination.peer_timeout * 3 / 2, passed);
+      exercise(daemon, examination.peer_timeout * 3 / 2, passed);
     }
   } catch (const Error& error) {
     if (error.status() == ZAP_ERR_PARAMETER) {
@@ -113,7 +113,7 @@ void examine_as_client(const cli::Address& server, const Examination& examinatio
 // Each part needs the one before to work, and with a key the daemon may refuse a plain peer.
 void examine_server(const cli::Address& server, const Examination& examination, Report& report) {
   const std::size_t faults = report.faults.size();
-  if (examination.request.identity.empty()) {
+  if (examination.daemon.identity.empty()) {
     examine(server, examination.timeout, report);
   }
   if (report.faults.size() == faults) {
@@ -135,7 +135,7 @@ void print(const Report& report) {
 }  // namespace
 
 void doctor(std::span<const cli::Address> servers, const Examination& examination) {
-  const bool json = examination.request.json;
+  const bool json = examination.json;
   Report report{.json = json};
   const auto examine_host = [&](const char* transport) {
     const Json findings = inspect(transport);

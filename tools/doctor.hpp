@@ -4,12 +4,13 @@
 #include <span>
 
 #include "cli/address.hpp"
-#include "tools/regions.hpp"
+#include "cli/connect.hpp"
 
 namespace libzap::tools {
 
 struct Examination {
-  Request request;  // its key, and whether to print JSON
+  cli::ConnectOptions daemon;  // Only the identity and the key file are set.
+  bool json = false;
   bool thorough = false;
   std::chrono::milliseconds timeout{};
   std::chrono::milliseconds peer_timeout{};

@@ -1,16 +1,20 @@
 #include "tools/exercise.hpp"
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <mutex>
 #include <random>
 #include <thread>
+#include <vector>
+#include <zap/cxx/region.hpp>
 
+#include "cli/connect.hpp"
+#include "cli/program.hpp"
 #include "protocol/key.hpp"
 #include "support/immovable.hpp"
 #include "support/signals.hpp"
 #include "support/units.hpp"
-#include "tools/connect.hpp"
 
 namespace libzap::tools {
 namespace {
@@ -145,8 +149,8 @@ void be_collected(const RegionClient& client) {
 // A client that mends its connection would hide the very fault that is looked for.
 class Patient : Immovable {
  public:
-  Patient(const Request& request, const Passed& passed)
-      : passed_(passed), client_(connect(request, note, this)) {}
+  Patient(const cli::ConnectOptions& daemon, const Passed& passed)
+      : passed_(passed), client_(cli::connect_to_daemon(daemon, note, this)) {}
 
   [[nodiscard]] const RegionClient& client() const { return client_; }
 
@@ -188,10 +192,10 @@ class Patient : Immovable {
 
 }  // namespace
 
-void try_login(const Request& request, std::size_t length, const Passed& passed) {
-  Patient patient(request, passed);
+void try_login(const cli::ConnectOptions& daemon, std::size_t length, const Passed& passed) {
+  Patient patient(daemon, passed);
   std::vector<RegionInfo> regions;
-  patient.step(fmt::format("logging in as {}", request.identity),
+  patient.step(fmt::format("logging in as {}", daemon.identity),
                [&](const RegionClient& client) { regions = client.list(); });
   if (!regions.empty()) {
     patient.step(fmt::format("reading '{}'", regions.front().name),
@@ -206,8 +210,9 @@ void try_login(const Request& request, std::size_t length, const Passed& passed)
   }
 }
 
-void exercise(const Request& request, std::chrono::milliseconds quiet, const Passed& passed) {
-  Patient patient(request, passed);
+void exercise(const cli::ConnectOptions& daemon, std::chrono::milliseconds quiet,
+              const Passed& passed) {
+  Patient patient(daemon, passed);
   patient.step("writing and reading from 0 bytes to 2 MiB", move_every_size);
   patient.step("1,000 reads and writes, 64 at a time", move_many_at_once);
   patient.step("atomic operations", change_words);
@@ -223,7 +228,7 @@ void exercise(const Request& request, std::chrono::milliseconds quiet, const Pas
     scratch.open().write(0, written);
     for (int connections = 0; connections < 2; ++connections) {
       Value found(written.size());
-      Patient(request, passed).client().open(scratch.name()).read(0, found);
+      Patient(daemon, passed).client().open(scratch.name()).read(0, found);
       expect_same(found, written);
     }
   });

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <chrono>
+#include <cstddef>
 #include <functional>
+#include <string>
 
-#include "tools/regions.hpp"
+#include "cli/connect.hpp"
 
 namespace libzap::tools {
 
@@ -11,10 +14,11 @@ namespace libzap::tools {
 using Passed = std::function<void(const std::string& step)>;
 
 // Logs in, and reads up to `length` bytes of a region if it may read one.
-void try_login(const Request& request, std::size_t length, const Passed& passed);
+void try_login(const cli::ConnectOptions& daemon, std::size_t length, const Passed& passed);
 
 // Every operation, with each byte checked, on regions that it makes and removes; then silence for
 // `quiet`, which the connection must outlast; and then a second connection.
-void exercise(const Request& request, std::chrono::milliseconds quiet, const Passed& passed);
+void exercise(const cli::ConnectOptions& daemon, std::chrono::milliseconds quiet,
+              const Passed& passed);
 
 }  // namespace libzap::tools

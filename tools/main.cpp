@@ -1,8 +1,17 @@
 // zapctl's command line. Other files carry the commands out.
+#include <array>
 #include <charconv>
+#include <cmath>
+#include <cstdlib>
+#include <memory>
+#include <tuple>
 
+#include "cli/address.hpp"
 #include "cli/command_line.hpp"
-#include "tools/bench.hpp"
+#include "cli/connect.hpp"
+#include "cli/program.hpp"
+#include "support/units.hpp"
+#include "tools/bench/bench.hpp"
 #include "tools/doctor.hpp"
 #include "tools/info.hpp"
 #include "tools/regions.hpp"
@@ -46,12 +55,17 @@ struct Common {
   }
 };
 
-std::array<CLI::Option*, 2> add_key(CLI::App& command, tools::Request& request) {
-  return {
-      command.add_option("--identity", request.identity, "A key's name (default: ZAP_IDENTITY)")
-          ->type_name("NAME"),
-      command.add_option("--key-file", request.key_file, "That key (default: ZAP_KEY_FILE)")
-          ->type_name("FILE")};
+std::array<CLI::Option*, 2> add_key(CLI::App& command, cli::ConnectOptions& daemon) {
+  return {command.add_option("--identity", daemon.identity, "A key's name (default: ZAP_IDENTITY)")
+              ->type_name("NAME"),
+          command.add_option("--key-file", daemon.key_file, "That key (default: ZAP_KEY_FILE)")
+              ->type_name("FILE")};
+}
+
+// Takes from the environment what the command line has not said about the key.
+void apply_key_defaults(cli::ConnectOptions& daemon) {
+  daemon.identity = or_variable(daemon.identity, "ZAP_IDENTITY");
+  daemon.key_file = or_variable(daemon.key_file, "ZAP_KEY_FILE");
 }
 
 void add_bench(CLI::App& app, Common& common) {
@@ -83,7 +97,7 @@ void add_bench(CLI::App& app, Common& common) {
                           "Stop after this many operations on each connection")
                ->excludes(seconds),
            command
-               .add_option("--region", options->daemon.region,
+               .add_option("--region", options->region,
                            "Read or write a new region of this name in a zapd, and remove it")
                ->type_name("NAME")
                ->excludes("--connections"),
@@ -104,13 +118,12 @@ void add_bench(CLI::App& app, Common& common) {
                        kMostSeconds);
     }
     if (command.count("--region") > 0 &&
-        (options->daemon.region.empty() || (options->op != "read" && options->op != "write"))) {
+        (options->region.empty() || (options->op != "read" && options->op != "write"))) {
       throw cli::Fatal(cli::Exit::kUsage, "--region needs a name, and --op read or write");
     }
     const auto timeout = common.waiting.apply();
     options->json = common.json;
-    options->daemon.identity = or_variable(options->daemon.identity, "ZAP_IDENTITY");
-    options->daemon.key_file = or_variable(options->daemon.key_file, "ZAP_KEY_FILE");
+    apply_key_defaults(options->daemon);
     if (listen->count() > 0) {
       bench::listen(common.addresses(), open->count() > 0);
     } else {
@@ -131,14 +144,12 @@ void add_doctor(CLI::App& app, Common& common) {
       "doctor", "Say what is wrong on this host, or on the way to a server, and how to mend it");
   common.add_to(command);
   const auto examination = std::make_shared<tools::Examination>();
-  add_key(command, examination->request);
+  add_key(command, examination->daemon);
   command.add_flag("--thorough", examination->thorough,
                    "Try every operation, a quiet spell and a new connection");
   command.callback([&common, examination] {
-    tools::Request& request = examination->request;
-    request.identity = or_variable(request.identity, "ZAP_IDENTITY");
-    request.key_file = or_variable(request.key_file, "ZAP_KEY_FILE");
-    request.json = common.json;
+    apply_key_defaults(examination->daemon);
+    examination->json = common.json;
     examination->timeout = common.waiting.apply();
     if (examination->thorough) {
       examination->peer_timeout = cli::Waiting::peer_timeout();
@@ -190,14 +201,13 @@ class RegionCommands {
   CLI::App& add(const char* name, const char* description, Action action) {
     CLI::App& command = *app_.add_subcommand(name, description);
     common_.add_to(command);
-    add_key(command, request_);
+    add_key(command, request_.daemon);
     command.callback([this, action] {
       std::ignore = common_.waiting.apply();
       for (const cli::Address& address : common_.addresses()) {
-        request_.addresses.push_back(address.text);
+        request_.daemon.addresses.push_back(address.text);
       }
-      request_.identity = or_variable(request_.identity, "ZAP_IDENTITY");
-      request_.key_file = or_variable(request_.key_file, "ZAP_KEY_FILE");
+      apply_key_defaults(request_.daemon);
       request_.json = common_.json;
       action(request_);
     });

@@ -16,10 +16,6 @@ std::size_t width_of(const std::string& text) {
 
 }  // namespace
 
-void print_json(const Json& value) {
-  cli::print_result(value.dump(-1, ' ', false, Json::error_handler_t::replace));
-}
-
 std::string cell(const Json& value) {
   if (value.is_null()) {
     return "-";

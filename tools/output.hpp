@@ -1,13 +1,15 @@
 // Results on stdout, for programs and for people.
 #pragma once
 
-#include <nlohmann/json.hpp>
+#include <cstddef>
+#include <string>
+
+#include "cli/json.hpp"
 
 namespace libzap::tools {
 
-using Json = nlohmann::ordered_json;
-
-void print_json(const Json& value);
+using cli::Json;
+using cli::print_json;
 
 // A value as text within one line.
 std::string cell(const Json& value);

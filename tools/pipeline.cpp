@@ -1,5 +1,8 @@
 #include "tools/pipeline.hpp"
 
+#include <algorithm>
+#include <span>
+
 namespace libzap::tools {
 
 Pipeline::Pipeline(const Region& region, std::uint64_t offset)

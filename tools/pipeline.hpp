@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <functional>
-#include <zap/zap.hpp>
+#include <vector>
+#include <zap/cxx/region.hpp>
 
 #include "support/bytes.hpp"
 

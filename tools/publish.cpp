@@ -1,9 +1,17 @@
 #include <fcntl.h>
 
+#include <algorithm>
+#include <optional>
+#include <utility>
+#include <vector>
+#include <zap/cxx/region.hpp>
+
+#include "cli/connect.hpp"
 #include "cli/main_loop.hpp"
+#include "cli/program.hpp"
 #include "support/file.hpp"
-#include "tools/connect.hpp"
 #include "tools/input.hpp"
+#include "tools/regions.hpp"
 
 namespace libzap::tools {
 namespace {
@@ -103,22 +111,21 @@ void publish_file(const Request& request) {
       throw;
     }
   }
-  with_client(request, [&](const RegionClient& client) {
-    cli::MainLoop loop;
-    FilePublisher publisher(client, request);
-    if (content) {
-      publisher.offer(*std::exchange(content, std::nullopt));
-    } else {
-      publisher.reread();
-    }
-    cli::say("Info", fmt::format("publishing '{}' as '{}'", request.file, request.region));
-    cli::MainLoop::Timer timer(loop, [&] {
-      timer.start(request.every);
-      publisher.reread();
-    });
+  const RegionClient client = cli::connect_to_daemon(request.daemon);
+  cli::MainLoop loop;
+  FilePublisher publisher(client, request);
+  if (content) {
+    publisher.offer(*std::exchange(content, std::nullopt));
+  } else {
+    publisher.reread();
+  }
+  cli::say("Info", fmt::format("publishing '{}' as '{}'", request.file, request.region));
+  cli::MainLoop::Timer timer(loop, [&] {
     timer.start(request.every);
-    loop.run();
+    publisher.reread();
   });
+  timer.start(request.every);
+  loop.run();
 }
 
 }  // namespace libzap::tools

@@ -1,10 +1,14 @@
 // The commands that ask one thing of the daemon.
+#include "tools/regions.hpp"
+
 #include <array>
 #include <ctime>
+#include <zap/cxx/region.hpp>
 
+#include "cli/connect.hpp"
+#include "cli/program.hpp"
 #include "protocol/version.hpp"
 #include "support/units.hpp"
-#include "tools/connect.hpp"
 #include "tools/output.hpp"
 
 namespace libzap::tools {
@@ -68,100 +72,91 @@ void confirm(const Request& request, const char* deed) {
 }  // namespace
 
 void list_regions(const Request& request) {
-  with_client(request, [&](const RegionClient& client) {
-    Json rows = Json::array();
-    for (const RegionInfo& info : client.list()) {
-      if (request.names_only) {
-        cli::print_result(info.name);
-        continue;
-      }
-      rows.push_back(facts_of(info, request.json));
-      if (!request.json) {
-        rows.back()["size"] = format_size(info.size);
-      }
+  const RegionClient client = cli::connect_to_daemon(request.daemon);
+  Json rows = Json::array();
+  for (const RegionInfo& info : client.list()) {
+    if (request.names_only) {
+      cli::print_result(info.name);
+      continue;
     }
-    if (request.json) {
-      print_json(rows);
-    } else if (!rows.empty()) {
-      print_table(rows);
+    rows.push_back(facts_of(info, request.json));
+    if (!request.json) {
+      rows.back()["size"] = format_size(info.size);
     }
-  });
+  }
+  if (request.json) {
+    print_json(rows);
+  } else if (!rows.empty()) {
+    print_table(rows);
+  }
 }
 
 void stat_region(const Request& request) {
-  with_client(request, [&](const RegionClient& client) {
-    (request.json ? print_json : print_fields)(facts_of(client.stat(request.region)));
-  });
+  const RegionClient client = cli::connect_to_daemon(request.daemon);
+  (request.json ? print_json : print_fields)(facts_of(client.stat(request.region)));
 }
 
 void show_status(const Request& request) {
-  with_client(request, [&](const RegionClient& client) {
-    Json status = Json::parse(client.status());
-    for (const char* key : {"memory", "memory_limit"}) {
-      status[key] = request.json ? status[key] : Json(format_size(status[key]));
-    }
-    (request.json ? print_json : print_fields)(status);
-  });
+  const RegionClient client = cli::connect_to_daemon(request.daemon);
+  Json status = Json::parse(client.status());
+  for (const char* key : {"memory", "memory_limit"}) {
+    status[key] = request.json ? status[key] : Json(format_size(status[key]));
+  }
+  (request.json ? print_json : print_fields)(status);
 }
 
 void create_region(const Request& request) {
-  with_client(request, [&](const RegionClient& client) {
-    client.create(request.region, request.size,
-                  {request.persist, request.readers, request.writers, request.versioned});
-    confirm(request, "created");
-  });
+  const RegionClient client = cli::connect_to_daemon(request.daemon);
+  client.create(request.region, request.size,
+                {request.persist, request.readers, request.writers, request.versioned});
+  confirm(request, "created");
 }
 
 void remove_region(const Request& request) {
-  with_client(request, [&](const RegionClient& client) {
-    client.remove(request.region);
-    confirm(request, "removed");
-  });
+  const RegionClient client = cli::connect_to_daemon(request.daemon);
+  client.remove(request.region);
+  confirm(request, "removed");
 }
 
 void sync_region(const Request& request) {
-  with_client(request, [&](const RegionClient& client) {
-    client.open(request.region).sync();
-    confirm(request, "synced");
-  });
+  const RegionClient client = cli::connect_to_daemon(request.daemon);
+  client.open(request.region).sync();
+  confirm(request, "synced");
 }
 
 void watch_region(const Request& request) {
-  with_client(request, [&](const RegionClient& client) {
-    const Region region = open_versioned(client, request);
-    RegionVersion version{};
-    for (std::uint64_t count = 0; count < request.count; ++count) {
-      try {
-        version = region.watch(version.generation);
-      } catch (const Error& error) {
-        error.status() == ZAP_ERR_FLUSH ? cli::say("Warning", error.what()) : throw;
-        version = region.watch(0);
-      }
-      print_version(request, version);
+  const RegionClient client = cli::connect_to_daemon(request.daemon);
+  const Region region = open_versioned(client, request);
+  RegionVersion version{};
+  for (std::uint64_t count = 0; count < request.count; ++count) {
+    try {
+      version = region.watch(version.generation);
+    } catch (const Error& error) {
+      error.status() == ZAP_ERR_FLUSH ? cli::say("Warning", error.what()) : throw;
+      version = region.watch(0);
     }
-  });
+    print_version(request, version);
+  }
 }
 
 void pull_region(const Request& request) {
-  with_client(request, [&](const RegionClient& client) {
-    print_version(request, open_versioned(client, request).pull());
-  });
+  const RegionClient client = cli::connect_to_daemon(request.daemon);
+  print_version(request, open_versioned(client, request).pull());
 }
 
 void change_word(const Request& request) {
-  with_client(request, [&](const RegionClient& client) {
-    Region region = client.open(request.region);
-    const auto& operands = request.operands;
-    const bool swaps = operands.size() == 2;
-    const std::uint64_t previous =
-        swaps ? region.compare_swap(request.offset, operands[0], operands[1])
-              : region.fetch_add(request.offset, operands[0]);
-    Json result{{"region", request.region}, {"offset", request.offset}, {"previous", previous}};
-    if (swaps) {
-      result["swapped"] = previous == operands[0];
-    }
-    print_json(request.json ? result : result["previous"]);
-  });
+  const RegionClient client = cli::connect_to_daemon(request.daemon);
+  Region region = client.open(request.region);
+  const auto& operands = request.operands;
+  const bool swaps = operands.size() == 2;
+  const std::uint64_t previous = swaps
+                                     ? region.compare_swap(request.offset, operands[0], operands[1])
+                                     : region.fetch_add(request.offset, operands[0]);
+  Json result{{"region", request.region}, {"offset", request.offset}, {"previous", previous}};
+  if (swaps) {
+    result["swapped"] = previous == operands[0];
+  }
+  print_json(request.json ? result : result["previous"]);
 }
 
 }  // namespace libzap::tools

@@ -7,13 +7,13 @@
 #include <string>
 #include <vector>
 
+#include "cli/connect.hpp"
+
 namespace libzap::tools {
 
 // Each command has a use for some of these.
 struct Request {
-  std::vector<std::string> addresses;
-  std::string identity;
-  std::string key_file;
+  cli::ConnectOptions daemon;
   bool json = false;
 
   std::string region;

@@ -3,12 +3,14 @@
 
 #include <atomic>
 
+#include "cli/connect.hpp"
+#include "cli/program.hpp"
 #include "support/file.hpp"
-#include "tools/connect.hpp"
 #include "tools/destination.hpp"
 #include "tools/input.hpp"
 #include "tools/output.hpp"
 #include "tools/pipeline.hpp"
+#include "tools/regions.hpp"
 #include "tools/terminal.hpp"
 
 namespace libzap::tools {
@@ -273,7 +275,7 @@ void with_fresh_starts(const Request& request, const std::function<bool()>& rewi
                        const std::function<void(const RegionClient&)>& transfer) {
   constexpr unsigned kMostTries = 4;
   std::atomic<bool> reconnected = false;
-  const OnNotice note = [](const char* text, void* flag) {
+  const cli::OnNotice note = [](const char* text, void* flag) {
     cli::say("Warning", text);
     // An adapter also ends the connection of a writer whose draft has already lapsed.
     if (const std::string_view notice = text; notice.ends_with("; connecting again")) {
@@ -281,7 +283,7 @@ void with_fresh_starts(const Request& request, const std::function<bool()>& rewi
           notice.find("the peer refused an access") == std::string_view::npos;
     }
   };
-  const RegionClient client = connect(request, note, &reconnected);
+  const RegionClient client = cli::connect_to_daemon(request.daemon, note, &reconnected);
   for (unsigned tries = 1;; ++tries) {
     reconnected = false;
     try {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <exception>
 #include <future>
-#include <zap/zap.hpp>
+#include <string>
+#include <zap/cxx/region.hpp>
 
 #include "support/quick_mutex.hpp"
 #include "tools/bench/window_driver.hpp"
@@ -19,7 +21,7 @@ class RegionDriver final : public WindowDriver {
   [[nodiscard]] const cli::Address& server() const override { return server_; }
 
  private:
-  struct Scratch : libzap::Immovable {
+  struct Scratch : Immovable {
     Scratch(const RegionClient& owner, std::string called, std::size_t size);
     ~Scratch();
 

@@ -15,7 +15,7 @@
 #include "protocol/automatic_key.hpp"
 #include "support/host_memory.hpp"
 #include "support/units.hpp"
-#include "tools/bench.hpp"
+#include "tools/bench/bench.hpp"
 #include "tools/bench/reception.hpp"
 
 namespace libzap::bench {

@@ -2,12 +2,13 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <span>
 #include <string>
 
 #include "cli/address.hpp"
+#include "cli/connect.hpp"
 #include "tools/bench/work.hpp"
-#include "tools/regions.hpp"
 
 namespace libzap::bench {
 
@@ -19,7 +20,8 @@ struct Options {
   std::uint64_t count = 0;  // for each connection, in place of `seconds`
   bool check_all = false;
   bool json = false;
-  tools::Request daemon;  // if it names a region, the work is on that
+  std::string region;  // If this is set, the benchmark runs on a new region of this name in zapd.
+  cli::ConnectOptions daemon;
 };
 
 // Unless it is `open`, it serves only its own user.

@@ -1,15 +1,21 @@
-#include "tools/bench.hpp"
+#include "tools/bench/bench.hpp"
 
+#include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <ctime>
 #include <map>
+#include <memory>
+#include <vector>
 
+#include "cli/connect.hpp"
+#include "cli/json.hpp"
+#include "cli/program.hpp"
+#include "support/immovable.hpp"
 #include "support/units.hpp"
 #include "tools/bench/endpoint_driver.hpp"
 #include "tools/bench/region_driver.hpp"
 #include "tools/bench/rpc_driver.hpp"
-#include "tools/connect.hpp"
-#include "tools/findings.hpp"
 
 namespace libzap::bench {
 namespace {
@@ -99,23 +105,23 @@ void report(const Options& options, const Run& run, const Totals& totals) {
                            ? run.memcpy_bytes_per_second(std::chrono::milliseconds(300)) / 1e6
                            : 0;
   if (options.json) {
-    tools::Json result({{"address", address},
-                        {"op", options.op},
-                        {"size", run.work.size},
-                        {"window", run.work.window},
-                        {"connections", options.connections},
-                        {"ops", ops},
-                        {"elapsed_s", seconds},
-                        {"cpu_s", cpu_seconds},
-                        {"ops_per_s", rate},
-                        {"mb_per_s", megabytes},
-                        {"p50_us", median},
-                        {"p99_us", tail},
-                        {"max_us", run.latencies.percentile(1)}});
+    cli::Json result({{"address", address},
+                      {"op", options.op},
+                      {"size", run.work.size},
+                      {"window", run.work.window},
+                      {"connections", options.connections},
+                      {"ops", ops},
+                      {"elapsed_s", seconds},
+                      {"cpu_s", cpu_seconds},
+                      {"ops_per_s", rate},
+                      {"mb_per_s", megabytes},
+                      {"p50_us", median},
+                      {"p99_us", tail},
+                      {"max_us", run.latencies.percentile(1)}});
     if (limit > 0) {
       result["memcpy_mb_per_s"] = limit;
     }
-    tools::print_json(result);
+    cli::print_json(result);
   } else {
     cli::print_result(fmt::format(
         "{} {} on {}, window {} x {}: {:.0f} ops/s, {:.1f} MB/s, p50 {:.1f} us, p99 {:.1f} us{}",
@@ -136,22 +142,21 @@ void measure(std::span<const cli::Address> addresses, Options options,
   options.work.op = ops.at(options.op);
   options.work.size = options.work.op == Op::kFetchAdd ? sizeof(std::uint64_t) : options.work.size;
   options.work.check();
-  if (options.daemon.region.empty()) {
+  if (options.region.empty()) {
     options.work.ticket = Ticket::own();
   }
   const auto run = std::make_unique<Run>(options.work, options.check_all);
 
   Drivers drivers;
-  if (!options.daemon.region.empty()) {
+  if (!options.region.empty()) {
     for (const cli::Address& address : addresses) {
       options.daemon.addresses.push_back(address.text);
     }
-    tools::with_client(options.daemon, [&](const RegionClient& client) {
-      const StopOnSignal so_that_the_region_is_removed(*run);
-      drivers.push_back(std::make_unique<RegionDriver>(*run, client, options.daemon.region));
-      const Totals totals = drive(options, *run, std::move(drivers));
-      report(options, *run, totals);
-    });
+    const RegionClient client = cli::connect_to_daemon(options.daemon);
+    const StopOnSignal so_that_the_region_is_removed(*run);
+    drivers.push_back(std::make_unique<RegionDriver>(*run, client, options.region));
+    const Totals totals = drive(options, *run, std::move(drivers));
+    report(options, *run, totals);
     return;
   }
   while (drivers.size() < options.connections) {
