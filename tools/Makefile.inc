@@ -22,11 +22,15 @@ zapctl_SOURCES = \
   tools/pipeline.cpp \
   tools/pipeline.hpp \
   tools/publish.cpp \
+  tools/read.cpp \
   tools/regions.cpp \
   tools/regions.hpp \
   tools/terminal.cpp \
   tools/terminal.hpp \
-  tools/transfer.cpp
+  tools/transfer.cpp \
+  tools/transfer.hpp \
+  tools/verify.cpp \
+  tools/write.cpp
 
 noinst_LTLIBRARIES += libbench.la
 product_objects += $(libbench_la_OBJECTS)

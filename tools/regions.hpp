@@ -50,7 +50,7 @@ void pull_region(const Request& request);
 // publish.cpp
 void publish_file(const Request& request);
 
-// transfer.cpp
+// write.cpp, read.cpp and verify.cpp
 void write_region(const Request& request);
 void read_region(const Request& request);
 void verify_region(const Request& request);
