@@ -40,7 +40,11 @@ int main(int argc, char** argv) try {
   std::deque<Producer> producers;
   std::deque<libzap::RegionClient> idlers;
   for (std::size_t number = 0; number < *count; ++number) {
-    idle ? void(idlers.emplace_back(argv[1])) : producers.emplace_back(argv[1], number).update(0);
+    if (idle) {
+      idlers.emplace_back(argv[1]);
+    } else {
+      producers.emplace_back(argv[1], number).update(0);
+    }
   }
   std::fputs("ready\n", stderr);
   for (std::uint64_t round = 1; round <= 2 * *seconds; ++round) {

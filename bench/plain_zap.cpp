@@ -128,7 +128,11 @@ void on_client_event(zap_ep_t ep, zap_event_t event) {
     must(event->status);
     Slot& slot = *static_cast<Slot*>(event->context);
     ++slot.done;
-    job->stopping.load(std::memory_order_relaxed) ? void(++job->idle_slots) : post(ep, slot);
+    if (job->stopping.load(std::memory_order_relaxed)) {
+      ++job->idle_slots;
+    } else {
+      post(ep, slot);
+    }
   } else if (event->type != ZAP_EVENT_CONNECTED && !job->stopping) {
     give_up(zap_event_str(event->type));
   }
@@ -229,7 +233,11 @@ void run(std::span<char*> arguments) {
     throw system_failure("cannot start the server");
   }
   close(channel[server == 0 ? 0 : 1]);
-  server == 0 ? serve(channel[1]) : measure(channel[0], server, length);
+  if (server == 0) {
+    serve(channel[1]);
+  } else {
+    measure(channel[0], server, length);
+  }
 }
 
 }  // namespace

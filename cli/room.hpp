@@ -8,8 +8,12 @@ namespace libzap::cli {
 // up. Says whether another try is worth while.
 inline bool make_room() noexcept {
   const std::new_handler give_up_some = std::get_new_handler();
+  if (give_up_some == nullptr) {
+    return false;
+  }
   try {
-    return give_up_some != nullptr && (give_up_some(), true);
+    give_up_some();
+    return true;
   } catch (const std::bad_alloc&) {
     return false;
   }

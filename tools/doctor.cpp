@@ -156,7 +156,11 @@ void doctor(std::span<const cli::Address> servers, const Examination& examinatio
       examine_server(server, examination, report);
     }
   }
-  json ? print_json({{"faults", report.faults}, {"notes", report.notes}}) : print(report);
+  if (json) {
+    print_json({{"faults", report.faults}, {"notes", report.notes}});
+  } else {
+    print(report);
+  }
   if (const std::size_t count = report.faults.size(); count > 0) {
     throw cli::Fatal(cli::Exit::kFailed, "found {} fault{}", count, count == 1 ? "" : "s");
   }

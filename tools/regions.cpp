@@ -49,9 +49,20 @@ Json facts_of(const RegionInfo& info, bool in_full = true) {
 void print_version(const Request& request, const RegionVersion& version) {
   Json facts{{"region", request.region}};
   facts.update(facts_of(version));
-  request.json ? print_json(facts)
-               : cli::print_result(fmt::format("generation {}: {} bytes{}", version.generation,
-                                               version.length, facts["stale"] ? ", stale" : ""));
+  if (request.json) {
+    print_json(facts);
+  } else {
+    cli::print_result(fmt::format("generation {}: {} bytes{}", version.generation, version.length,
+                                  facts["stale"] ? ", stale" : ""));
+  }
+}
+
+void print_object(const Request& request, const Json& object) {
+  if (request.json) {
+    print_json(object);
+  } else {
+    print_fields(object);
+  }
 }
 
 Region open_versioned(const RegionClient& client, const Request& request) {
@@ -93,7 +104,7 @@ void list_regions(const Request& request) {
 
 void stat_region(const Request& request) {
   const RegionClient client = cli::connect_to_daemon(request.daemon);
-  (request.json ? print_json : print_fields)(facts_of(client.stat(request.region)));
+  print_object(request, facts_of(client.stat(request.region)));
 }
 
 void show_status(const Request& request) {
@@ -102,7 +113,7 @@ void show_status(const Request& request) {
   for (const char* key : {"memory", "memory_limit"}) {
     status[key] = request.json ? status[key] : Json(format_size(status[key]));
   }
-  (request.json ? print_json : print_fields)(status);
+  print_object(request, status);
 }
 
 void create_region(const Request& request) {
@@ -132,7 +143,10 @@ void watch_region(const Request& request) {
     try {
       version = region.watch(version.generation);
     } catch (const Error& error) {
-      error.status() == ZAP_ERR_FLUSH ? cli::say("Warning", error.what()) : throw;
+      if (error.status() != ZAP_ERR_FLUSH) {
+        throw;
+      }
+      cli::say("Warning", error.what());
       version = region.watch(0);
     }
     print_version(request, version);

@@ -140,7 +140,9 @@ void measure(std::span<const cli::Address> addresses, Options options,
                                       {"rpc", Op::kRpc},
                                       {"fetch-add", Op::kFetchAdd}};
   options.work.op = ops.at(options.op);
-  options.work.size = options.work.op == Op::kFetchAdd ? sizeof(std::uint64_t) : options.work.size;
+  if (options.work.op == Op::kFetchAdd) {
+    options.work.size = sizeof(std::uint64_t);
+  }
   options.work.check();
   if (options.region.empty()) {
     options.work.ticket = Ticket::own();

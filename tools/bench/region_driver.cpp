@@ -1,5 +1,8 @@
 #include "tools/bench/region_driver.hpp"
 
+#include <mutex>
+#include <utility>
+
 #include "cli/program.hpp"
 
 namespace libzap::bench {
@@ -62,10 +65,16 @@ void RegionDriver::change(MutableBytes bytes, Place& place) {
   try {
     cli::check(status);
     if (!self.failure_) {
-      &place == &self.starter_ ? self.fill() : self.on_completion(place);
+      if (&place == &self.starter_) {
+        self.fill();
+      } else {
+        self.on_completion(place);
+      }
     }
   } catch (const std::exception&) {
-    self.failure_ = self.failure_ ? self.failure_ : std::current_exception();
+    if (!self.failure_) {
+      self.failure_ = std::current_exception();
+    }
     self.scratch_.in_reach =
         status == ZAP_ERR_OK || cli::exit_for(status) != cli::Exit::kUnreachable;
   }

@@ -80,7 +80,9 @@ bool RpcDriver::check_and_count(Lane& lane, const zap_rpc_result* result) {
     run_.verify(lane, bytes_at(result->data, result->len), run_.checks_in_full(lane, !goes_on),
                 server());
   }
-  lane.since = timed && weight_of(lane.round + 1) > 0 ? Clock::now() : lane.since;
+  if (timed && weight_of(lane.round + 1) > 0) {
+    lane.since = Clock::now();
+  }
   return goes_on;
 }
 
@@ -103,7 +105,9 @@ bool RpcDriver::check_and_count(Lane& lane, const zap_rpc_result* result) {
   }
   const std::lock_guard lock(mutex_);
   --active_lanes_;
-  failure_ = failure_ ? failure_ : failure;
+  if (!failure_) {
+    failure_ = failure;
+  }
   changed_.notify_all();
 }
 
