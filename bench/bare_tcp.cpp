@@ -22,7 +22,7 @@ namespace libzap {
 namespace {
 
 constexpr std::size_t kRequestSize = 64;
-constexpr std::size_t kShortestSplice = 64 * kKiB;
+constexpr std::size_t kMinSpliceSize = 64 * kKiB;
 
 int checked(int result) {
   if (result < 0) {
@@ -50,63 +50,64 @@ std::array<Fd, 2> connected_pair() {
   return ends;
 }
 
-bool give(const Fd& end, Bytes bytes) {
+bool send_all(const Fd& end, Bytes bytes) {
   return send(end.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) == std::ssize(bytes);
 }
 
-bool lend(const Fd& end, const std::array<int, 2>& pipe, MutableBytes bytes) {
+bool splice_all(const Fd& end, const std::array<int, 2>& pipe, MutableBytes bytes) {
   while (!bytes.empty()) {
     const iovec part{bytes.data(), bytes.size()};
-    const ssize_t lent = vmsplice(pipe[1], &part, 1, 0);
-    if (lent <= 0 ||
-        splice(pipe[0], nullptr, end.get(), nullptr, static_cast<std::size_t>(lent), 0) != lent) {
+    const ssize_t spliced = vmsplice(pipe[1], &part, 1, 0);
+    if (spliced <= 0 || splice(pipe[0], nullptr, end.get(), nullptr,
+                               static_cast<std::size_t>(spliced), 0) != spliced) {
       return false;
     }
-    bytes = bytes.subspan(static_cast<std::size_t>(lent));
+    bytes = bytes.subspan(static_cast<std::size_t>(spliced));
   }
   return true;
 }
 
-bool take(const Fd& end, MutableBytes room) {
-  while (!room.empty()) {
-    const ssize_t count = recv(end.get(), room.data(), room.size(), MSG_DONTWAIT);
+bool receive_all(const Fd& end, MutableBytes buffer) {
+  while (!buffer.empty()) {
+    const ssize_t count = recv(end.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
     if (count == 0 || (count < 0 && errno != EAGAIN)) {
       return false;
     }
-    room = room.subspan(count < 0 ? 0 : static_cast<std::size_t>(count));
+    buffer = buffer.subspan(count < 0 ? 0 : static_cast<std::size_t>(count));
   }
   return true;
 }
 
 void run(std::size_t size, std::size_t window, std::chrono::milliseconds length) {
   using Clock = std::chrono::steady_clock;
-  auto [near, far] = connected_pair();
-  const std::size_t batch = size < kShortestSplice ? window : 1;
+  auto [client, server] = connected_pair();
+  const std::size_t batch = size < kMinSpliceSize ? window : 1;
   std::vector<unsigned char> requests(kRequestSize * batch, 1);
   std::vector<unsigned char> answers(size * batch, 1);
   std::array<int, 2> pipe{};
   checked(pipe2(pipe.data(), 0));
   checked(fcntl(pipe[1], F_SETPIPE_SZ, kMiB / 4));
   if (checked(fork()) == 0) {
-    near.reset();
+    client.reset();
     std::signal(SIGPIPE, SIG_IGN);
-    while (take(far, requests) &&
-           (size < kShortestSplice ? give(far, answers) : lend(far, pipe, answers))) {
+    while (
+        receive_all(server, requests) &&
+        (size < kMinSpliceSize ? send_all(server, answers) : splice_all(server, pipe, answers))) {
     }
     _exit(0);
   }
-  far.reset();
+  server.reset();
   const auto start = Clock::now();
   std::size_t answered = 0;
   for (std::size_t asked = batch; Clock::now() - start < length; asked += batch) {
     answered += asked < window ? 0 : batch;
-    if (!give(near, requests) || (asked >= window && !take(near, answers))) {
+    if (!send_all(client, requests) || (asked >= window && !receive_all(client, answers))) {
       throw Failure(ZAP_ERR_NOT_CONNECTED, "the other process has gone");
     }
   }
   const std::chrono::duration<double> taken = Clock::now() - start;
   fmt::print("{:.0f}\n", static_cast<double>(answered) / taken.count());
-  near.reset();
+  client.reset();
   wait(nullptr);
 }
 

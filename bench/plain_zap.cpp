@@ -46,14 +46,14 @@ struct Slot {
 
 Job* job;
 
-[[noreturn]] void give_up(const char* what) {
+[[noreturn]] void fail(const char* what) {
   std::fprintf(stderr, "Error: %s\n", what);
   _exit(1);
 }
 
-void must(zap_err_t status) {
+void check(zap_err_t status) {
   if (status != ZAP_ERR_OK) {
-    give_up(zap_err_str(status));
+    fail(zap_err_str(status));
   }
 }
 
@@ -68,27 +68,27 @@ zap_t open_with_memory(std::size_t slots, bool filled) {
     job->memory[offset] = pattern_at(offset);
   }
   zap_t zap = zap_get("sock", nullptr);
-  must(zap == nullptr ? ZAP_ERR_TRANSPORT : ZAP_ERR_OK);
-  must(zap_map(&job->map, job->memory.data(), job->memory.size(),
-               static_cast<zap_access_t>(ZAP_ACCESS_READ | ZAP_ACCESS_WRITE)));
+  check(zap == nullptr ? ZAP_ERR_TRANSPORT : ZAP_ERR_OK);
+  check(zap_map(&job->map, job->memory.data(), job->memory.size(),
+                static_cast<zap_access_t>(ZAP_ACCESS_READ | ZAP_ACCESS_WRITE)));
   return zap;
 }
 
 // The unmap orders the I/O threads' writes before these reads.
 void check_memory() {
-  must(zap_unmap(job->map));
+  check(zap_unmap(job->map));
   for (std::size_t offset = 0; offset < job->memory.size(); ++offset) {
     if (job->memory[offset] != pattern_at(offset)) {
-      give_up("wrong data");
+      fail("wrong data");
     }
   }
 }
 
 void on_server_event(zap_ep_t ep, zap_event_t event) {
   if (event->type == ZAP_EVENT_CONNECT_REQUEST) {
-    must(zap_accept(ep, on_server_event, nullptr, 0));
+    check(zap_accept(ep, on_server_event, nullptr, 0));
   } else if (event->type == ZAP_EVENT_CONNECTED) {
-    must(zap_share(ep, job->map, nullptr, 0));
+    check(zap_share(ep, job->map, nullptr, 0));
   }
 }
 
@@ -100,22 +100,22 @@ void on_server_event(zap_ep_t ep, zap_event_t event) {
   sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
   sockaddr_in none{};
   socklen_t size = sizeof address;
-  must(zap_listen(ep, reinterpret_cast<sockaddr*>(&address), size));
+  check(zap_listen(ep, reinterpret_cast<sockaddr*>(&address), size));
   // LDMS's gives the local name, and then fails for want of a remote one.
   zap_get_name(ep, reinterpret_cast<sockaddr*>(&address), reinterpret_cast<sockaddr*>(&none),
                &size);
   if (write(channel, &address, sizeof address) < 0 || read(channel, &none, 1) < 0) {
-    give_up("the client has gone");
+    fail("the client has gone");
   }
   check_memory();
   _exit(0);
 }
 
 void post(zap_ep_t ep, Slot& slot) {
-  char* here = &job->memory[job->reads ? slot.index * job->size : 0];
-  char* there = zap_map_addr(slot.remote) + (job->reads ? 0 : slot.index * job->size);
-  must(job->reads ? zap_read(ep, slot.remote, there, job->map, here, job->size, &slot)
-                  : zap_write(ep, job->map, here, slot.remote, there, job->size, &slot));
+  char* local = &job->memory[job->reads ? slot.index * job->size : 0];
+  char* remote = zap_map_addr(slot.remote) + (job->reads ? 0 : slot.index * job->size);
+  check(job->reads ? zap_read(ep, slot.remote, remote, job->map, local, job->size, &slot)
+                   : zap_write(ep, job->map, local, slot.remote, remote, job->size, &slot));
 }
 
 void on_client_event(zap_ep_t ep, zap_event_t event) {
@@ -125,7 +125,7 @@ void on_client_event(zap_ep_t ep, zap_event_t event) {
     }
     ++job->shared;
   } else if (event->type == ZAP_EVENT_READ_COMPLETE || event->type == ZAP_EVENT_WRITE_COMPLETE) {
-    must(event->status);
+    check(event->status);
     Slot& slot = *static_cast<Slot*>(event->context);
     ++slot.done;
     if (job->stopping.load(std::memory_order_relaxed)) {
@@ -134,7 +134,7 @@ void on_client_event(zap_ep_t ep, zap_event_t event) {
       post(ep, slot);
     }
   } else if (event->type != ZAP_EVENT_CONNECTED && !job->stopping) {
-    give_up(zap_event_str(event->type));
+    fail(zap_event_str(event->type));
   }
 }
 
@@ -142,7 +142,7 @@ void await(const std::atomic<std::size_t>& count, std::size_t least) {
   using namespace std::chrono_literals;
   for (const auto deadline = Clock::now() + 30s; count < least; std::this_thread::sleep_for(1ms)) {
     if (Clock::now() > deadline) {
-      give_up("the server does not answer");
+      fail("the server does not answer");
     }
   }
 }
@@ -167,20 +167,20 @@ struct Usage {
 };
 
 void measure(int channel, pid_t server, std::chrono::milliseconds length) {
-  constexpr std::size_t kMostConnecting = 256;
+  constexpr std::size_t kMaxConnecting = 256;
   std::vector<Slot> slots(job->connections * job->window);
   std::vector<zap_ep_t> eps(job->connections);
   zap_t zap = open_with_memory(slots.size(), !job->reads);
   sockaddr_in address{};
   if (read(channel, &address, sizeof address) != sizeof address) {
-    give_up("the server did not start");
+    fail("the server did not start");
   }
   const Usage unconnected(server);
   for (std::size_t index = 0; index < eps.size(); ++index) {
-    await(job->shared, std::max(index, kMostConnecting) - kMostConnecting);
+    await(job->shared, std::max(index, kMaxConnecting) - kMaxConnecting);
     eps[index] = zap_new(zap, on_client_event);
     zap_set_ucontext(eps[index], &slots[index * job->window]);
-    must(
+    check(
         zap_connect(eps[index], reinterpret_cast<sockaddr*>(&address), sizeof address, nullptr, 0));
   }
   await(job->shared, eps.size());
@@ -200,7 +200,7 @@ void measure(int channel, pid_t server, std::chrono::milliseconds length) {
   check_memory();
   int status = 0;
   if (shutdown(channel, SHUT_WR) != 0 || waitpid(server, &status, 0) != server || status != 0) {
-    give_up("the server failed");
+    fail("the server failed");
   }
   double ops = 0;
   for (const Slot& slot : slots) {
@@ -216,7 +216,7 @@ void measure(int channel, pid_t server, std::chrono::milliseconds length) {
 void run(std::span<char*> arguments) {
   const std::string_view op = arguments.size() == 5 ? arguments[0] : "";
   if (op != "read" && op != "write") {
-    give_up("the arguments are read|write SIZE WINDOW CONNECTIONS DURATION");
+    fail("the arguments are read|write SIZE WINDOW CONNECTIONS DURATION");
   }
   job = new Job{op == "read", parse_size(arguments[1]), parse_size(arguments[2]),
                 parse_size(arguments[3])};
@@ -248,7 +248,7 @@ int main(int argc, char** argv) {
   try {
     libzap::run(std::span(argv, static_cast<std::size_t>(argc)).subspan(1));
   } catch (const std::exception& error) {
-    libzap::give_up(error.what());
+    libzap::fail(error.what());
   }
   std::fflush(stdout);
   _exit(0);

@@ -20,7 +20,7 @@ using Value = std::vector<std::byte>;
 
 constexpr std::size_t kRawSize = 2 * kMiB;
 constexpr std::size_t kMappedSize = 64 * kKiB;
-constexpr unsigned kLongestValueBits = 18;
+constexpr unsigned kMaxValueBits = 18;
 
 volatile std::sig_atomic_t stopping = 0;
 
@@ -63,12 +63,12 @@ class Soak {
     } else if (choice < 196) {
       use(ledger_, &Soak::open_ledger, choice < 194 || !crashes_ ? &Soak::add : &Soak::sync);
     } else {
-      std::optional<Region> passing;
-      use(passing, &Soak::open_collected, choice < 198 ? &Soak::load_any : &Soak::publish);
+      std::optional<Region> temporary;
+      use(temporary, &Soak::open_collected, choice < 198 ? &Soak::load_any : &Soak::publish);
     }
   }
 
-  void report() const { fmt::print("{} {} {}\n", steps_, verified_, excused_); }
+  void report() const { fmt::print("{} {} {}\n", steps_, verified_, expected_errors_); }
 
  private:
   static bool may_follow_crash(zap_err_t status) {
@@ -87,7 +87,7 @@ class Soak {
       if (!crashes_ || !may_follow_crash(error.status())) {
         throw;
       }
-      ++excused_;
+      ++expected_errors_;
       region.reset();
     }
   }
@@ -97,8 +97,8 @@ class Soak {
     return 1 + random_() % (std::size_t{1} << random_() % (bits + 1));
   }
 
-  [[nodiscard]] Region provide(const std::string& name, std::size_t size,
-                               const RegionOptions& options) const {
+  [[nodiscard]] Region open_or_create(const std::string& name, std::size_t size,
+                                      const RegionOptions& options) const {
     try {
       client_.create(name, size, options);
     } catch (const Error& error) {
@@ -110,7 +110,7 @@ class Soak {
   }
 
   Region open_raw() {
-    Region raw = provide(name_ + " raw", kRawSize, {.persist = crashes_});
+    Region raw = open_or_create(name_ + " raw", kRawSize, {.persist = crashes_});
     shadow_ = value_of(random_(), kRawSize);
     raw.write(0, shadow_);
     return raw;
@@ -142,7 +142,7 @@ class Soak {
   }
 
   Region open_mapped() {
-    Region mapped = provide(name_ + " mapped", kMappedSize, {.persist = crashes_});
+    Region mapped = open_or_create(name_ + " mapped", kMappedSize, {.persist = crashes_});
     pointer_ = mapped.map();
     return mapped;
   }
@@ -158,7 +158,7 @@ class Soak {
 
   // What has been synced is there whatever has happened.
   Region open_ledger() {
-    Region ledger = provide(name_ + " ledger", sizeof synced_, {.persist = crashes_});
+    Region ledger = open_or_create(name_ + " ledger", sizeof synced_, {.persist = crashes_});
     const std::uint64_t found = ledger.fetch_add(0, 0);
     verify(found >= synced_ && found <= added_, "the ledger lost a sync, or had an addition twice");
     added_ = found;
@@ -178,18 +178,18 @@ class Soak {
   Region open_shared() { return client_.open("shared"); }
   Region open_collected() { return client_.open("collected", Access::kRead); }
 
-  void note(const RegionVersion& version) {
-    constexpr std::size_t kMostKept = 256;
+  void record_checksum(const RegionVersion& version) {
+    constexpr std::size_t kMaxKept = 256;
     verify(
         checksums_.emplace(version.generation, version.checksum).first->second == version.checksum,
         "a generation has named two values");
-    if (checksums_.size() > kMostKept) {
+    if (checksums_.size() > kMaxKept) {
       checksums_.erase(checksums_.begin());
     }
   }
 
   void store(Region& shared) {
-    note(shared.store(value_of(random_(), 7 + any_size(kLongestValueBits))));
+    record_checksum(shared.store(value_of(random_(), 7 + any_size(kMaxValueBits))));
   }
 
   RegionVersion load_and_verify(const Region& region) {
@@ -205,12 +205,12 @@ class Soak {
     return version;
   }
 
-  void load(Region& shared) { note(load_and_verify(shared)); }
+  void load(Region& shared) { record_checksum(load_and_verify(shared)); }
   void load_any(Region& region) { load_and_verify(region); }
 
   void publish(Region& /*unused*/) {
     const std::string name = name_ + " published";
-    const Value value = value_of(random_(), any_size(kLongestValueBits));
+    const Value value = value_of(random_(), any_size(kMaxValueBits));
     {
       const Publication publication = client_.publish(name, value, {.every = std::nullopt});
       publication.commit(value.size());
@@ -238,8 +238,8 @@ class Soak {
   std::uint64_t added_ = 0;
   std::uint64_t synced_ = 0;
   std::uint64_t steps_ = 0;
-  std::uint64_t verified_ = 0;  // bytes
-  std::uint64_t excused_ = 0;   // errors
+  std::uint64_t verified_ = 0;         // bytes
+  std::uint64_t expected_errors_ = 0;  // errors
 };
 
 }  // namespace

@@ -19,8 +19,8 @@ Exit exit_for_end(const zap_event& end) {
 
 }  // namespace
 
-void try_in_turn(std::span<const Address> addresses,
-                 const std::function<void(const Address&)>& connect) {
+void try_each_address(std::span<const Address> addresses,
+                      const std::function<void(const Address&)>& connect) {
   for (;; addresses = addresses.subspan(1)) {
     try {
       connect(addresses.front());
@@ -37,7 +37,7 @@ void try_in_turn(std::span<const Address> addresses,
 std::unique_ptr<Client> Client::connect(std::span<const Address> addresses, Bytes request,
                                         std::chrono::milliseconds timeout) {
   std::unique_ptr<Client> client;
-  try_in_turn(addresses, [&](const Address& address) {
+  try_each_address(addresses, [&](const Address& address) {
     client = std::make_unique<Client>(address);
     client->open(request, timeout);
   });

@@ -21,8 +21,8 @@
 namespace libzap::cli {
 
 // Stops at the first address for which `connect` does not throw. It says so when it falls back.
-void try_in_turn(std::span<const Address> addresses,
-                 const std::function<void(const Address&)>& connect);
+void try_each_address(std::span<const Address> addresses,
+                      const std::function<void(const Address&)>& connect);
 
 // A connection to a server that shares a map at once. Its calls block, and throw what went wrong.
 class Client : Immovable {

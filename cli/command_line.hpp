@@ -59,11 +59,11 @@ CLI::Option* add_size(CLI::App& app, const char* name, auto& size, const std::st
 
 // A whole number from 1 to `most`, in decimal.
 inline CLI::Option* add_count(CLI::App& app, const char* name, std::uint64_t& count,
-                              std::uint64_t most, const std::string& description) {
-  const auto store = [name, &count, most](const std::string& text) {
+                              std::uint64_t maximum, const std::string& description) {
+  const auto store = [name, &count, maximum](const std::string& text) {
     count = parse_number(text).value_or(0);
-    if (count == 0 || count > most) {
-      throw Fatal(Exit::kUsage, "{}: '{}' is not a number from 1 to {}", name, text, most);
+    if (count == 0 || count > maximum) {
+      throw Fatal(Exit::kUsage, "{}: '{}' is not a number from 1 to {}", name, text, maximum);
     }
   };
   return app.add_option(name)->description(description)->each(store)->type_name("N");

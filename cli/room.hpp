@@ -7,12 +7,12 @@ namespace libzap::cli {
 // Does for memory from elsewhere what `new` does when it is refused: asks the program to give some
 // up. Says whether another try is worth while.
 inline bool make_room() noexcept {
-  const std::new_handler give_up_some = std::get_new_handler();
-  if (give_up_some == nullptr) {
+  const std::new_handler handler = std::get_new_handler();
+  if (handler == nullptr) {
     return false;
   }
   try {
-    give_up_some();
+    handler();
     return true;
   } catch (const std::bad_alloc&) {
     return false;

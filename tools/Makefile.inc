@@ -3,12 +3,12 @@ zapctl_LDFLAGS = $(CLI_LINK_FLAGS)
 zapctl_LDADD = libbench.la $(CLI_LINK_LIBS)
 product_objects += $(zapctl_OBJECTS)
 zapctl_SOURCES = \
+  tools/client_checks.cpp \
+  tools/client_checks.hpp \
   tools/destination.cpp \
   tools/destination.hpp \
   tools/doctor.cpp \
   tools/doctor.hpp \
-  tools/exercise.cpp \
-  tools/exercise.hpp \
   tools/findings.cpp \
   tools/findings.hpp \
   tools/info.cpp \
@@ -35,14 +35,16 @@ zapctl_SOURCES = \
 noinst_LTLIBRARIES += libbench.la
 product_objects += $(libbench_la_OBJECTS)
 libbench_la_SOURCES = \
+  tools/bench/acceptor.cpp \
+  tools/bench/acceptor.hpp \
+  tools/bench/access_token.cpp \
+  tools/bench/access_token.hpp \
   tools/bench/bench.cpp \
   tools/bench/bench.hpp \
   tools/bench/endpoint_driver.cpp \
   tools/bench/endpoint_driver.hpp \
   tools/bench/latencies.cpp \
   tools/bench/latencies.hpp \
-  tools/bench/reception.cpp \
-  tools/bench/reception.hpp \
   tools/bench/region_driver.cpp \
   tools/bench/region_driver.hpp \
   tools/bench/rpc_driver.cpp \
@@ -50,9 +52,7 @@ libbench_la_SOURCES = \
   tools/bench/run.cpp \
   tools/bench/run.hpp \
   tools/bench/server.cpp \
-  tools/bench/ticket.cpp \
-  tools/bench/ticket.hpp \
   tools/bench/window_driver.cpp \
   tools/bench/window_driver.hpp \
-  tools/bench/work.cpp \
-  tools/bench/work.hpp
+  tools/bench/workload.cpp \
+  tools/bench/workload.hpp

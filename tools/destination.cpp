@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 
 std::array<char, PATH_MAX> unfinished_file;
 
-void remove_at_a_signal(const std::string& path) {
+void remove_on_signal(const std::string& path) {
   unfinished_file = {};
   path.copy(unfinished_file.data(), unfinished_file.size() - 1);
   struct sigaction action{};
@@ -47,7 +47,7 @@ std::optional<int> standard_stream_at(const fs::path& target) {
   return std::nullopt;
 }
 
-bool is_of_kernel(const fs::path& folder) {
+bool is_kernel_file_system(const fs::path& folder) {
   struct statfs system{};
   return statfs(folder.c_str(), &system) == 0 &&
          (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC);
@@ -96,7 +96,7 @@ Destination::Destination(std::string path) : path_(std::move(path)) {
     if (faccessat(AT_FDCWD, path_.c_str(), W_OK, AT_EACCESS) != 0) {
       throw path_failure("cannot write", path_);
     }
-    if (is_of_kernel(folder_of(target))) {
+    if (is_kernel_file_system(folder_of(target))) {
       spool_ = File::temporary();
       return;
     }
@@ -109,7 +109,7 @@ Destination::Destination(std::string path) : path_(std::move(path)) {
     }
   }
   const fs::path temporary = folder_of(target) / fmt::format(".zapctl-{:x}", region::random_id());
-  remove_at_a_signal(temporary);
+  remove_on_signal(temporary);
   replacement_.emplace(target, temporary, DEFFILEMODE);
 }
 

@@ -5,7 +5,7 @@
 #include "cli/buffer.hpp"
 #include "cli/client.hpp"
 #include "support/units.hpp"
-#include "tools/exercise.hpp"
+#include "tools/client_checks.hpp"
 #include "tools/findings.hpp"
 
 namespace libzap::tools {
@@ -55,7 +55,8 @@ void try_reading(cli::Client& client, const cli::Buffer& buffer,
   }
 }
 
-void examine(const cli::Address& server, std::chrono::milliseconds timeout, Report& report) {
+void probe_data_path(const cli::Address& server, std::chrono::milliseconds timeout,
+                     Report& report) {
   const cli::Buffer buffer(kProbeSize);
   cli::Client client(server);
   const auto on_failure = [&](cli::Exit exit, const std::string& cause) {
@@ -83,19 +84,19 @@ void examine(const cli::Address& server, std::chrono::milliseconds timeout, Repo
   }
 }
 
-void examine_as_client(const cli::Address& server, const Examination& examination, Report& report) {
-  cli::ConnectOptions daemon = examination.daemon;
+void check_as_client(const cli::Address& server, const DoctorOptions& options, Report& report) {
+  cli::ConnectOptions daemon = options.daemon;
   daemon.addresses = {server.text};
-  const Passed passed = [&](const std::string& step) {
+  const OnStepPassed on_passed = [&](const std::string& step) {
     report.add_note(server.text + ": " + step);
   };
   try {
     if (!daemon.identity.empty() || !daemon.key_file.empty()) {
-      try_login(daemon, kProbeSize, passed);
+      try_login(daemon, kProbeSize, on_passed);
     }
-    if (examination.thorough) {
+    if (options.thorough) {
       // By then the connection has been probed twice, and would have been given up on.
-      exercise(daemon, examination.peer_timeout * 3 / 2, passed);
+      run_thorough_checks(daemon, options.peer_timeout * 3 / 2, on_passed);
     }
   } catch (const Error& error) {
     if (error.status() == ZAP_ERR_PARAMETER) {
@@ -111,13 +112,13 @@ void examine_as_client(const cli::Address& server, const Examination& examinatio
 }
 
 // Each part needs the one before to work, and with a key the daemon may refuse a plain peer.
-void examine_server(const cli::Address& server, const Examination& examination, Report& report) {
+void check_server(const cli::Address& server, const DoctorOptions& options, Report& report) {
   const std::size_t faults = report.faults.size();
-  if (examination.daemon.identity.empty()) {
-    examine(server, examination.timeout, report);
+  if (options.daemon.identity.empty()) {
+    probe_data_path(server, options.timeout, report);
   }
   if (report.faults.size() == faults) {
-    examine_as_client(server, examination, report);
+    check_as_client(server, options, report);
   }
 }
 
@@ -134,10 +135,10 @@ void print(const Report& report) {
 
 }  // namespace
 
-void doctor(std::span<const cli::Address> servers, const Examination& examination) {
-  const bool json = examination.json;
+void doctor(std::span<const cli::Address> servers, const DoctorOptions& options) {
+  const bool json = options.json;
   Report report{.json = json};
-  const auto examine_host = [&](const char* transport) {
+  const auto check_host = [&](const char* transport) {
     const Json findings = inspect(transport);
     for (const Json& fault : findings["faults"]) {
       report.add_fault(fault["cause"], fault["remedy"]);
@@ -149,11 +150,11 @@ void doctor(std::span<const cli::Address> servers, const Examination& examinatio
                                [](const Json& each) { return each["error"].is_null(); });
   };
   if (servers.empty()) {
-    examine_host(nullptr);
+    check_host(nullptr);
   }
   for (const cli::Address& server : servers) {
-    if (examine_host(zap_addr_transport(server.handle.get()))) {
-      examine_server(server, examination, report);
+    if (check_host(zap_addr_transport(server.handle.get()))) {
+      check_server(server, options, report);
     }
   }
   if (json) {

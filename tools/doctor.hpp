@@ -8,7 +8,7 @@
 
 namespace libzap::tools {
 
-struct Examination {
+struct DoctorOptions {
   cli::ConnectOptions daemon;  // Only the identity and the key file are set.
   bool json = false;
   bool thorough = false;
@@ -17,6 +17,6 @@ struct Examination {
 };
 
 // zapctl doctor. It throws Fatal if it finds a fault.
-void doctor(std::span<const cli::Address> servers, const Examination& examination);
+void doctor(std::span<const cli::Address> servers, const DoctorOptions& options);
 
 }  // namespace libzap::tools

@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::chrono::nanoseconds in_unix(const timespec& time) {
+std::chrono::nanoseconds since_epoch(const timespec& time) {
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
@@ -32,7 +32,7 @@ Writers writers_of(const File& file) {
 // Another change within the same tick of the file system's clock would get the same time.
 bool has_just_changed(const struct stat& status) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
-  return now - in_unix(status.st_ctim) < (status.st_ctim.tv_nsec == 0 ? 3000ms : 50ms);
+  return now - since_epoch(status.st_ctim) < (status.st_ctim.tv_nsec == 0 ? 3000ms : 50ms);
 }
 
 }  // namespace
@@ -50,7 +50,7 @@ Input::Input(File file)
     : file_(std::move(file)), before_(file_.status()), start_(lseek(file_.fd(), 0, SEEK_CUR)) {
   if (S_ISREG(before_.st_mode)) {
     hash_ = new_hash();
-    times_tell_ = !has_just_changed(before_) && writers_of(file_) == Writers::kNone;
+    timestamps_reliable_ = !has_just_changed(before_) && writers_of(file_) == Writers::kNone;
   }
 }
 
@@ -90,8 +90,8 @@ Input::Change Input::change() const {
   }
   const Writers writers = writers_of(file_);
   const struct stat after = file_.status();
-  const bool untouched = times_tell_ && writers == Writers::kNone &&
-                         in_unix(after.st_ctim) == in_unix(before_.st_ctim);
+  const bool untouched = timestamps_reliable_ && writers == Writers::kNone &&
+                         since_epoch(after.st_ctim) == since_epoch(before_.st_ctim);
   // An empty file that a program has open is about to be filled, as by "command >file".
   if ((done_ == 0 && (writers == Writers::kSome || after.st_size != before_.st_size)) ||
       (!untouched && !reads_the_same_again())) {

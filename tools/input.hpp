@@ -39,8 +39,8 @@ class Input {
   struct stat before_;
   off_t start_;
   std::uint64_t done_ = 0;
-  Hash hash_;                // of what has been read of a regular file
-  bool times_tell_ = false;  // of every change since it was opened
+  Hash hash_;                         // of what has been read of a regular file
+  bool timestamps_reliable_ = false;  // of every change since it was opened
 };
 
 }  // namespace libzap::tools

@@ -21,13 +21,13 @@ namespace {
 
 // Not CLI11's envname(): it applies to the commands that were not chosen too, and as they share
 // their variables, it would override the command line.
-std::string or_variable(const std::string& given, const char* name) {
+std::string or_environment(const std::string& given, const char* name) {
   const char* value = secure_getenv(name);
   return given.empty() && value != nullptr ? value : given;
 }
 
 // The options that every command takes.
-struct Common {
+struct CommonOptions {
   std::vector<std::string> written_addresses;
   cli::Waiting waiting;
   bool json = false;
@@ -40,7 +40,7 @@ struct Common {
   }
 
   [[nodiscard]] std::vector<cli::Address> any_addresses() const {
-    const std::string fallback = or_variable("", "ZAP_ADDR");
+    const std::string fallback = or_environment("", "ZAP_ADDR");
     return cli::parse_addresses(
         written_addresses.empty() && !fallback.empty() ? std::vector{fallback} : written_addresses);
   }
@@ -64,13 +64,13 @@ std::array<CLI::Option*, 2> add_key(CLI::App& command, cli::ConnectOptions& daem
 
 // Takes from the environment what the command line has not said about the key.
 void apply_key_defaults(cli::ConnectOptions& daemon) {
-  daemon.identity = or_variable(daemon.identity, "ZAP_IDENTITY");
-  daemon.key_file = or_variable(daemon.key_file, "ZAP_KEY_FILE");
+  daemon.identity = or_environment(daemon.identity, "ZAP_IDENTITY");
+  daemon.key_file = or_environment(daemon.key_file, "ZAP_KEY_FILE");
 }
 
-void add_bench(CLI::App& app, Common& common) {
-  constexpr std::uint64_t kMostConnections = 1'000'000;
-  static constexpr double kMostSeconds = 86'400;
+void add_bench(CLI::App& app, CommonOptions& common) {
+  constexpr std::uint64_t kMaxConnections = 1'000'000;
+  static constexpr double kMaxSeconds = 86'400;
   auto options = std::make_shared<bench::Options>();
   auto& command = *app.add_subcommand("bench", "Measure a transport, checking the data it moves");
   common.add_to(command);
@@ -85,10 +85,12 @@ void add_bench(CLI::App& app, Common& common) {
                            "What to do (default: read); a send or a call is echoed")
                ->type_name("OP")
                ->check(CLI::IsMember({"read", "write", "send", "rpc", "fetch-add"})),
-           cli::add_size(command, "--size", options->work.size, "Of one operation (default: 64)"),
-           cli::add_count(command, "--window", options->work.window, bench::Work::kWidestWindow,
+           cli::add_size(command, "--size", options->workload.size,
+                         "Of one operation (default: 64)"),
+           cli::add_count(command, "--window", options->workload.window,
+                          bench::Workload::kMaxWindow,
                           "Operations under way on each connection (default: 1)"),
-           cli::add_count(command, "--connections", options->connections, kMostConnections,
+           cli::add_count(command, "--connections", options->connections, kMaxConnections,
                           "How many to open (default: 1)"),
            seconds->type_name("S"),
            command.add_flag("--check-all", options->check_all,
@@ -110,12 +112,11 @@ void add_bench(CLI::App& app, Common& common) {
   listen->excludes("--json");
   command.callback([&common, options, listen, open, &command] {
     if (options->op == "fetch-add" && command.count("--size") > 0 &&
-        options->work.size != sizeof(std::uint64_t)) {
+        options->workload.size != sizeof(std::uint64_t)) {
       throw cli::Fatal(cli::Exit::kUsage, "a fetch-add has 8 bytes; leave out --size");
     }
-    if (!std::isgreater(options->seconds, 0) || options->seconds > kMostSeconds) {
-      throw cli::Fatal(cli::Exit::kUsage, "--seconds must be above 0, and at most {}",
-                       kMostSeconds);
+    if (!std::isgreater(options->seconds, 0) || options->seconds > kMaxSeconds) {
+      throw cli::Fatal(cli::Exit::kUsage, "--seconds must be above 0, and at most {}", kMaxSeconds);
     }
     if (command.count("--region") > 0 &&
         (options->region.empty() || (options->op != "read" && options->op != "write"))) {
@@ -132,30 +133,29 @@ void add_bench(CLI::App& app, Common& common) {
   });
 }
 
-void add_info(CLI::App& app, Common& common) {
+void add_info(CLI::App& app, CommonOptions& common) {
   auto& command = *app.add_subcommand(
       "info", "List the plugins, libfabric's providers, and the RDMA ports and GIDs");
   command.add_flag("--json", common.json, "Print the result as JSON");
   command.callback([&common] { tools::info(common.json); });
 }
 
-void add_doctor(CLI::App& app, Common& common) {
+void add_doctor(CLI::App& app, CommonOptions& common) {
   auto& command = *app.add_subcommand(
       "doctor", "Say what is wrong on this host, or on the way to a server, and how to mend it");
   common.add_to(command);
-  const auto examination = std::make_shared<tools::Examination>();
-  add_key(command, examination->daemon);
-  command.add_flag("--thorough", examination->thorough,
+  const auto options = std::make_shared<tools::DoctorOptions>();
+  add_key(command, options->daemon);
+  command.add_flag("--thorough", options->thorough,
                    "Try every operation, a quiet spell and a new connection");
-  command.callback([&common, examination] {
-    apply_key_defaults(examination->daemon);
-    examination->json = common.json;
-    examination->timeout = common.waiting.apply();
-    if (examination->thorough) {
-      examination->peer_timeout = cli::Waiting::peer_timeout();
+  command.callback([&common, options] {
+    apply_key_defaults(options->daemon);
+    options->json = common.json;
+    options->timeout = common.waiting.apply();
+    if (options->thorough) {
+      options->peer_timeout = cli::Waiting::peer_timeout();
     }
-    tools::doctor(examination->thorough ? common.addresses() : common.any_addresses(),
-                  *examination);
+    tools::doctor(options->thorough ? common.addresses() : common.any_addresses(), *options);
   });
 }
 
@@ -177,9 +177,9 @@ std::uint64_t parse_word(const std::string& text) {
 // The commands that are clients of zapd.
 class RegionCommands {
  public:
-  RegionCommands(CLI::App& app, Common& common) : app_(app), common_(common) {
+  RegionCommands(CLI::App& app, CommonOptions& common) : app_(app), common_(common) {
     CLI::App& list = add("ls", "List the regions", tools::list_regions);
-    list.add_flag("--names", request_.names_only, "Print only their names")->excludes("--json");
+    list.add_flag("--names", args_.names_only, "Print only their names")->excludes("--json");
     add_on_region("stat", "Describe a region", tools::stat_region);
     add("status", "Show the daemon's listeners, clients and rates", tools::show_status);
     add_create();
@@ -190,96 +190,96 @@ class RegionCommands {
     add_versions();
 
     CLI::App& keygen = *app.add_subcommand("keygen", "Make a new key, in a file of mode 0600");
-    keygen.add_option("FILE", request_.file, "It must not exist yet")->required();
+    keygen.add_option("FILE", args_.file, "It must not exist yet")->required();
     keygen.add_flag("--json", common.json, "Print the result as JSON");
-    keygen.callback([this] { tools::generate_key(request_.file, common_.json); });
+    keygen.callback([this] { tools::generate_key(args_.file, common_.json); });
   }
 
  private:
-  using Action = void (*)(const tools::Request&);
+  using Action = void (*)(const tools::Arguments&);
 
   CLI::App& add(const char* name, const char* description, Action action) {
     CLI::App& command = *app_.add_subcommand(name, description);
     common_.add_to(command);
-    add_key(command, request_.daemon);
+    add_key(command, args_.daemon);
     command.callback([this, action] {
       std::ignore = common_.waiting.apply();
       for (const cli::Address& address : common_.addresses()) {
-        request_.daemon.addresses.push_back(address.text);
+        args_.daemon.addresses.push_back(address.text);
       }
-      apply_key_defaults(request_.daemon);
-      request_.json = common_.json;
-      action(request_);
+      apply_key_defaults(args_.daemon);
+      args_.json = common_.json;
+      action(args_);
     });
     return command;
   }
 
   CLI::App& add_on_region(const char* name, const char* description, Action action) {
     CLI::App& command = add(name, description, action);
-    command.add_option("REGION", request_.region, "Its name")->required();
+    command.add_option("REGION", args_.region, "Its name")->required();
     return command;
   }
 
   CLI::Option* add_offset(CLI::App& command) {
-    return cli::add_size(command, "--offset", request_.offset, "Where in the region", true);
+    return cli::add_size(command, "--offset", args_.offset, "Where in the region", true);
   }
 
   void add_create() {
     CLI::App& command = add_on_region("create", "Make a region of zeros", tools::create_region);
-    cli::add_size(command, "--size", request_.size, "Such as 4096 or 1GiB")->required();
-    command.add_flag("--versioned", request_.versioned, "Have it hold one whole value at a time");
-    command.add_flag("--persist", request_.persist, "Keep it across restarts");
+    cli::add_size(command, "--size", args_.size, "Such as 4096 or 1GiB")->required();
+    command.add_flag("--versioned", args_.versioned, "Have it hold one whole value at a time");
+    command.add_flag("--persist", args_.persist, "Keep it across restarts");
     for (CLI::Option* option :
-         {command.add_option("--read", request_.readers, "Who may read it, besides the admins"),
-          command.add_option("--write", request_.writers, "Who may write and read it")}) {
+         {command.add_option("--read", args_.readers, "Who may read it, besides the admins"),
+          command.add_option("--write", args_.writers, "Who may write and read it")}) {
       option->type_name("IDENTITY")->allow_extra_args(false);
     }
   }
 
   void add_transfers() {
     CLI::App& write = add_on_region("write", "Copy a file into a region", tools::write_region);
-    write.add_option("FILE", request_.file, "What to write (default: standard input)");
+    write.add_option("FILE", args_.file, "What to write (default: standard input)");
     add_offset(write);
-    cli::add_size(write, "--length", request_.length,
+    cli::add_size(write, "--length", args_.length,
                   "Write nothing unless the input has exactly this many bytes", true);
     write.add_option("--if-generation")
         ->description("Only if a versioned region is still at this one")
         ->type_name("N")
         ->each([this](const std::string& text) {
-          request_.if_generation = parse_number(text);
-          if (request_.if_generation.value_or(UINT64_MAX) == UINT64_MAX) {
+          args_.if_generation = parse_number(text);
+          if (args_.if_generation.value_or(UINT64_MAX) == UINT64_MAX) {
             throw cli::Fatal(cli::Exit::kUsage, "--if-generation: '{}' is no generation", text);
           }
         });
-    write.add_flag("--sync", request_.sync, "Return once it is on the daemon's disk");
+    write.add_flag("--sync", args_.sync, "Return once it is on the daemon's disk");
 
     CLI::App& read = add_on_region("read", "Copy a region into a file", tools::read_region);
-    read.add_option("-o,--output", request_.file, "Where to (default: standard output)")
+    read.add_option("-o,--output", args_.file, "Where to (default: standard output)")
         ->type_name("FILE");
     add_offset(read);
-    cli::add_size(read, "--length", request_.length, "How much (default: all the rest)", true);
+    cli::add_size(read, "--length", args_.length, "How much (default: all the rest)", true);
 
     CLI::App& verify =
         add_on_region("verify", "Compare a region with a file", tools::verify_region);
-    verify.add_option("FILE", request_.file, "What the region should begin with")->required();
+    verify.add_option("FILE", args_.file, "What the region should begin with")->required();
     add_offset(verify);
   }
 
   void add_versions() {
     CLI::App& watch =
         add_on_region("watch", "Print a line for each new version", tools::watch_region);
-    cli::add_count(watch, "--count", request_.count, UINT64_MAX, "Stop after this many");
+    cli::add_count(watch, "--count", args_.count, UINT64_MAX, "Stop after this many");
     add_on_region("pull", "Have the daemon collect a region now", tools::pull_region);
 
     CLI::App& publish = add_on_region(
         "publish", "Keep a file's content where the daemon collects it", tools::publish_file);
     publish.remove_option(publish.get_option("--json"));
-    publish.add_option("FILE", request_.file, "It is read again and again")->required();
-    cli::add_size(publish, "--size", request_.size, "The room for it (default: as it needs)");
+    publish.add_option("FILE", args_.file, "It is read again and again")->required();
+    cli::add_size(publish, "--size", args_.size, "The room for it (default: as it needs)");
     publish.add_option("--every")
         ->description("How often to read it (default: 1s)")
         ->type_name("DURATION")
-        ->each([this](const std::string& text) { request_.every = parse_duration(text); });
+        ->each([this](const std::string& text) { args_.every = parse_duration(text); });
   }
 
   void add_atomic() {
@@ -287,7 +287,7 @@ class RegionCommands {
         "atomic", "Change a 64-bit word, and print its previous value", tools::change_word);
     add_offset(command)->required();
     const auto store = [this](const std::string& text) {
-      request_.operands.push_back(parse_word(text));
+      args_.operands.push_back(parse_word(text));
     };
     CLI::App& change = *command.add_option_group("The change")->require_option(1);
     change.add_option("--add")->description("Add V")->type_name("V")->each(store);
@@ -299,12 +299,12 @@ class RegionCommands {
   }
 
   CLI::App& app_;
-  Common& common_;
-  tools::Request request_;
+  CommonOptions& common_;
+  tools::Arguments args_;
 };
 
 void run(int argc, char** argv) {
-  Common common;
+  CommonOptions common;
   CLI::App app("The command line of zap.", "zapctl");
   app.require_subcommand(0, 1);
   const auto region_commands = std::make_unique<RegionCommands>(app, common);

@@ -11,10 +11,10 @@ Pipeline::Pipeline(const Region& region, std::uint64_t offset)
       memory_(std::clamp<std::uint64_t>(region.size(), 1, slots_.size() * kPieceSize)),
       map_(std::as_writable_bytes(std::span(memory_))) {}
 
-Pipeline::Slot& Pipeline::next_slot(std::uint64_t most) {
+Pipeline::Slot& Pipeline::next_slot(std::uint64_t limit) {
   const std::size_t index = started_ % slots_.size();
   slots_[index].bytes = MutableBytes(memory_).subspan(
-      index * kPieceSize, std::min<std::uint64_t>(kPieceSize, most - sent_));
+      index * kPieceSize, std::min<std::uint64_t>(kPieceSize, limit - sent_));
   return slots_[index];
 }
 
@@ -25,16 +25,16 @@ Bytes Pipeline::await_oldest() {
   return slot.bytes;
 }
 
-void Pipeline::write(std::uint64_t most, const std::function<std::size_t(MutableBytes)>& fill) {
-  while (sent_ < most || ended_ < started_) {
-    if (sent_ == most || is_full()) {
+void Pipeline::write(std::uint64_t limit, const std::function<std::size_t(MutableBytes)>& fill) {
+  while (sent_ < limit || ended_ < started_) {
+    if (sent_ == limit || is_full()) {
       await_oldest();
       continue;
     }
-    Slot& slot = next_slot(most);
+    Slot& slot = next_slot(limit);
     if (const std::size_t filled = fill(slot.bytes); filled < slot.bytes.size()) {
       slot.bytes = slot.bytes.first(filled);
-      most = sent_ + filled;
+      limit = sent_ + filled;
     }
     if (!slot.bytes.empty()) {
       slot.arrival = region_.write(offset_ + sent_, map_, std::as_bytes(slot.bytes));
@@ -44,10 +44,10 @@ void Pipeline::write(std::uint64_t most, const std::function<std::size_t(Mutable
   }
 }
 
-void Pipeline::read(std::uint64_t most, const std::function<bool(Bytes)>& use) {
-  while (done_ < most) {
-    if (sent_ < most && !is_full()) {
-      Slot& slot = next_slot(most);
+void Pipeline::read(std::uint64_t limit, const std::function<bool(Bytes)>& use) {
+  while (done_ < limit) {
+    if (sent_ < limit && !is_full()) {
+      Slot& slot = next_slot(limit);
       slot.arrival = region_.read(offset_ + sent_, map_, std::as_writable_bytes(slot.bytes));
       sent_ += slot.bytes.size();
       ++started_;

@@ -17,12 +17,12 @@ class Pipeline {
   Pipeline(const Region& region, std::uint64_t offset);
 
   // Each goes on for `most` bytes, unless `fill` leaves some of a buffer or `use` returns false.
-  void write(std::uint64_t most, const std::function<std::size_t(MutableBytes)>& fill);
-  void read(std::uint64_t most, const std::function<bool(Bytes)>& use);
+  void write(std::uint64_t limit, const std::function<std::size_t(MutableBytes)>& fill);
+  void read(std::uint64_t limit, const std::function<bool(Bytes)>& use);
 
   // The bytes that have arrived, with none missing before them.
   [[nodiscard]] std::uint64_t done() const { return done_; }
-  [[nodiscard]] bool has_begun() const { return started_ > 0; }
+  [[nodiscard]] bool has_started() const { return started_ > 0; }
 
   static constexpr std::size_t kPieceSize = kMiB;
 
@@ -32,7 +32,7 @@ class Pipeline {
     Future<void> arrival;
   };
 
-  Slot& next_slot(std::uint64_t most);
+  Slot& next_slot(std::uint64_t limit);
   Bytes await_oldest();
   [[nodiscard]] bool is_full() const { return started_ - ended_ == slots_.size(); }
 

@@ -32,10 +32,10 @@ std::string in_hex(Bytes bytes) {
   return text;
 }
 
-void receive(const Region& region, const Request& request, std::uint64_t length, bool with_bar,
+void receive(const Region& region, const Arguments& args, std::uint64_t length, bool with_bar,
              const std::function<void(Bytes)>& use) {
   Progress progress(length, with_bar);
-  Pipeline pipeline(region, request.offset);
+  Pipeline pipeline(region, args.offset);
   pipeline.read(length, [&](Bytes piece) {
     use(piece);
     progress.show(pipeline.done());
@@ -43,54 +43,54 @@ void receive(const Region& region, const Request& request, std::uint64_t length,
   });
 }
 
-void print_region(const Source& source, const Request& request, std::uint64_t length) {
+void print_region(const ReadSource& source, const Arguments& args, std::uint64_t length) {
   const Region& region = source.bytes;
   const File output = File::inherit(STDOUT_FILENO, "standard output");
   const auto print = [&](const std::string& text) {
     output.write(bytes_at(text.data(), text.size()));
   };
   const bool on_terminal = isatty(output.fd()) != 0;
-  if (request.json) {
-    std::string opening = result_of(request, length, source.generation).dump();
+  if (args.json) {
+    std::string opening = result_of(args, length, source.generation).dump();
     print(opening.replace(opening.size() - 1, 1, R"(,"hex":")"));
-    receive(region, request, length, !on_terminal, [&](Bytes piece) { print(in_hex(piece)); });
+    receive(region, args, length, !on_terminal, [&](Bytes piece) { print(in_hex(piece)); });
     print("\"}\n");
   } else if (on_terminal) {
-    HexDump dump(request.offset);
-    receive(region, request, length, false, [&](Bytes piece) { print(dump.add(piece)); });
+    HexDump dump(args.offset);
+    receive(region, args, length, false, [&](Bytes piece) { print(dump.add(piece)); });
     print(dump.end());
   } else {
-    receive(region, request, length, true, [&](Bytes piece) { output.write(piece); });
+    receive(region, args, length, true, [&](Bytes piece) { output.write(piece); });
   }
 }
 
 }  // namespace
 
-void read_region(const Request& request) {
+void read_region(const Arguments& args) {
   bool streams = true;
-  with_fresh_starts(
-      request, [&] { return !streams; },
+  run_with_retries(
+      args, [&] { return !streams; },
       [&](const RegionClient& client) {
-        const Source source(client, request.region);
+        const ReadSource source(client, args.region);
         const Region& region = source.bytes;
-        const std::uint64_t room = room_in(region, request);
-        const std::uint64_t length = request.length.value_or(room);
-        if (length > room) {
+        const std::uint64_t available = bytes_from_offset(region, args);
+        const std::uint64_t length = args.length.value_or(available);
+        if (length > available) {
           throw Fatal(Exit::kFailed, "{} bytes at offset {} lie outside '{}', which has {} bytes",
-                      length, request.offset, request.region, region.size());
+                      length, args.offset, args.region, region.size());
         }
-        if (request.file == "-") {
-          print_region(source, request, length);
+        if (args.file == "-") {
+          print_region(source, args, length);
           source.finish();
           return;
         }
-        Destination output(request.file);
+        Destination output(args.file);
         streams = output.is_stream();
-        receive(region, request, length, true, [&](Bytes piece) { output.file().write(piece); });
+        receive(region, args, length, true, [&](Bytes piece) { output.file().write(piece); });
         source.finish();
         output.commit();
-        if (request.json) {
-          print_json(result_of(request, length, source.generation));
+        if (args.json) {
+          print_json(result_of(args, length, source.generation));
         }
       });
 }

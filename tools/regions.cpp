@@ -22,7 +22,7 @@ std::string in_utc(std::chrono::system_clock::time_point time) {
   return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &parts)};
 }
 
-Json facts_of(const RegionVersion& version) {
+Json to_fields(const RegionVersion& version) {
   const region::Version own{.time_ms = version.time_ms};
   return {{"generation", version.generation},
           {"length", version.length},
@@ -30,116 +30,115 @@ Json facts_of(const RegionVersion& version) {
           {"stale", (version.flags & ZAP_REGION_VERSION_STALE) != 0}};
 }
 
-Json facts_of(const RegionInfo& info, bool in_full = true) {
+Json to_fields(const RegionInfo& info, bool in_full = true) {
   const bool versioned = (info.flags & ZAP_REGION_VERSIONED) != 0;
-  Json facts{{"name", info.name},
-             {"size", info.size},
-             {"versioned", versioned},
-             {"persist", (info.flags & ZAP_REGION_PERSIST) != 0},
-             {"access", info.access == Access::kReadWrite ? "write" : "read"},
-             {"checkpoint", info.checkpoint ? Json(in_utc(*info.checkpoint)) : Json()}};
+  Json fields{{"name", info.name},
+              {"size", info.size},
+              {"versioned", versioned},
+              {"persist", (info.flags & ZAP_REGION_PERSIST) != 0},
+              {"access", info.access == Access::kReadWrite ? "write" : "read"},
+              {"checkpoint", info.checkpoint ? Json(in_utc(*info.checkpoint)) : Json()}};
   if (versioned && in_full) {
     const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
-    facts.update(facts_of(info.version));
-    facts.update({{"source", or_null(info.source)}, {"cause", or_null(info.stale_cause)}});
+    fields.update(to_fields(info.version));
+    fields.update({{"source", or_null(info.source)}, {"cause", or_null(info.stale_cause)}});
   }
-  return facts;
+  return fields;
 }
 
-void print_version(const Request& request, const RegionVersion& version) {
-  Json facts{{"region", request.region}};
-  facts.update(facts_of(version));
-  if (request.json) {
-    print_json(facts);
+void print_version(const Arguments& args, const RegionVersion& version) {
+  Json fields{{"region", args.region}};
+  fields.update(to_fields(version));
+  if (args.json) {
+    print_json(fields);
   } else {
     cli::print_result(fmt::format("generation {}: {} bytes{}", version.generation, version.length,
-                                  facts["stale"] ? ", stale" : ""));
+                                  fields["stale"] ? ", stale" : ""));
   }
 }
 
-void print_object(const Request& request, const Json& object) {
-  if (request.json) {
+void print_object(const Arguments& args, const Json& object) {
+  if (args.json) {
     print_json(object);
   } else {
     print_fields(object);
   }
 }
 
-Region open_versioned(const RegionClient& client, const Request& request) {
-  Region region = client.open(request.region, Access::kRead);
+Region open_versioned(const RegionClient& client, const Arguments& args) {
+  Region region = client.open(args.region, Access::kRead);
   if ((region.flags() & ZAP_REGION_VERSIONED) == 0) {
-    throw cli::Fatal(cli::Exit::kFailed, "'{}' is not versioned", request.region);
+    throw cli::Fatal(cli::Exit::kFailed, "'{}' is not versioned", args.region);
   }
   return region;
 }
 
 // A command that has no result for people still has one for programs.
-void confirm(const Request& request, const char* deed) {
-  if (request.json) {
-    print_json({{"region", request.region}, {deed, true}});
+void confirm(const Arguments& args, const char* action) {
+  if (args.json) {
+    print_json({{"region", args.region}, {action, true}});
   }
 }
 
 }  // namespace
 
-void list_regions(const Request& request) {
-  const RegionClient client = cli::connect_to_daemon(request.daemon);
+void list_regions(const Arguments& args) {
+  const RegionClient client = cli::connect_to_daemon(args.daemon);
   Json rows = Json::array();
   for (const RegionInfo& info : client.list()) {
-    if (request.names_only) {
+    if (args.names_only) {
       cli::print_result(info.name);
       continue;
     }
-    rows.push_back(facts_of(info, request.json));
-    if (!request.json) {
+    rows.push_back(to_fields(info, args.json));
+    if (!args.json) {
       rows.back()["size"] = format_size(info.size);
     }
   }
-  if (request.json) {
+  if (args.json) {
     print_json(rows);
   } else if (!rows.empty()) {
     print_table(rows);
   }
 }
 
-void stat_region(const Request& request) {
-  const RegionClient client = cli::connect_to_daemon(request.daemon);
-  print_object(request, facts_of(client.stat(request.region)));
+void stat_region(const Arguments& args) {
+  const RegionClient client = cli::connect_to_daemon(args.daemon);
+  print_object(args, to_fields(client.stat(args.region)));
 }
 
-void show_status(const Request& request) {
-  const RegionClient client = cli::connect_to_daemon(request.daemon);
+void show_status(const Arguments& args) {
+  const RegionClient client = cli::connect_to_daemon(args.daemon);
   Json status = Json::parse(client.status());
   for (const char* key : {"memory", "memory_limit"}) {
-    status[key] = request.json ? status[key] : Json(format_size(status[key]));
+    status[key] = args.json ? status[key] : Json(format_size(status[key]));
   }
-  print_object(request, status);
+  print_object(args, status);
 }
 
-void create_region(const Request& request) {
-  const RegionClient client = cli::connect_to_daemon(request.daemon);
-  client.create(request.region, request.size,
-                {request.persist, request.readers, request.writers, request.versioned});
-  confirm(request, "created");
+void create_region(const Arguments& args) {
+  const RegionClient client = cli::connect_to_daemon(args.daemon);
+  client.create(args.region, args.size, {args.persist, args.readers, args.writers, args.versioned});
+  confirm(args, "created");
 }
 
-void remove_region(const Request& request) {
-  const RegionClient client = cli::connect_to_daemon(request.daemon);
-  client.remove(request.region);
-  confirm(request, "removed");
+void remove_region(const Arguments& args) {
+  const RegionClient client = cli::connect_to_daemon(args.daemon);
+  client.remove(args.region);
+  confirm(args, "removed");
 }
 
-void sync_region(const Request& request) {
-  const RegionClient client = cli::connect_to_daemon(request.daemon);
-  client.open(request.region).sync();
-  confirm(request, "synced");
+void sync_region(const Arguments& args) {
+  const RegionClient client = cli::connect_to_daemon(args.daemon);
+  client.open(args.region).sync();
+  confirm(args, "synced");
 }
 
-void watch_region(const Request& request) {
-  const RegionClient client = cli::connect_to_daemon(request.daemon);
-  const Region region = open_versioned(client, request);
+void watch_region(const Arguments& args) {
+  const RegionClient client = cli::connect_to_daemon(args.daemon);
+  const Region region = open_versioned(client, args);
   RegionVersion version{};
-  for (std::uint64_t count = 0; count < request.count; ++count) {
+  for (std::uint64_t count = 0; count < args.count; ++count) {
     try {
       version = region.watch(version.generation);
     } catch (const Error& error) {
@@ -149,28 +148,27 @@ void watch_region(const Request& request) {
       cli::say("Warning", error.what());
       version = region.watch(0);
     }
-    print_version(request, version);
+    print_version(args, version);
   }
 }
 
-void pull_region(const Request& request) {
-  const RegionClient client = cli::connect_to_daemon(request.daemon);
-  print_version(request, open_versioned(client, request).pull());
+void pull_region(const Arguments& args) {
+  const RegionClient client = cli::connect_to_daemon(args.daemon);
+  print_version(args, open_versioned(client, args).pull());
 }
 
-void change_word(const Request& request) {
-  const RegionClient client = cli::connect_to_daemon(request.daemon);
-  Region region = client.open(request.region);
-  const auto& operands = request.operands;
+void change_word(const Arguments& args) {
+  const RegionClient client = cli::connect_to_daemon(args.daemon);
+  Region region = client.open(args.region);
+  const auto& operands = args.operands;
   const bool swaps = operands.size() == 2;
-  const std::uint64_t previous = swaps
-                                     ? region.compare_swap(request.offset, operands[0], operands[1])
-                                     : region.fetch_add(request.offset, operands[0]);
-  Json result{{"region", request.region}, {"offset", request.offset}, {"previous", previous}};
+  const std::uint64_t previous = swaps ? region.compare_swap(args.offset, operands[0], operands[1])
+                                       : region.fetch_add(args.offset, operands[0]);
+  Json result{{"region", args.region}, {"offset", args.offset}, {"previous", previous}};
   if (swaps) {
     result["swapped"] = previous == operands[0];
   }
-  print_json(request.json ? result : result["previous"]);
+  print_json(args.json ? result : result["previous"]);
 }
 
 }  // namespace libzap::tools

@@ -12,7 +12,7 @@
 namespace libzap::tools {
 
 // Each command has a use for some of these.
-struct Request {
+struct Arguments {
   cli::ConnectOptions daemon;
   bool json = false;
 
@@ -37,23 +37,23 @@ struct Request {
 };
 
 // regions.cpp
-void list_regions(const Request& request);
-void stat_region(const Request& request);
-void create_region(const Request& request);
-void remove_region(const Request& request);
-void sync_region(const Request& request);
-void change_word(const Request& request);
-void show_status(const Request& request);
-void watch_region(const Request& request);
-void pull_region(const Request& request);
+void list_regions(const Arguments& args);
+void stat_region(const Arguments& args);
+void create_region(const Arguments& args);
+void remove_region(const Arguments& args);
+void sync_region(const Arguments& args);
+void change_word(const Arguments& args);
+void show_status(const Arguments& args);
+void watch_region(const Arguments& args);
+void pull_region(const Arguments& args);
 
 // publish.cpp
-void publish_file(const Request& request);
+void publish_file(const Arguments& args);
 
 // write.cpp, read.cpp and verify.cpp
-void write_region(const Request& request);
-void read_region(const Request& request);
-void verify_region(const Request& request);
+void write_region(const Arguments& args);
+void read_region(const Arguments& args);
+void verify_region(const Arguments& args);
 
 // keygen.cpp
 void generate_key(const std::string& path, bool json);

@@ -26,25 +26,25 @@ std::optional<std::uint64_t> bytes_left_in(const File& file) {
                                              : std::nullopt;
 }
 
-std::uint64_t room_in(const Region& region, const Request& request) {
-  if (request.offset > region.size()) {
-    throw Fatal(Exit::kFailed, "the offset {} lies outside '{}', which has {} bytes",
-                request.offset, request.region, region.size());
+std::uint64_t bytes_from_offset(const Region& region, const Arguments& args) {
+  if (args.offset > region.size()) {
+    throw Fatal(Exit::kFailed, "the offset {} lies outside '{}', which has {} bytes", args.offset,
+                args.region, region.size());
   }
-  return region.size() - request.offset;
+  return region.size() - args.offset;
 }
 
 bool is_versioned(const Region& region) { return (region.flags() & ZAP_REGION_VERSIONED) != 0; }
 
-Json result_of(const Request& request, std::uint64_t bytes, Generation generation) {
-  Json result{{"region", request.region}, {"offset", request.offset}, {"bytes", bytes}};
+Json result_of(const Arguments& args, std::uint64_t bytes, Generation generation) {
+  Json result{{"region", args.region}, {"offset", args.offset}, {"bytes", bytes}};
   if (generation) {
     result["generation"] = *generation;
   }
   return result;
 }
 
-Source::Source(const RegionClient& client, const std::string& name)
+ReadSource::ReadSource(const RegionClient& client, const std::string& name)
     : bytes(client.open(name, Access::kRead)) {
   if (is_versioned(bytes)) {
     auto [held, version] = bytes.hold();
@@ -59,17 +59,17 @@ Source::Source(const RegionClient& client, const std::string& name)
   }
 }
 
-void Source::finish() const {
+void ReadSource::finish() const {
   if (generation) {
     bytes.release();
   }
 }
 
-void with_fresh_starts(const Request& request, const std::function<bool()>& rewind,
-                       const std::function<void(const RegionClient&)>& transfer) {
-  constexpr unsigned kMostTries = 4;
+void run_with_retries(const Arguments& args, const std::function<bool()>& rewind,
+                      const std::function<void(const RegionClient&)>& transfer) {
+  constexpr unsigned kMaxAttempts = 4;
   std::atomic<bool> reconnected = false;
-  const cli::OnNotice note = [](const char* text, void* flag) {
+  const cli::OnNotice on_notice = [](const char* text, void* flag) {
     cli::say("Warning", text);
     // An adapter also ends the connection of a writer whose draft has already lapsed.
     if (const std::string_view notice = text; notice.ends_with("; connecting again")) {
@@ -77,7 +77,7 @@ void with_fresh_starts(const Request& request, const std::function<bool()>& rewi
           notice.find("the peer refused an access") == std::string_view::npos;
     }
   };
-  const RegionClient client = cli::connect_to_daemon(request.daemon, note, &reconnected);
+  const RegionClient client = cli::connect_to_daemon(args.daemon, on_notice, &reconnected);
   for (unsigned tries = 1;; ++tries) {
     reconnected = false;
     try {
@@ -87,10 +87,10 @@ void with_fresh_starts(const Request& request, const std::function<bool()>& rewi
       if (error.status() != ZAP_ERR_LAPSED || !reconnected) {
         throw;
       }
-      if (tries == kMostTries || !rewind()) {
+      if (tries == kMaxAttempts || !rewind()) {
         throw Fatal(Exit::kUnreachable,
                     "the connection was lost, so the daemon has taken back this version of '{}'",
-                    request.region);
+                    args.region);
       }
     }
   }

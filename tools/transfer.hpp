@@ -27,7 +27,7 @@ bool has_more(auto& file) {
 }
 
 // Returns how many bytes the region has from --offset on. Throws Fatal if that lies outside it.
-std::uint64_t room_in(const Region& region, const Request& request);
+std::uint64_t bytes_from_offset(const Region& region, const Arguments& args);
 
 bool is_versioned(const Region& region);
 
@@ -35,12 +35,12 @@ bool is_versioned(const Region& region);
 using Generation = std::optional<std::uint64_t>;
 
 // Returns the fields of the JSON result that all three commands print.
-Json result_of(const Request& request, std::uint64_t bytes, Generation generation);
+Json result_of(const Arguments& args, std::uint64_t bytes, Generation generation);
 
 // A region that is open for reading. If it is versioned, its current version is held until
 // finish(). One attempt of a command owns it, on the main thread.
-struct Source {
-  Source(const RegionClient& client, const std::string& name);
+struct ReadSource {
+  ReadSource(const RegionClient& client, const std::string& name);
 
   // Releases the version. Throws unless all the bytes that were read belong to that version.
   void finish() const;
@@ -52,8 +52,8 @@ struct Source {
 // Connects to the daemon and runs `transfer`. A hold or a draft ends with its connection. In that
 // case `transfer` runs again on the next connection, if `rewind` can take its file back to the
 // start.
-void with_fresh_starts(const Request& request, const std::function<bool()>& rewind,
-                       const std::function<void(const RegionClient&)>& transfer);
+void run_with_retries(const Arguments& args, const std::function<bool()>& rewind,
+                      const std::function<void(const RegionClient&)>& transfer);
 
 // Returns a function that seeks `file` back to its present position, and says whether it could.
 std::function<bool()> rewinder(const File& file);

@@ -26,13 +26,14 @@ struct Comparison {
   std::string difference;
 };
 
-Comparison compare(const File& input, const Region& region, const Request& request) {
+Comparison compare(const File& input, const Region& region, const Arguments& args) {
   const auto length = bytes_left_in(input);
-  const std::uint64_t most = std::min(room_in(region, request), length.value_or(UINT64_MAX));
+  const std::uint64_t limit =
+      std::min(bytes_from_offset(region, args), length.value_or(UINT64_MAX));
   std::vector<unsigned char> buffer(Pipeline::kPieceSize);
   Comparison found;
   Progress progress(length);
-  Pipeline(region, request.offset).read(most, [&](Bytes piece) {
+  Pipeline(region, args.offset).read(limit, [&](Bytes piece) {
     const Bytes wanted(buffer.data(), input.read({buffer.data(), piece.size()}));
     if (std::memcmp(wanted.data(), piece.data(), wanted.size()) != 0) {
       const auto [ours, theirs] = std::ranges::mismatch(wanted, piece);
@@ -44,37 +45,38 @@ Comparison compare(const File& input, const Region& region, const Request& reque
     progress.show(found.equal += wanted.size());
     return wanted.size() == piece.size();
   });
-  if (found.difference.empty() && found.equal == most && has_more(input)) {
-    found.difference = most == room_in(region, request) ? "the region ends, and the file goes on"
-                                                        : "the file has grown meanwhile";
+  if (found.difference.empty() && found.equal == limit && has_more(input)) {
+    found.difference = limit == bytes_from_offset(region, args)
+                           ? "the region ends, and the file goes on"
+                           : "the file has grown meanwhile";
   }
   return found;
 }
 
 }  // namespace
 
-void verify_region(const Request& request) {
-  const File input = open_input(request.file);
-  with_fresh_starts(request, rewinder(input), [&](const RegionClient& client) {
-    const Source source(client, request.region);
-    Comparison found = compare(input, source.bytes, request);
+void verify_region(const Arguments& args) {
+  const File input = open_input(args.file);
+  run_with_retries(args, rewinder(input), [&](const RegionClient& client) {
+    const ReadSource source(client, args.region);
+    Comparison found = compare(input, source.bytes, args);
     source.finish();
     if (source.generation && found.difference.empty() &&
-        found.equal < room_in(source.bytes, request)) {
+        found.equal < bytes_from_offset(source.bytes, args)) {
       found.difference = "the file ends, and the version goes on";
     }
     const bool same = found.difference.empty();
-    if (request.json) {
-      Json result = result_of(request, found.equal, source.generation);
+    if (args.json) {
+      Json result = result_of(args, found.equal, source.generation);
       result.update(
-          {{"equal", same}, {"differs_at", same ? Json() : Json(request.offset + found.equal)}});
+          {{"equal", same}, {"differs_at", same ? Json() : Json(args.offset + found.equal)}});
       print_json(result);
     } else if (same) {
       cli::print_result(fmt::format("Info: {} bytes verified", found.equal));
     }
     if (!same) {
-      throw Fatal(Exit::kFailed, "'{}' differs from {} at offset {}: {}", request.region,
-                  input.name(), request.offset + found.equal, found.difference);
+      throw Fatal(Exit::kFailed, "'{}' differs from {} at offset {}: {}", args.region, input.name(),
+                  args.offset + found.equal, found.difference);
     }
   });
 }

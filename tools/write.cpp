@@ -22,33 +22,33 @@ using cli::Exit;
 using cli::Fatal;
 
 // Nothing for a raw region.
-std::optional<Region> draft_for(const Region& region, const Request& request) {
+std::optional<Region> draft_for(const Region& region, const Arguments& args) {
   const auto refuse = [&](const char* cause) {
-    throw Fatal(Exit::kFailed, "'{}' is {}; nothing was written", request.region, cause);
+    throw Fatal(Exit::kFailed, "'{}' is {}; nothing was written", args.region, cause);
   };
-  if (request.sync && (region.flags() & ZAP_REGION_PERSIST) == 0) {
+  if (args.sync && (region.flags() & ZAP_REGION_PERSIST) == 0) {
     refuse("not persistent, so --sync cannot work");
   }
-  if (is_versioned(region) && request.offset != 0) {
+  if (is_versioned(region) && args.offset != 0) {
     refuse("versioned, and so is written whole, without --offset");
   }
-  if (!is_versioned(region) && request.if_generation) {
+  if (!is_versioned(region) && args.if_generation) {
     refuse("not versioned, so --if-generation cannot work");
   }
   return is_versioned(region)
-             ? std::optional(region.draft(request.if_generation.value_or(ZAP_ANY_GENERATION)))
+             ? std::optional(region.draft(args.if_generation.value_or(ZAP_ANY_GENERATION)))
              : std::nullopt;
 }
 
 // What a failed write to a raw region has left. Unless the path or the input is at fault, the
 // daemon has lost the region's content, or the region.
-std::string damage(const Error& error, std::uint64_t arrived, const Request& request) {
+std::string report_partial_write(const Error& error, std::uint64_t arrived, const Arguments& args) {
   const zap_err_t status = error.status();
   const bool is_kept = status == ZAP_ERR_LOCAL_OPERATION ||
                        (cli::exit_for(status) == Exit::kUnreachable && status != ZAP_ERR_FLUSH);
   const std::uint64_t known = is_kept ? arrived : 0;
-  if (request.json) {
-    Json result = result_of(request, known, {});
+  if (args.json) {
+    Json result = result_of(args, known, {});
     result.update({{"synced", false}, {"complete", false}});
     print_json(result);
   }
@@ -58,76 +58,76 @@ std::string damage(const Error& error, std::uint64_t arrived, const Request& req
           ? "nothing is known to be written"
           : fmt::format("the first {} bytes are written, unless the daemon has crashed since",
                         known),
-      request.region, request.offset + known);
+      args.region, args.offset + known);
 }
 
 // Returns how much it wrote.
-std::uint64_t send_file(Input& input, const Region& region, bool is_draft, const Request& request) {
-  const std::uint64_t room = room_in(region, request);
+std::uint64_t send_file(Input& input, const Region& region, bool is_draft, const Arguments& args) {
+  const std::uint64_t available = bytes_from_offset(region, args);
   const auto length = bytes_left_in(input.file());
-  if (length && *length > room) {
+  if (length && *length > available) {
     throw Fatal(Exit::kFailed,
                 "{} has {} bytes, and '{}' has room for {} from offset {}; nothing was written",
-                input.file().name(), *length, request.region, room, request.offset);
+                input.file().name(), *length, args.region, available, args.offset);
   }
   Progress progress(length);
-  Pipeline pipeline(region, request.offset);
+  Pipeline pipeline(region, args.offset);
   try {
-    pipeline.write(room, [&](MutableBytes buffer) {
+    pipeline.write(available, [&](MutableBytes buffer) {
       progress.show(pipeline.done());
       return input.read(buffer);
     });
   } catch (const Error& error) {
     throw Failure(error.status(), "{} ({})", error.what(),
-                  is_draft || !pipeline.has_begun() ? "nothing was written"
-                                                    : damage(error, pipeline.done(), request));
+                  is_draft || !pipeline.has_started()
+                      ? "nothing was written"
+                      : report_partial_write(error, pipeline.done(), args));
   }
   return pipeline.done();
 }
 
 // `found` need not be exact once it is over the length.
-void check_length(const std::string& input, std::uint64_t found, const Request& request) {
-  if (request.length && found != *request.length) {
+void check_length(const std::string& input, std::uint64_t found, const Arguments& args) {
+  if (args.length && found != *args.length) {
     throw Fatal(Exit::kFailed, "{} has {} bytes, and --length is {}; nothing was written", input,
-                found < *request.length ? std::to_string(found) : "more", *request.length);
+                found < *args.length ? std::to_string(found) : "more", *args.length);
   }
 }
 
 // A raw region has no draft, so with --length a stream goes to a temporary file first.
-File with_length_checked(File input, const Region& region, const Request& request) {
-  if (!request.length) {
+File with_length_checked(File input, const Region& region, const Arguments& args) {
+  if (!args.length) {
     return input;
   }
-  if (*request.length > room_in(region, request) && !is_versioned(region)) {
+  if (*args.length > bytes_from_offset(region, args) && !is_versioned(region)) {
     throw Fatal(Exit::kFailed, "'{}' has room for {} bytes from offset {}; nothing was written",
-                request.region, room_in(region, request), request.offset);
+                args.region, bytes_from_offset(region, args), args.offset);
   }
   if (const auto left = bytes_left_in(input); left && input.status().st_blocks > 0) {
-    check_length(input.name(), *left, request);
+    check_length(input.name(), *left, args);
     return input;
   }
   if (is_versioned(region)) {
     return input;
   }
   File spool = File::temporary();
-  check_length(input.name(), spool.copy_from(input, *request.length + 1), request);
+  check_length(input.name(), spool.copy_from(input, *args.length + 1), args);
   spool.seek(0);
   return spool;
 }
 
 // Throws unless what was read of `input` is what the user meant to store.
-void check_input(const Input& input, std::uint64_t written, bool to_draft, const Request& request) {
+void check_input(const Input& input, std::uint64_t written, bool to_draft, const Arguments& args) {
   const std::string& name = input.file().name();
   if (input.change() != Input::Change::kNone) {
     throw Fatal(Exit::kFailed, "{} changed while it was being read; {}", name,
                 to_draft ? "nothing was written"
-                         : fmt::format("'{}' may have parts of both contents", request.region));
+                         : fmt::format("'{}' may have parts of both contents", args.region));
   }
-  check_length(name, written, request);
+  check_length(name, written, args);
   // This is all that a pipe shows of a command that has failed.
-  if (to_draft && written == 0 && !request.length &&
-      (request.file == "-" || request.file == "/dev/stdin" ||
-       !S_ISREG(input.file().status().st_mode))) {
+  if (to_draft && written == 0 && !args.length &&
+      (args.file == "-" || args.file == "/dev/stdin" || !S_ISREG(input.file().status().st_mode))) {
     throw Fatal(Exit::kFailed,
                 "{} is empty, so nothing was written; give --length 0 to store an empty version",
                 name);
@@ -136,41 +136,41 @@ void check_input(const Input& input, std::uint64_t written, bool to_draft, const
 
 }  // namespace
 
-void write_region(const Request& request) {
-  const File file = open_input(request.file);
-  with_fresh_starts(request, rewinder(file), [&](const RegionClient& client) {
-    const Region region = client.open(request.region);
-    File checked = with_length_checked(File::inherit(file.fd(), file.name()), region, request);
-    std::optional<Region> draft = draft_for(region, request);
+void write_region(const Arguments& args) {
+  const File file = open_input(args.file);
+  run_with_retries(args, rewinder(file), [&](const RegionClient& client) {
+    const Region region = client.open(args.region);
+    File checked = with_length_checked(File::inherit(file.fd(), file.name()), region, args);
+    std::optional<Region> draft = draft_for(region, args);
     const Region& target = draft ? *draft : region;
     Input input(std::move(checked));
-    const std::uint64_t written = send_file(input, target, draft.has_value(), request);
-    const bool whole = written < room_in(target, request) || !has_more(input);
+    const std::uint64_t written = send_file(input, target, draft.has_value(), args);
+    const bool whole = written < bytes_from_offset(target, args) || !has_more(input);
     if (draft && !whole) {
       throw Fatal(Exit::kFailed, "{} has more than the {} bytes of '{}'; nothing was written",
-                  input.file().name(), written, request.region);
+                  input.file().name(), written, args.region);
     }
     if (whole) {
-      check_input(input, written, draft.has_value(), request);
+      check_input(input, written, draft.has_value(), args);
     }
     const Generation generation =
         draft ? Generation(draft->commit(written).generation) : std::nullopt;
-    if (request.sync) {
+    if (args.sync) {
       region.sync();
     }
-    if (request.json) {
-      Json result = result_of(request, written, generation);
-      result.update({{"synced", request.sync}, {"complete", whole}});
+    if (args.json) {
+      Json result = result_of(args, written, generation);
+      result.update({{"synced", args.sync}, {"complete", whole}});
       print_json(result);
     }
     if (!whole) {
       throw Fatal(Exit::kFailed, "stopped at the end of '{}': wrote {} bytes, and {} has more",
-                  request.region, written, input.file().name());
+                  args.region, written, input.file().name());
     }
-    if (!request.json) {
-      cli::say("Info", fmt::format("wrote {} bytes to '{}'{}{}", written, request.region,
+    if (!args.json) {
+      cli::say("Info", fmt::format("wrote {} bytes to '{}'{}{}", written, args.region,
                                    generation ? fmt::format(" as generation {}", *generation) : "",
-                                   request.sync ? ", and they are on disk" : ""));
+                                   args.sync ? ", and they are on disk" : ""));
     }
   });
 }

@@ -22,23 +22,23 @@ namespace {
 
 using Drivers = std::vector<std::unique_ptr<Driver>>;
 
-void check_message_size(const Work& work, const cli::Address& address) {
+void check_message_size(const Workload& workload, const cli::Address& address) {
   const char* transport = zap_addr_transport(address.handle.get());
-  if (const std::size_t most = zap_max_msg(zap_get(transport, nullptr));
-      work.op == Op::kSend && work.size > most) {
+  if (const std::size_t limit = zap_max_msg(zap_get(transport, nullptr));
+      workload.op == Op::kSend && workload.size > limit) {
     throw cli::Fatal(cli::Exit::kUsage, "a message on {} has at most {} bytes; lower --size",
-                     transport, most);
+                     transport, limit);
   }
 }
 
 // Looks at every connection in turn, so that a failure in any ends the run early.
 void wait_until(Drivers& drivers, Clock::time_point end) {
-  constexpr std::chrono::milliseconds kLookInterval{200};
+  constexpr std::chrono::milliseconds kCheckInterval{200};
   for (bool running = true; running && Clock::now() < end;) {
-    const auto next_look = std::min(end, Clock::now() + kLookInterval);
+    const auto next_check = std::min(end, Clock::now() + kCheckInterval);
     running = false;
     for (const auto& driver : drivers) {
-      running = !driver->wait(next_look) || running;
+      running = !driver->wait(next_check) || running;
     }
   }
 }
@@ -96,19 +96,19 @@ Totals drive(const Options& options, Run& run, Drivers drivers) {
 void report(const Options& options, const Run& run, const Totals& totals) {
   const auto& [server, ops, seconds, cpu_seconds] = totals;
   const double rate = static_cast<double>(ops) / seconds;
-  const double megabytes = rate * static_cast<double>(run.work.size) / 1e6;
+  const double megabytes = rate * static_cast<double>(run.workload.size) / 1e6;
   const double median = run.latencies.percentile(0.5);
   const double tail = run.latencies.percentile(0.99);
   const std::string& address = server.text;
   // Where an operation is one copy, that is its limit.
-  const double limit = server.can(ZAP_CAP_DIRECT) && run.work.op <= Op::kWrite
+  const double limit = server.can(ZAP_CAP_DIRECT) && run.workload.op <= Op::kWrite
                            ? run.memcpy_bytes_per_second(std::chrono::milliseconds(300)) / 1e6
                            : 0;
   if (options.json) {
     cli::Json result({{"address", address},
                       {"op", options.op},
-                      {"size", run.work.size},
-                      {"window", run.work.window},
+                      {"size", run.workload.size},
+                      {"window", run.workload.window},
                       {"connections", options.connections},
                       {"ops", ops},
                       {"elapsed_s", seconds},
@@ -125,8 +125,9 @@ void report(const Options& options, const Run& run, const Totals& totals) {
   } else {
     cli::print_result(fmt::format(
         "{} {} on {}, window {} x {}: {:.0f} ops/s, {:.1f} MB/s, p50 {:.1f} us, p99 {:.1f} us{}",
-        format_size(run.work.size), options.op, address, run.work.window, options.connections, rate,
-        megabytes, median, tail, limit > 0 ? fmt::format("; memcpy {:.1f} MB/s", limit) : ""));
+        format_size(run.workload.size), options.op, address, run.workload.window,
+        options.connections, rate, megabytes, median, tail,
+        limit > 0 ? fmt::format("; memcpy {:.1f} MB/s", limit) : ""));
   }
 }
 
@@ -139,15 +140,15 @@ void measure(std::span<const cli::Address> addresses, Options options,
                                       {"send", Op::kSend},
                                       {"rpc", Op::kRpc},
                                       {"fetch-add", Op::kFetchAdd}};
-  options.work.op = ops.at(options.op);
-  if (options.work.op == Op::kFetchAdd) {
-    options.work.size = sizeof(std::uint64_t);
+  options.workload.op = ops.at(options.op);
+  if (options.workload.op == Op::kFetchAdd) {
+    options.workload.size = sizeof(std::uint64_t);
   }
-  options.work.check();
+  options.workload.check();
   if (options.region.empty()) {
-    options.work.ticket = Ticket::own();
+    options.workload.token = AccessToken::of_this_user();
   }
-  const auto run = std::make_unique<Run>(options.work, options.check_all);
+  const auto run = std::make_unique<Run>(options.workload, options.check_all);
 
   Drivers drivers;
   if (!options.region.empty()) {
@@ -155,20 +156,20 @@ void measure(std::span<const cli::Address> addresses, Options options,
       options.daemon.addresses.push_back(address.text);
     }
     const RegionClient client = cli::connect_to_daemon(options.daemon);
-    const StopOnSignal so_that_the_region_is_removed(*run);
+    const StopOnSignal stop_on_signal(*run);
     drivers.push_back(std::make_unique<RegionDriver>(*run, client, options.region));
     const Totals totals = drive(options, *run, std::move(drivers));
     report(options, *run, totals);
     return;
   }
   while (drivers.size() < options.connections) {
-    if (run->work.op == Op::kRpc) {
+    if (run->workload.op == Op::kRpc) {
       drivers.push_back(std::make_unique<RpcDriver>(*run, addresses));
     } else {
       drivers.push_back(std::make_unique<EndpointDriver>(*run, addresses, timeout));
     }
     addresses = {&drivers.back()->server(), 1};  // the rest go where the first got through
-    check_message_size(run->work, addresses.front());
+    check_message_size(run->workload, addresses.front());
   }
   const Totals totals = drive(options, *run, std::move(drivers));
   report(options, *run, totals);

@@ -8,13 +8,13 @@
 
 #include "cli/address.hpp"
 #include "cli/connect.hpp"
-#include "tools/bench/work.hpp"
+#include "tools/bench/workload.hpp"
 
 namespace libzap::bench {
 
 struct Options {
   std::string op = "read";
-  Work work;  // its `op` is set from the name above
+  Workload workload;  // its `op` is set from the name above
   std::uint64_t connections = 1;
   double seconds = 3;
   std::uint64_t count = 0;  // for each connection, in place of `seconds`

@@ -8,34 +8,36 @@ namespace libzap::bench {
 void EndpointDriver::start(std::uint64_t count) {
   count_ = count;
   client_->start([this](const zap_event& event) { return on_event(event); });
-  client_->read(0, landing_, landing_.bytes().first(0));
+  client_->read(0, destination_, destination_.bytes().first(0));
 }
 
 // Once every message has been delivered, the library has no deadline on the echoes. A pause of this
 // process is not held against the server.
 bool EndpointDriver::wait(Clock::time_point deadline) {
-  constexpr std::chrono::seconds kLongestLook{1};
+  constexpr std::chrono::seconds kMaxCheckInterval{1};
   if (client_->wait(deadline)) {
     return true;
   }
   const std::size_t echoes = next_echo_.load(std::memory_order_relaxed);
-  const bool silent = run_.work.op == Op::kSend && std::exchange(echoes_seen_, echoes) == echoes &&
+  const bool silent = run_.workload.op == Op::kSend &&
+                      std::exchange(echoes_seen_, echoes) == echoes &&
                       zap_ep_sq_sz(client_->ep()) == 0;
   const Clock::time_point now = Clock::now();
-  const auto passed = std::min<Clock::duration>(now - std::exchange(looked_, now), kLongestLook);
+  const auto passed =
+      std::min<Clock::duration>(now - std::exchange(last_check_, now), kMaxCheckInterval);
   silence_ = silent ? silence_ + passed : Clock::duration();
-  if (silence_ >= patience_) {
+  if (silence_ >= peer_timeout_) {
     throw cli::Fatal(cli::Exit::kUnreachable, "{} did not answer within {} (ZAP_PEER_TIMEOUT)",
-                     server().text, format_duration(patience_));
+                     server().text, format_duration(peer_timeout_));
   }
   return false;
 }
 
-void EndpointDriver::change(MutableBytes bytes, Place& place) {
-  if (run_.work.op == Op::kWrite) {
-    client_->write(place.offset, run_.pattern, bytes, &place);
-  } else if (run_.work.op == Op::kFetchAdd) {
-    client_->fetch_add(0, 1, &place);
+void EndpointDriver::submit(MutableBytes bytes, WindowSlot& slot) {
+  if (run_.workload.op == Op::kWrite) {
+    client_->write(slot.offset, run_.pattern, bytes, &slot);
+  } else if (run_.workload.op == Op::kFetchAdd) {
+    client_->fetch_add(0, 1, &slot);
   } else {
     client_->send(run_.pattern, bytes);
   }
@@ -45,13 +47,13 @@ void EndpointDriver::change(MutableBytes bytes, Place& place) {
   if (event.type == ZAP_EVENT_SEND_MAPPED_COMPLETE) {
     return false;
   }
-  auto* place = static_cast<Place*>(event.context);
+  auto* slot = static_cast<WindowSlot*>(event.context);
   if (event.type == ZAP_EVENT_RECV_COMPLETE) {
     const std::size_t echo = next_echo_.load(std::memory_order_relaxed);
     next_echo_.store(echo + 1, std::memory_order_relaxed);
-    place = &places_[echo % places_.size()];
+    slot = &slots_[echo % slots_.size()];
   }
-  return place == nullptr ? fill() : on_completion(*place, {event.data, event.data_len});
+  return slot == nullptr ? fill() : on_completion(*slot, {event.data, event.data_len});
 }
 
 }  // namespace libzap::bench

@@ -7,25 +7,27 @@
 
 namespace libzap::bench {
 
-RegionDriver::Scratch::Scratch(const RegionClient& owner, std::string called, std::size_t size)
-    : client(owner), name(std::move(called)) {
+RegionDriver::TemporaryRegion::TemporaryRegion(const RegionClient& owner, std::string region_name,
+                                               std::size_t size)
+    : client(owner), name(std::move(region_name)) {
   client.create(name, size);
 }
 
-RegionDriver::Scratch::~Scratch() {
-  if (!in_reach || zap_region_remove(client.get(), name.c_str()) != ZAP_ERR_OK) {
-    cli::say("Warning", fmt::format("'{}' may be left behind: {}", name,
-                                    in_reach ? zap_last_error() : "the daemon is out of reach"));
+RegionDriver::TemporaryRegion::~TemporaryRegion() {
+  if (!daemon_reachable || zap_region_remove(client.get(), name.c_str()) != ZAP_ERR_OK) {
+    cli::say("Warning",
+             fmt::format("'{}' may be left behind: {}", name,
+                         daemon_reachable ? zap_last_error() : "the daemon is out of reach"));
   }
 }
 
 RegionDriver::RegionDriver(Run& run, const RegionClient& client, const std::string& name)
     : WindowDriver(run),
       server_(zap_client_address(client.get())),
-      scratch_(client, name, run.work.pattern_size()),
+      temporary_region_(client, name, run.workload.pattern_size()),
       region_(client.open(name)) {
-  starter_.driver = this;
-  if (run.work.op == Op::kRead) {
+  start_slot_.driver = this;
+  if (run.workload.op == Op::kRead) {
     region_.write(0, std::as_bytes(run.pattern.bytes()));
   }
 }
@@ -33,9 +35,9 @@ RegionDriver::RegionDriver(Run& run, const RegionClient& client, const std::stri
 // An empty read hands the start over to the I/O thread.
 void RegionDriver::start(std::uint64_t count) {
   count_ = count;
-  under_way_ = 1;
-  cli::check(zap_region_read_async(region_.get(), 0, landing_.map(), landing_.bytes().data(), 0,
-                                   on_done, &starter_));
+  in_flight_ = 1;
+  cli::check(zap_region_read_async(region_.get(), 0, destination_.map(),
+                                   destination_.bytes().data(), 0, on_done, &start_slot_));
 }
 
 bool RegionDriver::wait(Clock::time_point deadline) {
@@ -46,42 +48,42 @@ bool RegionDriver::wait(Clock::time_point deadline) {
   return over;
 }
 
-void RegionDriver::read(std::size_t offset, MutableBytes into, Place& place) {
-  cli::check(zap_region_read_async(region_.get(), offset, landing_.map(), into.data(), into.size(),
-                                   on_done, &place));
-  ++under_way_;
+void RegionDriver::read(std::size_t offset, MutableBytes into, WindowSlot& slot) {
+  cli::check(zap_region_read_async(region_.get(), offset, destination_.map(), into.data(),
+                                   into.size(), on_done, &slot));
+  ++in_flight_;
 }
 
-void RegionDriver::change(MutableBytes bytes, Place& place) {
-  cli::check(zap_region_write_async(region_.get(), place.offset, run_.pattern.map(), bytes.data(),
-                                    bytes.size(), on_done, &place));
-  ++under_way_;
+void RegionDriver::submit(MutableBytes bytes, WindowSlot& slot) {
+  cli::check(zap_region_write_async(region_.get(), slot.offset, run_.pattern.map(), bytes.data(),
+                                    bytes.size(), on_done, &slot));
+  ++in_flight_;
 }
 
 [[gnu::flatten]] void RegionDriver::on_done(zap_err_t status, void* context) {
-  Place& place = *static_cast<Place*>(context);
-  auto& self = *static_cast<RegionDriver*>(place.driver);
+  WindowSlot& slot = *static_cast<WindowSlot*>(context);
+  auto& self = *static_cast<RegionDriver*>(slot.driver);
   std::unique_lock lock(self.mutex_);
   try {
     cli::check(status);
     if (!self.failure_) {
-      if (&place == &self.starter_) {
+      if (&slot == &self.start_slot_) {
         self.fill();
       } else {
-        self.on_completion(place);
+        self.on_completion(slot);
       }
     }
   } catch (const std::exception&) {
     if (!self.failure_) {
       self.failure_ = std::current_exception();
     }
-    self.scratch_.in_reach =
+    self.temporary_region_.daemon_reachable =
         status == ZAP_ERR_OK || cli::exit_for(status) != cli::Exit::kUnreachable;
   }
-  if (--self.under_way_ == 0) {
-    std::promise at_rest = std::move(self.at_rest_);
+  if (--self.in_flight_ == 0) {
+    std::promise drained = std::move(self.drained_);
     lock.unlock();
-    at_rest.set_value();  // and now `self` may be gone
+    drained.set_value();  // and now `self` may be gone
   }
 }
 

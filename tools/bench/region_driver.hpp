@@ -21,28 +21,28 @@ class RegionDriver final : public WindowDriver {
   [[nodiscard]] const cli::Address& server() const override { return server_; }
 
  private:
-  struct Scratch : Immovable {
-    Scratch(const RegionClient& owner, std::string called, std::size_t size);
-    ~Scratch();
+  struct TemporaryRegion : Immovable {
+    TemporaryRegion(const RegionClient& owner, std::string region_name, std::size_t size);
+    ~TemporaryRegion();
 
     const RegionClient& client;
     const std::string name;
-    bool in_reach = true;
+    bool daemon_reachable = true;
   };
 
-  void read(std::size_t offset, MutableBytes into, Place& place) override;
-  void change(MutableBytes bytes, Place& place) override;
+  void read(std::size_t offset, MutableBytes into, WindowSlot& slot) override;
+  void submit(MutableBytes bytes, WindowSlot& slot) override;
   static void on_done(zap_err_t status, void* context);
 
   const cli::Address server_;
-  Scratch scratch_;
+  TemporaryRegion temporary_region_;
   const Region region_;
-  Place starter_;
+  WindowSlot start_slot_;
   QuickMutex mutex_;  // after a lost connection, completions come from other threads
-  std::size_t under_way_ = 0;
+  std::size_t in_flight_ = 0;
   std::exception_ptr failure_;
-  std::promise<void> at_rest_;  // no operation is under way, or will be
-  std::future<void> end_ = at_rest_.get_future();
+  std::promise<void> drained_;  // no operation is under way, or will be
+  std::future<void> end_ = drained_.get_future();
 };
 
 }  // namespace libzap::bench

@@ -5,16 +5,16 @@
 namespace libzap::bench {
 namespace {
 
-constexpr unsigned kPatienceMs = 60'000;
+constexpr unsigned kCallTimeoutMs = 60'000;
 
 }  // namespace
 
 RpcDriver::RpcDriver(Run& run, std::span<const cli::Address> addresses)
-    : run_(run), lanes_(run.work.window), active_lanes_(lanes_.size()) {
-  cli::try_in_turn(addresses, [&](const cli::Address& address) {
+    : run_(run), slots_(run.workload.window), active_slots_(slots_.size()) {
+  cli::try_each_address(addresses, [&](const cli::Address& address) {
     zap_rpc_options options{};
     options.size = sizeof options;
-    options.window = lanes_.size();
+    options.window = slots_.size();
     zap_rpc_t rpc = nullptr;
     cli::check(zap_rpc_connect(&rpc, address.text.c_str(), &options));
     owner_.reset(rpc_ = rpc);
@@ -26,9 +26,9 @@ RpcDriver::RpcDriver(Run& run, std::span<const cli::Address> addresses)
 
 // Any other failure comes again at the first call that counts.
 void RpcDriver::find_echo(const cli::Address& address) {
-  for (const std::uint32_t method : {kEchoMethod, run_.work.ticket.echo_method()}) {
+  for (const std::uint32_t method : {kEchoMethod, run_.workload.token.echo_method()}) {
     zap_rpc_call_t started = nullptr;
-    cli::check(zap_rpc_call(&started, rpc_, method, nullptr, 0, kPatienceMs));
+    cli::check(zap_rpc_call(&started, rpc_, method, nullptr, 0, kCallTimeoutMs));
     const Owned<zap_rpc_future, zap_rpc_call_free> call(started);
     const zap_rpc_result* result = nullptr;
     cli::check(zap_rpc_wait(started, -1, &result));
@@ -38,64 +38,66 @@ void RpcDriver::find_echo(const cli::Address& address) {
     }
   }
   throw cli::Fatal(cli::Exit::kDenied, "{} has no echo for this client. If it is zapctl bench: {}",
-                   address.text, kDenial);
+                   address.text, kAccessDenied);
 }
 
 void RpcDriver::start(std::uint64_t count) {
   count_ = count;
-  for (std::size_t index = 0; index < lanes_.size(); ++index) {
-    lanes_[index].driver = this;
-    lanes_[index].place(index, run_.work.size);
-    go_on(lanes_[index], nullptr);
+  for (std::size_t index = 0; index < slots_.size(); ++index) {
+    slots_[index].driver = this;
+    slots_[index].set_index(index, run_.workload.size);
+    continue_calls(slots_[index], nullptr);
   }
 }
 
 bool RpcDriver::wait(Clock::time_point deadline) {
   std::unique_lock lock(mutex_);
   const bool done =
-      changed_.wait_until(lock, deadline, [&] { return active_lanes_ == 0 || failure_; });
+      changed_.wait_until(lock, deadline, [&] { return active_slots_ == 0 || failure_; });
   if (failure_) {
     std::rethrow_exception(failure_);
   }
   return done;
 }
 
-void RpcDriver::on_end(zap_rpc_call_t /*call*/, const zap_rpc_result* result, void* lane) {
-  static_cast<Lane*>(lane)->driver->go_on(*static_cast<Lane*>(lane), result);
+void RpcDriver::on_end(zap_rpc_call_t /*call*/, const zap_rpc_result* result, void* slot) {
+  static_cast<CallSlot*>(slot)->driver->continue_calls(*static_cast<CallSlot*>(slot), result);
 }
 
 // Says whether the lane makes another call.
-bool RpcDriver::check_and_count(Lane& lane, const zap_rpc_result* result) {
+bool RpcDriver::check_and_count(CallSlot& slot, const zap_rpc_result* result) {
   if (result != nullptr && result->outcome != ZAP_RPC_REPLIED) {
     throw cli::Fatal(
         result->outcome == ZAP_RPC_FAILED ? cli::Exit::kFailed : cli::Exit::kUnreachable, "{}",
         result->error);
   }
-  const bool goes_on = !run_.stopping.load(std::memory_order_relaxed) && tickets_++ < count_;
-  const bool timed = &lane == lanes_.data();
-  if (result != nullptr && timed && weight_of(lane.round) > 0) {
-    run_.latencies.add(Clock::now() - lane.since, weight_of(lane.round));
+  const bool continues =
+      !run_.stopping.load(std::memory_order_relaxed) && calls_claimed_++ < count_;
+  const bool timed = &slot == slots_.data();
+  if (result != nullptr && timed && sample_weight(slot.round) > 0) {
+    run_.latencies.add(Clock::now() - slot.started_at, sample_weight(slot.round));
   }
   if (result != nullptr) {
-    run_.verify(lane, bytes_at(result->data, result->len), run_.checks_in_full(lane, !goes_on),
+    run_.verify(slot, bytes_at(result->data, result->len), run_.checks_in_full(slot, !continues),
                 server());
   }
-  if (timed && weight_of(lane.round + 1) > 0) {
-    lane.since = Clock::now();
+  if (timed && sample_weight(slot.round + 1) > 0) {
+    slot.started_at = Clock::now();
   }
-  return goes_on;
+  return continues;
 }
 
-[[gnu::flatten]] void RpcDriver::go_on(Lane& lane, const zap_rpc_result* result) noexcept {
+[[gnu::flatten]] void RpcDriver::continue_calls(CallSlot& slot,
+                                                const zap_rpc_result* result) noexcept {
   std::exception_ptr failure;
   try {
-    for (Owned<zap_rpc_future, zap_rpc_call_free> call; check_and_count(lane, result);) {
-      ++lane.round;
-      const Bytes bytes = run_.expected(lane);
+    for (Owned<zap_rpc_future, zap_rpc_call_free> call; check_and_count(slot, result);) {
+      ++slot.round;
+      const Bytes bytes = run_.expected(slot);
       zap_rpc_call_t next = nullptr;
-      cli::check(zap_rpc_call(&next, rpc_, method_, bytes.data(), bytes.size(), kPatienceMs));
+      cli::check(zap_rpc_call(&next, rpc_, method_, bytes.data(), bytes.size(), kCallTimeoutMs));
       call.reset(next);
-      if (zap_rpc_then(next, on_end, &lane)) {
+      if (zap_rpc_then(next, on_end, &slot)) {
         return;
       }
       cli::check(zap_rpc_wait(next, 0, &result));
@@ -104,7 +106,7 @@ bool RpcDriver::check_and_count(Lane& lane, const zap_rpc_result* result) {
     failure = std::current_exception();
   }
   const std::lock_guard lock(mutex_);
-  --active_lanes_;
+  --active_slots_;
   if (!failure_) {
     failure_ = failure;
   }

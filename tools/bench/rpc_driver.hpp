@@ -20,32 +20,32 @@ class RpcDriver : public Driver {
   bool wait(Clock::time_point deadline) override;
   [[nodiscard]] const cli::Address& server() const override { return *server_; }
   [[nodiscard]] std::uint64_t completed() const override {
-    return std::min(tickets_.load(), count_);
+    return std::min(calls_claimed_.load(), count_);
   }
 
  private:
   // Each has one call under way, so only one thread is at it at a time.
-  struct Lane : Slot {
+  struct CallSlot : Slot {
     RpcDriver* driver = nullptr;
-    Clock::time_point since;
+    Clock::time_point started_at;
   };
 
-  static void on_end(zap_rpc_call_t call, const zap_rpc_result* result, void* lane);
-  void go_on(Lane& lane, const zap_rpc_result* result) noexcept;
+  static void on_end(zap_rpc_call_t call, const zap_rpc_result* result, void* slot);
+  void continue_calls(CallSlot& slot, const zap_rpc_result* result) noexcept;
   void find_echo(const cli::Address& address);
-  bool check_and_count(Lane& lane, const zap_rpc_result* result);
+  bool check_and_count(CallSlot& slot, const zap_rpc_result* result);
 
   Run& run_;
   const cli::Address* server_ = nullptr;
   zap_rpc_t rpc_ = nullptr;
   std::uint32_t method_ = kEchoMethod;
-  std::vector<Lane> lanes_;
-  std::atomic<std::uint64_t> tickets_ = 0;
+  std::vector<CallSlot> slots_;
+  std::atomic<std::uint64_t> calls_claimed_ = 0;
   std::uint64_t count_ = 0;
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::size_t active_lanes_;
+  std::size_t active_slots_;
   std::exception_ptr failure_;
 
   Owned<zap_rpc, zap_rpc_free> owner_;  // last, as its callbacks use the rest

@@ -10,7 +10,7 @@
 #include "support/bytes.hpp"
 #include "support/immovable.hpp"
 #include "tools/bench/latencies.hpp"
-#include "tools/bench/work.hpp"
+#include "tools/bench/workload.hpp"
 
 namespace libzap::bench {
 
@@ -19,8 +19,8 @@ using Clock = std::chrono::steady_clock;
 // One of the places in a connection's window.
 struct Slot {
   // Large slots' sources overlap, as other benchmarks send from one buffer, but no two start alike.
-  void place(std::size_t index, std::size_t size) {
-    source = index * std::min(size, Work::kShiftRange);
+  void set_index(std::size_t index, std::size_t size) {
+    source = index * std::min(size, Workload::kShiftRange);
     offset = index * size;
   }
 
@@ -31,12 +31,12 @@ struct Slot {
 
 constexpr std::size_t shift_in(std::uint64_t round) {
   constexpr std::size_t kShiftStep = 64;
-  return round * kShiftStep % Work::kShiftRange;
+  return round * kShiftStep % Workload::kShiftRange;
 }
 
 // A clock read is not free, so only a connection's first slot is timed, and in time only a sample.
 // This is how many rounds a round's time stands for: 0 if it is not timed.
-constexpr std::uint64_t weight_of(std::uint64_t round) {
+constexpr std::uint64_t sample_weight(std::uint64_t round) {
   constexpr std::uint64_t kAllTimed = 10'000;
   constexpr std::uint64_t kRoundsPerSample = 17;
   if (round <= kAllTimed) {
@@ -47,11 +47,11 @@ constexpr std::uint64_t weight_of(std::uint64_t round) {
 
 // What the connections of one run share.
 struct Run {
-  Run(const Work& each, bool thorough);
+  Run(const Workload& per_connection, bool check_all);
 
   // What the slot moves in its current round.
   [[nodiscard]] MutableBytes expected(const Slot& slot) const {
-    return pattern.bytes().subspan(slot.source + shift_in(slot.round), work.size);
+    return pattern.bytes().subspan(slot.source + shift_in(slot.round), workload.size);
   }
 
   // A slot's first operation, its last, and a sample of the rest are checked in full.
@@ -67,7 +67,7 @@ struct Run {
   // The same copies as one connection's reads, within this process, for about `length`.
   [[nodiscard]] double memcpy_bytes_per_second(Clock::duration length) const;
 
-  const Work work;
+  const Workload workload;
   const bool checks_all;
   const cli::Buffer pattern;
   Latencies latencies;

@@ -5,55 +5,56 @@
 namespace libzap::bench {
 
 WindowDriver::WindowDriver(Run& run)
-    : run_(run), landing_(run.work.slots_size()), places_(run.work.window) {
-  for (std::size_t index = 0; index < places_.size(); ++index) {
-    places_[index].place(index, run.work.size);
-    places_[index].driver = this;
+    : run_(run), destination_(run.workload.slots_size()), slots_(run.workload.window) {
+  for (std::size_t index = 0; index < slots_.size(); ++index) {
+    slots_[index].set_index(index, run.workload.size);
+    slots_[index].driver = this;
   }
 }
 
-void WindowDriver::issue(Place& place) {
+void WindowDriver::issue(WindowSlot& slot) {
   ++issued_;
-  ++place.round;
-  if (&place == places_.data() && weight_of(place.round) > 0) {
-    timed_since_ = Clock::now();
+  ++slot.round;
+  if (&slot == slots_.data() && sample_weight(slot.round) > 0) {
+    timed_slot_started_at_ = Clock::now();
   }
-  const MutableBytes bytes = run_.expected(place);
-  if (run_.work.op == Op::kRead) {
-    read(address_of(bytes.data()) - address_of(run_.pattern.bytes().data()), landing(place), place);
+  const MutableBytes bytes = run_.expected(slot);
+  if (run_.workload.op == Op::kRead) {
+    read(address_of(bytes.data()) - address_of(run_.pattern.bytes().data()), destination(slot),
+         slot);
   } else {
-    change(bytes, place);
+    submit(bytes, slot);
   }
 }
 
 bool WindowDriver::fill() {
-  for (; active_ < places_.size() && may_issue(); ++active_) {
-    issue(places_[active_]);
+  for (; active_ < slots_.size() && may_issue(); ++active_) {
+    issue(slots_[active_]);
   }
   return active_ == 0;
 }
 
-bool WindowDriver::on_completion(Place& place, Bytes answer) {
-  const Op op = run_.work.op;
-  const bool read_back = std::exchange(place.reading_back, false);
-  if (&place == places_.data() && weight_of(place.round) > 0 && !read_back) {
-    run_.latencies.add(Clock::now() - timed_since_, weight_of(place.round));
+bool WindowDriver::on_completion(WindowSlot& slot, Bytes answer) {
+  const Op op = run_.workload.op;
+  const bool read_back = std::exchange(slot.reading_back, false);
+  if (&slot == slots_.data() && sample_weight(slot.round) > 0 && !read_back) {
+    run_.latencies.add(Clock::now() - timed_slot_started_at_, sample_weight(slot.round));
   }
-  const bool goes_on = may_issue();
-  const bool in_full = run_.checks_in_full(place, !goes_on);
+  const bool continues = may_issue();
+  const bool in_full = run_.checks_in_full(slot, !continues);
   if (op == Op::kFetchAdd) {
     verify_count(load<std::uint64_t>(answer, 0));
   } else if (op != Op::kWrite || read_back) {
-    run_.verify(place, op == Op::kSend ? answer : landing(place), in_full, server());
+    run_.verify(slot, op == Op::kSend ? answer : destination(slot), in_full, server());
   } else if (in_full) {
-    place.reading_back = true;
-    read(place.offset, landing(place), place);
+    slot.reading_back = true;
+    read(slot.offset, destination(slot), slot);
     return false;
   }
-  if (goes_on) {
-    issue(place);
+  if (continues) {
+    issue(slot);
   }
-  return !goes_on && --active_ == 0;
+  return !continues && --active_ == 0;
 }
 
 // The word is this connection's alone, and its operations take effect in order.

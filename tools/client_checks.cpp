@@ -1,4 +1,4 @@
-#include "tools/exercise.hpp"
+#include "tools/client_checks.hpp"
 
 #include <algorithm>
 #include <array>
@@ -23,7 +23,7 @@ using Value = std::vector<std::byte>;
 
 constexpr std::size_t kRegionSize = 2 * kMiB;
 
-Value noise(std::size_t size) {
+Value random_bytes(std::size_t size) {
   std::mt19937_64 random(region::random_id());
   Value value(size);
   std::ranges::generate(value, [&] { return static_cast<std::byte>(random()); });
@@ -44,12 +44,12 @@ void expect_word(std::uint64_t found, std::uint64_t wanted) {
 }
 
 // A region for as long as one step needs it. An interrupt waits until it has been removed.
-class Scratch : Immovable {
+class TemporaryRegion : Immovable {
  public:
-  Scratch(const RegionClient& client, bool versioned) : client_(client) {
+  TemporaryRegion(const RegionClient& client, bool versioned) : client_(client) {
     client.create(name_, kRegionSize, {.versioned = versioned});
   }
-  ~Scratch() {
+  ~TemporaryRegion() {
     if (zap_region_remove(client_.get(), name_.c_str()) != ZAP_ERR_OK) {
       cli::say("Warning", "a region is left behind; remove it with: zapctl rm " + name_);
     }
@@ -65,12 +65,12 @@ class Scratch : Immovable {
 };
 
 // On both sides of the sizes at which an adapter or the library takes another way.
-void move_every_size(const RegionClient& client) {
-  const Scratch scratch(client, false);
-  const Region region = scratch.open();
+void transfer_every_size(const RegionClient& client) {
+  const TemporaryRegion temporary(client, false);
+  const Region region = temporary.open();
   for (const std::size_t size : std::array<std::size_t, 12>{
            0, 1, 12, 64, 97, 220, 221, 4097, 16 * kKiB + 1, 64 * kKiB, kMiB + 1, kRegionSize}) {
-    const Value written = noise(size);
+    const Value written = random_bytes(size);
     Value found(size);
     region.write(kRegionSize - size, written);
     region.read(kRegionSize - size, found);
@@ -79,39 +79,39 @@ void move_every_size(const RegionClient& client) {
 }
 
 // Each read is checked as it completes, while later writes and reads are under way.
-void move_many_at_once(const RegionClient& client) {
+void transfer_concurrently(const RegionClient& client) {
   constexpr std::size_t kPairs = 500;
   constexpr std::size_t kPiece = 512;
   constexpr std::size_t kWindow = 32;
-  const Scratch scratch(client, false);
-  const Region region = scratch.open();
-  Value written = noise(kPairs * kPiece);
+  const TemporaryRegion temporary(client, false);
+  const Region region = temporary.open();
+  Value written = random_bytes(kPairs * kPiece);
   Value found(written.size());
   const Map source(written);
   const Map target(found);
   const auto piece = [](Value& value, std::size_t index) {
     return std::span(value).subspan(index * kPiece, kPiece);
   };
-  std::deque<std::array<Future<void>, 2>> under_way;
+  std::deque<std::array<Future<void>, 2>> in_flight;
   for (std::size_t started = 0, ended = 0; ended < kPairs;) {
-    if (started < kPairs && under_way.size() < kWindow) {
-      under_way.push_back({region.write(started * kPiece, source, piece(written, started)),
+    if (started < kPairs && in_flight.size() < kWindow) {
+      in_flight.push_back({region.write(started * kPiece, source, piece(written, started)),
                            region.read(started * kPiece, target, piece(found, started))});
       ++started;
       continue;
     }
-    for (Future<void>& operation : under_way.front()) {
+    for (Future<void>& operation : in_flight.front()) {
       operation.get();
     }
-    under_way.pop_front();
+    in_flight.pop_front();
     expect_same(piece(found, ended), piece(written, ended));
     ++ended;
   }
 }
 
-void change_words(const RegionClient& client) {
-  const Scratch scratch(client, false);
-  Region region = scratch.open();
+void check_atomics(const RegionClient& client) {
+  const TemporaryRegion temporary(client, false);
+  Region region = temporary.open();
   expect_word(region.fetch_add(8, 5), 0);
   expect_word(region.compare_swap(8, 4, 9), 5);
   expect_word(region.compare_swap(8, 5, 7), 5);
@@ -121,10 +121,10 @@ void change_words(const RegionClient& client) {
 }
 
 void store_and_load(const RegionClient& client) {
-  const Scratch scratch(client, true);
-  Region region = scratch.open();
+  const TemporaryRegion temporary(client, true);
+  Region region = temporary.open();
   for (const std::size_t size : {std::size_t{100}, kRegionSize, 64 * kKiB}) {
-    const Value stored = noise(size);
+    const Value stored = random_bytes(size);
     const std::uint64_t generation = region.store(stored).generation;
     expect_word(region.watch(generation - 1).generation, generation);
     Value found;
@@ -133,13 +133,13 @@ void store_and_load(const RegionClient& client) {
   }
 }
 
-void be_collected(const RegionClient& client) {
-  const Scratch scratch(client, true);
-  const Value published = noise(64 * kKiB);
-  const Publication publication = client.publish(scratch.name(), published, {.every = {}});
+void publish_and_pull(const RegionClient& client) {
+  const TemporaryRegion temporary(client, true);
+  const Value published = random_bytes(64 * kKiB);
+  const Publication publication = client.publish(temporary.name(), published, {.every = {}});
   publication.begin();
   publication.commit(published.size());
-  Region region = scratch.open();
+  Region region = temporary.open();
   region.pull();
   Value found;
   region.load(found);
@@ -147,10 +147,10 @@ void be_collected(const RegionClient& client) {
 }
 
 // A client that mends its connection would hide the very fault that is looked for.
-class Patient : Immovable {
+class MonitoredClient : Immovable {
  public:
-  Patient(const cli::ConnectOptions& daemon, const Passed& passed)
-      : passed_(passed), client_(cli::connect_to_daemon(daemon, note, this)) {}
+  MonitoredClient(const cli::ConnectOptions& daemon, const OnStepPassed& on_passed)
+      : on_passed_(on_passed), client_(cli::connect_to_daemon(daemon, on_notice, this)) {}
 
   [[nodiscard]] const RegionClient& client() const { return client_; }
 
@@ -162,16 +162,16 @@ class Patient : Immovable {
       throw Failure(error.status(), "{} failed: {}", name, error.what());
     }
     check_connection(name);
-    passed_(name);
+    on_passed_(name);
   }
 
  private:
-  static void note(const char* text, void* context) {
+  static void on_notice(const char* text, void* context) {
     constexpr std::string_view kLoss = "; connecting again";
-    Patient& patient = *static_cast<Patient*>(context);
-    const std::lock_guard lock(patient.mutex_);
-    if (const std::string_view notice = text; notice.ends_with(kLoss) && patient.loss_.empty()) {
-      patient.loss_ = notice.substr(0, notice.size() - kLoss.size());
+    MonitoredClient& monitored = *static_cast<MonitoredClient*>(context);
+    const std::lock_guard lock(monitored.mutex_);
+    if (const std::string_view notice = text; notice.ends_with(kLoss) && monitored.loss_.empty()) {
+      monitored.loss_ = notice.substr(0, notice.size() - kLoss.size());
     }
   }
 
@@ -184,7 +184,7 @@ class Patient : Immovable {
     }
   }
 
-  const Passed& passed_;
+  const OnStepPassed& on_passed_;
   std::mutex mutex_;
   std::string loss_;
   RegionClient client_;
@@ -192,43 +192,44 @@ class Patient : Immovable {
 
 }  // namespace
 
-void try_login(const cli::ConnectOptions& daemon, std::size_t length, const Passed& passed) {
-  Patient patient(daemon, passed);
+void try_login(const cli::ConnectOptions& daemon, std::size_t length,
+               const OnStepPassed& on_passed) {
+  MonitoredClient monitored(daemon, on_passed);
   std::vector<RegionInfo> regions;
-  patient.step(fmt::format("logging in as {}", daemon.identity),
-               [&](const RegionClient& client) { regions = client.list(); });
+  monitored.step(fmt::format("logging in as {}", daemon.identity),
+                 [&](const RegionClient& client) { regions = client.list(); });
   if (!regions.empty()) {
-    patient.step(fmt::format("reading '{}'", regions.front().name),
-                 [&](const RegionClient& client) {
-                   Region region = client.open(regions.front().name, Access::kRead);
-                   if ((region.flags() & ZAP_REGION_VERSIONED) != 0) {
-                     region = region.hold().first;
-                   }
-                   Value found(std::min<std::uint64_t>(length, region.size()));
-                   region.read(0, found);
-                 });
+    monitored.step(fmt::format("reading '{}'", regions.front().name),
+                   [&](const RegionClient& client) {
+                     Region region = client.open(regions.front().name, Access::kRead);
+                     if ((region.flags() & ZAP_REGION_VERSIONED) != 0) {
+                       region = region.hold().first;
+                     }
+                     Value found(std::min<std::uint64_t>(length, region.size()));
+                     region.read(0, found);
+                   });
   }
 }
 
-void exercise(const cli::ConnectOptions& daemon, std::chrono::milliseconds quiet,
-              const Passed& passed) {
-  Patient patient(daemon, passed);
-  patient.step("writing and reading from 0 bytes to 2 MiB", move_every_size);
-  patient.step("1,000 reads and writes, 64 at a time", move_many_at_once);
-  patient.step("atomic operations", change_words);
-  patient.step("storing, watching and loading versions", store_and_load);
-  patient.step("having the daemon collect a buffer", be_collected);
-  patient.step(fmt::format("{} of silence", format_duration(quiet)), [&](const auto& client) {
+void run_thorough_checks(const cli::ConnectOptions& daemon, std::chrono::milliseconds quiet,
+                         const OnStepPassed& on_passed) {
+  MonitoredClient monitored(daemon, on_passed);
+  monitored.step("writing and reading from 0 bytes to 2 MiB", transfer_every_size);
+  monitored.step("1,000 reads and writes, 64 at a time", transfer_concurrently);
+  monitored.step("atomic operations", check_atomics);
+  monitored.step("storing, watching and loading versions", store_and_load);
+  monitored.step("having the daemon collect a buffer", publish_and_pull);
+  monitored.step(fmt::format("{} of silence", format_duration(quiet)), [&](const auto& client) {
     std::this_thread::sleep_for(quiet);
-    change_words(client);
+    check_atomics(client);
   });
-  patient.step("connecting again", [&](const RegionClient& client) {
-    const Scratch scratch(client, false);
-    const Value written = noise(64 * kKiB);
-    scratch.open().write(0, written);
+  monitored.step("connecting again", [&](const RegionClient& client) {
+    const TemporaryRegion temporary(client, false);
+    const Value written = random_bytes(64 * kKiB);
+    temporary.open().write(0, written);
     for (int connections = 0; connections < 2; ++connections) {
       Value found(written.size());
-      Patient(daemon, passed).client().open(scratch.name()).read(0, found);
+      MonitoredClient(daemon, on_passed).client().open(temporary.name()).read(0, found);
       expect_same(found, written);
     }
   });

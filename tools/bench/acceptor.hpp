@@ -13,25 +13,26 @@
 namespace libzap::bench {
 
 // What a server does for one client.
-class Service : Immovable {
+class Session : Immovable {
  public:
-  virtual ~Service() = default;
+  virtual ~Session() = default;
 
   // On the client's I/O thread, for all but its terminal event. A throw drops the client.
   virtual void on_event(zap_ep_t ep, const zap_event& event) = 0;
 };
 
 // Listeners and their clients.
-class Reception : Immovable {
+class Acceptor : Immovable {
  public:
   // Looks at a client's connect data. A throw rejects the client, with that text.
-  using Admit = std::function<std::unique_ptr<Service>(zap_ep_t ep, Bytes request)>;
+  using SessionFactory = std::function<std::unique_ptr<Session>(zap_ep_t ep, Bytes request)>;
 
   // Gives the one method that a client of RPC is served.
-  using AdmitRpc = std::function<zap_rpc_method(zap_ep_t ep)>;
+  using RpcMethodSelector = std::function<zap_rpc_method(zap_ep_t ep)>;
 
-  Reception(Admit admit, AdmitRpc admit_rpc, std::size_t rpc_window);
-  ~Reception();  // drops every client, and returns when no Service is left
+  Acceptor(SessionFactory make_session, RpcMethodSelector select_rpc_method,
+           std::size_t rpc_window);
+  ~Acceptor();  // drops every client, and returns when no Service is left
 
   // Says so on stderr. Throws Failure.
   void listen(const cli::Address& address);

@@ -1,4 +1,4 @@
-#include "tools/bench/reception.hpp"
+#include "tools/bench/acceptor.hpp"
 
 #include <condition_variable>
 #include <list>
@@ -12,10 +12,10 @@
 namespace libzap::bench {
 
 // Never destroyed: a request may be on its way to the callback while its listener is closed.
-struct Reception::State {
+struct Acceptor::State {
   struct Client {
     State& state;
-    std::unique_ptr<Service> service;
+    std::unique_ptr<Session> session;
   };
 
   static State& make() {
@@ -31,35 +31,36 @@ struct Reception::State {
   std::size_t rpc_window = 0;
   std::mutex mutex;
   std::condition_variable emptied;
-  Admit admit;  // both are empty once the server is stopping
-  AdmitRpc admit_rpc;
+  SessionFactory make_session;  // both are empty once the server is stopping
+  RpcMethodSelector select_rpc_method;
   std::unordered_map<zap_ep_t, Client> clients;
 };
 
-void Reception::State::accept(zap_ep_t ep, Bytes request) {
+void Acceptor::State::accept(zap_ep_t ep, Bytes request) {
   const std::lock_guard lock(mutex);
-  if (!admit) {
+  if (!make_session) {
     throw Failure(ZAP_ERR_CONNECT, "the server is stopping");
   }
-  zap_set_ucontext(ep, &clients.emplace(ep, Client{*this, admit(ep, request)}).first->second);
+  zap_set_ucontext(ep,
+                   &clients.emplace(ep, Client{*this, make_session(ep, request)}).first->second);
   if (const zap_err_t status = zap_accept(ep, on_client_event, nullptr, 0); status != ZAP_ERR_OK) {
     clients.erase(ep);
     cli::check(status);
   }
 }
 
-void Reception::State::accept_rpc(zap_event& request) {
+void Acceptor::State::accept_rpc(zap_event& request) {
   const std::lock_guard lock(mutex);
-  if (!admit_rpc) {
+  if (!select_rpc_method) {
     throw Failure(ZAP_ERR_CONNECT, "the server is stopping");
   }
-  const zap_rpc_method method = admit_rpc(request.ep);
+  const zap_rpc_method method = select_rpc_method(request.ep);
   const zap_rpc_options options{sizeof options, nullptr, &method, 1,
                                 rpc_window,     nullptr, nullptr, 0};
   cli::check(zap_rpc_accept(nullptr, &request, &options));
 }
 
-void Reception::State::on_request(zap_ep_t ep, zap_event_t event) {
+void Acceptor::State::on_request(zap_ep_t ep, zap_event_t event) {
   try {
     State& state = *static_cast<State*>(zap_get_ucontext(ep));
     if (zap_rpc_can_accept(event)) {
@@ -73,7 +74,7 @@ void Reception::State::on_request(zap_ep_t ep, zap_event_t event) {
   }
 }
 
-void Reception::State::on_client_event(zap_ep_t ep, zap_event_t event) {
+void Acceptor::State::on_client_event(zap_ep_t ep, zap_event_t event) {
   Client& client = *static_cast<Client*>(zap_get_ucontext(ep));
   if (event->type == ZAP_EVENT_DISCONNECTED || event->type == ZAP_EVENT_CONNECT_ERROR) {
     State& state = client.state;
@@ -85,7 +86,7 @@ void Reception::State::on_client_event(zap_ep_t ep, zap_event_t event) {
   }
   const RemoteMap unwanted(event->map);
   try {
-    client.service->on_event(ep, *event);
+    client.session->on_event(ep, *event);
   } catch (const std::exception& error) {
     if (zap_ep_connected(ep) != 0) {
       cli::say("Warning", fmt::format("dropped {}: {}", zap_ep_peer_addr(ep), error.what()));
@@ -94,25 +95,26 @@ void Reception::State::on_client_event(zap_ep_t ep, zap_event_t event) {
   }
 }
 
-Reception::Reception(Admit admit, AdmitRpc admit_rpc, std::size_t rpc_window)
+Acceptor::Acceptor(SessionFactory make_session, RpcMethodSelector select_rpc_method,
+                   std::size_t rpc_window)
     : state_(State::make()) {
-  state_.admit = std::move(admit);
-  state_.admit_rpc = std::move(admit_rpc);
+  state_.make_session = std::move(make_session);
+  state_.select_rpc_method = std::move(select_rpc_method);
   state_.rpc_window = rpc_window;
 }
 
-Reception::~Reception() {
+Acceptor::~Acceptor() {
   listeners_.clear();
   std::unique_lock lock(state_.mutex);
-  state_.admit = nullptr;
-  state_.admit_rpc = nullptr;
+  state_.make_session = nullptr;
+  state_.select_rpc_method = nullptr;
   for (const auto& [ep, client] : state_.clients) {
     zap_abort(ep);
   }
   state_.emptied.wait(lock, [&] { return state_.clients.empty(); });
 }
 
-void Reception::listen(const cli::Address& address) {
+void Acceptor::listen(const cli::Address& address) {
   cli::EndpointHandle ep = address.new_endpoint(State::on_request, &state_);
   cli::check(zap_listen_addr(ep.get(), address.handle.get()));
   cli::say("Info", fmt::format("listening on {}", zap_ep_local_addr(ep.get())));

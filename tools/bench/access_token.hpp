@@ -9,13 +9,13 @@ namespace libzap::bench {
 
 // What a client shows to be let in by the benchmark's server. It is derived from the user's
 // automatic key, and is of no use with zapd.
-struct Ticket {
-  static Ticket from(const region::Key& key);
+struct AccessToken {
+  static AccessToken from(const region::Key& key);
 
   // This user's. It is all zeros if there is no key.
-  static Ticket own();
+  static AccessToken of_this_user();
 
-  [[nodiscard]] bool matches(const Ticket& other) const;
+  [[nodiscard]] bool matches(const AccessToken& other) const;
 
   // RPC takes no connect data, so there the ticket is the number under which the echo is served.
   [[nodiscard]] std::uint32_t echo_method() const;
@@ -24,7 +24,7 @@ struct Ticket {
 };
 
 // Short enough for every transport's rejection.
-inline constexpr const char* kDenial =
+inline constexpr const char* kAccessDenied =
     "access denied: it serves only its own user; copy that user's ~/.config/zap/key, or start it "
     "with --open";
 

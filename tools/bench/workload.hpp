@@ -6,16 +6,16 @@
 #include <vector>
 
 #include "support/bytes.hpp"
-#include "tools/bench/ticket.hpp"
+#include "tools/bench/access_token.hpp"
 
 namespace libzap::bench {
 
 enum class Op : std::uint8_t { kRead, kWrite, kSend, kFetchAdd, kRpc };
 
 // One connection's work. Each of `window` slots has one operation of `size` bytes under way.
-struct Work {
-  static constexpr std::uint64_t kWidestWindow = 65536;
-  static constexpr std::uint64_t kMostBytes = 4096 * kMiB;  // in all slots
+struct Workload {
+  static constexpr std::uint64_t kMaxWindow = 65536;
+  static constexpr std::uint64_t kMaxBytes = 4096 * kMiB;  // in all slots
 
   // Successive operations of a slot start at different places within this, so that bytes left from
   // the one before never pass for the new ones.
@@ -24,7 +24,7 @@ struct Work {
   Op op = Op::kRead;
   std::uint64_t size = 64;
   std::uint64_t window = 1;
-  Ticket ticket{};
+  AccessToken token{};
 
   // Throws Failure if it is over a limit.
   void check() const;
@@ -33,12 +33,12 @@ struct Work {
 
   // As connect data. Decoding throws Failure.
   [[nodiscard]] std::vector<unsigned char> encode() const;
-  static Work decode(Bytes bytes);
+  static Workload decode(Bytes bytes);
 };
 
 // The method that returns its argument, for clients that need no ticket, and the server's window.
 constexpr std::uint32_t kEchoMethod = 1;
-constexpr std::size_t kWidestRpcWindow = 1024;
+constexpr std::size_t kMaxRpcWindow = 1024;
 
 // The same bytes on every host. None equals the one 64 before it.
 void fill_with_pattern(MutableBytes bytes);

@@ -1,4 +1,4 @@
-#include "tools/bench/ticket.hpp"
+#include "tools/bench/access_token.hpp"
 
 #include <openssl/crypto.h>
 
@@ -8,28 +8,28 @@
 namespace libzap::bench {
 
 // No login has empty nonces, so this is no proof that zapd would take.
-Ticket Ticket::from(const region::Key& key) {
+AccessToken AccessToken::from(const region::Key& key) {
   const region::Proof proof = key.prove(region::Key::Role::kClient, {}, {});
-  Ticket ticket;
-  copy_to(ticket.bytes.data(), region::bytes_of(proof.code).first(ticket.bytes.size()));
-  return ticket;
+  AccessToken token;
+  copy_to(token.bytes.data(), region::bytes_of(proof.code).first(token.bytes.size()));
+  return token;
 }
 
-Ticket Ticket::own() {
+AccessToken AccessToken::of_this_user() {
   try {
     const auto key = region::find_automatic_key();
-    return key ? from(*key) : Ticket();
+    return key ? from(*key) : AccessToken();
   } catch (const Failure& failure) {
     cli::say("Warning", fmt::format("{}; going on without that key", failure.what()));
     return {};
   }
 }
 
-bool Ticket::matches(const Ticket& other) const {
+bool AccessToken::matches(const AccessToken& other) const {
   return CRYPTO_memcmp(bytes.data(), other.bytes.data(), bytes.size()) == 0;
 }
 
-std::uint32_t Ticket::echo_method() const {
+std::uint32_t AccessToken::echo_method() const {
   return load_be<std::uint32_t>(bytes, 0) | std::uint32_t{1} << 31U;
 }
 
