@@ -63,7 +63,7 @@ void Client::open(Bytes request, std::chrono::milliseconds timeout) {
     check(status);
   }
   {
-    std::unique_lock lock(mutex_);  // the library has a deadline on this part
+    std::unique_lock lock(mutex_);  // The library enforces the deadline for connecting.
     changed_.wait(lock, [&] { return connected_ || done_; });
   }
   if (!wait(std::chrono::steady_clock::now() + timeout)) {
@@ -108,7 +108,7 @@ void Client::callback(zap_ep_t ep, zap_event_t event) {
   client.finish(std::move(failure), *event);
 }
 
-// True if the wait is over.
+// Handles every event but a successful read or write. Returns true if wait() should return.
 bool Client::on_event(zap_event& event) {
   switch (event.type) {
     case ZAP_EVENT_CONNECTED: {
@@ -144,8 +144,9 @@ bool Client::on_event(zap_event& event) {
   }
 }
 
-// Unless the peer has refused the operation, the terminal event tells more of the cause. Rights are
-// checked on submission, so an adapter refuses only a map that has gone, as a dead server's has.
+// Records the failure only if the peer refused the operation, because otherwise the terminal event
+// describes the cause better. Rights are checked on submission, so an adapter refuses an operation
+// only if the map has gone, as it has when the server is dead.
 void Client::on_failed_operation(zap_err_t status) {
   if (!refusal_ && status >= ZAP_ERR_REMOTE_MAP && status <= ZAP_ERR_REMOTE_OPERATION) {
     refusal_ = Fatal(status == ZAP_ERR_REMOTE_PERMISSION ? Exit::kUnreachable : Exit::kFailed,

@@ -20,23 +20,28 @@
 
 namespace libzap::cli {
 
-// Stops at the first address for which `connect` does not throw. It says so when it falls back.
+// Calls `connect` with each address in turn, until a call does not throw. Prints a warning at each
+// fall-back, and rethrows the failure of the last address.
 void try_each_address(std::span<const Address> addresses,
                       const std::function<void(const Address&)>& connect);
 
-// A connection to a server that shares a map at once. Its calls block, and throw what went wrong.
+// A connection to a server that shares a map as soon as it accepts. One thread owns the client and
+// waits on it, while the handler runs on the endpoint's I/O thread. Either thread may submit
+// operations. The blocking calls throw Fatal or Error.
 class Client : Immovable {
  public:
-  // Handles completions and messages, on the I/O thread. True ends wait(), and so does a throw.
+  // A handler receives completions and messages on the I/O thread. It ends wait() by returning true
+  // or by throwing.
   using Handler = std::function<bool(const zap_event&)>;
 
-  // To the first of `addresses` that answers.
+  // Connects to the first of `addresses` that answers. That address must outlive the client.
   static std::unique_ptr<Client> connect(std::span<const Address> addresses, Bytes request,
                                          std::chrono::milliseconds timeout);
   explicit Client(const Address& address);
   ~Client();
 
-  // Connects, and waits up to `timeout` more for the server's map.
+  // Connects with `request` as the connect data, and then waits up to `timeout` for the server's
+  // map.
   void open(Bytes request, std::chrono::milliseconds timeout);
   [[nodiscard]] bool has_connected() const { return connected_; }
 
@@ -44,7 +49,7 @@ class Client : Immovable {
   [[nodiscard]] zap_ep_t ep() const { return ep_.get(); }
   [[nodiscard]] std::size_t remote_size() const { return remote_.size(); }
 
-  // These only submit.
+  // These four submit an operation and return at once. The handler receives its completion.
   void read(std::size_t offset, const Buffer& into, MutableBytes part, void* context = nullptr) {
     check_submitted(zap_read(ep(), remote_.get(), at(offset), into.map(),
                              reinterpret_cast<char*>(part.data()), part.size(), context));
@@ -60,15 +65,15 @@ class Client : Immovable {
     check_submitted(zap_send_mapped(ep(), from.map(), part.data(), part.size(), nullptr));
   }
 
-  // Sets the handler, while nothing is under way.
+  // Sets the handler. No operation may be in flight.
   void start(Handler handler);
 
-  // Waits until the handler is done, or until `deadline`, which gives false.
+  // Waits until the handler is done and returns true, or returns false at `deadline`.
   bool wait(std::chrono::steady_clock::time_point deadline =
                 std::chrono::steady_clock::time_point::max());
 
  private:
-  // If the connection has ended, wait() throws the cause, which this status does not have.
+  // Ignores ZAP_ERR_NOT_CONNECTED, because wait() will throw the reason why the connection ended.
   static void check_submitted(zap_err_t status) {
     if (status != ZAP_ERR_NOT_CONNECTED) {
       check(status);
@@ -94,7 +99,7 @@ class Client : Immovable {
   std::condition_variable changed_;
   std::atomic<bool> connected_ = false;
   bool done_ = false;
-  bool succeeded_ = false;  // whatever has happened to the connection since
+  bool succeeded_ = false;  // The handler finished, even if the connection has failed since.
   bool ended_ = true;
   std::exception_ptr failure_;  // the first
 };

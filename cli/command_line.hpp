@@ -10,7 +10,8 @@
 
 namespace libzap::cli {
 
-// False if it has answered --help or --version. Throws Fatal for bad usage.
+// Parses the command line. Returns false if it has answered --help or --version, and throws Fatal
+// for bad usage.
 inline bool parse(CLI::App& app, int argc, char** argv) {
   app.set_version_flag("--version", fmt::format("{} {}", app.get_name(), zap_version()));
   try {
@@ -41,7 +42,7 @@ inline void add_waiting(CLI::App& app, Waiting& waiting) {
       ->type_name("DURATION");
 }
 
-// `size` is a std::uint64_t, or an optional one.
+// Adds an option that takes a size such as 64K. `size` is a std::uint64_t, or an optional one.
 CLI::Option* add_size(CLI::App& app, const char* name, auto& size, const std::string& description,
                       bool may_be_zero = false) {
   const auto store = [name, &size, may_be_zero](const std::string& text) {
@@ -57,7 +58,7 @@ CLI::Option* add_size(CLI::App& app, const char* name, auto& size, const std::st
   return app.add_option(name)->description(description)->each(store)->type_name("SIZE");
 }
 
-// A whole number from 1 to `most`, in decimal.
+// Adds an option that takes a decimal number from 1 to `maximum`.
 inline CLI::Option* add_count(CLI::App& app, const char* name, std::uint64_t& count,
                               std::uint64_t maximum, const std::string& description) {
   const auto store = [name, &count, maximum](const std::string& text) {

@@ -13,8 +13,9 @@
 namespace libzap::cli {
 namespace {
 
-// Or a connection would get the number of a closed one, and what is printed would go to the peer.
-// Each is opened the wrong way round, so that using it fails.
+// Opens /dev/null in place of each standard stream that is closed. Otherwise a connection could get
+// that descriptor, and what the program prints would go to the peer. Each is opened for the wrong
+// direction, so that using it still fails.
 void reserve_standard_streams() {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(fd, F_GETFD) < 0) {

@@ -14,7 +14,7 @@ namespace libzap::cli {
 
 enum class Exit : std::uint8_t { kDone, kFailed, kUsage, kUnreachable, kDenied };
 
-// Ends the program with one line on stderr.
+// An exception that makes run_program() print one line on stderr and return the given exit status.
 class Fatal : public std::runtime_error {
  public:
   template <typename... Args>
@@ -27,10 +27,11 @@ class Fatal : public std::runtime_error {
   Exit exit_;
 };
 
-// The exit status for a client's failed call or event.
+// Returns the exit status for a client's failed call or event.
 Exit exit_for(zap_err_t status);
 
-// A server that cannot listen has been misused, or has failed. It is never "unreachable".
+// Converts a failure to listen into a Fatal. Its exit status is kUsage or kFailed, and never
+// kUnreachable, which is for clients.
 Fatal cannot_listen(const Error& error);
 
 [[noreturn, gnu::noinline]] void throw_last_error(zap_err_t status);
@@ -42,25 +43,28 @@ inline void check(zap_err_t status) {
   }
 }
 
-// One line on stderr, such as "Info: listening on sock:*:20000".
+// Prints one line on stderr, such as "Info: listening on sock:*:20000".
 void say(std::string_view level, std::string_view text);
 
-// One line of results on stdout. Throws Fatal if it cannot be written.
+// Prints one line of results on stdout. Throws Fatal if the line cannot be written.
 void print_result(std::string_view text);
 
-// How the library waits. An empty value leaves that to the environment.
+// The values of --poll and --timeout, which say how the library waits. An empty value leaves the
+// choice to the environment.
 struct Waiting {
   std::string poll;
   std::string timeout;
 
-  // Passes them to the library, before it has threads. Returns the time allowed for a handshake.
+  // Passes the values to the library through the environment, and returns the time allowed for a
+  // handshake. Call it before the program has a second thread.
   [[nodiscard]] std::chrono::milliseconds apply() const;
 
-  // After apply().
+  // Returns how long a peer may take to answer. Call apply() first.
   static std::chrono::milliseconds peer_timeout();
 };
 
-// The body of main().
+// Runs `body` as the whole of main(), and returns the exit status. An exception is printed on
+// stderr.
 int run_program(const std::function<void()>& body) noexcept;
 
 }  // namespace libzap::cli

@@ -4,8 +4,8 @@
 
 namespace libzap::cli {
 
-// Does for memory from elsewhere what `new` does when it is refused: asks the program to give some
-// up. Says whether another try is worth while.
+// Calls the new-handler, which asks the program to free some memory, as `new` does when it fails.
+// This is for allocations that do not use `new`. Returns whether to try the allocation again.
 inline bool make_room() noexcept {
   const std::new_handler handler = std::get_new_handler();
   if (handler == nullptr) {
