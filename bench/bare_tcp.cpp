@@ -31,7 +31,8 @@ int checked(int result) {
   return result;
 }
 
-// Reno, as it does not pace what it sends.
+// Returns both ends of a loopback connection. They use Reno, because it does not pace what it
+// sends.
 std::array<Fd, 2> connected_pair() {
   const sockaddr_in loopback{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
   SocketAddress address = SocketAddress::of(reinterpret_cast<const sockaddr*>(&loopback));

@@ -24,8 +24,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// The same in both processes. Each connection has `window` slots, which all read or write the
-// server's one map. Their bytes come from one buffer, and land in one for each slot.
+// The benchmark's parameters and state. Each process has its own copy, which its main thread and
+// I/O threads share. Each connection has `window` slots, which all read or write the server's one
+// map. All slots take their bytes from one buffer, and each has its own destination.
 struct Job {
   bool reads;
   std::size_t size;
@@ -33,7 +34,7 @@ struct Job {
   std::size_t connections;
   std::vector<char> memory{};
   zap_map_t map = nullptr;
-  std::atomic<std::size_t> shared = 0;  // connections that have the map
+  std::atomic<std::size_t> shared = 0;  // This counts the connections that have received the map.
   std::atomic<std::size_t> idle_slots = 0;
   std::atomic<bool> stopping = false;
 };
@@ -92,7 +93,7 @@ void on_server_event(zap_ep_t ep, zap_event_t event) {
   }
 }
 
-// Writes its address to `channel`, and serves until that ends.
+// Writes the server's address to `channel`, and serves until the client closes that.
 [[noreturn]] void serve(int channel) {
   zap_ep_t ep =
       zap_new(open_with_memory(job->reads ? 1 : job->connections * job->window, job->reads),
@@ -101,7 +102,7 @@ void on_server_event(zap_ep_t ep, zap_event_t event) {
   sockaddr_in none{};
   socklen_t size = sizeof address;
   check(zap_listen(ep, reinterpret_cast<sockaddr*>(&address), size));
-  // LDMS's gives the local name, and then fails for want of a remote one.
+  // LDMS's zap fills in the local name, and then fails because there is no remote one.
   zap_get_name(ep, reinterpret_cast<sockaddr*>(&address), reinterpret_cast<sockaddr*>(&none),
                &size);
   if (write(channel, &address, sizeof address) < 0 || read(channel, &none, 1) < 0) {
@@ -147,7 +148,7 @@ void await(const std::atomic<std::size_t>& count, std::size_t least) {
   }
 }
 
-// Of both processes together.
+// The CPU time and resident memory of the client and the server together.
 struct Usage {
   explicit Usage(pid_t server) {
     for (const pid_t process : {getpid(), server}) {
@@ -243,7 +244,7 @@ void run(std::span<char*> arguments) {
 }  // namespace
 }  // namespace libzap
 
-// It leaves without tearing down, which is no part of what it measures.
+// The program exits without tearing down, because that is no part of what it measures.
 int main(int argc, char** argv) {
   try {
     libzap::run(std::span(argv, static_cast<std::size_t>(argc)).subspan(1));

@@ -28,7 +28,7 @@ struct WrongByte : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
-// Its first 8 bytes say what the rest are.
+// Returns a value whose first 8 bytes determine the rest, so that any reader can verify it.
 Value value_of(std::uint64_t state, std::size_t size) {
   Value value(size);
   for (std::size_t at = 0; at < size; at += sizeof state) {
@@ -44,6 +44,8 @@ void verify(bool right, const char* what) {
   }
 }
 
+// Makes one random operation at each step, and checks it against a model of the regions. main()
+// owns it, and only the main thread uses it.
 class Soak {
  public:
   Soak(const std::string& address, std::string name, std::uint64_t seed, bool crashes)
@@ -92,7 +94,7 @@ class Soak {
     }
   }
 
-  // Each order of magnitude is as likely.
+  // Returns a random size of up to 2^bits. Each order of magnitude is equally likely.
   std::size_t any_size(unsigned bits) {
     return 1 + random_() % (std::size_t{1} << random_() % (bits + 1));
   }
@@ -125,7 +127,7 @@ class Soak {
     return static_cast<std::uint64_t>(range.data() - shadow_.data());
   }
 
-  // Most of its time goes in the copies, so that a suspension often falls within one.
+  // A write spends most of its time in the copies, so that a suspension often falls within one.
   void write(Region& raw) {
     const auto range = any_range();
     std::ranges::copy(std::span(noise_).subspan(random_() % kRawSize, range.size()), range.begin());
@@ -156,7 +158,7 @@ class Soak {
     verified_ += kMappedSize;
   }
 
-  // What has been synced is there whatever has happened.
+  // Additions that were synced must be there, even after a crash.
   Region open_ledger() {
     Region ledger = open_or_create(name_ + " ledger", sizeof synced_, {.persist = crashes_});
     const std::uint64_t found = ledger.fetch_add(0, 0);
@@ -234,12 +236,13 @@ class Soak {
   std::span<std::byte> pointer_;
   const Value noise_ = value_of(random_(), 2 * kRawSize);
   Value shadow_;
-  std::map<std::uint64_t, std::uint64_t> checksums_;  // of the newest generations of `shared`
+  // This maps the newest generations of `shared` to their checksums.
+  std::map<std::uint64_t, std::uint64_t> checksums_;
   std::uint64_t added_ = 0;
   std::uint64_t synced_ = 0;
   std::uint64_t steps_ = 0;
-  std::uint64_t verified_ = 0;         // bytes
-  std::uint64_t expected_errors_ = 0;  // errors
+  std::uint64_t verified_ = 0;  // This counts bytes.
+  std::uint64_t expected_errors_ = 0;
 };
 
 }  // namespace

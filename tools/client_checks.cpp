@@ -43,7 +43,8 @@ void expect_word(std::uint64_t found, std::uint64_t wanted) {
   expect_same(std::as_bytes(std::span(&found, 1)), std::as_bytes(std::span(&wanted, 1)));
 }
 
-// A region for as long as one step needs it. An interrupt waits until it has been removed.
+// A region that exists for the length of one step, which owns it on the main thread. Signals are
+// blocked until the region has been removed.
 class TemporaryRegion : Immovable {
  public:
   TemporaryRegion(const RegionClient& client, bool versioned) : client_(client) {
@@ -64,7 +65,8 @@ class TemporaryRegion : Immovable {
   const std::string name_ = fmt::format("doctor-{:x}", region::random_id());
 };
 
-// On both sides of the sizes at which an adapter or the library takes another way.
+// The sizes lie on both sides of each threshold at which an adapter or the library changes its
+// method.
 void transfer_every_size(const RegionClient& client) {
   const TemporaryRegion temporary(client, false);
   const Region region = temporary.open();
@@ -146,7 +148,9 @@ void publish_and_pull(const RegionClient& client) {
   expect_same(found, published);
 }
 
-// A client that mends its connection would hide the very fault that is looked for.
+// A client that runs the steps, and fails a step during which it lost its connection. The library
+// connects again by itself, which would hide the very fault that the doctor looks for. The main
+// thread owns it, and notices arrive on the library's threads.
 class MonitoredClient : Immovable {
  public:
   MonitoredClient(const cli::ConnectOptions& daemon, const OnStepPassed& on_passed)

@@ -9,16 +9,17 @@
 
 namespace libzap::tools {
 
-// For the doctor. Each uses the request's one address, and throws Failure with the step and its
-// cause. `passed` is told of each step that has worked.
+// These are the checks that zapctl doctor makes as a client of zapd. Each uses the one address in
+// `daemon`, calls `on_passed` after each step that works, and throws an Error that names the step
+// that failed and the cause.
 using OnStepPassed = std::function<void(const std::string& step)>;
 
-// Logs in, and reads up to `length` bytes of a region if it may read one.
+// Logs in, and reads up to `length` bytes of a region if this client may read one.
 void try_login(const cli::ConnectOptions& daemon, std::size_t length,
                const OnStepPassed& on_passed);
 
-// Every operation, with each byte checked, on regions that it makes and removes; then silence for
-// `quiet`, which the connection must outlast; and then a second connection.
+// Tries every operation on temporary regions, and checks each byte. Then it stays silent for
+// `quiet`, which the connection must survive. Finally it makes new connections.
 void run_thorough_checks(const cli::ConnectOptions& daemon, std::chrono::milliseconds quiet,
                          const OnStepPassed& on_passed);
 

@@ -35,7 +35,8 @@ void remove_on_signal(const std::string& path) {
   }
 }
 
-// For /dev/stdout and the like, whose place in the file the shell has chosen.
+// Returns the descriptor that a path such as /dev/stdout stands for. Writing to that descriptor
+// keeps the file position that the shell has chosen.
 std::optional<int> standard_stream_at(const fs::path& target) {
   std::error_code ignored;
   for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
@@ -53,7 +54,7 @@ bool is_kernel_file_system(const fs::path& folder) {
          (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC);
 }
 
-// Why no other file can be renamed to this one, or null if one can.
+// Returns the reason why no other file can be renamed to `target`, or null if one can.
 const char* obstacle_to_replacing(const fs::path& target) {
   struct statx file{};
   struct stat folder{};

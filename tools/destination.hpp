@@ -6,8 +6,9 @@
 
 namespace libzap::tools {
 
-// What `zapctl read -o` writes to. A regular file stays as it was until commit(), and is then
-// replaced. A pipe or a device gets the bytes as they come. All of this throws Failure.
+// The file that `zapctl read -o` writes to. A regular file stays as it was until commit(), and is
+// then replaced. A pipe or a device gets the bytes as they come. The command owns it, on the main
+// thread. The constructor and commit() throw Failure.
 class Destination : Immovable {
  public:
   explicit Destination(std::string path);
@@ -21,10 +22,11 @@ class Destination : Immovable {
 
   const std::string path_;
 
-  // It has one of these three.
+  // Exactly one of these three is set.
   std::optional<Replacement> replacement_;
   std::optional<File> stream_;
-  std::optional<File> spool_;  // for a regular file that no other can take the place of
+  // The spool collects the data for a regular file that cannot be replaced.
+  std::optional<File> spool_;
 };
 
 }  // namespace libzap::tools

@@ -11,15 +11,17 @@
 namespace libzap::tools {
 namespace {
 
-// Several packets of the largest MTU, as a link may well carry only small ones.
+// The probe fills several packets of the largest MTU, because a faulty link may carry only small
+// ones.
 constexpr std::size_t kProbeSize = 32 * kKiB;
 
+// The faults and notes that the doctor has collected. doctor() owns it, on the main thread.
 struct Report {
   Json faults = Json::array();
   Json notes = Json::array();
   bool json = false;
 
-  // A thorough examination takes a while, so these are shown as they come.
+  // A thorough check takes a while, so each note is printed at once.
   void add_note(const std::string& text) {
     notes.push_back(text);
     if (!json) {
@@ -95,7 +97,8 @@ void check_as_client(const cli::Address& server, const DoctorOptions& options, R
       try_login(daemon, kProbeSize, on_passed);
     }
     if (options.thorough) {
-      // By then the connection has been probed twice, and would have been given up on.
+      // After this long the connection has been probed twice, and a faulty one would have timed
+      // out.
       run_thorough_checks(daemon, options.peer_timeout * 3 / 2, on_passed);
     }
   } catch (const Error& error) {
@@ -111,7 +114,8 @@ void check_as_client(const cli::Address& server, const DoctorOptions& options, R
   }
 }
 
-// Each part needs the one before to work, and with a key the daemon may refuse a plain peer.
+// The client's checks run only if the plain probe found no fault. With a key the probe is skipped,
+// because the daemon may refuse a plain peer.
 void check_server(const cli::Address& server, const DoctorOptions& options, Report& report) {
   const std::size_t faults = report.faults.size();
   if (options.daemon.identity.empty()) {

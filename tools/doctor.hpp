@@ -16,7 +16,7 @@ struct DoctorOptions {
   std::chrono::milliseconds peer_timeout{};
 };
 
-// zapctl doctor. It throws Fatal if it finds a fault.
+// Runs zapctl doctor. Throws Fatal if it finds a fault.
 void doctor(std::span<const cli::Address> servers, const DoctorOptions& options);
 
 }  // namespace libzap::tools

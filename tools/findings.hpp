@@ -4,8 +4,9 @@
 
 namespace libzap::tools {
 
-// What zap_inspect() reports of a transport, or of all for null: for each kind, an array of objects
-// under its plural. "plugins" and "faults" are always there.
+// Returns what zap_inspect() reports about a transport, or about all of them if `transport` is
+// null. Each kind of finding is an array of objects under its plural name. "plugins" and "faults"
+// are always present.
 Json inspect(const char* transport);
 
 }  // namespace libzap::tools

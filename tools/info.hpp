@@ -2,7 +2,7 @@
 
 namespace libzap::tools {
 
-// zapctl info
+// Runs zapctl info.
 void info(bool json);
 
 }  // namespace libzap::tools

@@ -21,7 +21,8 @@ std::chrono::nanoseconds since_epoch(const timespec& time) {
 enum class Writers : std::uint8_t { kNone, kSome, kUnknown };
 
 Writers writers_of(const File& file) {
-  fcntl(file.fd(), F_SETSIG, SIGURG);  // which is ignored, unlike the usual signal of a lease
+  // SIGURG is ignored by default, unlike a lease's usual signal.
+  fcntl(file.fd(), F_SETSIG, SIGURG);
   if (fcntl(file.fd(), F_SETLEASE, F_RDLCK) != 0) {
     return errno == EAGAIN ? Writers::kSome : Writers::kUnknown;
   }
@@ -63,7 +64,8 @@ std::size_t Input::read(MutableBytes into) {
   return count;
 }
 
-// If it does, the file held all of those bytes between the two passes.
+// Reads the same range a second time. If the hashes match, the file held all of those bytes between
+// the two passes.
 bool Input::reads_the_same_again() const {
   std::vector<unsigned char> buffer(std::min<std::uint64_t>(done_, 256 * kKiB));
   const Hash again = new_hash();
@@ -86,7 +88,7 @@ Input::Change Input::change() const {
   const bool has_its_size = std::cmp_equal(done_, std::max<off_t>(before_.st_size - start_, 0));
   if (struct statfs system{}; !has_its_size && fstatfs(file_.fd(), &system) == 0 &&
                               system.f_blocks == 0 && file_.status().st_size == before_.st_size) {
-    return Change::kNone;  // the kernel makes up its content at each read
+    return Change::kNone;  // The kernel generates this file's content at each read.
   }
   const Writers writers = writers_of(file_);
   const struct stat after = file_.status();

@@ -9,13 +9,14 @@
 
 namespace libzap::tools {
 
-// A file that is read once, and can then tell whether it held those bytes at one time. What comes
-// from a pipe, a device or /proc is taken as it is. All of this throws Failure.
+// Reads a file once, and can then tell whether the file held all of those bytes at one time. Data
+// from a pipe, a device or /proc is taken as it is. A command owns it, on the main thread. Its
+// methods throw Failure.
 class Input {
  public:
   enum class Change : std::uint8_t {
     kNone,
-    kGrown,  // it held those bytes, but more has been added
+    kGrown,  // The file held those bytes, but more have been added.
     kOther
   };
 
@@ -23,10 +24,10 @@ class Input {
 
   [[nodiscard]] const File& file() const { return file_; }
 
-  // Fewer bytes than asked for only at the end.
+  // Returns fewer bytes than were asked for only at the end of the file.
   [[nodiscard]] std::size_t read(MutableBytes into);
 
-  // After the last read.
+  // Returns how the file changed while it was being read. Call it after the last read().
   [[nodiscard]] Change change() const;
 
  private:
@@ -39,8 +40,9 @@ class Input {
   struct stat before_;
   off_t start_;
   std::uint64_t done_ = 0;
-  Hash hash_;                         // of what has been read of a regular file
-  bool timestamps_reliable_ = false;  // of every change since it was opened
+  Hash hash_;  // This hashes the bytes read so far, if the file is a regular one.
+  // This is true if every change since the file was opened shows in its timestamps.
+  bool timestamps_reliable_ = false;
 };
 
 }  // namespace libzap::tools

@@ -1,4 +1,4 @@
-// zapctl's command line. Other files carry the commands out.
+// This file parses zapctl's command line. Other files carry the commands out.
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -19,8 +19,9 @@
 namespace libzap {
 namespace {
 
-// Not CLI11's envname(): it applies to the commands that were not chosen too, and as they share
-// their variables, it would override the command line.
+// Returns `given`, or the environment variable if `given` is empty. CLI11's envname() is no use
+// here. It also applies to the commands that were not chosen, and because the commands share their
+// variables, it would override the command line.
 std::string or_environment(const std::string& given, const char* name) {
   const char* value = secure_getenv(name);
   return given.empty() && value != nullptr ? value : given;
@@ -159,7 +160,7 @@ void add_doctor(CLI::App& app, CommonOptions& common) {
   });
 }
 
-// Decimal, or hexadecimal after 0x. A negative one counts down from 2^64.
+// Parses a decimal number, or a hexadecimal one after 0x. A negative number counts down from 2^64.
 std::uint64_t parse_word(const std::string& text) {
   std::string_view digits = text;
   const bool negative = digits.starts_with('-');
@@ -174,7 +175,8 @@ std::uint64_t parse_word(const std::string& text) {
   return negative ? ~word + 1 : word;
 }
 
-// The commands that are clients of zapd.
+// Adds the commands that are clients of zapd to the command line, and holds their arguments. run()
+// owns it, on the main thread.
 class RegionCommands {
  public:
   RegionCommands(CLI::App& app, CommonOptions& common) : app_(app), common_(common) {

@@ -8,7 +8,7 @@
 namespace libzap::tools {
 namespace {
 
-// In characters of UTF-8.
+// Counts the characters of a UTF-8 text.
 std::size_t width_of(const std::string& text) {
   return static_cast<std::size_t>(
       std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; }));

@@ -1,4 +1,4 @@
-// Results on stdout, for programs and for people.
+// These functions print results on stdout, for people to read.
 #pragma once
 
 #include <cstddef>
@@ -11,13 +11,14 @@ namespace libzap::tools {
 using cli::Json;
 using cli::print_json;
 
-// A value as text within one line.
+// Formats a value as text that stays within one line.
 std::string cell(const Json& value);
 
-// An array of like objects, under a line with their keys.
+// Prints an array of objects that have the same keys as a table, with the keys as its heading.
 void print_table(const Json& rows, std::size_t indent = 0);
 
-// An object's members, a line each. One that is itself an array of objects becomes a table.
+// Prints each member of an object on a line. A member that is an object, or an array of objects,
+// becomes a table.
 void print_fields(const Json& object);
 
 }  // namespace libzap::tools

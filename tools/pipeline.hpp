@@ -11,16 +11,17 @@
 namespace libzap::tools {
 
 // Streams bytes to or from a region through a few buffers, so that the file and the network are
-// busy at the same time. It is for one transfer.
+// busy at the same time. A command makes one for each transfer, and uses it on the main thread.
 class Pipeline {
  public:
   Pipeline(const Region& region, std::uint64_t offset);
 
-  // Each goes on for `most` bytes, unless `fill` leaves some of a buffer or `use` returns false.
+  // Each transfers `limit` bytes. write() stops early if `fill` does not fill a whole buffer, and
+  // read() stops early if `use` returns false.
   void write(std::uint64_t limit, const std::function<std::size_t(MutableBytes)>& fill);
   void read(std::uint64_t limit, const std::function<bool(Bytes)>& use);
 
-  // The bytes that have arrived, with none missing before them.
+  // Returns how many bytes have arrived, counted from the start up to the first gap.
   [[nodiscard]] std::uint64_t done() const { return done_; }
   [[nodiscard]] bool has_started() const { return started_ > 0; }
 

@@ -16,7 +16,7 @@
 namespace libzap::tools {
 namespace {
 
-// To its end, as a file in /proc does not tell its size.
+// Reads until the end of the file, because a file in /proc does not report its size.
 std::vector<unsigned char> read_to_end(Input& input, std::uint64_t limit) {
   std::vector<unsigned char> content;
   std::size_t size = 0;
@@ -32,7 +32,7 @@ std::vector<unsigned char> read_to_end(Input& input, std::uint64_t limit) {
   return content;
 }
 
-// What the file held at one time.
+// Returns content that the file held at one time. Reads it again if it changed meanwhile.
 std::vector<unsigned char> content_of(const Arguments& args) {
   constexpr unsigned kMaxAttempts = 4;
   for (unsigned tries = 0; tries < kMaxAttempts; ++tries) {
@@ -50,6 +50,8 @@ std::vector<unsigned char> content_of(const Arguments& args) {
   throw Failure(ZAP_ERR_BUSY, "'{}' keeps changing while it is being read", args.file);
 }
 
+// Keeps a file's content in a buffer that the daemon collects. publish_file() owns it, and the main
+// thread uses it.
 class FilePublisher {
  public:
   FilePublisher(const RegionClient& client, const Arguments& args) : client_(client), args_(args) {}
@@ -69,7 +71,8 @@ class FilePublisher {
     publication_->notify();
   }
 
-  // An update that is left open makes the region stale.
+  // Publishes the file's present content. If that fails, it begins an update and leaves it open,
+  // which makes the region stale.
   void reread() {
     try {
       publish(content_of(args_));
@@ -85,7 +88,7 @@ class FilePublisher {
   }
 
  private:
-  // With some to spare, so that a file which grows is seldom published anew.
+  // Leaves spare capacity, so that a growing file seldom needs a new publication.
   static std::size_t capacity_for(std::size_t size) {
     return (size + size / 4) / 4096 * 4096 + 4096;
   }
@@ -108,7 +111,7 @@ void publish_file(const Arguments& args) {
   try {
     content = content_of(args);
   } catch (const Failure& failure) {
-    if (failure.status() != ZAP_ERR_BUSY) {  // that can pass
+    if (failure.status() != ZAP_ERR_BUSY) {  // A file that keeps changing may be readable later.
       throw;
     }
   }

@@ -1,4 +1,4 @@
-// The commands that ask one thing of the daemon.
+// These commands need no file, and only ask something of the daemon.
 #include "tools/regions.hpp"
 
 #include <array>
@@ -73,7 +73,7 @@ Region open_versioned(const RegionClient& client, const Arguments& args) {
   return region;
 }
 
-// A command that has no result for people still has one for programs.
+// Prints the result of a command that is silent without --json.
 void confirm(const Arguments& args, const char* action) {
   if (args.json) {
     print_json({{"region", args.region}, {action, true}});

@@ -11,7 +11,7 @@
 
 namespace libzap::tools {
 
-// Each command has a use for some of these.
+// The parsed command line. Each command uses only some of these fields.
 struct Arguments {
   cli::ConnectOptions daemon;
   bool json = false;
@@ -29,7 +29,7 @@ struct Arguments {
   std::vector<std::string> readers;
   std::vector<std::string> writers;
 
-  std::vector<std::uint64_t> operands;  // an addend, or the old and the new value
+  std::vector<std::uint64_t> operands;  // These are an addend, or the old and the new value.
 
   std::optional<std::uint64_t> if_generation;
   std::uint64_t count = UINT64_MAX;

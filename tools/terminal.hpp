@@ -1,4 +1,4 @@
-// What only a terminal is shown.
+// Output that zapctl shows only on a terminal.
 #pragma once
 
 #include <chrono>
@@ -10,7 +10,8 @@
 
 namespace libzap::tools {
 
-// A bar on stderr, once a transfer has proved to be long. It is wiped at the end.
+// Shows a progress bar on stderr once a transfer has proved to be long, and wipes it at the end.
+// The transfer owns it, on the main thread.
 class Progress : Immovable {
  public:
   explicit Progress(std::optional<std::uint64_t> total, bool wanted = true);
@@ -28,12 +29,13 @@ class Progress : Immovable {
   bool shown_ = false;
 };
 
-// Lines of 16 bytes. A run of equal lines is shown as a star.
+// Formats bytes as lines of 16, and shows a run of equal lines as a star. zapctl read owns it, on
+// the main thread.
 class HexDump {
  public:
   explicit HexDump(std::uint64_t offset) : offset_(offset) {}
 
-  // Only the last piece may end within a line.
+  // Returns the lines for `piece`. Only the last piece may end within a line.
   std::string add(Bytes piece);
   [[nodiscard]] std::string end() const;
 

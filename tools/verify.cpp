@@ -22,7 +22,7 @@ using cli::Exit;
 using cli::Fatal;
 
 struct Comparison {
-  std::uint64_t equal = 0;  // bytes, before any difference
+  std::uint64_t equal = 0;  // This many bytes match before the first difference.
   std::string difference;
 };
 

@@ -21,7 +21,8 @@ namespace {
 using cli::Exit;
 using cli::Fatal;
 
-// Nothing for a raw region.
+// Checks that the options suit the region. Returns a draft of a versioned region, and nothing for a
+// raw one.
 std::optional<Region> draft_for(const Region& region, const Arguments& args) {
   const auto refuse = [&](const char* cause) {
     throw Fatal(Exit::kFailed, "'{}' is {}; nothing was written", args.region, cause);
@@ -40,8 +41,9 @@ std::optional<Region> draft_for(const Region& region, const Arguments& args) {
              : std::nullopt;
 }
 
-// What a failed write to a raw region has left. Unless the path or the input is at fault, the
-// daemon has lost the region's content, or the region.
+// Returns a sentence on what a failed write has left in a raw region, and with --json prints the
+// result too. The bytes that arrived count only if the network or the input is at fault. After any
+// other failure, the daemon has lost the region or its content.
 std::string report_partial_write(const Error& error, std::uint64_t arrived, const Arguments& args) {
   const zap_err_t status = error.status();
   const bool is_kept = status == ZAP_ERR_LOCAL_OPERATION ||
@@ -61,7 +63,7 @@ std::string report_partial_write(const Error& error, std::uint64_t arrived, cons
       args.region, args.offset + known);
 }
 
-// Returns how much it wrote.
+// Copies the input into the region, and returns how many bytes it wrote.
 std::uint64_t send_file(Input& input, const Region& region, bool is_draft, const Arguments& args) {
   const std::uint64_t available = bytes_from_offset(region, args);
   const auto length = bytes_left_in(input.file());
@@ -86,7 +88,8 @@ std::uint64_t send_file(Input& input, const Region& region, bool is_draft, const
   return pipeline.done();
 }
 
-// `found` need not be exact once it is over the length.
+// Throws Fatal if `found` differs from --length. `found` need not be exact once it is over that
+// length.
 void check_length(const std::string& input, std::uint64_t found, const Arguments& args) {
   if (args.length && found != *args.length) {
     throw Fatal(Exit::kFailed, "{} has {} bytes, and --length is {}; nothing was written", input,
@@ -125,7 +128,7 @@ void check_input(const Input& input, std::uint64_t written, bool to_draft, const
                          : fmt::format("'{}' may have parts of both contents", args.region));
   }
   check_length(name, written, args);
-  // This is all that a pipe shows of a command that has failed.
+  // When the command that feeds a pipe fails, the only sign of it is an empty input.
   if (to_draft && written == 0 && !args.length &&
       (args.file == "-" || args.file == "/dev/stdin" || !S_ISREG(input.file().status().st_mode))) {
     throw Fatal(Exit::kFailed,

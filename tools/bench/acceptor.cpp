@@ -11,7 +11,8 @@
 
 namespace libzap::bench {
 
-// Never destroyed: a request may be on its way to the callback while its listener is closed.
+// The state that the callbacks use, from any I/O thread. It is never destroyed, because a
+// connection request may be on its way to the callback while its listener is closed.
 struct Acceptor::State {
   struct Client {
     State& state;
@@ -31,7 +32,7 @@ struct Acceptor::State {
   std::size_t rpc_window = 0;
   std::mutex mutex;
   std::condition_variable emptied;
-  SessionFactory make_session;  // both are empty once the server is stopping
+  SessionFactory make_session;  // This function and the next are empty once the server is stopping.
   RpcMethodSelector select_rpc_method;
   std::unordered_map<zap_ep_t, Client> clients;
 };

@@ -7,7 +7,7 @@
 
 namespace libzap::bench {
 
-// No login has empty nonces, so this is no proof that zapd would take.
+// The token is a proof over empty nonces. No login has those, so zapd would never accept it.
 AccessToken AccessToken::from(const region::Key& key) {
   const region::Proof proof = key.prove(region::Key::Role::kClient, {}, {});
   AccessToken token;

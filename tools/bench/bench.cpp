@@ -31,7 +31,8 @@ void check_message_size(const Workload& workload, const cli::Address& address) {
   }
 }
 
-// Looks at every connection in turn, so that a failure in any ends the run early.
+// Waits until all drivers are done, or until `end`. It checks each driver in turn, so that a
+// failure of any connection ends the run early.
 void wait_until(Drivers& drivers, Clock::time_point end) {
   constexpr std::chrono::milliseconds kCheckInterval{200};
   for (bool running = true; running && Clock::now() < end;) {
@@ -43,7 +44,8 @@ void wait_until(Drivers& drivers, Clock::time_point end) {
   }
 }
 
-// While one lives, the first SIGINT or SIGTERM only ends the run early.
+// While this object exists, the first SIGINT or SIGTERM only ends the run early, so that the
+// benchmark can still remove its region. The main thread has at most one at a time.
 class StopOnSignal : Immovable {
  public:
   explicit StopOnSignal(Run& run) {
@@ -64,12 +66,12 @@ class StopOnSignal : Immovable {
   static inline std::atomic<std::atomic<bool>*> stopping;
 };
 
-// What a run came to.
+// The result of a run, summed over its connections.
 struct Totals {
   cli::Address server;
   std::uint64_t ops = 0;
   double seconds = 0;
-  double cpu_seconds = 0;  // of this process
+  double cpu_seconds = 0;  // This counts the client's process only.
 };
 
 Totals drive(const Options& options, Run& run, Drivers drivers) {
@@ -100,7 +102,7 @@ void report(const Options& options, const Run& run, const Totals& totals) {
   const double median = run.latencies.percentile(0.5);
   const double tail = run.latencies.percentile(0.99);
   const std::string& address = server.text;
-  // Where an operation is one copy, that is its limit.
+  // On a direct transport a read or a write is one copy, so memcpy is its upper limit.
   const double limit = server.can(ZAP_CAP_DIRECT) && run.workload.op <= Op::kWrite
                            ? run.memcpy_bytes_per_second(std::chrono::milliseconds(300)) / 1e6
                            : 0;
@@ -168,7 +170,8 @@ void measure(std::span<const cli::Address> addresses, Options options,
     } else {
       drivers.push_back(std::make_unique<EndpointDriver>(*run, addresses, timeout));
     }
-    addresses = {&drivers.back()->server(), 1};  // the rest go where the first got through
+    // The other connections use the address that worked for the first.
+    addresses = {&drivers.back()->server(), 1};
     check_message_size(run->workload, addresses.front());
   }
   const Totals totals = drive(options, *run, std::move(drivers));

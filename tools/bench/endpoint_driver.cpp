@@ -4,15 +4,15 @@
 
 namespace libzap::bench {
 
-// An empty read hands the start over to the I/O thread.
+// Submits an empty read, so that its completion fills the window on the I/O thread.
 void EndpointDriver::start(std::uint64_t count) {
   count_ = count;
   client_->start([this](const zap_event& event) { return on_event(event); });
   client_->read(0, destination_, destination_.bytes().first(0));
 }
 
-// Once every message has been delivered, the library has no deadline on the echoes. A pause of this
-// process is not held against the server.
+// Once every message has been delivered, the library has no deadline for the echoes, so this
+// function enforces one. Time for which this process was paused does not count against the server.
 bool EndpointDriver::wait(Clock::time_point deadline) {
   constexpr std::chrono::seconds kMaxCheckInterval{1};
   if (client_->wait(deadline)) {

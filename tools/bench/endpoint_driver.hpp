@@ -5,7 +5,8 @@
 
 namespace libzap::bench {
 
-// Reads, writes, echoed sends and atomics, against the benchmark's own server.
+// Drives reads, writes, echoed sends or atomics on one connection to the benchmark's own server.
+// Driver says who owns it and which threads use it.
 class EndpointDriver final : public WindowDriver {
  public:
   EndpointDriver(Run& run, std::span<const cli::Address> addresses,
@@ -26,7 +27,7 @@ class EndpointDriver final : public WindowDriver {
 
   std::atomic<std::size_t> next_echo_ = 0;
 
-  // The waiting thread's.
+  // Only the thread that calls wait() uses these four.
   const std::chrono::milliseconds peer_timeout_ = cli::Waiting::peer_timeout();
   std::size_t echoes_seen_ = 0;
   Clock::time_point last_check_ = Clock::now();

@@ -7,7 +7,7 @@
 
 namespace libzap::bench {
 
-// A bucket is a value's leading kFineBits + 1 bits, placed by how many bits were dropped.
+// A value's bucket is given by its leading kFineBits + 1 bits, and by how many bits follow them.
 void Latencies::add(std::chrono::nanoseconds latency, std::uint64_t times) {
   const auto ns = static_cast<std::uint64_t>(latency.count());
   const auto dropped = static_cast<std::size_t>(std::bit_width(ns >> (kFineBits + 1)));

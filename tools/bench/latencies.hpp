@@ -7,12 +7,14 @@
 
 namespace libzap::bench {
 
-// A histogram that is accurate to under 1%, and that any thread may add to.
+// A histogram of latencies that is accurate to under 1%. A Run owns it, and any thread may add to
+// it.
 class Latencies {
  public:
   void add(std::chrono::nanoseconds latency, std::uint64_t times = 1);
 
-  // In microseconds. 1 gives the longest, and no samples give 0.
+  // Returns the latency in microseconds. A `fraction` of 1 gives the longest, and an empty
+  // histogram gives 0.
   [[nodiscard]] double percentile(double fraction) const;
 
  private:

@@ -32,7 +32,7 @@ RegionDriver::RegionDriver(Run& run, const RegionClient& client, const std::stri
   }
 }
 
-// An empty read hands the start over to the I/O thread.
+// Submits an empty read, so that its completion fills the window on the I/O thread.
 void RegionDriver::start(std::uint64_t count) {
   count_ = count;
   in_flight_ = 1;
@@ -83,7 +83,7 @@ void RegionDriver::submit(MutableBytes bytes, WindowSlot& slot) {
   if (--self.in_flight_ == 0) {
     std::promise drained = std::move(self.drained_);
     lock.unlock();
-    drained.set_value();  // and now `self` may be gone
+    drained.set_value();  // The main thread may now destroy `self`.
   }
 }
 

@@ -10,8 +10,9 @@
 
 namespace libzap::bench {
 
-// Reads and writes of a region in zapd, through the client library. It makes the region, so
-// nobody's data is overwritten, and removes it in the end.
+// Drives reads or writes of a region in zapd, through the client library. It creates the region, so
+// that nobody's data is overwritten, and removes it at the end. Driver says who owns it and which
+// threads use it.
 class RegionDriver final : public WindowDriver {
  public:
   RegionDriver(Run& run, const RegionClient& client, const std::string& name);
@@ -38,10 +39,10 @@ class RegionDriver final : public WindowDriver {
   TemporaryRegion temporary_region_;
   const Region region_;
   WindowSlot start_slot_;
-  QuickMutex mutex_;  // after a lost connection, completions come from other threads
+  QuickMutex mutex_;  // After a lost connection, completions come from other threads.
   std::size_t in_flight_ = 0;
   std::exception_ptr failure_;
-  std::promise<void> drained_;  // no operation is under way, or will be
+  std::promise<void> drained_;  // This is set once no operation is in flight and none will follow.
   std::future<void> end_ = drained_.get_future();
 };
 

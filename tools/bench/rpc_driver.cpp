@@ -24,7 +24,8 @@ RpcDriver::RpcDriver(Run& run, std::span<const cli::Address> addresses)
   });
 }
 
-// Any other failure comes again at the first call that counts.
+// Finds the method number under which the server offers its echo to this client. Only "no such
+// method" matters here, because any other failure recurs at the first measured call.
 void RpcDriver::find_echo(const cli::Address& address) {
   for (const std::uint32_t method : {kEchoMethod, run_.workload.token.echo_method()}) {
     zap_rpc_call_t started = nullptr;
@@ -64,7 +65,8 @@ void RpcDriver::on_end(zap_rpc_call_t /*call*/, const zap_rpc_result* result, vo
   static_cast<CallSlot*>(slot)->driver->continue_calls(*static_cast<CallSlot*>(slot), result);
 }
 
-// Says whether the lane makes another call.
+// Verifies and times the slot's last call, if `result` is not null. Returns whether the slot makes
+// another call.
 bool RpcDriver::check_and_count(CallSlot& slot, const zap_rpc_result* result) {
   if (result != nullptr && result->outcome != ZAP_RPC_REPLIED) {
     throw cli::Fatal(

@@ -11,7 +11,8 @@
 
 namespace libzap::bench {
 
-// Calls to the server's echo.
+// Drives calls to the server's echo method on one connection. Driver says who owns it and which
+// threads use it.
 class RpcDriver : public Driver {
  public:
   RpcDriver(Run& run, std::span<const cli::Address> addresses);
@@ -24,7 +25,7 @@ class RpcDriver : public Driver {
   }
 
  private:
-  // Each has one call under way, so only one thread is at it at a time.
+  // A slot has one call in flight, so only one thread uses it at a time.
   struct CallSlot : Slot {
     RpcDriver* driver = nullptr;
     Clock::time_point started_at;
@@ -48,7 +49,8 @@ class RpcDriver : public Driver {
   std::size_t active_slots_;
   std::exception_ptr failure_;
 
-  Owned<zap_rpc, zap_rpc_free> owner_;  // last, as its callbacks use the rest
+  // The connection comes last, because its callbacks use the other members.
+  Owned<zap_rpc, zap_rpc_free> owner_;
 };
 
 }  // namespace libzap::bench

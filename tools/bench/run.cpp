@@ -9,8 +9,8 @@
 namespace libzap::bench {
 namespace {
 
-// Of a read or an echo that is not checked in full, this much is checked at each end. To compare
-// all of a large one takes as long as to copy it.
+// When a read or an echo is not checked in full, this many bytes are checked at each end. Comparing
+// all of a large one would take as long as copying it.
 constexpr std::size_t kCheckedAtEnds = 4 * kKiB;
 
 }  // namespace
@@ -29,7 +29,7 @@ double Run::memcpy_bytes_per_second(Clock::duration length) const {
       copy_to(&destination.bytes()[slot.offset], expected(slot));
     }
   };
-  copy_round(0);  // for the page faults
+  copy_round(0);  // The first round takes the page faults, and is not timed.
   const std::uint64_t rounds_per_clock_read =
       1 + kMiB / std::max<std::size_t>(workload.slots_size(), 1);
   const auto start = Clock::now();

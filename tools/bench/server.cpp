@@ -1,4 +1,4 @@
-// zapctl bench --listen
+// The server that zapctl bench --listen runs.
 
 #include <algorithm>
 #include <atomic>
@@ -21,7 +21,8 @@
 namespace libzap::bench {
 namespace {
 
-// The memory that clients may ask for: half of the host's.
+// Limits the memory that clients may ask for to half of the host's. The MemoryProvider owns it, and
+// any I/O thread may reserve or release a part.
 class MemoryBudget {
  public:
   class Reservation : Immovable {
@@ -75,7 +76,9 @@ class ExportedMemory : Immovable {
   zap_map_t map_ = nullptr;
 };
 
-// Clients that only read, as much as the last one did, share their memory. Any other has its own.
+// Gives each client its memory. A client that only reads shares the memory of the previous such
+// client, if the sizes match. listen() owns the provider, and I/O threads call it under the
+// Acceptor's lock.
 class MemoryProvider {
  public:
   explicit MemoryProvider(MemoryKind kind) : kind_(kind) {}
@@ -98,7 +101,7 @@ class MemoryProvider {
   std::weak_ptr<const ExportedMemory> last_read_;
 };
 
-// Gives a client memory, and echoes its messages.
+// A session that shares memory with its client, and echoes the client's messages.
 class EchoSession : public Session {
  public:
   explicit EchoSession(std::shared_ptr<const ExportedMemory> memory) : memory_(std::move(memory)) {}
@@ -119,7 +122,8 @@ void echo(zap_rpc_request_t request, const void* data, std::size_t length, void*
   zap_rpc_reply(request, data, length);
 }
 
-// The rule of a zapd without an auth section.
+// Decides which clients get in, by the same rule as a zapd without an auth section. listen() owns
+// it. It does not change after construction, so any I/O thread may use it.
 class AccessPolicy {
  public:
   explicit AccessPolicy(bool open) : open_(open) {
@@ -150,7 +154,7 @@ class AccessPolicy {
   }
 
  private:
-  // A certificate can have any name, so a user's counts only on shm.
+  // A certificate can carry any name, so a user's name counts only on shm.
   [[nodiscard]] bool needs_no_token(zap_ep_t ep) const {
     return open_ || (own_users_.contains(zap_ep_peer_identity(ep)) &&
                      std::string_view(zap_ep_local_addr(ep)).starts_with("shm:"));
@@ -164,7 +168,7 @@ class AccessPolicy {
 }  // namespace
 
 void listen(std::span<const cli::Address> addresses, bool open) {
-  // The library then says why a client's connection failed.
+  // At this level, the library logs why a client's connection failed.
   setenv("ZAP_LOG", "warn", 0);  // NOLINT(concurrency-mt-unsafe): there is one thread so far.
   const bool direct =
       std::ranges::any_of(addresses, [](auto& each) { return each.can(ZAP_CAP_DIRECT); });

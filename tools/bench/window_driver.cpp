@@ -57,7 +57,7 @@ bool WindowDriver::on_completion(WindowSlot& slot, Bytes answer) {
   return !continues && --active_ == 0;
 }
 
-// The word is this connection's alone, and its operations take effect in order.
+// Only this connection uses the word, and its operations take effect in order.
 void WindowDriver::verify_count(std::uint64_t previous) {
   if (previous != additions_++) {
     throw cli::Fatal(cli::Exit::kFailed, "wrong data from {}: the word was {} after {} additions",

@@ -7,8 +7,8 @@
 
 namespace libzap::bench {
 
-// Decides what each slot of a window does next, whatever carries it out. The slots belong to the
-// thread of the completions.
+// A driver that decides what each slot of the window does next. A subclass submits the operations.
+// Only the thread that runs the completions uses the slots.
 class WindowDriver : public Driver {
  public:
   [[nodiscard]] std::uint64_t completed() const override { return issued_; }
@@ -16,18 +16,20 @@ class WindowDriver : public Driver {
  protected:
   struct WindowSlot : Slot {
     WindowDriver* driver = nullptr;
-    bool reading_back = false;  // what it has just written
+    bool reading_back = false;  // The slot is reading back what it has just written.
   };
 
   explicit WindowDriver(Run& run);
 
-  // Each completes with `place` as its context. An offset is in the server's memory.
+  // read() submits a read from `offset` in the server's memory, and submit() any other kind of
+  // operation. Both pass `slot` as the operation's context.
   virtual void read(std::size_t offset, MutableBytes into, WindowSlot& slot) = 0;
-  virtual void submit(MutableBytes bytes, WindowSlot& slot) = 0;  // any other operation
+  virtual void submit(MutableBytes bytes, WindowSlot& slot) = 0;
 
-  // These return true once every slot has come to rest.
+  // Both return true once every slot has stopped. `answer` is an echoed message, or the previous
+  // value of an atomic's word.
   bool fill();
-  bool on_completion(WindowSlot& slot, Bytes answer = {});  // an echo, or an atomic's word
+  bool on_completion(WindowSlot& slot, Bytes answer = {});
 
   Run& run_;
   const cli::Buffer destination_;

@@ -12,13 +12,13 @@ namespace libzap::bench {
 
 enum class Op : std::uint8_t { kRead, kWrite, kSend, kFetchAdd, kRpc };
 
-// One connection's work. Each of `window` slots has one operation of `size` bytes under way.
+// The work of one connection. Each of `window` slots has one operation of `size` bytes in flight.
 struct Workload {
   static constexpr std::uint64_t kMaxWindow = 65536;
-  static constexpr std::uint64_t kMaxBytes = 4096 * kMiB;  // in all slots
+  static constexpr std::uint64_t kMaxBytes = 4096 * kMiB;  // This limits all the slots together.
 
-  // Successive operations of a slot start at different places within this, so that bytes left from
-  // the one before never pass for the new ones.
+  // Successive operations of a slot start at different offsets within this range, so that the bytes
+  // left by one operation never pass for those of the next.
   static constexpr std::size_t kShiftRange = 4096;
 
   Op op = Op::kRead;
@@ -26,21 +26,22 @@ struct Workload {
   std::uint64_t window = 1;
   AccessToken token{};
 
-  // Throws Failure if it is over a limit.
+  // Throws Failure if the workload exceeds a limit.
   void check() const;
   [[nodiscard]] std::size_t slots_size() const { return size * window; }
   [[nodiscard]] std::size_t pattern_size() const { return slots_size() + kShiftRange; }
 
-  // As connect data. Decoding throws Failure.
+  // A client sends its workload as connect data. decode() throws Failure for data that is not a
+  // valid workload.
   [[nodiscard]] std::vector<unsigned char> encode() const;
   static Workload decode(Bytes bytes);
 };
 
-// The method that returns its argument, for clients that need no ticket, and the server's window.
+// Clients that need no token call the echo, which returns its argument, under this number.
 constexpr std::uint32_t kEchoMethod = 1;
 constexpr std::size_t kMaxRpcWindow = 1024;
 
-// The same bytes on every host. None equals the one 64 before it.
+// Fills `bytes` with a pattern that is the same on every host. No byte equals the one 64 before it.
 void fill_with_pattern(MutableBytes bytes);
 
 }  // namespace libzap::bench
