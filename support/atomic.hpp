@@ -9,7 +9,7 @@ namespace libzap {
 
 inline zap_atomic& atomic_of(const zap_op& op) { return *reinterpret_cast<zap_atomic*>(op.data); }
 
-// With this processor, on an aligned word.
+// Performs the operation on an aligned word, with this processor's atomic instructions.
 inline void carry_out(zap_atomic& atomic, std::uint64_t& word) {
   const std::atomic_ref<std::uint64_t> shared(word);
   if (atomic.kind == ZAP_ATOMIC_SWAP) {

@@ -7,7 +7,8 @@
 
 namespace libzap {
 
-// Reusable memory that, unlike a vector's, is not zeroed before it is overwritten.
+// Reusable memory that, unlike a vector's, is not zeroed before it is overwritten. It has no lock,
+// so its owner lets one thread use it at a time.
 class Buffer {
  public:
   Buffer() = default;
@@ -18,7 +19,7 @@ class Buffer {
     return *this;
   }
 
-  // At least `size` bytes. Growing loses the content.
+  // Returns `size` bytes. If the buffer has to grow for that, its content is lost.
   MutableBytes reserve(std::size_t size) {
     if (size > capacity_) {
       data_ = std::make_unique_for_overwrite<unsigned char[]>(size);

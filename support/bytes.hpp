@@ -36,7 +36,8 @@ inline void copy_to(unsigned char* destination, Bytes source) {
   }
 }
 
-// Whether [address, address + length) lies within [base, base + size). Nothing here can overflow.
+// Returns whether [address, address + length) lies within [base, base + size). The arithmetic
+// cannot overflow.
 constexpr bool range_within(std::uint64_t address, std::uint64_t length, std::uint64_t base,
                             std::uint64_t size) {
   return address >= base && length <= size && address - base <= size - length;
@@ -56,7 +57,8 @@ constexpr T big_endian(T value) {
   }
 }
 
-// Fields at any alignment. The caller has checked that `bytes` is long enough.
+// These functions load and store a field at any alignment. The caller has checked that `bytes` is
+// long enough.
 
 template <std::unsigned_integral T>
 T load(Bytes bytes, std::size_t offset) {

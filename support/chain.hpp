@@ -4,7 +4,8 @@
 
 namespace libzap {
 
-// A queue that is threaded through its elements, so it never allocates. It does not own them.
+// An intrusive queue, which links its elements through their `Next` member and so never allocates.
+// It does not own them. It has no lock, so its owner lets one thread use it at a time.
 template <typename T, T* T::* Next>
 class Chain {
  public:
@@ -13,7 +14,7 @@ class Chain {
 
   [[nodiscard]] bool empty() const { return head_ == nullptr; }
   [[nodiscard]] T* front() const { return head_; }
-  [[nodiscard]] T& back() const { return *tail_; }  // unless it is empty
+  [[nodiscard]] T& back() const { return *tail_; }  // The queue must not be empty.
 
   void push(T* element) {
     element->*Next = nullptr;
@@ -21,7 +22,7 @@ class Chain {
     tail_ = element;
   }
 
-  // Null if there is none.
+  // Removes and returns the first element, or returns null if the queue is empty.
   T* pop() { return empty() ? nullptr : std::exchange(head_, head_->*Next); }
 
   // Moves all of `other` to the end.
@@ -32,7 +33,7 @@ class Chain {
     }
   }
 
-  // Adds a list that ends in null.
+  // Appends a linked list that ends in null.
   void push_all(T* list) {
     if (list != nullptr) {
       (empty() ? head_ : tail_->*Next) = list;
@@ -44,7 +45,7 @@ class Chain {
 
  private:
   T* head_ = nullptr;
-  T* tail_ = nullptr;  // meaningless while empty
+  T* tail_ = nullptr;  // The tail is meaningless while the queue is empty.
 };
 
 }  // namespace libzap

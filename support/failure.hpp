@@ -12,7 +12,7 @@
 
 namespace libzap {
 
-// An Error whose sentence is formatted. It never crosses the C interface.
+// An Error whose message is built from a format string. It never crosses the C interface.
 class Failure : public Error {
  public:
   template <typename... Args>
@@ -21,16 +21,18 @@ class Failure : public Error {
       : Error(status, fmt::format(format, std::forward<Args>(args)...)) {}
 };
 
-// The text of an errno value, with the remedy where there is a usual one.
+// Returns the text of an errno value, with the remedy where there is a usual one.
 [[gnu::noinline]] std::string describe_errno(int error);
 
-// `what`, then the cause that `error` names, under the status that fits it best.
+// Returns a Failure that says `what` and then describes `error`, with the status that fits `error`
+// best.
 [[gnu::noinline]] Failure system_failure(std::string_view what, int error = errno);
 
-// Makes text from outside safe to quote within one line.
+// Escapes control characters, so that text from outside is safe to quote within one line.
 [[gnu::noinline]] std::string printable(std::string_view text);
 
-// Runs `body`, and returns ZAP_ERR_OK or what `report(status, cause)` makes of its failure.
+// Runs `body` and returns ZAP_ERR_OK. If `body` throws, returns the result of `report(status,
+// cause)` instead.
 template <typename Body, typename Report>
 zap_err_t attempt(const Body& body, const Report& report) noexcept {
   try {

@@ -52,7 +52,8 @@ struct stat File::status() const {
   return result;
 }
 
-// After a call has failed. An inherited descriptor may be one that does not block.
+// Handles a failed read or write: waits until it can be tried again, or throws. EAGAIN is possible
+// because an inherited descriptor may be non-blocking.
 void File::await(short events, std::string_view what) const {
   if (errno != EINTR && errno != EAGAIN) {
     throw failure(what);

@@ -11,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Of the numbers that follow those words.
+// Returns the sum of the numbers that follow any of `names` in the file.
 std::uint64_t sum_of(const fs::path& file, std::initializer_list<std::string_view> names) {
   std::ifstream words(file);
   std::uint64_t sum = 0;
@@ -23,7 +23,7 @@ std::uint64_t sum_of(const fs::path& file, std::initializer_list<std::string_vie
   return sum;
 }
 
-// In either version's files.
+// Returns a control group's memory limit, from the files of either cgroup v1 or v2.
 std::uint64_t limit_of_group(const fs::path& folder) {
   std::string text;
   std::ifstream(folder / "memory.max") >> text;
@@ -31,7 +31,8 @@ std::uint64_t limit_of_group(const fs::path& folder) {
   return parse_number(text).value_or(UINT64_MAX);
 }
 
-// The cache of other files does not count, as it gives way.
+// Returns how much of a control group's limit is unused. The page cache of ordinary files counts as
+// unused, because the kernel can reclaim it.
 std::uint64_t room_in_group(const fs::path& folder) {
   const std::uint64_t limit = limit_of_group(folder);
   const std::uint64_t used = std::ifstream(folder / "memory.max")
@@ -40,7 +41,8 @@ std::uint64_t room_in_group(const fs::path& folder) {
   return limit - std::min(limit, used);
 }
 
-// The least of the host's figure, and of what `measure` gives for each group around this process.
+// Returns the least of the host's figure and of what `measure` gives for each control group that
+// contains this process.
 std::uint64_t least_of(const fs::path& root, std::initializer_list<std::string_view> names,
                        std::uint64_t (*measure)(const fs::path&)) {
   const std::uint64_t kib = sum_of(root / "proc/meminfo", names);

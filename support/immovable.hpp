@@ -2,7 +2,7 @@
 
 namespace libzap {
 
-// The base of an object that others point to.
+// A base class that forbids copies and moves, for an object that others point to.
 struct Immovable {
   Immovable() = default;
   Immovable(const Immovable&) = delete;

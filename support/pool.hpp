@@ -7,7 +7,8 @@
 
 namespace libzap {
 
-// Spare objects, linked through their `next`, so that a steady stream of calls allocates nothing.
+// Keeps spare objects, linked through their `next`, so that a steady stream of calls allocates
+// nothing. The pool owns the spares. It has no lock, so its owner lets one thread use it at a time.
 template <typename T>
 class Pool : Immovable {
  public:

@@ -16,7 +16,8 @@ extern "C" void AnnotateBenignRaceSized(const char* file, int line, const volati
 
 namespace libzap {
 
-// Tells the thread sanitizer of memory that is read while it is written, under a checksum.
+// Tells the thread sanitizer that `memory` is read while it is written, and that a checksum makes
+// this safe.
 inline void expect_races([[maybe_unused]] Bytes memory) {
 #ifdef __SANITIZE_THREAD__
   AnnotateBenignRaceSized(__FILE__, __LINE__, memory.data(), memory.size(), "has a checksum");

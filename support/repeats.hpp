@@ -9,16 +9,18 @@
 
 namespace libzap {
 
-// Keeps a flood of like messages out of a log. It takes no lock, so its counts may be a little off.
+// Limits how often similar messages reach a log. Each log owns one, which any thread may use. It
+// takes no lock, so its counts may be a little off.
 class Repeats {
  public:
   static constexpr unsigned kBurst = 10;
   static constexpr std::chrono::seconds kPeriod{10};
 
   using Time = std::chrono::steady_clock::time_point;
-  using Remark = std::array<char, 64>;  // a string to append, which is mostly empty
+  using Remark = std::array<char, 64>;  // A remark is a string to append, and is usually empty.
 
-  // Messages are alike if `kind` differs only in its digits. One to leave out gets nothing.
+  // Returns the remark to append to a message, or nothing if the message should be left out. Two
+  // messages are similar if their `kind` differs only in its digits.
   std::optional<Remark> admit(std::string_view kind, Time now = Time::clock::now()) noexcept {
     std::size_t hash = 0;
     for (const char letter : kind) {

@@ -14,7 +14,8 @@ namespace fs = std::filesystem;
 constexpr const char* kAccessControlList = "system.posix_acl_access";
 
 void copy_extended_attributes(const fs::path& from, const File& to) {
-  fremovexattr(to.fd(), kAccessControlList);  // which it may have inherited from the folder
+  // The new file may have inherited an ACL from its folder.
+  fremovexattr(to.fd(), kAccessControlList);
   std::string names(XATTR_LIST_MAX, '\0');
   std::string value(XATTR_SIZE_MAX, '\0');
   const ssize_t end = listxattr(from.c_str(), names.data(), names.size());
@@ -28,7 +29,8 @@ void copy_extended_attributes(const fs::path& from, const File& to) {
   }
 }
 
-// Only root may give a file away. If the group cannot be kept, its rights go to no other.
+// Only root may change a file's owner. If the group cannot be kept either, the new group gets no
+// more rights than other users have.
 void copy_attributes(const fs::path& from, const File& to) {
   struct stat old{};
   if (stat(from.c_str(), &old) != 0) {
@@ -68,8 +70,8 @@ Replacement::Replacement(fs::path target, fs::path temporary, mode_t mode)
       temporary_(std::move(temporary)),
       file_(create(access(target_.c_str(), F_OK) == 0 ? S_IRUSR | S_IWUSR : mode)) {}
 
-// A file without a name leaves nothing behind when the process is killed. Not every file system
-// has those, and naming one takes /proc.
+// Prefers a file without a name, which leaves nothing behind when the process is killed. Not every
+// file system supports such files, and naming one later needs /proc.
 File Replacement::create(mode_t mode) {
   const std::string name = fmt::format("'{}'", target_.string());
   int fd = access("/proc/self/fd", F_OK) != 0
@@ -90,7 +92,7 @@ Replacement::~Replacement() {
 }
 
 void Replacement::commit() {
-  file_.sync();  // the long part, which needs no name
+  file_.sync();  // This is the slow part, so it comes before the file gets a name.
   if (!named_) {
     unlink(temporary_.c_str());
     named_ = linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", file_.fd()).c_str(), AT_FDCWD,

@@ -1,4 +1,5 @@
-// Memory that is passed between processes as a descriptor. All of this throws Failure.
+// Memory that is passed between processes as a descriptor. Errors are thrown as Failure, unless a
+// comment says otherwise.
 #pragma once
 
 #include <memory>
@@ -8,25 +9,28 @@
 
 namespace libzap {
 
-// A memfd whose size can never change, and that no other user can open again with more rights.
+// Creates a memfd whose size can never change, and that no other user can open again with more
+// rights.
 Fd create_sealed_memory(const char* name, std::size_t size);
 
-// A descriptor of the same memory that cannot write it. It is empty, with errno set, on failure.
+// Returns a read-only descriptor of the same memory. On failure, returns an empty Fd and sets
+// errno.
 Fd reopen_read_only(const Fd& memory);
 
-// Owns a shared mapping.
+// Owns pages from mmap(), and unmaps them when it is destroyed. Any thread may use the pages.
 class Mapping {
  public:
   Mapping() = default;
 
-  // Refuses a descriptor whose holder could make an access raise SIGBUS.
+  // Maps `memory` as shared. Refuses a descriptor whose holder could make an access raise SIGBUS.
   Mapping(const Fd& memory, std::size_t size, bool writable);
 
-  // Takes over what mmap() gave, or null.
+  // Takes ownership of pages that mmap() returned. `start` may be null.
   Mapping(void* start, std::size_t size)
       : pages_(static_cast<unsigned char*>(start), Unmap{size}) {}
 
-  // Shows the pages of `other`, which has the same size, at this address. No thread sees a gap.
+  // Moves the pages of `other`, which has the same size, to this mapping's address. No thread sees
+  // the address unmapped meanwhile.
   void replace_pages(Mapping other);
 
   [[nodiscard]] unsigned char* data() const { return pages_.get(); }

@@ -6,7 +6,8 @@
 
 namespace libzap {
 
-// A thread that is started while this lives leaves every signal to the application's.
+// Blocks every signal on the calling thread while this object exists. A thread that is started
+// meanwhile inherits the mask, and so leaves signals to the application's threads.
 class BlockedSignals : Immovable {
  public:
   BlockedSignals() {

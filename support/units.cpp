@@ -45,7 +45,7 @@ std::string_view trimmed(std::string_view text) {
              : text.substr(first, text.find_last_not_of(' ') - first + 1);
 }
 
-// A number with an optional fraction and one of `units`, rounded down.
+// Parses a number with an optional fraction and one of `units`, and rounds the result down.
 std::optional<std::uint64_t> parse_scaled(std::string_view text, std::span<const Unit> units) {
   text = trimmed(text);
   const auto number = text.substr(0, text.find_first_not_of("0123456789."));

@@ -8,13 +8,14 @@
 
 namespace libzap {
 
-// Decimal digits and nothing else.
+// Parses decimal digits. Returns nothing for any other text, or for a number that does not fit.
 std::optional<std::uint64_t> parse_number(std::string_view text);
 
-// "4096", "64K", "1MiB", "1.5 GB", in any letter case; a bare letter is binary. Throws Failure.
+// Parses a size such as "4096", "64K", "1MiB" or "1.5 GB", in any letter case. A unit of one letter
+// is a power of 1024. Throws Failure.
 std::uint64_t parse_size(std::string_view text);
 
-// "250ms", "10s", "1.5m", "2h"; from 1 ms to a day. Throws Failure.
+// Parses a duration such as "250ms", "10s", "1.5m" or "2h", from 1 ms to a day. Throws Failure.
 std::chrono::milliseconds parse_duration(std::string_view text);
 
 [[gnu::noinline]] std::string format_size(std::uint64_t bytes);

@@ -12,7 +12,7 @@ struct User {
   std::string home;
 };
 
-// From the host's user database, which may be a slow directory service.
+// Both look the user up in the host's user database, which may be a slow directory service.
 std::optional<User> find_user(uid_t number);
 std::optional<User> find_user(const std::string& name);
 
