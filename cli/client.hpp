@@ -101,7 +101,7 @@ class Client : Immovable {
   bool done_ = false;
   bool succeeded_ = false;  // The handler finished, even if the connection has failed since.
   bool ended_ = true;
-  std::exception_ptr failure_;  // the first
+  std::exception_ptr failure_;  // Only the first failure is kept.
 };
 
 }  // namespace libzap::cli

@@ -4,6 +4,7 @@
 
 #include "cli/buffer.hpp"
 #include "cli/client.hpp"
+#include "cli/program.hpp"
 #include "support/units.hpp"
 #include "tools/client_checks.hpp"
 #include "tools/findings.hpp"

@@ -119,7 +119,8 @@ void publish_file(const Arguments& args) {
   cli::MainLoop loop;
   FilePublisher publisher(client, args);
   if (content) {
-    publisher.publish(*std::exchange(content, std::nullopt));
+    publisher.publish(*content);
+    content.reset();
   } else {
     publisher.reread();
   }

@@ -1,5 +1,9 @@
 #include "tools/bench/endpoint_driver.hpp"
 
+#include <algorithm>
+#include <utility>
+
+#include "cli/program.hpp"
 #include "support/units.hpp"
 
 namespace libzap::bench {

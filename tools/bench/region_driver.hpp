@@ -22,7 +22,7 @@ class RegionDriver final : public WindowDriver {
   [[nodiscard]] const cli::Address& server() const override { return server_; }
 
  private:
-  struct TemporaryRegion : Immovable {
+  struct TemporaryRegion : libzap::Immovable {
     TemporaryRegion(const RegionClient& owner, std::string region_name, std::size_t size);
     ~TemporaryRegion();
 

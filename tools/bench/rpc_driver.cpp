@@ -1,6 +1,7 @@
 #include "tools/bench/rpc_driver.hpp"
 
 #include "cli/client.hpp"
+#include "cli/program.hpp"
 
 namespace libzap::bench {
 namespace {

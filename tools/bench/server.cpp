@@ -6,6 +6,8 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <string_view>
+#include <utility>
 #include <variant>
 #include <zap/cxx/basics.hpp>
 
@@ -14,6 +16,7 @@
 #include "cli/program.hpp"
 #include "protocol/automatic_key.hpp"
 #include "support/host_memory.hpp"
+#include "support/immovable.hpp"
 #include "support/units.hpp"
 #include "tools/bench/acceptor.hpp"
 #include "tools/bench/bench.hpp"

@@ -1,5 +1,7 @@
 #include "tools/bench/window_driver.hpp"
 
+#include <utility>
+
 #include "cli/program.hpp"
 
 namespace libzap::bench {
