@@ -24,8 +24,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// The same in both processes. Each connection has `window` slots, which all read or write the
-// server's one map. Their bytes come from one buffer, and land in one for each slot.
+// The benchmark's parameters and state. Each process has its own copy, which its main thread and
+// I/O threads share. Each connection has `window` slots, which all read or write the server's one
+// map. All slots take their bytes from one buffer, and each has its own destination.
 struct Job {
   bool reads;
   std::size_t size;
@@ -33,7 +34,7 @@ struct Job {
   std::size_t connections;
   std::vector<char> memory{};
   zap_map_t map = nullptr;
-  std::atomic<std::size_t> shared = 0;  // connections that have the map
+  std::atomic<std::size_t> shared = 0;  // This counts the connections that have received the map.
   std::atomic<std::size_t> idle_slots = 0;
   std::atomic<bool> stopping = false;
 };
@@ -46,14 +47,14 @@ struct Slot {
 
 Job* job;
 
-[[noreturn]] void give_up(const char* what) {
+[[noreturn]] void fail(const char* what) {
   std::fprintf(stderr, "Error: %s\n", what);
   _exit(1);
 }
 
-void must(zap_err_t status) {
+void check(zap_err_t status) {
   if (status != ZAP_ERR_OK) {
-    give_up(zap_err_str(status));
+    fail(zap_err_str(status));
   }
 }
 
@@ -68,31 +69,31 @@ zap_t open_with_memory(std::size_t slots, bool filled) {
     job->memory[offset] = pattern_at(offset);
   }
   zap_t zap = zap_get("sock", nullptr);
-  must(zap == nullptr ? ZAP_ERR_TRANSPORT : ZAP_ERR_OK);
-  must(zap_map(&job->map, job->memory.data(), job->memory.size(),
-               static_cast<zap_access_t>(ZAP_ACCESS_READ | ZAP_ACCESS_WRITE)));
+  check(zap == nullptr ? ZAP_ERR_TRANSPORT : ZAP_ERR_OK);
+  check(zap_map(&job->map, job->memory.data(), job->memory.size(),
+                static_cast<zap_access_t>(ZAP_ACCESS_READ | ZAP_ACCESS_WRITE)));
   return zap;
 }
 
 // The unmap orders the I/O threads' writes before these reads.
 void check_memory() {
-  must(zap_unmap(job->map));
+  check(zap_unmap(job->map));
   for (std::size_t offset = 0; offset < job->memory.size(); ++offset) {
     if (job->memory[offset] != pattern_at(offset)) {
-      give_up("wrong data");
+      fail("wrong data");
     }
   }
 }
 
 void on_server_event(zap_ep_t ep, zap_event_t event) {
   if (event->type == ZAP_EVENT_CONNECT_REQUEST) {
-    must(zap_accept(ep, on_server_event, nullptr, 0));
+    check(zap_accept(ep, on_server_event, nullptr, 0));
   } else if (event->type == ZAP_EVENT_CONNECTED) {
-    must(zap_share(ep, job->map, nullptr, 0));
+    check(zap_share(ep, job->map, nullptr, 0));
   }
 }
 
-// Writes its address to `channel`, and serves until that ends.
+// Writes the server's address to `channel`, and serves until the client closes that.
 [[noreturn]] void serve(int channel) {
   zap_ep_t ep =
       zap_new(open_with_memory(job->reads ? 1 : job->connections * job->window, job->reads),
@@ -100,22 +101,22 @@ void on_server_event(zap_ep_t ep, zap_event_t event) {
   sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
   sockaddr_in none{};
   socklen_t size = sizeof address;
-  must(zap_listen(ep, reinterpret_cast<sockaddr*>(&address), size));
-  // LDMS's gives the local name, and then fails for want of a remote one.
+  check(zap_listen(ep, reinterpret_cast<sockaddr*>(&address), size));
+  // LDMS's zap fills in the local name, and then fails because there is no remote one.
   zap_get_name(ep, reinterpret_cast<sockaddr*>(&address), reinterpret_cast<sockaddr*>(&none),
                &size);
   if (write(channel, &address, sizeof address) < 0 || read(channel, &none, 1) < 0) {
-    give_up("the client has gone");
+    fail("the client has gone");
   }
   check_memory();
   _exit(0);
 }
 
 void post(zap_ep_t ep, Slot& slot) {
-  char* here = &job->memory[job->reads ? slot.index * job->size : 0];
-  char* there = zap_map_addr(slot.remote) + (job->reads ? 0 : slot.index * job->size);
-  must(job->reads ? zap_read(ep, slot.remote, there, job->map, here, job->size, &slot)
-                  : zap_write(ep, job->map, here, slot.remote, there, job->size, &slot));
+  char* local = &job->memory[job->reads ? slot.index * job->size : 0];
+  char* remote = zap_map_addr(slot.remote) + (job->reads ? 0 : slot.index * job->size);
+  check(job->reads ? zap_read(ep, slot.remote, remote, job->map, local, job->size, &slot)
+                   : zap_write(ep, job->map, local, slot.remote, remote, job->size, &slot));
 }
 
 void on_client_event(zap_ep_t ep, zap_event_t event) {
@@ -125,12 +126,16 @@ void on_client_event(zap_ep_t ep, zap_event_t event) {
     }
     ++job->shared;
   } else if (event->type == ZAP_EVENT_READ_COMPLETE || event->type == ZAP_EVENT_WRITE_COMPLETE) {
-    must(event->status);
+    check(event->status);
     Slot& slot = *static_cast<Slot*>(event->context);
     ++slot.done;
-    job->stopping.load(std::memory_order_relaxed) ? void(++job->idle_slots) : post(ep, slot);
+    if (job->stopping.load(std::memory_order_relaxed)) {
+      ++job->idle_slots;
+    } else {
+      post(ep, slot);
+    }
   } else if (event->type != ZAP_EVENT_CONNECTED && !job->stopping) {
-    give_up(zap_event_str(event->type));
+    fail(zap_event_str(event->type));
   }
 }
 
@@ -138,12 +143,12 @@ void await(const std::atomic<std::size_t>& count, std::size_t least) {
   using namespace std::chrono_literals;
   for (const auto deadline = Clock::now() + 30s; count < least; std::this_thread::sleep_for(1ms)) {
     if (Clock::now() > deadline) {
-      give_up("the server does not answer");
+      fail("the server does not answer");
     }
   }
 }
 
-// Of both processes together.
+// The CPU time and resident memory of the client and the server together.
 struct Usage {
   explicit Usage(pid_t server) {
     for (const pid_t process : {getpid(), server}) {
@@ -163,20 +168,20 @@ struct Usage {
 };
 
 void measure(int channel, pid_t server, std::chrono::milliseconds length) {
-  constexpr std::size_t kMostConnecting = 256;
+  constexpr std::size_t kMaxConnecting = 256;
   std::vector<Slot> slots(job->connections * job->window);
   std::vector<zap_ep_t> eps(job->connections);
   zap_t zap = open_with_memory(slots.size(), !job->reads);
   sockaddr_in address{};
   if (read(channel, &address, sizeof address) != sizeof address) {
-    give_up("the server did not start");
+    fail("the server did not start");
   }
   const Usage unconnected(server);
   for (std::size_t index = 0; index < eps.size(); ++index) {
-    await(job->shared, std::max(index, kMostConnecting) - kMostConnecting);
+    await(job->shared, std::max(index, kMaxConnecting) - kMaxConnecting);
     eps[index] = zap_new(zap, on_client_event);
     zap_set_ucontext(eps[index], &slots[index * job->window]);
-    must(
+    check(
         zap_connect(eps[index], reinterpret_cast<sockaddr*>(&address), sizeof address, nullptr, 0));
   }
   await(job->shared, eps.size());
@@ -196,7 +201,7 @@ void measure(int channel, pid_t server, std::chrono::milliseconds length) {
   check_memory();
   int status = 0;
   if (shutdown(channel, SHUT_WR) != 0 || waitpid(server, &status, 0) != server || status != 0) {
-    give_up("the server failed");
+    fail("the server failed");
   }
   double ops = 0;
   for (const Slot& slot : slots) {
@@ -212,7 +217,7 @@ void measure(int channel, pid_t server, std::chrono::milliseconds length) {
 void run(std::span<char*> arguments) {
   const std::string_view op = arguments.size() == 5 ? arguments[0] : "";
   if (op != "read" && op != "write") {
-    give_up("the arguments are read|write SIZE WINDOW CONNECTIONS DURATION");
+    fail("the arguments are read|write SIZE WINDOW CONNECTIONS DURATION");
   }
   job = new Job{op == "read", parse_size(arguments[1]), parse_size(arguments[2]),
                 parse_size(arguments[3])};
@@ -229,18 +234,22 @@ void run(std::span<char*> arguments) {
     throw system_failure("cannot start the server");
   }
   close(channel[server == 0 ? 0 : 1]);
-  server == 0 ? serve(channel[1]) : measure(channel[0], server, length);
+  if (server == 0) {
+    serve(channel[1]);
+  } else {
+    measure(channel[0], server, length);
+  }
 }
 
 }  // namespace
 }  // namespace libzap
 
-// It leaves without tearing down, which is no part of what it measures.
+// The program exits without tearing down, because that is no part of what it measures.
 int main(int argc, char** argv) {
   try {
     libzap::run(std::span(argv, static_cast<std::size_t>(argc)).subspan(1));
   } catch (const std::exception& error) {
-    libzap::give_up(error.what());
+    libzap::fail(error.what());
   }
   std::fflush(stdout);
   _exit(0);

@@ -20,7 +20,7 @@ using Value = std::vector<std::byte>;
 
 constexpr std::size_t kRawSize = 2 * kMiB;
 constexpr std::size_t kMappedSize = 64 * kKiB;
-constexpr unsigned kLongestValueBits = 18;
+constexpr unsigned kMaxValueBits = 18;
 
 volatile std::sig_atomic_t stopping = 0;
 
@@ -28,7 +28,7 @@ struct WrongByte : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
-// Its first 8 bytes say what the rest are.
+// Returns a value whose first 8 bytes determine the rest, so that any reader can verify it.
 Value value_of(std::uint64_t state, std::size_t size) {
   Value value(size);
   for (std::size_t at = 0; at < size; at += sizeof state) {
@@ -44,6 +44,8 @@ void verify(bool right, const char* what) {
   }
 }
 
+// Makes one random operation at each step, and checks it against a model of the regions. main()
+// owns it, and only the main thread uses it.
 class Soak {
  public:
   Soak(const std::string& address, std::string name, std::uint64_t seed, bool crashes)
@@ -63,12 +65,12 @@ class Soak {
     } else if (choice < 196) {
       use(ledger_, &Soak::open_ledger, choice < 194 || !crashes_ ? &Soak::add : &Soak::sync);
     } else {
-      std::optional<Region> passing;
-      use(passing, &Soak::open_collected, choice < 198 ? &Soak::load_any : &Soak::publish);
+      std::optional<Region> temporary;
+      use(temporary, &Soak::open_collected, choice < 198 ? &Soak::load_any : &Soak::publish);
     }
   }
 
-  void report() const { fmt::print("{} {} {}\n", steps_, verified_, excused_); }
+  void report() const { fmt::print("{} {} {}\n", steps_, verified_, expected_errors_); }
 
  private:
   static bool may_follow_crash(zap_err_t status) {
@@ -87,18 +89,18 @@ class Soak {
       if (!crashes_ || !may_follow_crash(error.status())) {
         throw;
       }
-      ++excused_;
+      ++expected_errors_;
       region.reset();
     }
   }
 
-  // Each order of magnitude is as likely.
+  // Returns a random size of up to 2^bits. Each order of magnitude is equally likely.
   std::size_t any_size(unsigned bits) {
     return 1 + random_() % (std::size_t{1} << random_() % (bits + 1));
   }
 
-  [[nodiscard]] Region provide(const std::string& name, std::size_t size,
-                               const RegionOptions& options) const {
+  [[nodiscard]] Region open_or_create(const std::string& name, std::size_t size,
+                                      const RegionOptions& options) const {
     try {
       client_.create(name, size, options);
     } catch (const Error& error) {
@@ -110,7 +112,7 @@ class Soak {
   }
 
   Region open_raw() {
-    Region raw = provide(name_ + " raw", kRawSize, {.persist = crashes_});
+    Region raw = open_or_create(name_ + " raw", kRawSize, {.persist = crashes_});
     shadow_ = value_of(random_(), kRawSize);
     raw.write(0, shadow_);
     return raw;
@@ -125,7 +127,7 @@ class Soak {
     return static_cast<std::uint64_t>(range.data() - shadow_.data());
   }
 
-  // Most of its time goes in the copies, so that a suspension often falls within one.
+  // A write spends most of its time in the copies, so that a suspension often falls within one.
   void write(Region& raw) {
     const auto range = any_range();
     std::ranges::copy(std::span(noise_).subspan(random_() % kRawSize, range.size()), range.begin());
@@ -142,7 +144,7 @@ class Soak {
   }
 
   Region open_mapped() {
-    Region mapped = provide(name_ + " mapped", kMappedSize, {.persist = crashes_});
+    Region mapped = open_or_create(name_ + " mapped", kMappedSize, {.persist = crashes_});
     pointer_ = mapped.map();
     return mapped;
   }
@@ -156,9 +158,9 @@ class Soak {
     verified_ += kMappedSize;
   }
 
-  // What has been synced is there whatever has happened.
+  // Additions that were synced must be there, even after a crash.
   Region open_ledger() {
-    Region ledger = provide(name_ + " ledger", sizeof synced_, {.persist = crashes_});
+    Region ledger = open_or_create(name_ + " ledger", sizeof synced_, {.persist = crashes_});
     const std::uint64_t found = ledger.fetch_add(0, 0);
     verify(found >= synced_ && found <= added_, "the ledger lost a sync, or had an addition twice");
     added_ = found;
@@ -178,18 +180,18 @@ class Soak {
   Region open_shared() { return client_.open("shared"); }
   Region open_collected() { return client_.open("collected", Access::kRead); }
 
-  void note(const RegionVersion& version) {
-    constexpr std::size_t kMostKept = 256;
+  void record_checksum(const RegionVersion& version) {
+    constexpr std::size_t kMaxKept = 256;
     verify(
         checksums_.emplace(version.generation, version.checksum).first->second == version.checksum,
         "a generation has named two values");
-    if (checksums_.size() > kMostKept) {
+    if (checksums_.size() > kMaxKept) {
       checksums_.erase(checksums_.begin());
     }
   }
 
   void store(Region& shared) {
-    note(shared.store(value_of(random_(), 7 + any_size(kLongestValueBits))));
+    record_checksum(shared.store(value_of(random_(), 7 + any_size(kMaxValueBits))));
   }
 
   RegionVersion load_and_verify(const Region& region) {
@@ -205,12 +207,12 @@ class Soak {
     return version;
   }
 
-  void load(Region& shared) { note(load_and_verify(shared)); }
+  void load(Region& shared) { record_checksum(load_and_verify(shared)); }
   void load_any(Region& region) { load_and_verify(region); }
 
   void publish(Region& /*unused*/) {
     const std::string name = name_ + " published";
-    const Value value = value_of(random_(), any_size(kLongestValueBits));
+    const Value value = value_of(random_(), any_size(kMaxValueBits));
     {
       const Publication publication = client_.publish(name, value, {.every = std::nullopt});
       publication.commit(value.size());
@@ -234,12 +236,13 @@ class Soak {
   std::span<std::byte> pointer_;
   const Value noise_ = value_of(random_(), 2 * kRawSize);
   Value shadow_;
-  std::map<std::uint64_t, std::uint64_t> checksums_;  // of the newest generations of `shared`
+  // This maps the newest generations of `shared` to their checksums.
+  std::map<std::uint64_t, std::uint64_t> checksums_;
   std::uint64_t added_ = 0;
   std::uint64_t synced_ = 0;
   std::uint64_t steps_ = 0;
-  std::uint64_t verified_ = 0;  // bytes
-  std::uint64_t excused_ = 0;   // errors
+  std::uint64_t verified_ = 0;  // This counts bytes.
+  std::uint64_t expected_errors_ = 0;
 };
 
 }  // namespace

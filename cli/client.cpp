@@ -1,5 +1,9 @@
 #include "cli/client.hpp"
 
+#include <stdexcept>
+#include <string>
+#include <utility>
+
 #include "support/units.hpp"
 
 namespace libzap::cli {
@@ -15,8 +19,8 @@ Exit exit_for_end(const zap_event& end) {
 
 }  // namespace
 
-void try_in_turn(std::span<const Address> addresses,
-                 const std::function<void(const Address&)>& connect) {
+void try_each_address(std::span<const Address> addresses,
+                      const std::function<void(const Address&)>& connect) {
   for (;; addresses = addresses.subspan(1)) {
     try {
       connect(addresses.front());
@@ -33,7 +37,7 @@ void try_in_turn(std::span<const Address> addresses,
 std::unique_ptr<Client> Client::connect(std::span<const Address> addresses, Bytes request,
                                         std::chrono::milliseconds timeout) {
   std::unique_ptr<Client> client;
-  try_in_turn(addresses, [&](const Address& address) {
+  try_each_address(addresses, [&](const Address& address) {
     client = std::make_unique<Client>(address);
     client->open(request, timeout);
   });
@@ -59,7 +63,7 @@ void Client::open(Bytes request, std::chrono::milliseconds timeout) {
     check(status);
   }
   {
-    std::unique_lock lock(mutex_);  // the library has a deadline on this part
+    std::unique_lock lock(mutex_);  // The library enforces the deadline for connecting.
     changed_.wait(lock, [&] { return connected_ || done_; });
   }
   if (!wait(std::chrono::steady_clock::now() + timeout)) {
@@ -104,7 +108,7 @@ void Client::callback(zap_ep_t ep, zap_event_t event) {
   client.finish(std::move(failure), *event);
 }
 
-// True if the wait is over.
+// Handles every event but a successful read or write. Returns true if wait() should return.
 bool Client::on_event(zap_event& event) {
   switch (event.type) {
     case ZAP_EVENT_CONNECTED: {
@@ -114,8 +118,8 @@ bool Client::on_event(zap_event& event) {
       return false;
     }
     case ZAP_EVENT_RENDEZVOUS: {
-      MapHandle map(event.map);
-      if (!remote_) {
+      RemoteMap map(event.map);
+      if (remote_.get() == nullptr) {
         remote_ = std::move(map);
         remote_address_ = address_of(zap_map_addr(remote_.get()));
         return true;
@@ -140,8 +144,9 @@ bool Client::on_event(zap_event& event) {
   }
 }
 
-// Unless the peer has refused the operation, the terminal event tells more of the cause. Rights are
-// checked on submission, so an adapter refuses only a map that has gone, as a dead server's has.
+// Records the failure only if the peer refused the operation, because otherwise the terminal event
+// describes the cause better. Rights are checked on submission, so an adapter refuses an operation
+// only if the map has gone, as it has when the server is dead.
 void Client::on_failed_operation(zap_err_t status) {
   if (!refusal_ && status >= ZAP_ERR_REMOTE_MAP && status <= ZAP_ERR_REMOTE_OPERATION) {
     refusal_ = Fatal(status == ZAP_ERR_REMOTE_PERMISSION ? Exit::kUnreachable : Exit::kFailed,

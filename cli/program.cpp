@@ -13,8 +13,9 @@
 namespace libzap::cli {
 namespace {
 
-// Or a connection would get the number of a closed one, and what is printed would go to the peer.
-// Each is opened the wrong way round, so that using it fails.
+// Opens /dev/null in place of each standard stream that is closed. Otherwise a connection could get
+// that descriptor, and what the program prints would go to the peer. Each is opened for the wrong
+// direction, so that using it still fails.
 void reserve_standard_streams() {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(fd, F_GETFD) < 0) {
@@ -47,9 +48,8 @@ Exit exit_for(zap_err_t status) {
   }
 }
 
-Fatal cannot_listen(const Failure& failure) {
-  return {failure.status() == ZAP_ERR_PARAMETER ? Exit::kUsage : Exit::kFailed, "{}",
-          failure.what()};
+Fatal cannot_listen(const Error& error) {
+  return {error.status() == ZAP_ERR_PARAMETER ? Exit::kUsage : Exit::kFailed, "{}", error.what()};
 }
 
 void throw_last_error(zap_err_t status) { throw Failure(status, "{}", zap_last_error()); }

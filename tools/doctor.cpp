@@ -2,23 +2,27 @@
 
 #include <algorithm>
 
+#include "cli/buffer.hpp"
 #include "cli/client.hpp"
+#include "cli/program.hpp"
 #include "support/units.hpp"
-#include "tools/exercise.hpp"
+#include "tools/client_checks.hpp"
 #include "tools/findings.hpp"
 
 namespace libzap::tools {
 namespace {
 
-// Several packets of the largest MTU, as a link may well carry only small ones.
+// The probe fills several packets of the largest MTU, because a faulty link may carry only small
+// ones.
 constexpr std::size_t kProbeSize = 32 * kKiB;
 
+// The faults and notes that the doctor has collected. doctor() owns it, on the main thread.
 struct Report {
   Json faults = Json::array();
   Json notes = Json::array();
   bool json = false;
 
-  // A thorough examination takes a while, so these are shown as they come.
+  // A thorough check takes a while, so each note is printed at once.
   void add_note(const std::string& text) {
     notes.push_back(text);
     if (!json) {
@@ -44,18 +48,19 @@ struct Report {
   }
 };
 
-void try_reading(cli::Client& client, const cli::Memory& memory,
+void try_reading(cli::Client& client, const cli::Buffer& buffer,
                  std::chrono::milliseconds timeout) {
   client.start([](const zap_event& event) { return event.type == ZAP_EVENT_READ_COMPLETE; });
-  client.read(0, memory, memory.bytes().first(std::min(kProbeSize, client.remote_size())));
+  client.read(0, buffer, buffer.bytes().first(std::min(kProbeSize, client.remote_size())));
   if (!client.wait(std::chrono::steady_clock::now() + timeout)) {
     throw cli::Fatal(cli::Exit::kUnreachable, "a read got no answer within {}",
                      format_duration(timeout));
   }
 }
 
-void examine(const cli::Address& server, std::chrono::milliseconds timeout, Report& report) {
-  const cli::Memory memory(kProbeSize, ZAP_ACCESS_NONE);
+void probe_data_path(const cli::Address& server, std::chrono::milliseconds timeout,
+                     Report& report) {
+  const cli::Buffer buffer(kProbeSize);
   cli::Client client(server);
   const auto on_failure = [&](cli::Exit exit, const std::string& cause) {
     if (exit == cli::Exit::kUsage) {
@@ -73,35 +78,36 @@ void examine(const cli::Address& server, std::chrono::milliseconds timeout, Repo
   };
   try {
     client.open({}, timeout);
-    try_reading(client, memory, timeout);
+    try_reading(client, buffer, timeout);
     report.add_note(server.text + " connects, and moves data");
   } catch (const cli::Fatal& fatal) {
     on_failure(fatal.exit(), fatal.what());
-  } catch (const Failure& failure) {
-    on_failure(cli::exit_for(failure.status()), failure.what());
+  } catch (const Error& error) {
+    on_failure(cli::exit_for(error.status()), error.what());
   }
 }
 
-void examine_as_client(const cli::Address& server, const Examination& examination, Report& report) {
-  Request request = examination.request;
-  request.addresses = {server.text};
-  const Passed passed = [&](const std::string& step) {
+void check_as_client(const cli::Address& server, const DoctorOptions& options, Report& report) {
+  cli::ConnectOptions daemon = options.daemon;
+  daemon.addresses = {server.text};
+  const OnStepPassed on_passed = [&](const std::string& step) {
     report.add_note(server.text + ": " + step);
   };
   try {
-    if (!request.identity.empty() || !request.key_file.empty()) {
-      try_login(request, kProbeSize, passed);
+    if (!daemon.identity.empty() || !daemon.key_file.empty()) {
+      try_login(daemon, kProbeSize, on_passed);
     }
-    if (examination.thorough) {
-      // By then the connection has been probed twice, and would have been given up on.
-      exercise(request, examination.peer_timeout * 3 / 2, passed);
+    if (options.thorough) {
+      // After this long the connection has been probed twice, and a faulty one would have timed
+      // out.
+      run_thorough_checks(daemon, options.peer_timeout * 3 / 2, on_passed);
     }
-  } catch (const Failure& failure) {
-    if (failure.status() == ZAP_ERR_PARAMETER) {
+  } catch (const Error& error) {
+    if (error.status() == ZAP_ERR_PARAMETER) {
       throw;
     }
-    const std::string cause = fmt::format("{}: {}", server.text, failure.what());
-    if (failure.status() == ZAP_ERR_REMOTE_PERMISSION) {
+    const std::string cause = fmt::format("{}: {}", server.text, error.what());
+    if (error.status() == ZAP_ERR_REMOTE_PERMISSION) {
       report.add_fault(cause, "check the key; --thorough makes regions, and so needs an admin's");
     } else {
       report.add_failure(cause);
@@ -109,14 +115,15 @@ void examine_as_client(const cli::Address& server, const Examination& examinatio
   }
 }
 
-// Each part needs the one before to work, and with a key the daemon may refuse a plain peer.
-void examine_server(const cli::Address& server, const Examination& examination, Report& report) {
+// The client's checks run only if the plain probe found no fault. With a key the probe is skipped,
+// because the daemon may refuse a plain peer.
+void check_server(const cli::Address& server, const DoctorOptions& options, Report& report) {
   const std::size_t faults = report.faults.size();
-  if (examination.request.identity.empty()) {
-    examine(server, examination.timeout, report);
+  if (options.daemon.identity.empty()) {
+    probe_data_path(server, options.timeout, report);
   }
   if (report.faults.size() == faults) {
-    examine_as_client(server, examination, report);
+    check_as_client(server, options, report);
   }
 }
 
@@ -133,10 +140,10 @@ void print(const Report& report) {
 
 }  // namespace
 
-void doctor(std::span<const cli::Address> servers, const Examination& examination) {
-  const bool json = examination.request.json;
+void doctor(std::span<const cli::Address> servers, const DoctorOptions& options) {
+  const bool json = options.json;
   Report report{.json = json};
-  const auto examine_host = [&](const char* transport) {
+  const auto check_host = [&](const char* transport) {
     const Json findings = inspect(transport);
     for (const Json& fault : findings["faults"]) {
       report.add_fault(fault["cause"], fault["remedy"]);
@@ -148,14 +155,18 @@ void doctor(std::span<const cli::Address> servers, const Examination& examinatio
                                [](const Json& each) { return each["error"].is_null(); });
   };
   if (servers.empty()) {
-    examine_host(nullptr);
+    check_host(nullptr);
   }
   for (const cli::Address& server : servers) {
-    if (examine_host(zap_addr_transport(server.handle.get()))) {
-      examine_server(server, examination, report);
+    if (check_host(zap_addr_transport(server.handle.get()))) {
+      check_server(server, options, report);
     }
   }
-  json ? print_json({{"faults", report.faults}, {"notes", report.notes}}) : print(report);
+  if (json) {
+    print_json({{"faults", report.faults}, {"notes", report.notes}});
+  } else {
+    print(report);
+  }
   if (const std::size_t count = report.faults.size(); count > 0) {
     throw cli::Fatal(cli::Exit::kFailed, "found {} fault{}", count, count == 1 ? "" : "s");
   }

@@ -3,19 +3,20 @@
 #include <chrono>
 #include <span>
 
-#include "cli/handles.hpp"
-#include "tools/regions.hpp"
+#include "cli/address.hpp"
+#include "cli/connect.hpp"
 
 namespace libzap::tools {
 
-struct Examination {
-  Request request;  // its key, and whether to print JSON
+struct DoctorOptions {
+  cli::ConnectOptions daemon;  // Only the identity and the key file are set.
+  bool json = false;
   bool thorough = false;
   std::chrono::milliseconds timeout{};
   std::chrono::milliseconds peer_timeout{};
 };
 
-// zapctl doctor. It throws Fatal if it finds a fault.
-void doctor(std::span<const cli::Address> servers, const Examination& examination);
+// Runs zapctl doctor. Throws Fatal if it finds a fault.
+void doctor(std::span<const cli::Address> servers, const DoctorOptions& options);
 
 }  // namespace libzap::tools

@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::chrono::nanoseconds in_unix(const timespec& time) {
+std::chrono::nanoseconds since_epoch(const timespec& time) {
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
@@ -21,7 +21,8 @@ std::chrono::nanoseconds in_unix(const timespec& time) {
 enum class Writers : std::uint8_t { kNone, kSome, kUnknown };
 
 Writers writers_of(const File& file) {
-  fcntl(file.fd(), F_SETSIG, SIGURG);  // which is ignored, unlike the usual signal of a lease
+  // SIGURG is ignored by default, unlike a lease's usual signal.
+  fcntl(file.fd(), F_SETSIG, SIGURG);
   if (fcntl(file.fd(), F_SETLEASE, F_RDLCK) != 0) {
     return errno == EAGAIN ? Writers::kSome : Writers::kUnknown;
   }
@@ -32,7 +33,7 @@ Writers writers_of(const File& file) {
 // Another change within the same tick of the file system's clock would get the same time.
 bool has_just_changed(const struct stat& status) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
-  return now - in_unix(status.st_ctim) < (status.st_ctim.tv_nsec == 0 ? 3000ms : 50ms);
+  return now - since_epoch(status.st_ctim) < (status.st_ctim.tv_nsec == 0 ? 3000ms : 50ms);
 }
 
 }  // namespace
@@ -50,7 +51,7 @@ Input::Input(File file)
     : file_(std::move(file)), before_(file_.status()), start_(lseek(file_.fd(), 0, SEEK_CUR)) {
   if (S_ISREG(before_.st_mode)) {
     hash_ = new_hash();
-    times_tell_ = !has_just_changed(before_) && writers_of(file_) == Writers::kNone;
+    timestamps_reliable_ = !has_just_changed(before_) && writers_of(file_) == Writers::kNone;
   }
 }
 
@@ -63,7 +64,8 @@ std::size_t Input::read(MutableBytes into) {
   return count;
 }
 
-// If it does, the file held all of those bytes between the two passes.
+// Reads the same range a second time. If the hashes match, the file held all of those bytes between
+// the two passes.
 bool Input::reads_the_same_again() const {
   std::vector<unsigned char> buffer(std::min<std::uint64_t>(done_, 256 * kKiB));
   const Hash again = new_hash();
@@ -86,12 +88,12 @@ Input::Change Input::change() const {
   const bool has_its_size = std::cmp_equal(done_, std::max<off_t>(before_.st_size - start_, 0));
   if (struct statfs system{}; !has_its_size && fstatfs(file_.fd(), &system) == 0 &&
                               system.f_blocks == 0 && file_.status().st_size == before_.st_size) {
-    return Change::kNone;  // the kernel makes up its content at each read
+    return Change::kNone;  // The kernel generates this file's content at each read.
   }
   const Writers writers = writers_of(file_);
   const struct stat after = file_.status();
-  const bool untouched = times_tell_ && writers == Writers::kNone &&
-                         in_unix(after.st_ctim) == in_unix(before_.st_ctim);
+  const bool untouched = timestamps_reliable_ && writers == Writers::kNone &&
+                         since_epoch(after.st_ctim) == since_epoch(before_.st_ctim);
   // An empty file that a program has open is about to be filled, as by "command >file".
   if ((done_ == 0 && (writers == Writers::kSome || after.st_size != before_.st_size)) ||
       (!untouched && !reads_the_same_again())) {

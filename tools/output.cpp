@@ -8,17 +8,13 @@
 namespace libzap::tools {
 namespace {
 
-// In characters of UTF-8.
+// Counts the characters of a UTF-8 text.
 std::size_t width_of(const std::string& text) {
   return static_cast<std::size_t>(
       std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; }));
 }
 
 }  // namespace
-
-void print_json(const Json& value) {
-  cli::print_result(value.dump(-1, ' ', false, Json::error_handler_t::replace));
-}
 
 std::string cell(const Json& value) {
   if (value.is_null()) {

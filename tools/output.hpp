@@ -1,21 +1,24 @@
-// Results on stdout, for programs and for people.
+// These functions print results on stdout, for people to read.
 #pragma once
 
-#include <nlohmann/json.hpp>
+#include <cstddef>
+#include <string>
+
+#include "cli/json.hpp"
 
 namespace libzap::tools {
 
-using Json = nlohmann::ordered_json;
+using cli::Json;
+using cli::print_json;
 
-void print_json(const Json& value);
-
-// A value as text within one line.
+// Formats a value as text that stays within one line.
 std::string cell(const Json& value);
 
-// An array of like objects, under a line with their keys.
+// Prints an array of objects that have the same keys as a table, with the keys as its heading.
 void print_table(const Json& rows, std::size_t indent = 0);
 
-// An object's members, a line each. One that is itself an array of objects becomes a table.
+// Prints each member of an object on a line. A member that is an object, or an array of objects,
+// becomes a table.
 void print_fields(const Json& object);
 
 }  // namespace libzap::tools

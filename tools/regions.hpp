@@ -7,13 +7,13 @@
 #include <string>
 #include <vector>
 
+#include "cli/connect.hpp"
+
 namespace libzap::tools {
 
-// Each command has a use for some of these.
-struct Request {
-  std::vector<std::string> addresses;
-  std::string identity;
-  std::string key_file;
+// The parsed command line. Each command uses only some of these fields.
+struct Arguments {
+  cli::ConnectOptions daemon;
   bool json = false;
 
   std::string region;
@@ -29,7 +29,7 @@ struct Request {
   std::vector<std::string> readers;
   std::vector<std::string> writers;
 
-  std::vector<std::uint64_t> operands;  // an addend, or the old and the new value
+  std::vector<std::uint64_t> operands;  // These are an addend, or the old and the new value.
 
   std::optional<std::uint64_t> if_generation;
   std::uint64_t count = UINT64_MAX;
@@ -37,23 +37,23 @@ struct Request {
 };
 
 // regions.cpp
-void list_regions(const Request& request);
-void stat_region(const Request& request);
-void create_region(const Request& request);
-void remove_region(const Request& request);
-void sync_region(const Request& request);
-void change_word(const Request& request);
-void show_status(const Request& request);
-void watch_region(const Request& request);
-void pull_region(const Request& request);
+void list_regions(const Arguments& args);
+void stat_region(const Arguments& args);
+void create_region(const Arguments& args);
+void remove_region(const Arguments& args);
+void sync_region(const Arguments& args);
+void change_word(const Arguments& args);
+void show_status(const Arguments& args);
+void watch_region(const Arguments& args);
+void pull_region(const Arguments& args);
 
 // publish.cpp
-void publish_file(const Request& request);
+void publish_file(const Arguments& args);
 
-// transfer.cpp
-void write_region(const Request& request);
-void read_region(const Request& request);
-void verify_region(const Request& request);
+// write.cpp, read.cpp and verify.cpp
+void write_region(const Arguments& args);
+void read_region(const Arguments& args);
+void verify_region(const Arguments& args);
 
 // keygen.cpp
 void generate_key(const std::string& path, bool json);

@@ -1,15 +1,18 @@
 #pragma once
 
+#include <exception>
 #include <future>
-#include <zap/zap.hpp>
+#include <string>
+#include <zap/cxx/region.hpp>
 
 #include "support/quick_mutex.hpp"
 #include "tools/bench/window_driver.hpp"
 
 namespace libzap::bench {
 
-// Reads and writes of a region in zapd, through the client library. It makes the region, so
-// nobody's data is overwritten, and removes it in the end.
+// Drives reads or writes of a region in zapd, through the client library. It creates the region, so
+// that nobody's data is overwritten, and removes it at the end. Driver says who owns it and which
+// threads use it.
 class RegionDriver final : public WindowDriver {
  public:
   RegionDriver(Run& run, const RegionClient& client, const std::string& name);
@@ -19,28 +22,28 @@ class RegionDriver final : public WindowDriver {
   [[nodiscard]] const cli::Address& server() const override { return server_; }
 
  private:
-  struct Scratch : libzap::Immovable {
-    Scratch(const RegionClient& owner, std::string called, std::size_t size);
-    ~Scratch();
+  struct TemporaryRegion : libzap::Immovable {
+    TemporaryRegion(const RegionClient& owner, std::string region_name, std::size_t size);
+    ~TemporaryRegion();
 
     const RegionClient& client;
     const std::string name;
-    bool in_reach = true;
+    bool daemon_reachable = true;
   };
 
-  void read(std::size_t offset, MutableBytes into, Place& place) override;
-  void change(MutableBytes bytes, Place& place) override;
+  void read(std::size_t offset, MutableBytes into, WindowSlot& slot) override;
+  void submit(MutableBytes bytes, WindowSlot& slot) override;
   static void on_done(zap_err_t status, void* context);
 
   const cli::Address server_;
-  Scratch scratch_;
+  TemporaryRegion temporary_region_;
   const Region region_;
-  Place starter_;
-  QuickMutex mutex_;  // after a lost connection, completions come from other threads
-  std::size_t under_way_ = 0;
+  WindowSlot start_slot_;
+  QuickMutex mutex_;  // After a lost connection, completions come from other threads.
+  std::size_t in_flight_ = 0;
   std::exception_ptr failure_;
-  std::promise<void> at_rest_;  // no operation is under way, or will be
-  std::future<void> end_ = at_rest_.get_future();
+  std::promise<void> drained_;  // This is set once no operation is in flight and none will follow.
+  std::future<void> end_ = drained_.get_future();
 };
 
 }  // namespace libzap::bench

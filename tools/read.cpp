@@ -1,0 +1,98 @@
+// zapctl read copies a region into a file, or to standard output.
+#include <unistd.h>
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <zap/cxx/region.hpp>
+
+#include "cli/program.hpp"
+#include "support/bytes.hpp"
+#include "support/file.hpp"
+#include "tools/destination.hpp"
+#include "tools/output.hpp"
+#include "tools/pipeline.hpp"
+#include "tools/regions.hpp"
+#include "tools/terminal.hpp"
+#include "tools/transfer.hpp"
+
+namespace libzap::tools {
+namespace {
+
+using cli::Exit;
+using cli::Fatal;
+
+std::string in_hex(Bytes bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text;
+  for (const unsigned char byte : bytes) {
+    text += {kDigits[byte >> 4U], kDigits[byte & 0xfU]};
+  }
+  return text;
+}
+
+void receive(const Region& region, const Arguments& args, std::uint64_t length, bool with_bar,
+             const std::function<void(Bytes)>& use) {
+  Progress progress(length, with_bar);
+  Pipeline pipeline(region, args.offset);
+  pipeline.read(length, [&](Bytes piece) {
+    use(piece);
+    progress.show(pipeline.done());
+    return true;
+  });
+}
+
+void print_region(const ReadSource& source, const Arguments& args, std::uint64_t length) {
+  const Region& region = source.bytes;
+  const File output = File::inherit(STDOUT_FILENO, "standard output");
+  const auto print = [&](const std::string& text) {
+    output.write(bytes_at(text.data(), text.size()));
+  };
+  const bool on_terminal = isatty(output.fd()) != 0;
+  if (args.json) {
+    std::string opening = result_of(args, length, source.generation).dump();
+    print(opening.replace(opening.size() - 1, 1, R"(,"hex":")"));
+    receive(region, args, length, !on_terminal, [&](Bytes piece) { print(in_hex(piece)); });
+    print("\"}\n");
+  } else if (on_terminal) {
+    HexDump dump(args.offset);
+    receive(region, args, length, false, [&](Bytes piece) { print(dump.add(piece)); });
+    print(dump.end());
+  } else {
+    receive(region, args, length, true, [&](Bytes piece) { output.write(piece); });
+  }
+}
+
+}  // namespace
+
+void read_region(const Arguments& args) {
+  bool streams = true;
+  run_with_retries(
+      args, [&] { return !streams; },
+      [&](const RegionClient& client) {
+        const ReadSource source(client, args.region);
+        const Region& region = source.bytes;
+        const std::uint64_t available = bytes_from_offset(region, args);
+        const std::uint64_t length = args.length.value_or(available);
+        if (length > available) {
+          throw Fatal(Exit::kFailed, "{} bytes at offset {} lie outside '{}', which has {} bytes",
+                      length, args.offset, args.region, region.size());
+        }
+        if (args.file == "-") {
+          print_region(source, args, length);
+          source.finish();
+          return;
+        }
+        Destination output(args.file);
+        streams = output.is_stream();
+        receive(region, args, length, true, [&](Bytes piece) { output.file().write(piece); });
+        source.finish();
+        output.commit();
+        if (args.json) {
+          print_json(result_of(args, length, source.generation));
+        }
+      });
+}
+
+}  // namespace libzap::tools
