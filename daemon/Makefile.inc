@@ -70,8 +70,8 @@ libdaemon_la_SOURCES = \
   daemon/runtime/reserve.hpp \
   daemon/runtime/scheduler.cpp \
   daemon/runtime/scheduler.hpp \
-  daemon/runtime/supervisor.cpp \
-  daemon/runtime/supervisor.hpp \
+  daemon/runtime/systemd.cpp \
+  daemon/runtime/systemd.hpp \
   daemon/runtime/trimmer.cpp \
   daemon/runtime/trimmer.hpp \
   daemon/runtime/workers.cpp \
@@ -90,8 +90,8 @@ libdaemon_la_SOURCES = \
   daemon/store/backing/backing.hpp \
   daemon/store/backing/generations.cpp \
   daemon/store/backing/generations.hpp \
-  daemon/store/backing/kernel_share.cpp \
-  daemon/store/backing/kernel_share.hpp \
+  daemon/store/backing/kernel_quota.cpp \
+  daemon/store/backing/kernel_quota.hpp \
   daemon/store/backing/kinds.cpp \
   daemon/store/backing/kinds.hpp \
   daemon/store/backing/raw_backing.cpp \

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "cli/program.hpp"
-#include "daemon/runtime/supervisor.hpp"
+#include "daemon/runtime/systemd.hpp"
 #include "daemon/warnings.hpp"
 #include "protocol/automatic_key.hpp"
 
@@ -88,7 +88,7 @@ void Server::start() {
     }
   }
   started_ = true;
-  tell_supervisor("READY=1");
+  notify_systemd("READY=1");
 }
 
 void Server::warn() const {
@@ -98,7 +98,7 @@ void Server::warn() const {
       stored.push_back(region->head());
     }
   }
-  warn_of_slips(config_, stored);
+  warn_of_likely_mistakes(config_, stored);
   if (!config_.auth && listeners_.reach_beyond_host()) {
     log::warn("there is no auth, so anyone who can connect may read and write {}",
               config_.open ? "every region" : "the region 'default'");
@@ -115,7 +115,7 @@ void Server::reload() {
 Task<> Server::run_reloads() {
   reloading_ = true;
   while (std::exchange(reload_due_, false) && !stopping_) {
-    tell_supervisor("RELOADING=1");
+    notify_systemd("RELOADING=1");
     const Outcome refusal = co_await outcome_of(reload_once());
     if (refusal) {
       end_reload(refusal, "kept the old configuration");
@@ -168,13 +168,13 @@ void Server::end_reload(const Outcome& failure, const char* effect) {
     log::announce("reloaded the configuration");
   }
   if (!stopping_) {
-    tell_supervisor("READY=1");
+    notify_systemd("READY=1");
   }
 }
 
 void Server::stop() {
   stopping_ = true;
-  tell_supervisor("STOPPING=1");
+  notify_systemd("STOPPING=1");
   const std::string metrics = http_ ? http_->bound() : "";
   checkpointer_.end_rounds();
   disconnect_all();
@@ -226,7 +226,7 @@ void Server::keep_what_is_now_declared(TaskGroup& steps) {
                             config_.state_dir.text));
     }
     declarations_.make_persistent(next, steps);
-    unkept_ = declarations_.unkept(next);
+    awaiting_persistence_ = declarations_.count_awaiting_persistence(next);
   });
   if (unreadable) {
     warn_once(fmt::format("cannot tell whether more regions are now declared persistent: {}",
@@ -257,7 +257,7 @@ Task<> Server::retry_last_checkpoints() {
   using namespace std::chrono_literals;
   for (auto pause = 1s; unsaved() > 0; pause = std::min(2 * pause, 8s)) {
     co_await sleep_for(pause);
-    tell_supervisor("STATUS=The last checkpoints are failing\nEXTEND_TIMEOUT_USEC=900000000");
+    notify_systemd("STATUS=The last checkpoints are failing\nEXTEND_TIMEOUT_USEC=900000000");
     co_await outcome_of(save_last());
   }
 }

@@ -38,7 +38,9 @@ class Server : Immovable {
   void keep_what_is_now_declared(TaskGroup& steps);
   void serve_reads(const std::string& metrics);
   Task<> retry_last_checkpoints();
-  [[nodiscard]] std::size_t unsaved() const { return checkpointer_.unsaved() + unkept_; }
+  [[nodiscard]] std::size_t unsaved() const {
+    return checkpointer_.unsaved() + awaiting_persistence_;
+  }
   void warn_once(const std::string& text);
 
   cli::MainLoop& loop_;
@@ -59,7 +61,8 @@ class Server : Immovable {
   bool reloading_ = false;
   bool reload_due_ = false;
   bool stopping_ = false;
-  std::size_t unkept_ = 0;  // as Declarations::unkept(), at the stop
+  std::size_t awaiting_persistence_ =
+      0;  // as Declarations::count_awaiting_persistence(), at the stop
   std::set<std::string> warnings_at_stop_;
 };
 

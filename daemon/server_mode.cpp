@@ -33,7 +33,7 @@ void check_only(const Config& config) {
       folder.verify(head.spec.name);
     }
   }
-  warn_of_slips(config, stored);
+  warn_of_likely_mistakes(config, stored);
   cli::print_result("Info: the configuration is good");
 }
 

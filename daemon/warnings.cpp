@@ -88,7 +88,7 @@ void check_identities(const Config& config, const Auth& auth, const Proofs& proo
 
 }  // namespace
 
-void warn_of_slips(const Config& config, const std::vector<Checkpoint>& stored) {
+void warn_of_likely_mistakes(const Config& config, const std::vector<Checkpoint>& stored) {
   std::set<std::string> declared;
   for (const Declaration& each : config.regions) {
     declared.insert(each.name);

@@ -10,7 +10,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// As under "sudo -E". Root must not take that user's key for its own, or make folders there.
+// Whether root is running with another user's HOME, as under `sudo -E`. Root must not use that
+// user's key, or make folders there.
 bool is_borrowed_by_root(const char* home) {
   struct stat status{};
   return geteuid() == 0 && stat(home, &status) == 0 && status.st_uid != 0;

@@ -78,7 +78,7 @@ void Key::create(const std::string& path) {
 Key::~Key() { OPENSSL_cleanse(secret_.data(), secret_.size()); }
 
 Proof Key::prove(Role role, const Hello& hello, const Challenge& challenge) const {
-  // Its exit handler would free what another thread is still using.
+  // This turns off OpenSSL's exit handler, which would free what other threads still use.
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   const std::string transcript =
       encode(std::vector<std::string>{role == Role::kClient ? "zap client" : "zap server",

@@ -30,7 +30,7 @@ class Key {
 
   bool operator==(const Key&) const = default;
 
-  // It holds for that side of that one exchange.
+  // A proof is valid only for this role, hello and challenge.
   [[nodiscard]] Proof prove(Role role, const Hello& hello, const Challenge& challenge) const;
   [[nodiscard]] bool accepts(const Proof& proof, Role role, const Hello& hello,
                              const Challenge& challenge) const;

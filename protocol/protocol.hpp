@@ -50,8 +50,8 @@ struct Hello {
   std::uint64_t version = kProtocolVersion;
   std::string identity;  // a key's name. Without one, the transport says who the client is.
   std::string nonce;
-  std::string client;               // random, and the same on each connection that a client makes
-  std::uint64_t automatic_key = 0;  // 1 if it has no identity, and will try its automatic key
+  std::string client;                   // names the client's session; it is random
+  std::uint64_t automatic_key = 0;      // 1 if it has no identity, and will try its automatic key
   std::vector<std::uint64_t> claims{};  // the tokens of the holds and drafts that it still has
 
   static auto fields(auto& self) {
@@ -63,7 +63,8 @@ struct Hello {
 struct Challenge {
   std::uint64_t version = kProtocolVersion;
   std::string nonce;
-  std::uint64_t automatic_key = 0;  // 1 if the daemon awaits a proof of that, or an empty one
+  std::uint64_t automatic_key =
+      0;  // 1 if the daemon expects kProve, with that key or an empty proof
 
   static auto fields(auto& self) { return std::tie(self.version, self.nonce, self.automatic_key); }
 };
@@ -162,8 +163,8 @@ struct Record {
 struct WaitRequest {
   Target target;
   std::uint64_t generation = 0;  // that a draft must follow, or that a watcher has seen
-  std::uint64_t time_ms = 0;     // that a draft may stall for, or that the others may take
-  std::uint64_t stamp = 0;       // that generation's time_ms, if it is known: a mirror can renumber
+  std::uint64_t time_ms = 0;     // how long a writer may stall, or a watch or a pull may wait
+  std::uint64_t stamp = 0;       // that generation's commit time or 0, as a mirror can renumber
 
   [[nodiscard]] bool is_at(const Version& version) const {
     return version.generation == generation && (stamp == 0 || stamp == version.time_ms);

@@ -25,7 +25,7 @@ bool AccessControl::may_enter(const Peer& peer) const {
   if (peer.plain) {
     return access(peer, kDefaultRegion) != 0;
   }
-  if (!peer.listener.trusted || policy_.welcomes(peer.identity)) {
+  if (!peer.listener.trusted || policy_.may_log_in_without_rights(peer.identity)) {
     return peer.listener.trusted;
   }
   const auto grants = [&](const region::Rights& rights) {
@@ -43,7 +43,7 @@ RegionPtr AccessControl::find(const Peer& peer, const region::Target& target,
     return Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: {} may not {} '{}'",
                    peer.identity.name, needed == ZAP_ACCESS_READ ? "read" : "write", target.name);
   };
-  if (policy_.is_stranger(peer.identity) && target.name != kDefaultRegion) {
+  if (policy_.is_limited_to_default(peer.identity) && target.name != kDefaultRegion) {
     throw denial();  // whether or not there is such a region
   }
   RegionPtr region = catalog_.find(target.name);
@@ -71,16 +71,16 @@ void AccessControl::require_writable() const {
   }
 }
 
-void AccessControl::require_admin(const Peer& peer) const {
+void AccessControl::require_admin(const Peer& peer, std::string_view action) const {
   if (!policy_.is_admin(peer.identity)) {
-    throw Failure(ZAP_ERR_REMOTE_PERMISSION,
-                  "access denied: only {} may create or remove regions, and {} is not one",
-                  policy_.is_open() ? "clients on the daemon's host" : "admins", peer.text());
+    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: only {} may {}, and {} is not one",
+                  policy_.is_open() ? "clients on the daemon's host" : "admins", action,
+                  peer.text());
   }
 }
 
 Failure AccessControl::with_remedy(const Peer& peer, const Failure& denial) const {
-  if (!peer.is_logged_in() || !policy_.is_stranger(peer.identity)) {
+  if (!peer.is_logged_in() || !policy_.is_limited_to_default(peer.identity)) {
     return denial;
   }
   if (policy_.key_of(std::string(region::kOwner)) == nullptr) {

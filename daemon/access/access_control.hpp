@@ -30,10 +30,10 @@ class AccessControl {
   // Returns the region, or throws Failure if it is gone or the peer lacks the `needed` access.
   [[nodiscard]] RegionPtr find(const Peer& peer, const region::Target& target,
                                unsigned needed) const;
-  void require_admin(const Peer& peer) const;
+  void require_admin(const Peer& peer, std::string_view action) const;
   void require_writable() const;
 
-  // Adds to a stranger's denial how to get in.
+  // If the peer was denied for lack of the automatic key, adds advice on how to get access.
   [[nodiscard]] Failure with_remedy(const Peer& peer, const Failure& denial) const;
 
   // Every grant is recorded, so that the next two can tell what a reload has to take back.

@@ -4,7 +4,7 @@
 
 namespace libzap::daemon {
 
-Task<region::Challenge> Authenticator::greet(PeerPtr peer, const region::Hello& hello) {
+Task<region::Challenge> Authenticator::begin_login(PeerPtr peer, const region::Hello& hello) {
   if (hello.nonce.size() != region::kNonceSize || hello.client.size() != region::kNonceSize) {
     throw Failure(ZAP_ERR_PARAMETER, "a nonce must have {} bytes", region::kNonceSize);
   }
@@ -27,7 +27,7 @@ Task<region::Challenge> Authenticator::greet(PeerPtr peer, const region::Hello& 
   if (names_a_key || challenge.automatic_key != 0) {
     peer->stage = Peer::Stage::kAwaitingProof;
   } else {
-    co_await let_in(peer);
+    co_await complete_login(peer);
   }
   co_return challenge;
 }
@@ -49,11 +49,11 @@ Task<region::Proof> Authenticator::check_proof(PeerPtr peer, const region::Proof
   } else {
     throw Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: that is not the key of '{}'", name);
   }
-  co_await let_in(peer);
+  co_await complete_login(peer);
   co_return own_proof;
 }
 
-Task<> Authenticator::let_in(PeerPtr peer) {
+Task<> Authenticator::complete_login(PeerPtr peer) {
   if (!access_.may_enter(*peer)) {
     throw Failure(ZAP_ERR_REMOTE_PERMISSION,
                   "access denied: {} has no rights here; give an identity and its key file",

@@ -12,11 +12,11 @@ class Authenticator {
       : access_(access), sessions_(sessions) {}
 
   // These two return the reply.
-  Task<region::Challenge> greet(PeerPtr peer, const region::Hello& hello);
+  Task<region::Challenge> begin_login(PeerPtr peer, const region::Hello& hello);
   Task<region::Proof> check_proof(PeerPtr peer, const region::Proof& proof);
 
  private:
-  Task<> let_in(PeerPtr peer);
+  Task<> complete_login(PeerPtr peer);
 
   const AccessControl& access_;
   Sessions& sessions_;

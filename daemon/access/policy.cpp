@@ -23,7 +23,9 @@ bool Policy::asks_for_automatic_key(const Identity& who) const {
   return automatic_key_ && !is_admin(who);
 }
 
-bool Policy::is_stranger(const Identity& who) const { return !auth_ && !open_ && !is_admin(who); }
+bool Policy::is_limited_to_default(const Identity& who) const {
+  return !auth_ && !open_ && !is_admin(who);
+}
 
 bool Policy::is_current(const Identity& who) const {
   if (who.kind == Identity::Kind::kKey) {
@@ -33,7 +35,7 @@ bool Policy::is_current(const Identity& who) const {
   return who.kind != Identity::Kind::kAnonymous || (auth_ && auth_->anonymous);
 }
 
-// Whoever could have come anonymously loses nothing by giving a name.
+// If anonymous access is allowed, a named client also gets the rights of anonymous clients.
 bool Policy::is_listed(const Identity& who, const std::vector<std::string>& patterns) const {
   const Identity nobody;
   return is_current(who) && std::ranges::any_of(patterns, [&](const std::string& pattern) {
@@ -41,7 +43,7 @@ bool Policy::is_listed(const Identity& who, const std::vector<std::string>& patt
          });
 }
 
-bool Policy::welcomes(const Identity& who) const {
+bool Policy::may_log_in_without_rights(const Identity& who) const {
   if (!auth_) {
     return who.kind != Identity::Kind::kKey || is_current(who);
   }
@@ -61,7 +63,7 @@ bool Policy::is_admin(const Identity& who) const {
 unsigned Policy::access(const Identity& who, const std::string& name,
                         const region::Rights& rights) const {
   if (!auth_) {
-    return is_stranger(who) && name != kDefaultRegion ? 0 : region::kReadWrite;
+    return is_limited_to_default(who) && name != kDefaultRegion ? 0 : region::kReadWrite;
   }
   if (is_admin(who) || is_listed(who, rights.writers)) {
     return region::kReadWrite;

@@ -21,10 +21,10 @@ class Policy {
   [[nodiscard]] bool asks_for_automatic_key(const Identity& who) const;
 
   // Whether that identity reaches only the default region, for want of the automatic key.
-  [[nodiscard]] bool is_stranger(const Identity& who) const;
+  [[nodiscard]] bool is_limited_to_default(const Identity& who) const;
 
   // Whether that identity may log in even if no region names it.
-  [[nodiscard]] bool welcomes(const Identity& who) const;
+  [[nodiscard]] bool may_log_in_without_rights(const Identity& who) const;
 
   [[nodiscard]] bool is_admin(const Identity& who) const;
 

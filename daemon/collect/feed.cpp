@@ -24,7 +24,7 @@ Feed::Feed(CollectContext& context, RegionPtr region, Source source,
     : context_(context),
       region_(std::move(region)),
       versions_(*region_->backing_as<VersionedBacking>()),
-      patience_(std::clamp(period, 1000ms, 10'000ms)),
+      stale_after_(std::clamp(period, 1000ms, 10'000ms)),
       wake_(std::move(wake)),
       overdue_(context.scheduler.loop(), [this] {
         if (began_ && !stopped_) {
@@ -86,7 +86,7 @@ void Feed::begin() {
   if (!began_) {
     began_ = Clock::now();
     awaited_ = std::move(requested_);
-    overdue_.start(patience_);
+    overdue_.start(stale_after_);
   }
 }
 

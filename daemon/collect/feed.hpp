@@ -77,7 +77,7 @@ class Feed : Immovable {
   CollectContext& context_;
   const RegionPtr region_;
   VersionedBacking& versions_;
-  const std::chrono::milliseconds patience_;  // after which a pull makes the region stale
+  const std::chrono::milliseconds stale_after_;  // after which a pull makes the region stale
   const std::function<void()> wake_;
   cli::MainLoop::Timer overdue_;
   bool stopped_ = false;

@@ -53,7 +53,7 @@ Task<> Producer::pull_once() {
   std::optional<std::uint64_t> first_seen;
   bool asked = false;
   for (auto pause = 1ms; !feed_.is_stopped(); pause = std::min(2 * pause + 1ms, longest_pause)) {
-    const Delay delay = co_await try_once(first_seen);
+    const RetryReason delay = co_await try_once(first_seen);
     if (delay == nullptr || feed_.is_stopped()) {
       break;
     }
@@ -67,7 +67,7 @@ Task<> Producer::pull_once() {
 
 // `first_seen` is the generation that was the newest when the pull began. Only a later copy will
 // do.
-Task<Producer::Delay> Producer::try_once(std::optional<std::uint64_t>& first_seen) {
+Task<Producer::RetryReason> Producer::try_once(std::optional<std::uint64_t>& first_seen) {
   co_await read(maps_.control_block.get(), 0, seen_map_.get(), ControlBlock::kAskedAt);
   const auto live = Version::unpack(&seen_[ControlBlock::kLiveAt]);
   const auto copied = Version::unpack(&seen_[ControlBlock::kCopiedAt]);
@@ -87,7 +87,8 @@ Task<Producer::Delay> Producer::try_once(std::optional<std::uint64_t>& first_see
 }
 
 // Reads the value straight into a draft, and commits that if it matches the checksum.
-Task<Producer::Delay> Producer::fetch(const Version& version, zap_map_t from, std::size_t offset) {
+Task<Producer::RetryReason> Producer::fetch(const Version& version, zap_map_t from,
+                                            std::size_t offset) {
   if (feed_.is_stopped() || feed_.has(version)) {
     co_return nullptr;
   }

@@ -31,12 +31,12 @@ class Producer : public std::enable_shared_from_this<Producer>, Immovable {
   using Version = region::Version;
 
   // Why a try has not got the value, so that another is needed. It is null if the pull is over.
-  using Delay = const char*;
+  using RetryReason = const char*;
 
   static Task<> run_pulls(std::shared_ptr<Producer> self);
   Task<> pull_once();
-  Task<Delay> try_once(std::optional<std::uint64_t>& first_seen);
-  Task<Delay> fetch(const Version& version, zap_map_t from, std::size_t offset);
+  Task<RetryReason> try_once(std::optional<std::uint64_t>& first_seen);
+  Task<RetryReason> fetch(const Version& version, zap_map_t from, std::size_t offset);
   Task<bool> fill(const VersionedBacking::Claim& claim, zap_map_t from, std::size_t offset,
                   std::size_t length);
   Task<> read(zap_map_t from, std::size_t offset, zap_map_t into, std::size_t length);

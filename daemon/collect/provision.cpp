@@ -22,7 +22,8 @@ void check_may_take(const Region& region, const VersionedBacking& versions, cons
                   "collect under another name with 'as'",
                   region.name());
   }
-  // Otherwise its last version would pass to other readers.
+  // A region cannot pass between a producer and a mirror, as the new readers would see the old
+  // value.
   if (const auto& before = region.feed_owner();
       before && before->is_producer() != owner.is_producer()) {
     throw Failure(ZAP_ERR_EXISTS, "'{}' was collected from {}; remove it first", region.name(),

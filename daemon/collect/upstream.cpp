@@ -91,8 +91,8 @@ Task<> Upstream::run_round() {
     feed->begin();
     unvisited.insert(name);
   }
-  std::string trouble;
-  const Outcome failure = co_await outcome_of(pull_all(unvisited, trouble));
+  std::string last_error;
+  const Outcome failure = co_await outcome_of(pull_all(unvisited, last_error));
   if (stopped_) {
     co_return;
   }
@@ -103,9 +103,9 @@ Task<> Upstream::run_round() {
       feeds_.extract(name).mapped()->stop("its source no longer has it");
     }
   }
-  trouble = failure ? failure->what() : trouble;
-  if (std::exchange(trouble_, trouble) != trouble && !trouble.empty()) {
-    log::warn("cannot collect {}: {}", entry_.title(), trouble_);
+  last_error = failure ? failure->what() : last_error;
+  if (std::exchange(last_error_, last_error) != last_error && !last_error.empty()) {
+    log::warn("cannot collect {}: {}", entry_.title(), last_error_);
   }
   if (failure) {
     remotes_.clear();
@@ -114,7 +114,7 @@ Task<> Upstream::run_round() {
 }
 
 // It throws a failure of the whole source. That of one region goes to `trouble`.
-Task<> Upstream::pull_all(std::set<std::string>& unvisited, std::string& trouble) {
+Task<> Upstream::pull_all(std::set<std::string>& unvisited, std::string& last_error) {
   if (!daemon_.has_client()) {
     co_await daemon_.connect(entry_);
     next_listing_ = {};
@@ -123,7 +123,7 @@ Task<> Upstream::pull_all(std::set<std::string>& unvisited, std::string& trouble
   for (auto& named : remotes_) {
     const Outcome failure = co_await pull(named.first, named.second);
     unvisited.erase(named.first);
-    trouble = failure ? failure->what() : trouble;
+    last_error = failure ? failure->what() : last_error;
   }
 }
 

@@ -20,7 +20,7 @@ class Upstream : public std::enable_shared_from_this<Upstream>, Immovable {
   void stop();
 
   [[nodiscard]] const Collection& entry() const { return entry_; }
-  [[nodiscard]] const std::string& trouble() const { return trouble_; }  // in the last round
+  [[nodiscard]] const std::string& last_error() const { return last_error_; }  // in the last round
 
  private:
   // What is known of one region at the source.
@@ -42,7 +42,7 @@ class Upstream : public std::enable_shared_from_this<Upstream>, Immovable {
   static Task<> run_rounds(std::shared_ptr<Upstream> self);
   static Task<> disconnect(std::shared_ptr<Upstream> self);
   Task<> run_round();
-  Task<> pull_all(std::set<std::string>& unvisited, std::string& trouble);
+  Task<> pull_all(std::set<std::string>& unvisited, std::string& last_error);
   Task<> find_remotes();
   Task<Outcome> pull(const std::string& name, Remote& remote);
   Task<> read(const std::string& name, Remote& remote, Reading& reading);
@@ -62,7 +62,7 @@ class Upstream : public std::enable_shared_from_this<Upstream>, Immovable {
   bool running_ = false;
   bool round_due_ = false;
   bool stopped_ = false;
-  std::string trouble_ = "it has not been reached yet";
+  std::string last_error_ = "it has not been reached yet";
 };
 
 }  // namespace libzap::daemon

@@ -256,7 +256,7 @@ class ConfigReader {
     if (region.name.empty() || region.size == 0) {
       region.origin.refuse("this region needs a {}", region.name.empty() ? "name" : "size");
     }
-    if (region.name == kDefaultRegion && (region.flags & ZAP_REGION_VERSIONED) != 0) {
+    if (region.name == kDefaultRegion && (region.flags & ~std::uint64_t{ZAP_REGION_PERSIST}) != 0) {
       region.origin.refuse("'default' cannot be versioned, as plain peers read and write it");
     }
     return region;

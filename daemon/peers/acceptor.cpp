@@ -36,9 +36,9 @@ Group Acceptor::make_group(const Config::Io& io) {
   }
 }
 
-Acceptor::Acceptor(cli::MainLoop& loop, Host& host, const Config::Io& io,
+Acceptor::Acceptor(cli::MainLoop& loop, Observer& observer, const Config::Io& io,
                    const std::vector<Method>& methods)
-    : loop_(loop), host_(host), group_(make_group(io)) {
+    : loop_(loop), observer_(observer), group_(make_group(io)) {
   const auto ping = [](zap_rpc_request_t request, const void*, std::size_t, void*) {
     zap_rpc_reply(request, nullptr, 0);  // here, so that a busy main thread does not look dead
   };
@@ -89,7 +89,7 @@ void Acceptor::receive(const ListenerInfo& listener_info, zap_event& request) {
   }
   const auto peer = std::make_shared<Peer>(listener_info, request.ep, speaks_rpc);
   zap_set_ucontext(request.ep, peer.get());
-  loop_.post([this, peer] { host_.on_arrival(peer); });
+  loop_.post([this, peer] { observer_.on_arrival(peer); });
   const zap_rpc_options options{sizeof options, nullptr,  methods_.data(), methods_.size(),
                                 kWindow,        on_event, peer.get(),      region::kLongestRequest};
   if (speaks_rpc && zap_rpc_accept(nullptr, &request, &options) != ZAP_ERR_OK) {
@@ -119,7 +119,7 @@ void Acceptor::turn_away(zap_ep_t ep, const char* reason) {
 void Acceptor::post_end(Peer& peer) {
   loop_.post([this, peer = peer.shared_from_this()] {
     --connections_;
-    host_.on_end(peer);
+    observer_.on_end(peer);
   });
 }
 
@@ -133,7 +133,7 @@ void Acceptor::on_event(zap_ep_t ep, zap_event_t event) noexcept {
     Completion::on_done(event->status, event->context);
   } else if (event->type == ZAP_EVENT_CONNECTED && peer.plain) {
     acceptor.loop_.post(
-        [&acceptor, peer = peer.shared_from_this()] { acceptor.host_.on_connected(peer); });
+        [&acceptor, peer = peer.shared_from_this()] { acceptor.observer_.on_connected(peer); });
   } else if (event->type == ZAP_EVENT_CONNECTED) {
     peer.set_rpc(zap_rpc_of_ep(ep));
   } else if (event->type == ZAP_EVENT_DISCONNECTED || event->type == ZAP_EVENT_CONNECT_ERROR) {
@@ -156,7 +156,7 @@ void Acceptor::on_call(zap_rpc_request_t request, const void* data, std::size_t 
     }
     acceptor.loop_.post([&acceptor, request, call = std::move(call)] {
       call->take(request);
-      acceptor.host_.on_call(call);
+      acceptor.observer_.on_call(call);
     });
   };
   attempt(pass_on, [&](zap_err_t status, const char* cause) {

@@ -13,7 +13,7 @@ namespace libzap::daemon {
 class Acceptor : Immovable {
  public:
   // Hears of the peers on the main thread. For each, the arrival comes first and the end last.
-  class Host {
+  class Observer {
    public:
     virtual void on_arrival(const PeerPtr& peer) = 0;  // a plain peer awaits accept() or reject()
     virtual void on_connected(const PeerPtr& peer) = 0;
@@ -21,12 +21,12 @@ class Acceptor : Immovable {
     virtual void on_end(const PeerPtr& peer) = 0;
 
    protected:
-    ~Host() = default;
+    ~Observer() = default;
   };
 
   // These three throw Error. A client may call only `methods`, and kPing.
   static Group make_group(const Config::Io& io);
-  Acceptor(cli::MainLoop& loop, Host& host, const Config::Io& io,
+  Acceptor(cli::MainLoop& loop, Observer& observer, const Config::Io& io,
            const std::vector<region::Method>& methods);
   std::pair<cli::EndpointHandle, ListenerInfo*> listen(const cli::Address& address);
 
@@ -52,7 +52,7 @@ class Acceptor : Immovable {
   void post_end(Peer& peer);
 
   cli::MainLoop& loop_;
-  Host& host_;
+  Observer& observer_;
   std::vector<zap_rpc_method> methods_;
   std::list<ListenerInfo> listener_infos_;
   std::atomic<std::uint64_t> limit_ = 0;

@@ -56,41 +56,42 @@ std::string credentials_of(const std::string& address) {
 }
 
 // Only a plugin can judge its options, so this listens for a moment, at a place of no importance.
-void try_out(const Setting& written, const std::string& whole) {
-  const cli::Address trial(is_path(whole) ? fmt::format("{}:/tmp/zapd-check-{:x}{}",
-                                                        whole.substr(0, whole.find(':')),
-                                                        region::random_id(), options_of(whole))
-                                          : with_port(whole, "0"));
+void try_out(const Setting& configured, const std::string& full_address) {
+  const cli::Address trial(is_path(full_address)
+                               ? fmt::format("{}:/tmp/zapd-check-{:x}{}",
+                                             full_address.substr(0, full_address.find(':')),
+                                             region::random_id(), options_of(full_address))
+                               : with_port(full_address, "0"));
   const Outcome failure = outcome_of([&] {
     cli::check(zap_listen_addr(trial.new_endpoint(nullptr, nullptr).get(), trial.handle.get()));
   });
-  if (failure && failure->status() == ZAP_ERR_PARAMETER && !can_wait(whole, *failure)) {
+  if (failure && failure->status() == ZAP_ERR_PARAMETER && !can_wait(full_address, *failure)) {
     std::string cause = failure->what();
     if (const std::size_t at = cause.find(trial.text); at != std::string::npos) {
-      cause.replace(at, trial.text.size(), written.text);
+      cause.replace(at, trial.text.size(), configured.text);
     }
-    written.origin.refuse("{}", cause);
+    configured.origin.refuse("{}", cause);
   }
 }
 
 }  // namespace
 
 void Listeners::check(const Config& config, bool try_all) {
-  for (const Setting& written : config.listen) {
-    const cli::Address address(config.complete(written.text));
+  for (const Setting& configured : config.listen) {
+    const cli::Address address(config.complete(configured.text));
     const char* transport = zap_addr_transport(address.handle.get());
     if (!config.open && zap_get(transport, nullptr) != nullptr && !address.can(ZAP_CAP_ISOLATION)) {
-      written.origin.refuse(
+      configured.origin.refuse(
           "{} cannot keep a peer to its own maps, so it can be used only with --open",
-          written.text);
+          configured.text);
     }
     // A group may read it, as is the custom for a host's certificate.
     const std::string key = tls_file(address.text, "key", "ZAP_TLS_KEY");
     if (struct stat status{}; stat(key.c_str(), &status) == 0 && (status.st_mode & S_IRWXO) != 0) {
-      written.origin.refuse("every user has access to the key '{}'; run chmod o= on it", key);
+      configured.origin.refuse("every user has access to the key '{}'; run chmod o= on it", key);
     }
-    if (try_all || !written.origin.text.empty()) {
-      try_out(written, address.text);
+    if (try_all || !configured.origin.text.empty()) {
+      try_out(configured, address.text);
     }
   }
 }
@@ -108,9 +109,10 @@ Listeners::Listeners(cli::MainLoop& loop, Acceptor& acceptor)
 // A listener that has had a port keeps that port.
 void Listeners::open(Listener& listener) {
   const std::string& bound = listener.bound;
-  const cli::Address address(bound.empty() || is_path(bound)
-                                 ? listener.whole
-                                 : with_port(listener.whole, bound.substr(bound.rfind(':') + 1)));
+  const cli::Address address(
+      bound.empty() || is_path(bound)
+          ? listener.full_address
+          : with_port(listener.full_address, bound.substr(bound.rfind(':') + 1)));
   listener.authorities = authorities_of(address.text);
   listener.credentials = credentials_of(address.text);
   auto [ep, info] = acceptor_.listen(address);
@@ -122,11 +124,11 @@ void Listeners::open(Listener& listener) {
 
 void Listeners::start(const Config& config, bool strict) {
   std::size_t down = 0;
-  for (const Setting& written : config.listen) {
-    Listener& listener = all_.emplace_back(Listener{written, config.complete(written.text)});
+  for (const Setting& configured : config.listen) {
+    Listener& listener = all_.emplace_back(Listener{configured, config.complete(configured.text)});
     if (const Outcome failure = outcome_of([&] { open(listener); })) {
       listener.cause = failure->what();
-      if (strict || !can_wait(listener.whole, *failure) || ++down == config.listen.size()) {
+      if (strict || !can_wait(listener.full_address, *failure) || ++down == config.listen.size()) {
         throw cli::cannot_listen(*failure);
       }
     }
@@ -159,26 +161,26 @@ void Listeners::retry() {
 std::vector<std::string> Listeners::refresh(const Config& config) {
   std::vector<std::string> unapplied;
   for (Listener& listener : all_) {
-    const std::string whole = config.complete(listener.written.text);
-    if (!whole.starts_with("tls:")) {
-      if (whole != listener.whole) {
-        unapplied.push_back(listener.written.text + " keeps its options until a restart");
+    const std::string full_address = config.complete(listener.configured.text);
+    if (!full_address.starts_with("tls:")) {
+      if (full_address != listener.full_address) {
+        unapplied.push_back(listener.configured.text + " keeps its options until a restart");
       }
       continue;
     }
-    listener.whole = whole;
-    if (authorities_of(whole) != listener.authorities) {
+    listener.full_address = full_address;
+    if (authorities_of(full_address) != listener.authorities) {
       for (ListenerInfo* info : std::exchange(listener.infos, {})) {
         info->trusted = false;
       }
     }
-    if (listener.infos.empty() || credentials_of(whole) != listener.credentials) {
+    if (listener.infos.empty() || credentials_of(full_address) != listener.credentials) {
       listener.ep.reset();
     }
   }
   retry();
   for (const Listener& listener : all_) {
-    if (!listener.ep && listener.whole.starts_with("tls:")) {
+    if (!listener.ep && listener.full_address.starts_with("tls:")) {
       unapplied.push_back(listener.cause);
     }
   }

@@ -9,8 +9,8 @@ namespace libzap::daemon {
 class Listeners : Immovable {
  public:
   struct Listener {
-    Setting written;
-    std::string whole;  // with the configuration's options
+    Setting configured;
+    std::string full_address;  // with the configuration's options
     std::string bound{};
     std::string cause{};  // while it is down
     cli::EndpointHandle ep{};
@@ -19,8 +19,8 @@ class Listeners : Immovable {
     std::string credentials{};
   };
 
-  // Throws Failure for what is wrong with an address anywhere, and not only here and now. With
-  // `try_all` it also tries out those of the command line.
+  // Throws Failure for an address that would be invalid on any host. With `try_all`, it also tries
+  // to listen on the addresses of the command line.
   static void check(const Config& config, bool try_all);
 
   // Whether a listener at that address asks its clients for certificates.

@@ -12,8 +12,8 @@ class Registrar {
   // Whether register_map() should come before the map's first use with that peer.
   static bool is_needed(const Peer& peer, zap_map_t map);
 
-  // The map may have been withdrawn by the time that this returns, but no map in use has its
-  // handle.
+  // The map may be revoked during the wait. Its handle is not reused meanwhile, so the caller can
+  // compare it with the current map.
   Task<> register_map(const Peer& peer, zap_map_t map, zap_use use);
 
  private:

@@ -70,7 +70,7 @@ Http::Http(cli::MainLoop& loop, const std::string& address, const Report& report
       },
       this);
 
-  visitors_.reserve(kMostVisitors);
+  connections_.reserve(kMostVisitors);
   evhttp_set_bevcb(
       server_.get(),
       [](event_base* base, void* self) { return static_cast<Http*>(self)->admit(base); }, this);
@@ -93,15 +93,15 @@ Http::Http(cli::MainLoop& loop, const std::string& address, const Report& report
 // Visitors must not take the clients' descriptors, so one too many ends the oldest.
 bufferevent* Http::admit(event_base* base) {
   forget_those_gone();
-  if (visitors_.size() == kMostVisitors) {
-    bufferevent_trigger_event(visitors_.front().get(), BEV_EVENT_READING | BEV_EVENT_EOF, 0);
-    visitors_.erase(visitors_.begin());
+  if (connections_.size() == kMostVisitors) {
+    bufferevent_trigger_event(connections_.front().get(), BEV_EVENT_READING | BEV_EVENT_EOF, 0);
+    connections_.erase(connections_.begin());
   }
   bufferevent* fresh = bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
   if (fresh != nullptr) {
     bufferevent_setwatermark(fresh, EV_READ, 0, 2 * kLongestHeaders);
     bufferevent_incref(fresh);
-    visitors_.emplace_back(fresh);
+    connections_.emplace_back(fresh);
     sweep_.start(kSweepPeriod);
   }
   return fresh;
@@ -109,12 +109,12 @@ bufferevent* Http::admit(event_base* base) {
 
 // libevent does not say when it has done with a connection, but it clears the callbacks.
 void Http::forget_those_gone() {
-  std::erase_if(visitors_, [](const Visitor& visitor) {
+  std::erase_if(connections_, [](const HttpConnection& visitor) {
     bufferevent_event_cb on_event = nullptr;
     bufferevent_getcb(visitor.get(), nullptr, nullptr, &on_event, nullptr);
     return on_event == nullptr;
   });
-  if (!visitors_.empty()) {
+  if (!connections_.empty()) {
     sweep_.start(kSweepPeriod);
   }
 }
@@ -122,7 +122,7 @@ void Http::forget_those_gone() {
 void Http::answer(evhttp_request* request) const {
   const char* given = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
   const std::string_view path = given == nullptr ? "" : given;
-  const auto& faults = report_.store.faults();
+  const auto& faults = report_.faults.causes();
   if (path == "/metrics") {
     send_text(request, HTTP_OK, report_.metrics(), "text/plain; version=0.0.4; charset=utf-8");
   } else if (path == "/healthz" && faults.empty()) {

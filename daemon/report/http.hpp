@@ -16,14 +16,14 @@ class Http : Immovable {
   [[nodiscard]] const std::string& bound() const { return bound_; }
 
  private:
-  using Visitor = Owned<bufferevent, bufferevent_decref>;
+  using HttpConnection = Owned<bufferevent, bufferevent_decref>;
 
   bufferevent* admit(event_base* base);
   void forget_those_gone();
   void answer(evhttp_request* request) const;
 
   const Report& report_;
-  std::vector<Visitor> visitors_;  // the connections, oldest first
+  std::vector<HttpConnection> connections_;  // the connections, oldest first
   Owned<evhttp, evhttp_free> server_;
   std::string bound_;
   evconnlistener* listener_ = nullptr;

@@ -99,9 +99,9 @@ void add_versions(Exposition& out, Records regions, const Collector& collector) 
 void add_peers(Exposition& out, const Service& service, const Listeners& listeners) {
   out.family("listener_up", "Whether a listener has started.");
   for (std::size_t index = 0; const Listeners::Listener& listener : listeners.all()) {
-    out.sample(
-        label("listener", std::to_string(index++)) + "," + label("address", listener.written.text),
-        listener.ep ? 1 : 0);
+    out.sample(label("listener", std::to_string(index++)) + "," +
+                   label("address", listener.configured.text),
+               listener.ep ? 1 : 0);
   }
   const Acceptor& acceptor = service.acceptor();
   out.single("connections", acceptor.connections(), "Connections.");

@@ -14,7 +14,7 @@ std::int64_t seconds_since(Time then) {
 }
 
 Json describe(const Listeners::Listener& listener) {
-  return {{"address", listener.bound.empty() ? listener.written.text : listener.bound},
+  return {{"address", listener.bound.empty() ? listener.configured.text : listener.bound},
           {"up", listener.ep != nullptr},
           {"cause", listener.ep ? Json() : Json(listener.cause)}};
 }
@@ -81,9 +81,9 @@ std::string Report::status(const Identity& asker) const {
   }
   if (sees_all) {
     for (const auto& upstream : service.collector().upstreams()) {
-      if (const Collection& entry = upstream->entry(); !upstream->trouble().empty()) {
-        all["faults"].push_back(
-            {{"cause", fmt::format("cannot collect {}: {}", entry.title(), upstream->trouble())}});
+      if (const Collection& entry = upstream->entry(); !upstream->last_error().empty()) {
+        all["faults"].push_back({{"cause", fmt::format("cannot collect {}: {}", entry.title(),
+                                                       upstream->last_error())}});
       }
     }
     for (const auto& [job, cause] : faults.causes()) {

@@ -13,12 +13,13 @@
 namespace libzap::daemon::reserve {
 namespace {
 
-// It is never touched, so it counts only against limits on what is promised.
+// The reserve's pages are never touched, so they use address space and commit charge, but no RAM.
 constexpr std::size_t kSize = 16 * kMiB;
 
 std::atomic<void*> pages;
 
-// Threads may be refused at the same moment, so each gets another try for each spending.
+// Several threads can run out of memory at once. Each may try once more after each release of the
+// reserve.
 void spend() {
   static std::mutex mutex;
   static unsigned spendings = 0;

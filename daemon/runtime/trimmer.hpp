@@ -4,8 +4,8 @@
 
 namespace libzap::daemon {
 
-// Gives the system back what a crowd or a flood has left free in the heap, which glibc would keep.
-// It goes by the clock, as a peer that fails its handshake is never heard of here.
+// Returns free heap memory to the system, which glibc would keep. It runs on a timer, because the
+// daemon does not hear of failed handshakes, which also use the heap.
 class Trimmer : Immovable {
  public:
   explicit Trimmer(cli::MainLoop& loop);

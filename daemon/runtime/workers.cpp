@@ -24,7 +24,7 @@ void Workers::add_thread_if_needed() {
 
 Task<> Workers::run(std::function<void()> work) {
   add_thread_if_needed();
-  if (threads_.empty()) {  // a checkpoint matters more than the wait
+  if (threads_.empty()) {  // blocking the main thread is better than losing a checkpoint
     throw_if(outcome_of(work));
     co_return;
   }

@@ -6,7 +6,7 @@ namespace libzap::daemon::handle {
 Reply hello(CallContext& daemon, Call& call) {
   call.peer->stage = Peer::Stage::kShutOut;
   const auto request = call.decode<region::Hello>();
-  const region::Challenge challenge = co_await daemon.authenticator.greet(call.peer, request);
+  const region::Challenge challenge = co_await daemon.authenticator.begin_login(call.peer, request);
   co_return encode(challenge);
 }
 

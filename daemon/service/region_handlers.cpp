@@ -12,7 +12,7 @@ void check_spec(const region::Spec& spec) {
   if (spec.size == 0) {
     throw Failure(ZAP_ERR_PARAMETER, "a region must have at least 1 byte");
   }
-  check_flags(spec.flags);
+  initial_charge(spec);  // which refuses an unknown kind
   for (const auto* patterns : {&spec.rights.readers, &spec.rights.writers}) {
     for (const std::string& pattern : *patterns) {
       region::check_name(pattern, "an identity");
@@ -70,7 +70,7 @@ Reply open(CallContext& daemon, Call& call) {
 }
 
 Reply create(CallContext& daemon, Call& call) {
-  daemon.access.require_admin(*call.peer);
+  daemon.access.require_admin(*call.peer, "create or remove regions");
   const auto spec = call.decode<region::Spec>();
   check_spec(spec);
   daemon.access.require_writable();
@@ -81,7 +81,7 @@ Reply create(CallContext& daemon, Call& call) {
 }
 
 Reply remove(CallContext& daemon, Call& call) {
-  daemon.access.require_admin(*call.peer);
+  daemon.access.require_admin(*call.peer, "create or remove regions");
   const RegionPtr region = daemon.access.find(*call.peer, call.decode<region::Target>(), 0);
   co_await daemon.catalog.remove(region);
   for (const PeerPtr& peer : daemon.peers) {

@@ -126,7 +126,7 @@ void Service::enforce(const Config& config, TaskGroup& steps) {
     if (access_.must_move(*region)) {
       steps.spawn(move(region));
     } else {
-      catalog_.excuse_move(*region);
+      catalog_.clear_move_fault(*region);
     }
   }
   const bool default_moves = catalog_.find(kDefaultRegion)->is_moving();

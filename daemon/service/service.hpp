@@ -7,7 +7,7 @@ namespace libzap::daemon {
 
 // Follows each peer from its arrival to its end, and passes its calls to their handlers. It owns
 // the parts that serve peers. All of it runs on the main thread.
-class Service final : public Acceptor::Host, Immovable {
+class Service final : public Acceptor::Observer, Immovable {
  public:
   struct Meters {
     Meter connections;

@@ -25,7 +25,7 @@ void Catalog::restore(const Checkpoint& head) {
       region->note_saved(head, checkpointer_.folder()->load(region->name(), into));
     });
   }
-  show(region);
+  activate(region);
 }
 
 // This blocks.
@@ -40,7 +40,7 @@ void Catalog::allocate(Region& region) const {
   }
 }
 
-void Catalog::show(const RegionPtr& region) {
+void Catalog::activate(const RegionPtr& region) {
   entries_[region->name()] = {region, true};
   if (region->persists()) {
     checkpointer_.add(region);
@@ -51,7 +51,7 @@ void Catalog::forget(const Region& region) {
   usage_.remove(region.backing().charge());
   checkpointer_.remove(region);
   faults_.note(region.name(), Faults::Job::kCheckpoint, {});
-  excuse_move(region);
+  clear_move_fault(region);
   entries_.erase(region.name());
 }
 
@@ -71,8 +71,8 @@ std::vector<RegionPtr> Catalog::list() const {
 }
 
 // Takes the names and counts the memory of new regions, which are not yet listed.
-std::vector<RegionPtr> Catalog::reserve(const std::vector<region::Spec>& specs,
-                                        const Config::Limits& limits) {
+std::vector<RegionPtr> Catalog::add_pending(const std::vector<region::Spec>& specs,
+                                            const Config::Limits& limits) {
   Usage usage = usage_;
   usage.set_limits(limits);
   std::vector<RegionPtr> regions;
@@ -116,15 +116,15 @@ Task<> Catalog::allocate_all(const std::vector<RegionPtr>& regions) {
 }
 
 Task<> Catalog::create_all(const std::vector<region::Spec>& specs, const Config::Limits& limits) {
-  const std::vector<RegionPtr> regions = reserve(specs, limits);
+  const std::vector<RegionPtr> regions = add_pending(specs, limits);
   co_await allocate_all(regions);
   for (const RegionPtr& region : regions) {
-    show(region);
+    activate(region);
   }
 }
 
 Task<RegionPtr> Catalog::create(const region::Spec& spec) {
-  const std::vector<RegionPtr> made = reserve(std::vector(1, spec), usage_.limits());
+  const std::vector<RegionPtr> made = add_pending(std::vector(1, spec), usage_.limits());
   co_await allocate_all(made);
   RegionPtr region = made.front();
   try {
@@ -150,7 +150,7 @@ Task<> Catalog::remove(RegionPtr region) {
   region->backing().check_removable();
   Entry& entry = entries_.at(region->name());
   entry.listed = false;
-  const AsyncMutex::Guard turn = co_await region->take_turn();
+  const AsyncMutex::Guard turn = co_await region->lock_maintenance();
   try {
     if (region->persists()) {
       const auto erase_files = [&] { checkpointer_.folder()->erase(region->name()); };

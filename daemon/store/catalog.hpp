@@ -28,7 +28,9 @@ class Catalog : Immovable {
 
   // As Region::move(). A failure stays a fault until a move works, or is no longer needed.
   Task<> move(RegionPtr region);
-  void excuse_move(const Region& region) { faults_.note(region.name(), Faults::Job::kMove, {}); }
+  void clear_move_fault(const Region& region) {
+    faults_.note(region.name(), Faults::Job::kMove, {});
+  }
 
   void set_limits(const Config::Limits& limits) { usage_.set_limits(limits); }
   [[nodiscard]] const Usage& usage() const { return usage_; }
@@ -43,10 +45,10 @@ class Catalog : Immovable {
 
   void restore(const Checkpoint& head);
   void allocate(Region& region) const;
-  std::vector<RegionPtr> reserve(const std::vector<region::Spec>& specs,
-                                 const Config::Limits& limits);
+  std::vector<RegionPtr> add_pending(const std::vector<region::Spec>& specs,
+                                     const Config::Limits& limits);
   Task<> allocate_all(const std::vector<RegionPtr>& regions);
-  void show(const RegionPtr& region);
+  void activate(const RegionPtr& region);
   void forget(const Region& region);
 
   Checkpointer& checkpointer_;

@@ -6,10 +6,10 @@ namespace libzap::daemon {
 namespace {
 
 // A worker's part of one checkpoint.
-struct Saving {
+struct SaveJob {
   // Whether the file on disk has that checksum, and the live bytes have it too.
   [[nodiscard]] bool is_unchanged(const std::optional<Checksum>& saved, Bytes live) const {
-    return saved && saved == checksum_of(live) && folder.holds(head.spec.name);
+    return saved && saved == checksum_of(live) && folder.has_checkpoint(head.spec.name);
   }
 
   void run(Snapshot& snapshot) {
@@ -43,13 +43,13 @@ Checkpointer::Checkpointer(Scheduler& scheduler, Faults& faults, const Config& c
       interval_(config.checkpoint_interval),
       timer_(scheduler.loop(), [this] { scheduler_.spawn(run_round()); }) {
   if (!config.state_dir.text.empty()) {
-    claim_folder(config.state_dir.text);
+    open_folder(config.state_dir.text);
   }
 }
 
-void Checkpointer::claim_folder(const std::string& path) {
+void Checkpointer::open_folder(const std::string& path) {
   auto folder = std::make_unique<StateFolder>(path);
-  folder->claim();
+  folder->create_and_lock();
   folder_ = std::move(folder);
   timer_.start(interval_);
 }
@@ -61,7 +61,7 @@ void Checkpointer::set_interval(std::chrono::milliseconds interval) {
 }
 
 void Checkpointer::check_no_checkpoint(const std::string& name) const {
-  if (folder_ && folder_->holds(name)) {
+  if (folder_ && folder_->has_checkpoint(name)) {
     throw Failure(ZAP_ERR_EXISTS, "there is a checkpoint '{}', which only a restart can load",
                   folder_->file_of(name));
   }
@@ -83,11 +83,11 @@ Task<> Checkpointer::sync(RegionPtr region) {
   }
   const EntryPtr entry = entries_.at(region->name());
   const std::uint64_t begun_before = entry->syncs_begun;
-  const AsyncMutex::Guard turn = co_await region->take_turn();
+  const AsyncMutex::Guard turn = co_await region->lock_maintenance();
   if (entry->syncs_begun == begun_before) {
     entry->last_sync = Failure(ZAP_ERR_RESOURCE, "out of memory");  // unless save() returns
     ++entry->syncs_begun;
-    entry->last_sync = co_await save(*region, Occasion::kSync);
+    entry->last_sync = co_await save(*region, Trigger::kSync);
   }
   throw_if(entry->last_sync);
 }
@@ -99,9 +99,9 @@ Task<> Checkpointer::run_round() {
     const std::map<std::string, EntryPtr> due = entries_;
     for (auto next = due.begin(); next != due.end() && !stopping_; ++next) {
       const EntryPtr& entry = next->second;
-      const AsyncMutex::Guard turn = co_await entry->region->take_turn();
+      const AsyncMutex::Guard turn = co_await entry->region->lock_maintenance();
       if (is_current(entry) && !stopping_) {
-        co_await save(*entry->region, Occasion::kInterval);
+        co_await save(*entry->region, Trigger::kInterval);
       }
     }
   } catch (const std::bad_alloc&) {
@@ -120,9 +120,9 @@ Task<> Checkpointer::save_last() {
 }
 
 Task<> Checkpointer::save_last_of(EntryPtr entry) {
-  const AsyncMutex::Guard turn = co_await entry->region->take_turn();
+  const AsyncMutex::Guard turn = co_await entry->region->lock_maintenance();
   if (is_current(entry) && !entry->saved_at_stop) {
-    const Outcome failure = co_await save(*entry->region, Occasion::kStop);
+    const Outcome failure = co_await save(*entry->region, Trigger::kStop);
     entry->saved_at_stop = !failure;
   }
 }
@@ -133,8 +133,8 @@ std::size_t Checkpointer::unsaved() const {
 }
 
 // The caller has the region's turn.
-Task<Outcome> Checkpointer::save(Region& region, Occasion occasion) {
-  Outcome failure = co_await outcome_of(write(region, occasion));
+Task<Outcome> Checkpointer::save(Region& region, Trigger trigger) {
+  Outcome failure = co_await outcome_of(write(region, trigger));
   faults_.note(region.name(), Faults::Job::kCheckpoint, failure);
   if (failure) {
     ++counts_.failed;
@@ -143,30 +143,30 @@ Task<Outcome> Checkpointer::save(Region& region, Occasion occasion) {
   co_return failure;
 }
 
-Task<> Checkpointer::write(Region& region, Occasion occasion) {
+Task<> Checkpointer::write(Region& region, Trigger trigger) {
   constexpr std::size_t kEpochsKept = 16;
   const Time began = Clock::now();
-  Saving saving{*folder_, region.head()};
-  const std::uint64_t saved_generation = saving.head.version.generation;
-  saving.head.saved_ms = region::unix_ms();
-  if (occasion == Occasion::kStop) {
-    std::vector<std::uint64_t>& intact = saving.head.intact;
+  SaveJob job{*folder_, region.head()};
+  const std::uint64_t saved_generation = job.head.version.generation;
+  job.head.saved_ms = region::unix_ms();
+  if (trigger == Trigger::kStop) {
+    std::vector<std::uint64_t>& intact = job.head.intact;
     intact.insert(intact.begin(), epoch_);
     intact.resize(std::min(intact.size(), kEpochsKept));
   }
   const std::unique_ptr<Snapshot> snapshot = region.backing().snapshot(
-      saving.head, occasion == Occasion::kStop ? Backing::Checkpointing::kAtStop
-                                               : Backing::Checkpointing::kWhileServing);
-  if (saving.head.version.generation == saved_generation) {
-    saving.skip_if = occasion == Occasion::kInterval ? region.saved_sum() : std::nullopt;
-    saving.fall_back_on = occasion == Occasion::kStop ? region.saved_sum() : std::nullopt;
+      job.head, trigger == Trigger::kStop ? Backing::Checkpointing::kAtStop
+                                          : Backing::Checkpointing::kWhileServing);
+  if (job.head.version.generation == saved_generation) {
+    job.skip_if = trigger == Trigger::kInterval ? region.saved_sum() : std::nullopt;
+    job.fall_back_on = trigger == Trigger::kStop ? region.saved_sum() : std::nullopt;
   }
-  const auto write_file = [&] { saving.run(*snapshot); };
+  const auto write_file = [&] { job.run(*snapshot); };
   co_await workers_.run(write_file);
-  if (saving.written) {
+  if (job.written) {
     ++counts_.written;
     counts_.seconds += std::chrono::duration<double>(Clock::now() - began).count();
-    region.note_saved(saving.head, *saving.written);
+    region.note_saved(job.head, *job.written);
   }
 }
 

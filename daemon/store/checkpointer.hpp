@@ -18,7 +18,7 @@ class Checkpointer : Immovable {
   // Claims the configuration's state folder, if it has one.
   Checkpointer(Scheduler& scheduler, Faults& faults, const Config& config);
 
-  void claim_folder(const std::string& path);
+  void open_folder(const std::string& path);
   [[nodiscard]] const StateFolder* folder() const { return folder_.get(); }  // or null
   [[nodiscard]] std::uint64_t epoch() const { return epoch_; }  // names this run of the daemon
   [[nodiscard]] const Counts& counts() const { return counts_; }
@@ -42,7 +42,7 @@ class Checkpointer : Immovable {
   [[nodiscard]] std::size_t unsaved() const;
 
  private:
-  enum class Occasion : std::uint8_t { kSync, kInterval, kStop };
+  enum class Trigger : std::uint8_t { kSync, kInterval, kStop };
 
   struct Entry {
     RegionPtr region;
@@ -55,8 +55,8 @@ class Checkpointer : Immovable {
   [[nodiscard]] bool is_current(const EntryPtr& entry) const;
   Task<> run_round();
   Task<> save_last_of(EntryPtr entry);
-  Task<Outcome> save(Region& region, Occasion occasion);
-  Task<> write(Region& region, Occasion occasion);
+  Task<Outcome> save(Region& region, Trigger trigger);
+  Task<> write(Region& region, Trigger trigger);
 
   Scheduler& scheduler_;
   Faults& faults_;

@@ -60,7 +60,7 @@ void Declarations::apply(const Config& config) {
 void Declarations::make_persistent(const Config& config, TaskGroup& steps) {
   if (checkpointer_.folder() == nullptr && !config.state_dir.text.empty()) {
     steps.add_failure(outcome_of([&] {
-      checkpointer_.claim_folder(config.state_dir.text);
+      checkpointer_.open_folder(config.state_dir.text);
       if (!checkpointer_.folder()->survey().empty()) {
         config.state_dir.origin.refuse("it takes a restart to load the checkpoints in state_dir");
       }
@@ -79,7 +79,7 @@ void Declarations::make_persistent(const Config& config, TaskGroup& steps) {
   }
 }
 
-std::size_t Declarations::unkept(const Config& config) const {
+std::size_t Declarations::count_awaiting_persistence(const Config& config) const {
   return static_cast<std::size_t>(std::ranges::count_if(config.regions, [&](const auto& declared) {
     const RegionPtr region = catalog_.find(declared.name);
     return region && becomes_persistent(*region, declared) && region->backing().has_content();

@@ -22,7 +22,7 @@ class Declarations {
   void make_persistent(const Config& config, TaskGroup& steps);
 
   // Counts the regions that have content and are declared persistent, but are not.
-  [[nodiscard]] std::size_t unkept(const Config& config) const;
+  [[nodiscard]] std::size_t count_awaiting_persistence(const Config& config) const;
 
   // Names the changes that only a restart can apply.
   [[nodiscard]] std::vector<std::string> unapplied(const Config& config) const;

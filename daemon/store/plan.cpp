@@ -21,6 +21,11 @@ void check_fit(const Declaration& declared, const region::Spec& stored, const st
 std::vector<Checkpoint> plan_start(const Config& config, const StateFolder* folder) {
   std::map<std::string, Checkpoint> stored;
   for (const Checkpoint& head : folder == nullptr ? std::vector<Checkpoint>() : folder->survey()) {
+    if (!is_known_kind(head.spec.flags)) {
+      throw Failure(ZAP_ERR_LOCAL_OPERATION,
+                    "the checkpoint '{}' is of a kind that needs a newer zapd",
+                    folder->file_of(head.spec.name));
+    }
     stored.emplace(head.spec.name, head);
   }
   std::vector<Checkpoint> plan;

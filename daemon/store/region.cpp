@@ -48,7 +48,7 @@ Task<> Region::move() {
   };
   ++moves_;
   const std::unique_ptr<Region, void (*)(Region*)> moving(this, end_move);
-  const AsyncMutex::Guard turn = co_await take_turn();
+  const AsyncMutex::Guard turn = co_await lock_maintenance();
   co_await backing_->move();
   direct_.clear();
 }

@@ -29,7 +29,7 @@ class Region : Immovable {
   [[nodiscard]] bool persists() const { return (flags() & ZAP_REGION_PERSIST) != 0; }
   [[nodiscard]] region::Record describe(std::uint64_t epoch, unsigned access) const;
 
-  // The second returns null if the region is of another kind.
+  // backing_as() returns null if the region is of another kind.
   [[nodiscard]] Backing& backing() const { return *backing_; }
   template <typename Kind>
   [[nodiscard]] Kind* backing_as() const {
@@ -49,7 +49,7 @@ class Region : Immovable {
   [[nodiscard]] const std::vector<DirectAccess>& direct_accesses() const { return direct_; }
 
   // Checkpoints, moves and the removal take turns by this lock.
-  AsyncMutex::Acquire take_turn() { return turns_.acquire(); }
+  AsyncMutex::Acquire lock_maintenance() { return maintenance_.acquire(); }
 
   // Moves the content out of reach of all direct access. Meanwhile the region must not be opened.
   Task<> move();
@@ -72,7 +72,7 @@ class Region : Immovable {
   std::optional<region::Rights> declared_;
   std::optional<FeedOwner> feed_owner_;
   std::vector<DirectAccess> direct_;
-  AsyncMutex turns_;
+  AsyncMutex maintenance_;
   unsigned moves_ = 0;  // under way, or waiting for their turn
   Event move_ended_;
 };

@@ -29,7 +29,7 @@ zap_err_t zap_group_new(zap_group_t* out, const zap_group_options* options) {
 }
 
 zap_err_t zap_group_free(zap_group_t group) {
-  return group == nullptr ? ZAP_ERR_OK : guarded([&] { static_cast<Group*>(group)->dissolve(); });
+  return group == nullptr ? ZAP_ERR_OK : guarded([&] { static_cast<Group*>(group)->shut_down(); });
 }
 
 bool zap_group_is_passive(zap_group_t group) {

@@ -88,7 +88,7 @@ zap_err_t run_transfer(zap_region_t region, zap_op_kind kind, uint64_t offset, c
 zap_err_t run_atomic(zap_region_t region, uint64_t offset, zap_atomic change, uint64_t* previous) {
   return guarded([&] {
     RemoteMemory& memory = memory_of(region);
-    const uint64_t value = memory.client().block_on(change_word(memory, offset, change));
+    const uint64_t value = memory.client().block_on(atomic_on(memory, offset, change));
     if (previous != nullptr) {
       *previous = value;
     }

@@ -5,11 +5,15 @@ namespace libzap::region {
 Task<Claim::Ptr> Claim::request(Client& client, const Target& target, Method method,
                                 std::string encoded) {
   auto claim = std::make_shared<Claim>(client, target);
-  auto reply = decode<ClaimReply>(co_await client.call(method, encoded));
-  claim->target_.slot = reply.slot;
-  claim->target_.token = reply.token;
-  claim->record_ = std::move(reply.record);
-  client.add_claim(reply.token);
+  const Client::UseConnection make_call = [&](const ConnectionPtr& connection) -> Task<> {
+    auto reply =
+        decode<ClaimReply>(co_await connection->call(method, encoded, Connection::Pace::kSlow));
+    claim->target_.slot = reply.slot;
+    claim->target_.token = reply.token;
+    claim->record_ = std::move(reply.record);
+    client.add_claim(reply.token);
+  };
+  co_await client.with_connection(make_call);
   co_return claim;
 }
 
@@ -25,7 +29,7 @@ void Claim::give_up() noexcept {
 // Makes the call that ends the claim. That may be repeated after a lost connection, as a token
 // works only once. `first_loss` is set if a call may have arrived without its reply.
 Task<std::string> Claim::end_by(Method method, std::string encoded,
-                                std::optional<Lost>& first_loss) {
+                                std::optional<ConnectionLost>& first_loss) {
   if (target_.token == 0) {
     throw Failure(ZAP_ERR_PARAMETER, "this handle of '{}' has already been released or committed",
                   target_.name);
@@ -35,7 +39,7 @@ Task<std::string> Claim::end_by(Method method, std::string encoded,
     const Client::UseConnection make_call = [&](const ConnectionPtr& connection) -> Task<> {
       try {
         reply = co_await connection->call(method, encoded, Connection::Pace::kSlow);
-      } catch (const Lost& lost) {
+      } catch (const ConnectionLost& lost) {
         first_loss = first_loss.value_or(lost);
         throw;
       }
@@ -51,7 +55,7 @@ Task<std::string> Claim::end_by(Method method, std::string encoded,
 
 Task<Version> Claim::commit(std::uint64_t length, VersionHistory& history) {
   const std::string encoded = encode(CommitRequest{target_, length});
-  std::optional<Lost> first_loss;
+  std::optional<ConnectionLost> first_loss;
   try {
     const auto version = decode<Version>(co_await end_by(Method::kCommit, encoded, first_loss));
     history.note_commit(version);
@@ -65,10 +69,10 @@ Task<Version> Claim::commit(std::uint64_t length, VersionHistory& history) {
 }
 
 Task<> Claim::release() {
-  std::optional<Lost> first_loss;
+  std::optional<ConnectionLost> first_loss;
   try {
     co_await end_by(Method::kRelease, encode(target_), first_loss);
-  } catch (const Lost&) {
+  } catch (const ConnectionLost&) {
     throw lapsed(target_.name);
   }
 }

@@ -26,7 +26,8 @@ class Claim : Immovable {
   Task<> release();
 
  private:
-  Task<std::string> end_by(Method method, std::string encoded, std::optional<Lost>& first_loss);
+  Task<std::string> end_by(Method method, std::string encoded,
+                           std::optional<ConnectionLost>& first_loss);
   void give_up() noexcept;
 
   const std::shared_ptr<Client> client_;

@@ -28,12 +28,23 @@ bool is_refusal(const Failure& failure) {
 
 // If the daemon did not end a connection, its path has failed, and trying the same address first
 // could use up a whole timeout.
-bool was_ended_by_daemon(const Lost& lost) {
+bool was_ended_by_daemon(const ConnectionLost& lost) {
   return lost.status() == ZAP_ERR_NOT_CONNECTED || lost.status() == ZAP_ERR_REMOTE_PERMISSION;
 }
 
-void tell_release(Connection& connection, std::uint64_t token) noexcept {
-  attempt([&] { connection.tell(Method::kRelease, encode(Target{"", 0, 0, token})); }, set_error);
+// The first of the addresses' transports whose plugin loads.
+Transport& first_transport(std::span<const Address> addresses) {
+  for (; addresses.size() > 1; addresses = addresses.subspan(1)) {
+    if (attempt([&] { Transport::named(addresses[0].transport); }, set_error) == ZAP_ERR_OK) {
+      break;
+    }
+  }
+  return Transport::named(addresses[0].transport);
+}
+
+void send_release(Connection& connection, std::uint64_t token) noexcept {
+  attempt([&] { connection.call_async(Method::kRelease, encode(Target{"", 0, 0, token})); },
+          set_error);
 }
 
 }  // namespace
@@ -45,7 +56,7 @@ struct Client::Round {
       return connection;
     }
     if (lost) {
-      throw Lost(status, "{}", cause);
+      throw ConnectionLost(status, "{}", cause);
     }
     throw Failure(status, "{}", cause);
   }
@@ -133,8 +144,7 @@ void Client::check_own_process() const {
 void Client::spawn(Task<> task) {
   const auto choose_thread = [this]() -> IoThread& {
     return group_ ? group_->choose_thread()
-                  : Transport::named(addresses_[current_].transport)
-                        .pool_thread(-1, settings_.threads_per_pool);
+                  : first_transport(addresses_).pool_thread(-1, settings_.threads_per_pool);
   };
   check_own_process();
   const Lock lock(mutex_);
@@ -145,7 +155,7 @@ void Client::spawn(Task<> task) {
   background_->spawn(std::move(task));
 }
 
-void Client::notify(const std::string& text) const {
+void Client::report_notice(const std::string& text) const {
   log(ZAP_LOG_INFO, text);
   if (options_.on_notice != nullptr) {
     options_.on_notice(text.c_str(), options_.context);
@@ -157,7 +167,7 @@ std::optional<Key> Client::automatic_key() const {
   try {
     return find_automatic_key();
   } catch (const Failure& failure) {
-    notify(fmt::format("{}; going on without that key", failure.what()));
+    report_notice(fmt::format("{}; going on without that key", failure.what()));
     return std::nullopt;
   }
 }
@@ -213,10 +223,11 @@ Task<ConnectionPtr> Client::try_addresses(std::size_t first, Round& round) {
         throw Failure(*refusal);
       }
       if (tried == addresses_.size()) {
-        throw Lost(failure.status(), "{}", failure.what());
+        throw ConnectionLost(failure.status(), "{}", failure.what());
       }
       if (round.is_first) {
-        notify(fmt::format("{}; falling back to {}", failure.what(), addresses_[index + 1].text));
+        report_notice(
+            fmt::format("{}; falling back to {}", failure.what(), addresses_[index + 1].text));
       }
     }
   }
@@ -227,14 +238,14 @@ Task<ConnectionPtr> Client::reconnect(ConnectionPtr old, Round& round) {
     co_return co_await try_addresses(0, round);
   }
   co_await old->close();
-  const Lost lost = old->cause();
+  const ConnectionLost lost = old->cause();
   if (!std::exchange(loss_reported_, true)) {
-    notify(fmt::format("{}; connecting again", lost.what()));
+    report_notice(fmt::format("{}; connecting again", lost.what()));
   }
   const std::size_t first = was_ended_by_daemon(lost) ? 0 : current_ + 1;
   ConnectionPtr connection = co_await try_addresses(first, round);
   loss_reported_ = false;
-  attempt([&] { notify(fmt::format("connected again, to {}", address())); }, set_error);
+  attempt([&] { report_notice(fmt::format("connected again, to {}", address())); }, set_error);
   co_return connection;
 }
 
@@ -260,7 +271,7 @@ Task<ConnectionPtr> Client::connection(Time since) {
   if (leads) {
     try {
       round->connection = co_await reconnect(old, *round);
-    } catch (const Lost&) {
+    } catch (const ConnectionLost&) {
       round->fail(true);
     } catch (const std::exception&) {
       round->fail(false);
@@ -278,11 +289,11 @@ void Client::end_round(Round& round) noexcept {
   round.lookup.reset();
   const ConnectionPtr tried = std::move(round.candidate);
   ConnectionPtr old;
-  if (round.connection && !is_freed()) {
+  if (round.connection) {  // which free() has aborted as the candidate, or will find here
     old = std::exchange(connection_, round.connection);
     for (const std::uint64_t token : round.claims) {
       if (!claims_.contains(token)) {  // it was given up during the login
-        tell_release(*connection_, token);
+        send_release(*connection_, token);
       }
     }
   }
@@ -301,11 +312,18 @@ Task<> Client::with_connection(const UseConnection& use) {
   Time deadline = kNever;
   Time since = kNever;
   for (milliseconds pause{10};; pause = std::min(2 * pause, kLongestPause)) {
+    ConnectionPtr current;
     try {
-      const ConnectionPtr current = co_await connection(since);
+      current = co_await connection(since);
       co_await use(current);
       co_return;
-    } catch (const Lost& lost) {
+    } catch (const std::bad_alloc&) {
+      // The daemon may have granted what this client has not recorded. The next login undoes that.
+      if (current) {
+        current->endpoint().abort();
+      }
+      throw;
+    } catch (const ConnectionLost& lost) {
       since = Clock::now();
       deadline = std::min(deadline, since + timeout());
       if (is_final(lost) || since >= deadline) {
@@ -335,7 +353,7 @@ Task<> Client::call_once(Method method, std::string request, std::string_view wh
     co_await connection->call(Method::kPing, "");  // a connection that was dead leaves no doubt
     try {
       co_await connection->call(method, request, Connection::Pace::kSlow);
-    } catch (const Lost& lost) {
+    } catch (const ConnectionLost& lost) {
       throw Failure(ZAP_ERR_FLUSH, "{} may or may not have happened: {}", what, lost.what());
     }
   };
@@ -356,7 +374,7 @@ void Client::release_claim(std::uint64_t token) noexcept {
   const Lock lock(mutex_);
   claims_.erase(token);
   if (connection_) {
-    tell_release(*connection_, token);
+    send_release(*connection_, token);
   }
 }
 

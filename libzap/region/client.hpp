@@ -41,8 +41,8 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   // already failed after the time `since`.
   Task<ConnectionPtr> connection(Time since = kNever);
 
-  // Repeats `use` on new connections, with growing pauses, for as long as it throws Lost and the
-  // timeout allows.
+  // Repeats `use` on new connections, with growing pauses, for as long as it throws ConnectionLost
+  // and the timeout allows.
   Task<> with_connection(const UseConnection& use);
 
   // Makes a call that may safely be repeated.
@@ -67,7 +67,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   Event::Wait pause_until(Time time) { return freed_.wait(time); }
   [[nodiscard]] bool is_freed() const { return freed_.is_set(); }
   void check_not_freed() const;
-  void notify(const std::string& text) const;
+  void report_notice(const std::string& text) const;
 
   [[nodiscard]] std::chrono::milliseconds timeout() const { return settings_.handshake_timeout; }
   [[nodiscard]] Group* group() const { return group_.get(); }

@@ -46,7 +46,7 @@ ConnectionPtr Connection::connect(const Address& address, std::vector<SocketAddr
       .on_event = on_event,
       .context = connection.get(),
       .max_request = kLongestRequest,
-      .queues = true,  // a release is told without waiting, and must not be refused
+      .queues = true,  // a release is sent without waiting, and must not be refused
       .settings = settings};
   connection->self_ = connection;
   try {
@@ -147,7 +147,7 @@ void Connection::close_and_wait() {
   rpc_->await_end(kNever);
 }
 
-Lost Connection::cause() {
+ConnectionLost Connection::cause() {
   if (const std::lock_guard lock(mutex_); timed_out_) {
     return {ZAP_ERR_TIMEOUT, "{} gave no answer within {}", address_, format_duration(timeout_)};
   }
@@ -242,8 +242,8 @@ Task<std::string> Connection::call(Method method, std::string_view request, Pace
   return finish(start(method, request, pace == Pace::kSlow ? kNoTimeout : timeout_ + extra), pace);
 }
 
-bool Connection::tell(Method method, std::string_view request,
-                      std::function<void()> answered) noexcept {
+bool Connection::call_async(Method method, std::string_view request,
+                            std::function<void()> answered) noexcept {
   bool awaits_callback = false;
   const auto send = [&] {
     awaits_callback = start(method, request, kNoTimeout, std::move(answered))->awaits_callback;
@@ -265,7 +265,7 @@ Connection::CallPtr Connection::start_publish(Map& control_block, Map& buffer,
       throw;
     }
     endpoint().abort();
-    throw Lost(failure.status(), "{}", failure.what());
+    throw ConnectionLost(failure.status(), "{}", failure.what());
   }
 }
 

@@ -9,7 +9,7 @@
 namespace libzap::region {
 
 // A failure of the connection, which a new connection might not have.
-class Lost : public Failure {
+class ConnectionLost : public Failure {
  public:
   using Failure::Failure;
 };
@@ -30,7 +30,7 @@ struct Opened {
 };
 
 // One connection to a daemon, which keeps itself alive until it has ended. Any thread may use it.
-// A call throws Lost if the connection fails, and a plain Failure if the daemon refuses.
+// A call throws ConnectionLost if the connection fails, and a plain Failure if the daemon refuses.
 class Connection : Immovable {
  public:
   // A slow call waits for as long as the daemon answers pings. A quick one has the timeout.
@@ -57,7 +57,8 @@ class Connection : Immovable {
   Task<Opened> open(const Target& target, unsigned access);
 
   // Sends a call that nobody waits for. It returns whether `answered` is to be called.
-  bool tell(Method method, std::string_view request, std::function<void()> answered = {}) noexcept;
+  bool call_async(Method method, std::string_view request,
+                  std::function<void()> answered = {}) noexcept;
 
   // Shares the two maps and sends the request, whose reply finish() then waits for.
   CallPtr start_publish(Map& control_block, Map& buffer, const PublishRequest& request);
@@ -80,7 +81,7 @@ class Connection : Immovable {
 
   // Aborts the connection. The wait ends after its last callback, and cause() then says why.
   Event::Wait close();
-  [[nodiscard]] Lost cause();
+  [[nodiscard]] ConnectionLost cause();
 
   // The blocking form of close(), which needs no memory. In a callback it does not wait.
   void close_and_wait();

@@ -53,7 +53,7 @@ Task<> Follower::follow_all() {
         const ConnectionPtr connection = co_await client_.connection();
         co_await pointer->follow(*connection);
       }
-    } catch (const Lost&) {
+    } catch (const ConnectionLost&) {
       lost = true;
     } catch (const Failure& refusal) {
       log(ZAP_LOG_INFO, refusal.what());  // the handle's next call meets it too

@@ -7,9 +7,9 @@
 namespace libzap::region {
 
 void History::note_loss(Loss loss) {
-  loss_ = writer_untold_ ? std::max(loss_, loss) : loss;
-  untold_ = true;
-  writer_untold_ = writer_untold_ || loss != Loss::kReads;
+  loss_ = write_loss_unreported_ ? std::max(loss_, loss) : loss;
+  loss_unreported_ = true;
+  write_loss_unreported_ = write_loss_unreported_ || loss != Loss::kReads;
 }
 
 void History::note_lost_stores() { note_loss(Loss::kStores); }
@@ -59,9 +59,9 @@ Failure History::failure(const std::string& name) const {
           name};
 }
 
-void History::tell(const std::string& name, Use use) {
-  untold_ = false;
-  writer_untold_ = writer_untold_ && use == Use::kRead;
+void History::throw_loss(const std::string& name, Use use) {
+  loss_unreported_ = false;
+  write_loss_unreported_ = write_loss_unreported_ && use == Use::kRead;
   throw failure(name);
 }
 

@@ -29,8 +29,8 @@ class History {
   // Throws Failure at the first use after a loss. If writes were lost and that use was a read, the
   // next write or sync fails too, so that it cannot seem to confirm them.
   void check(const std::string& name, Use use) {
-    if (use == Use::kRead ? untold_ : untold_ || writer_untold_) {
-      tell(name, use);
+    if (use == Use::kRead ? loss_unreported_ : loss_unreported_ || write_loss_unreported_) {
+      throw_loss(name, use);
     }
   }
 
@@ -41,7 +41,7 @@ class History {
  private:
   enum class Loss : std::uint8_t { kReads, kWrites, kStores };
 
-  [[noreturn, gnu::noinline]] void tell(const std::string& name, Use use);
+  [[noreturn, gnu::noinline]] void throw_loss(const std::string& name, Use use);
   [[nodiscard]] Failure failure(const std::string& name) const;
   void note_loss(Loss loss);
 
@@ -56,8 +56,8 @@ class History {
 
   std::uint64_t losses_ = 0;
   Loss loss_ = Loss::kReads;
-  bool untold_ = false;
-  bool writer_untold_ = false;
+  bool loss_unreported_ = false;
+  bool write_loss_unreported_ = false;
 };
 
 }  // namespace libzap::region

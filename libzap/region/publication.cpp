@@ -42,7 +42,8 @@ void Publication::free() {
   const auto revoked = std::exchange(maps_, {});
   if (connection_) {
     connection_->forget(this);
-    std::exchange(connection_, nullptr)->tell(Method::kWithdraw, encode(Target{request_.name}));
+    std::exchange(connection_, nullptr)
+        ->call_async(Method::kWithdraw, encode(Target{request_.name}));
   }
 }
 
@@ -73,7 +74,11 @@ void Publication::commit(std::size_t length) {
 // whatever is published anew.
 void Publication::notify() {
   const Lock lock(mutex_);
-  if (!connection_ || ++notices_ > 1) {
+  if (!connection_) {
+    return;
+  }
+  if (notices_ > 0) {
+    ++notices_;
     return;
   }
   const auto answered = [self = shared_from_this()] {
@@ -84,8 +89,8 @@ void Publication::notify() {
       self->notify();
     }
   };
-  if (!connection_->tell(Method::kNotify, encode(Target{request_.name}), answered)) {
-    notices_ = 0;
+  if (connection_->call_async(Method::kNotify, encode(Target{request_.name}), answered)) {
+    notices_ = 1;
   }
 }
 
@@ -98,7 +103,7 @@ Connection::CallPtr Publication::start_call(Connection& connection) {
 void Publication::on_published(const ConnectionPtr& connection) {
   const Lock lock(mutex_);
   if (maps_.empty()) {
-    connection->tell(Method::kWithdraw, encode(Target{request_.name}));
+    connection->call_async(Method::kWithdraw, encode(Target{request_.name}));
     return;
   }
   connection_ = connection;
@@ -134,20 +139,34 @@ bool Publication::is_wanted() {
   return !maps_.empty() && !client_->is_freed();
 }
 
-// It tries until it succeeds, or until the publication or its client is freed.
+// It tries until it succeeds, or until the publication or its client is freed. The pause is inside
+// the try block, as even that can fail for want of memory.
 Task<> Publication::republish(std::shared_ptr<Publication> self) {
   std::string last_cause;
-  while (self->is_wanted()) {
+  for (bool first = true; self->is_wanted(); first = false) {
+    bool paused = first;
     try {
+      if (!first) {
+        co_await self->client_->pause_until(Clock::now() + std::chrono::seconds(1));
+        paused = true;
+      }
       co_await self->publish();
       co_return;
-    } catch (const std::exception& error) {
-      if (self->is_wanted() && std::exchange(last_cause, error.what()) != error.what()) {
-        self->client_->notify(fmt::format("'{}' is not being collected: {}; trying on",
-                                          self->request_.name, last_cause));
+    } catch (const Failure& failure) {
+      if (!paused) {
+        throw;  // the group has been freed
       }
+      attempt([&] { self->report_refusal(failure.what(), last_cause); }, set_error);
+    } catch (const std::bad_alloc&) {
+      log(ZAP_LOG_INFO, "a publication is out of memory, and tries on");
     }
-    co_await self->client_->pause_until(Clock::now() + std::chrono::seconds(1));
+  }
+}
+
+void Publication::report_refusal(const char* cause, std::string& last_cause) {
+  if (is_wanted() && std::exchange(last_cause, cause) != cause) {
+    client_->report_notice(
+        fmt::format("'{}' is not being collected: {}; trying on", request_.name, cause));
   }
 }
 

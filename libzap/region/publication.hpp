@@ -31,6 +31,7 @@ class Publication : public zap_publication,
   void on_published(const ConnectionPtr& connection);
   void republish_later();
   static Task<> republish(std::shared_ptr<Publication> self);
+  void report_refusal(const char* cause, std::string& last_cause);
   bool is_wanted();
 
   const std::shared_ptr<Client> client_;

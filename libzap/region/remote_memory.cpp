@@ -156,7 +156,7 @@ void RemoteMemory::start(const Operation& operation) {
 void RemoteMemory::renew_draft() {
   if (const Time now = Clock::now(); now - renewed_ > client_->timeout() / 4) {
     renewed_ = now;
-    binding_.connection->tell(Method::kRenew, encode(target_));
+    binding_.connection->call_async(Method::kRenew, encode(target_));
   }
 }
 
@@ -265,7 +265,7 @@ Task<> RemoteMemory::repair(Ptr self, bool were_sent) {
 Task<> RemoteMemory::rebind(bool were_sent) {
   if (were_sent && !binding_.connection->is_up()) {
     co_await binding_.connection->close();
-    if (const Lost lost = binding_.connection->cause(); client_->is_final(lost)) {
+    if (const ConnectionLost lost = binding_.connection->cause(); client_->is_final(lost)) {
       throw Failure(lost);
     }
   }

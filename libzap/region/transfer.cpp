@@ -81,8 +81,8 @@ Task<> transfer(RemoteMemory& remote, zap_op_kind kind, std::uint64_t offset, By
   }
 }
 
-Task<std::uint64_t> change_word(RemoteMemory& remote, std::uint64_t offset,
-                                const zap_atomic& change) {
+Task<std::uint64_t> atomic_on(RemoteMemory& remote, std::uint64_t offset,
+                              const zap_atomic& change) {
   zap_atomic atomic = change;
   Completion completion;
   start(remote, {ZAP_OP_ATOMIC, offset, sizeof atomic.previous, nullptr, nullptr, &atomic},

@@ -1,4 +1,4 @@
-// Reads, writes and atomics that a coroutine waits for, on memory that the caller has not mapped.
+// Reads, writes and atomics that a coroutine can await. The caller's buffer needs no map.
 #pragma once
 
 #include "libzap/region/remote_memory.hpp"
@@ -9,7 +9,6 @@ namespace libzap::region {
 Task<> transfer(RemoteMemory& remote, zap_op_kind kind, std::uint64_t offset, Bytes local);
 
 // Returns the word's previous value.
-Task<std::uint64_t> change_word(RemoteMemory& remote, std::uint64_t offset,
-                                const zap_atomic& change);
+Task<std::uint64_t> atomic_on(RemoteMemory& remote, std::uint64_t offset, const zap_atomic& change);
 
 }  // namespace libzap::region

@@ -98,7 +98,7 @@ void Responder::on_fetched() {
   serve_queue();
 }
 
-// It may have crossed the answer.
+// A cancellation can arrive after the reply was sent, and is then ignored.
 void Responder::on_cancel(const Head& head) {
   const auto lock = channel_.lock();
   if (head.slot < slots_.size() && slots_[head.slot].request != nullptr &&

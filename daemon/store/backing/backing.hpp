@@ -64,7 +64,7 @@ class Backing : public std::enable_shared_from_this<Backing>, Immovable {
   // Puts the content into fresh memory, out of reach of the mappings that peers have had.
   virtual Task<> move() = 0;
 
-  // The first throws Failure if the region cannot be removed now. The second frees the memory.
+  // check_removable() throws Failure if the region cannot be removed now. close() frees the memory.
   virtual void check_removable() const {}
   virtual Task<> close() = 0;
 };

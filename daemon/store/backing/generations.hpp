@@ -22,7 +22,8 @@ class Generations {
   void restore(std::uint64_t generation, std::vector<region::Position> lineage);
   void make_persistent(const Reservation& on_disk);
 
-  // For a restored version whose reservation has been lost, so that any number may have been used.
+  // Whether the restored generation is above the reservation. If so, the reservation was lost, and
+  // any number may have been used.
   [[nodiscard]] bool is_unreserved() const { return reserved_ && reserved_->ceiling < current_; }
   void skip_far_ahead();
 

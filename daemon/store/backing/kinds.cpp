@@ -29,18 +29,20 @@ constexpr std::array kKinds{
     kind<VersionedBacking>(ZAP_REGION_VERSIONED),
 };
 
+const Kind* find_kind(std::uint64_t flags) {
+  return std::ranges::find(kKinds, flags & ~std::uint64_t{ZAP_REGION_PERSIST}, &Kind::flags);
+}
+
 const Kind& kind_for(std::uint64_t flags) {
-  const auto* found =
-      std::ranges::find(kKinds, flags & ~std::uint64_t{ZAP_REGION_PERSIST}, &Kind::flags);
-  if (found == kKinds.end()) {
+  if (!is_known_kind(flags)) {
     throw Failure(ZAP_ERR_NOT_SUPPORTED, "the daemon does not know the flags {:#x}", flags);
   }
-  return *found;
+  return *find_kind(flags);
 }
 
 }  // namespace
 
-void check_flags(std::uint64_t flags) { kind_for(flags); }
+bool is_known_kind(std::uint64_t flags) { return find_kind(flags) != kKinds.end(); }
 
 std::uint64_t initial_charge(const region::Spec& spec) {
   return kind_for(spec.flags).initial_charge(spec.size);

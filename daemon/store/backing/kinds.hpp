@@ -5,8 +5,8 @@
 
 namespace libzap::daemon {
 
-// Throws Failure if the flags name no kind of region.
-void check_flags(std::uint64_t flags);
+// Whether the flags name a kind of region. The other functions throw Failure if they do not.
+bool is_known_kind(std::uint64_t flags);
 
 // The memory that a new region counts for.
 std::uint64_t initial_charge(const region::Spec& spec);

@@ -14,7 +14,7 @@ class RawSnapshot final : public Snapshot {
 
   Bytes bytes() override {
     if (when_ == Backing::Checkpointing::kAtStop) {
-      segment_.withdraw_from_writers();  // a writer on shm may not have noticed the end yet
+      segment_.revoke_writable_map();  // a writer on shm may not have noticed the end yet
     }
     return segment_.bytes();
   }
@@ -51,7 +51,7 @@ Task<> RawBacking::move() {
   std::unique_ptr<Segment> fresh;
   const auto copy = [&] {
     fresh = std::make_unique<Segment>(size_, Segment::For::kMove);
-    segment_->withdraw();
+    segment_->revoke_maps();
     copy_to(fresh->bytes().data(), segment_->bytes());
   };
   co_await context_.workers.run(copy);

@@ -4,7 +4,7 @@
 
 namespace libzap::daemon {
 
-Segment::Segment(std::size_t size, For purpose) : size_(size), share_(purpose) {
+Segment::Segment(std::size_t size, For purpose) : size_(size), quota_(purpose) {
   void* memory = nullptr;
   cli::check(zap_alloc(&memory, size));
   memory_.reset(static_cast<unsigned char*>(memory));
@@ -17,7 +17,7 @@ zap_map_t Segment::map(unsigned access) const {
   return map ? map->get() : nullptr;
 }
 
-void Segment::withdraw() {
+void Segment::revoke_maps() {
   writable_.reset();
   read_only_.reset();
 }

@@ -3,7 +3,7 @@
 #include <optional>
 #include <zap/cxx/basics.hpp>
 
-#include "daemon/store/backing/kernel_share.hpp"
+#include "daemon/store/backing/kernel_quota.hpp"
 #include "protocol/key.hpp"
 #include "support/owned.hpp"
 
@@ -12,7 +12,7 @@ namespace libzap::daemon {
 // Shared memory that peers can reach, with one map for writers and one for readers.
 class Segment : Immovable {
  public:
-  using For = KernelShare::For;
+  using For = KernelQuota::For;
 
   // This blocks, and throws Error.
   Segment(std::size_t size, For purpose);
@@ -24,13 +24,13 @@ class Segment : Immovable {
   [[nodiscard]] zap_map_t map(unsigned access) const;
 
   // These block. Afterwards only a peer that has mapped the memory itself can reach it.
-  void withdraw();
-  void withdraw_from_writers() { writable_.reset(); }
+  void revoke_maps();
+  void revoke_writable_map() { writable_.reset(); }
 
  private:
   const std::uint64_t id_ = region::random_id();
   const std::size_t size_;
-  KernelShare share_;
+  KernelQuota quota_;
   Owned<unsigned char, zap_dealloc> memory_;
   std::optional<Map> writable_;
   std::optional<Map> read_only_;

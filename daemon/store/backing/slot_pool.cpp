@@ -13,13 +13,13 @@ SlotPool::Slot SlotPool::new_segment(std::size_t size, Segment::For purpose) {
 }
 
 // Whoever still has a segment in hand keeps it from being freed.
-Task<> SlotPool::withdraw(Workers& workers, std::vector<Slot> segments) {
-  const auto withdraw_all = [&] {
+Task<> SlotPool::revoke_maps(Workers& workers, std::vector<Slot> segments) {
+  const auto revoke_all = [&] {
     for (const Slot& segment : std::exchange(segments, {})) {
-      segment->withdraw();
+      segment->revoke_maps();
     }
   };
-  co_await workers.run(withdraw_all);
+  co_await workers.run(revoke_all);
 }
 
 SlotPool::SlotPool(const BackingContext& context, const region::Spec& spec, InUse in_use)
@@ -65,33 +65,36 @@ void SlotPool::recharge(std::uint64_t slot_size, std::uint64_t coming) {
 
 void SlotPool::resize(std::uint64_t slot_size) { recharge(slot_size, coming_); }
 
-void SlotPool::reserve_growth() {
+Task<> SlotPool::grow() {
   constexpr std::size_t kMostSlots = 64;  // each takes a descriptor, however small it is
   if (slots_.size() >= kMostSlots) {
     throw Failure(ZAP_ERR_RESOURCE, "readers are holding {} versions of '{}'", kMostSlots, name_);
   }
   recharge(slot_size_, slot_size_);
-}
-
-Task<> SlotPool::grow() {
   Slot made;
   const auto make = [&made, size = coming_] { made = new_segment(size); };
-  const Outcome failure = co_await outcome_of(context_.workers.run(make));
-  if (closed_) {
-    co_return;
+  std::exception_ptr failure;
+  try {
+    co_await context_.workers.run(make);
+    if (!closed_) {
+      slots_.push_back(made);
+    }
+  } catch (const std::exception&) {
+    failure = std::current_exception();
   }
-  if (made) {
-    slots_.push_back(made);
+  if (!closed_) {
+    recharge(slot_size_, 0);
   }
-  recharge(slot_size_, 0);
-  throw_if(failure);
+  if (failure) {
+    std::rethrow_exception(failure);
+  }
 }
 
 void SlotPool::retire(const Slot& slot) {
   std::erase(slots_, slot);
   not_reused_.erase(slot->id());
   recharge(slot_size_, coming_);
-  context_.scheduler.spawn(withdraw(context_.workers, {slot}));
+  context_.scheduler.spawn(revoke_maps(context_.workers, {slot}));
 }
 
 void SlotPool::retire_unusable() {

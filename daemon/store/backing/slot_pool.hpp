@@ -24,7 +24,7 @@ class SlotPool : Immovable {
   static Slot new_segment(std::size_t size, Segment::For purpose = Segment::For::kGrowth);
 
   // Withdraws the segments from peers on a worker, as an unmap can wait for a peer.
-  static Task<> withdraw(Workers& workers, std::vector<Slot> segments);
+  static Task<> revoke_maps(Workers& workers, std::vector<Slot> segments);
 
   // The reserved slots are already counted in the usage.
   SlotPool(const BackingContext& context, const region::Spec& spec, InUse in_use);
@@ -44,16 +44,15 @@ class SlotPool : Immovable {
   // Sets the size of later slots. Throws Failure at the memory limit.
   void resize(std::uint64_t slot_size);
 
-  // The first counts one more slot, or throws Failure at a limit. The second then makes that slot.
-  void reserve_growth();
+  // Adds one slot. Throws Failure at a limit, or if the host has no memory for it.
   Task<> grow();
 
   // A retired slot is withdrawn from peers, so nothing that they do later reaches another version.
   void retire(const Slot& slot);
   void never_reuse(const Slot& slot) { not_reused_.insert(slot->id()); }
 
-  // Each retires slots that are not in use: those that may not be reused, or those beyond the
-  // reserve.
+  // Both retire only slots that are not in use. A slot is unusable if it may not be reused, and
+  // surplus if it is beyond the reserve.
   void retire_unusable();
   void retire_surplus();
 

@@ -7,7 +7,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A held version. The last one also gives back the generations that were reserved but not used.
+// Holds the current version during a checkpoint. The checkpoint at a stop also gives back the
+// generations that were reserved but not used.
 class VersionSnapshot final : public Snapshot {
  public:
   VersionSnapshot(VersionedBacking& backing, std::string name,
@@ -26,7 +27,7 @@ class VersionSnapshot final : public Snapshot {
 
   void after_save(const StateFolder& folder) override {
     if (reservation_) {  // if this fails, the next run only skips some numbers
-      outcome_of([&, wanted = *reservation_] { folder.reserve(name_, wanted); });
+      outcome_of([&, wanted = *reservation_] { folder.save_reservation(name_, wanted); });
     }
   }
 
@@ -47,7 +48,7 @@ VersionedBacking::VersionedBacking(const BackingContext& context, const region::
       surplus_timer_(context.scheduler.loop(), [this] {
         if (!paused_ && !closed_) {
           slots_.retire_surplus();
-          tidy();
+          on_claims_changed();
         }
       }) {}
 
@@ -69,7 +70,7 @@ void VersionedBacking::restore(const Checkpoint& head, const Load& load) {
   version_.checksum = region::checksum_of_value(current_->bytes().first(version_.length));
   version_.slot = current_->id();
   version_.flags = 0;
-  publish_head();
+  write_head();
   if (!head.source.empty()) {
     set_source(Source::from_checkpoint(head.source));
     set_stale_cause("its source has not returned since the daemon started");
@@ -138,12 +139,12 @@ Task<> VersionedBacking::move() {
     placement_ = head_->id();
     current_ = new_slot;
     version_.slot = current_->id();
-    publish_head();
+    write_head();
     // Until the old head is withdrawn, the version that readers find in it must stay current.
-    co_await SlotPool::withdraw(context_.workers, std::move(old));
+    co_await SlotPool::revoke_maps(context_.workers, std::move(old));
   }
   paused_ = false;
-  tidy();
+  on_claims_changed();
   throw_if(failure);
 }
 
@@ -162,7 +163,7 @@ Task<> VersionedBacking::close() {
   current_.reset();
   std::vector<SlotPool::Slot> all = slots_.close();
   all.push_back(std::move(head_));
-  co_await SlotPool::withdraw(context_.workers, std::move(all));
+  co_await SlotPool::revoke_maps(context_.workers, std::move(all));
 }
 
 void VersionedBacking::check_open() const {
@@ -171,7 +172,7 @@ void VersionedBacking::check_open() const {
   }
 }
 
-void VersionedBacking::publish_head() {
+void VersionedBacking::write_head() {
   if (head_) {
     version_.pack(head_->bytes().data());
   }
@@ -180,7 +181,7 @@ void VersionedBacking::publish_head() {
 void VersionedBacking::resize(std::uint64_t size) {
   if (size != slots_.slot_size()) {
     slots_.resize(size);
-    tidy();
+    on_claims_changed();
   }
 }
 
@@ -192,7 +193,7 @@ void VersionedBacking::set_source(Source source) {
 void VersionedBacking::set_stale_cause(const std::string& cause) {
   source_.stale_cause = cause;
   if (std::exchange(version_.flags, cause.empty() ? 0 : Version::kStale) != version_.flags) {
-    publish_head();
+    write_head();
   }
 }
 
@@ -217,7 +218,7 @@ void VersionedBacking::release(std::uint64_t token) {
     end_lease();
   }
   claims_.erase(token);
-  tidy();
+  on_claims_changed();
 }
 
 void VersionedBacking::end_lease() {
@@ -229,8 +230,11 @@ void VersionedBacking::end_lease() {
   }
 }
 
+// The daemon's own read into the draft may still be under way, so that slot too is retired.
 void VersionedBacking::end_claims() {
-  end_lease();
+  if (const auto ended = std::exchange(lease_, std::nullopt)) {
+    slots_.retire(claims_.at(ended->token).slot);
+  }
   claims_.clear();
 }
 
@@ -247,7 +251,7 @@ void VersionedBacking::renew() {
 void VersionedBacking::orphan(std::uint64_t token, bool mapped) {
   constexpr auto kGrace = 500ms;  // in which a client that has only lost its connection is back
   if (const auto found = claims_.find(token); found != claims_.end()) {
-    found->second.yields_at = std::min(found->second.yields_at, Clock::now() + kGrace);
+    found->second.reclaimable_at = std::min(found->second.reclaimable_at, Clock::now() + kGrace);
     if (mapped) {
       slots_.never_reuse(found->second.slot);
     }
@@ -257,7 +261,7 @@ void VersionedBacking::orphan(std::uint64_t token, bool mapped) {
 
 void VersionedBacking::adopt(std::uint64_t token) {
   if (const auto found = claims_.find(token); found != claims_.end()) {
-    found->second.yields_at = kNever;
+    found->second.reclaimable_at = kNever;
     if (lease_ && lease_->token == token) {
       renew();
     }
@@ -269,11 +273,11 @@ Time VersionedBacking::take_back_orphans() {
   const Time now = Clock::now();
   Time first = kNever;
   std::erase_if(claims_, [&](const auto& claim) {
-    first = std::min(first, claim.second.yields_at);
-    return claim.second.yields_at <= now;
+    first = std::min(first, claim.second.reclaimable_at);
+    return claim.second.reclaimable_at <= now;
   });
   if (first <= now) {
-    tidy();
+    on_claims_changed();
   }
   return first;
 }
@@ -283,7 +287,7 @@ Time VersionedBacking::lease_expiry() const {
   if (!lease_ || !lease_->length || lease_->committing) {
     return kNever;
   }
-  return std::min(lease_->renewed + *lease_->length, claims_.at(lease_->token).yields_at);
+  return std::min(lease_->renewed + *lease_->length, claims_.at(lease_->token).reclaimable_at);
 }
 
 void VersionedBacking::check_expected(const region::WaitRequest& expected) const {
@@ -300,7 +304,7 @@ Task<VersionedBacking::Claim> VersionedBacking::draft(const DraftRequest& reques
   const AsyncMutex::Guard at_front = co_await writer_queue_.acquire();
   while (request.is_wanted()) {
     if (lease_ && lease_expiry() <= Clock::now()) {
-      if (claims_.at(lease_->token).yields_at == kNever) {
+      if (claims_.at(lease_->token).reclaimable_at == kNever) {
         log::warn("a writer of '{}' has stalled, and has lost its turn", name_);
       }
       end_lease();
@@ -329,10 +333,7 @@ Task<Time> VersionedBacking::make_room(Time give_up_at) {
   if (slots_.is_growing()) {
     co_return kNever;
   }
-  Outcome shortage = outcome_of([this] { slots_.reserve_growth(); });
-  if (!shortage) {
-    shortage = co_await outcome_of(grow());
-  }
+  const Outcome shortage = co_await outcome_of(grow());
   if (!shortage || slots_.spare()) {
     co_return Clock::now();
   }
@@ -349,7 +350,7 @@ Task<> VersionedBacking::grow() {
   const Outcome failure = co_await outcome_of(slots_.grow());
   changed_.notify_all();
   throw_if(failure);
-  tidy();
+  on_claims_changed();
 }
 
 // A failure is not reported here, as the next writer meets it too.
@@ -360,7 +361,7 @@ Task<> VersionedBacking::grow_in_background([[maybe_unused]] std::shared_ptr<Bac
 
 // Follows each change of the claims. Slots beyond the reserve stay for a while, as readers that
 // needed them once will need them again.
-void VersionedBacking::tidy() {
+void VersionedBacking::on_claims_changed() {
   constexpr auto kSurplusLife = 10s;
   changed_.notify_all();
   if (paused_ || closed_) {
@@ -370,8 +371,7 @@ void VersionedBacking::tidy() {
   if (slots_.count() > SlotPool::kReserved && !surplus_timer_.is_running()) {
     surplus_timer_.start(kSurplusLife);
   }
-  if (slots_.count() < SlotPool::kReserved && !slots_.is_growing() &&
-      !outcome_of([this] { slots_.reserve_growth(); })) {
+  if (slots_.count() < SlotPool::kReserved && !slots_.is_growing()) {
     context_.scheduler.spawn(grow_in_background(shared_from_this(), *this));
   }
 }
@@ -422,7 +422,7 @@ Task<Generations::Number> VersionedBacking::reserve_number(std::uint64_t token,
       co_return number;
     }
     const Reservation wanted = *needed;
-    const auto reserve = [&, folder = folder_] { folder->reserve(name_, wanted); };
+    const auto reserve = [&, folder = folder_] { folder->save_reservation(name_, wanted); };
     const Outcome failure = co_await outcome_of(context_.workers.run(reserve));
     if (failure) {
       throw Failure(ZAP_ERR_REMOTE_OPERATION,
@@ -446,9 +446,9 @@ void VersionedBacking::make_current(std::uint64_t token, const Version& version,
               version.flags & Version::kStale,
               current_->id(),
               branch};
-  publish_head();
+  write_head();
   committed_.notify_all();
-  tidy();
+  on_claims_changed();
 }
 
 Task<> VersionedBacking::put(Bytes value, const Commit& commit) {
@@ -456,7 +456,7 @@ Task<> VersionedBacking::put(Bytes value, const Commit& commit) {
   const Claim claim = co_await draft(request);
   const MutableBytes slot = claim.slot->bytes();
   const auto copy = [&] { copy_to(slot.data(), value.first(std::min(value.size(), slot.size()))); };
-  co_await outcome_of(run_short_or_on_worker(value.size(), copy));  // the checksum tells
+  co_await outcome_of(run_short_or_on_worker(value.size(), copy));  // commit() notices a failure
   co_await this->commit(claim.token, commit);
 }
 

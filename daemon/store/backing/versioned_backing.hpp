@@ -85,9 +85,9 @@ class VersionedBacking final : public Backing {
   Task<> put(Bytes value, const Commit& commit);
 
  private:
-  struct Claimed {
+  struct ClaimState {
     SlotPool::Slot slot;
-    Time yields_at = kNever;  // of an orphan
+    Time reclaimable_at = kNever;  // of an orphan
   };
 
   struct Lease {
@@ -98,7 +98,7 @@ class VersionedBacking final : public Backing {
   };
 
   [[nodiscard]] bool is_in_use(const SlotPool::Slot& slot) const;
-  void publish_head();
+  void write_head();
   void check_open() const;
   void check_expected(const region::WaitRequest& expected) const;
   [[nodiscard]] Time lease_expiry() const;
@@ -108,7 +108,7 @@ class VersionedBacking final : public Backing {
   Task<Time> make_room(Time give_up_at);
   Task<> grow();
   static Task<> grow_in_background(std::shared_ptr<Backing> owner, VersionedBacking& self);
-  void tidy();
+  void on_claims_changed();
   Task<> run_short_or_on_worker(std::size_t bytes, std::function<void()> work) const;
   Task<Generations::Number> reserve_number(std::uint64_t token, const Commit& commit);
   void make_current(std::uint64_t token, const Version& version, const Generations::Number& number);
@@ -124,9 +124,9 @@ class VersionedBacking final : public Backing {
   Generations generations_;
   Source source_;
 
-  std::map<std::uint64_t, Claimed> claims_;  // by token
-  std::optional<Lease> lease_;               // of the draft
-  bool paused_ = false;                      // during a move, and from the last checkpoint on
+  std::map<std::uint64_t, ClaimState> claims_;  // by token
+  std::optional<Lease> lease_;                  // of the draft
+  bool paused_ = false;                         // during a move, and from the last checkpoint on
   bool closed_ = false;
 
   AsyncMutex writer_queue_;  // the writer at its front waits for changed_

@@ -136,9 +136,8 @@ Checkpoint Checkpoint::read_head(const File& file) {
       actual != due || checkpoint.data_size() > checkpoint.spec.size) {
     throw damaged(file, fmt::format("it has {} bytes, and should have {}", actual, due));
   }
-  if ((checkpoint.spec.flags & ~std::uint64_t{ZAP_REGION_VERSIONED}) != ZAP_REGION_PERSIST) {
-    throw Failure(ZAP_ERR_LOCAL_OPERATION, "the checkpoint {} is of a kind that needs a newer zapd",
-                  file.name());
+  if ((checkpoint.spec.flags & ZAP_REGION_PERSIST) == 0) {
+    throw damaged(file, "its region is not persistent");
   }
   return checkpoint;
 }

@@ -22,7 +22,7 @@ constexpr std::size_t kDigits = 20;  // of each number in a reservation
 
 }  // namespace
 
-void StateFolder::claim() {
+void StateFolder::create_and_lock() {
   make_folders(path_);
   const File& lock = lock_.emplace(File::open(path_ / "lock", O_RDWR | O_CREAT));
   if (flock(lock.fd(), LOCK_EX | LOCK_NB) != 0) {
@@ -63,7 +63,7 @@ std::string StateFolder::file_of(const std::string& name) const {
   return path_ / fmt::format("{}-{:016x}{:016x}{}", hint, hash.high64, hash.low64, kFinished);
 }
 
-bool StateFolder::holds(const std::string& name) const {
+bool StateFolder::has_checkpoint(const std::string& name) const {
   return access(file_of(name).c_str(), F_OK) == 0;
 }
 
@@ -138,7 +138,7 @@ Reservation StateFolder::reservation_of(const std::string& name) const {
 }
 
 // In place, within one sector, so that it is atomic and works on a full disk.
-void StateFolder::reserve(const std::string& name, const Reservation& reservation) const {
+void StateFolder::save_reservation(const std::string& name, const Reservation& reservation) const {
   const File file = File::open(reservation_file_of(name), O_WRONLY | O_CREAT);
   const bool is_new = file.status().st_size == 0;
   file.write(region::bytes_of(

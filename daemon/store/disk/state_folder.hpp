@@ -20,13 +20,13 @@ class StateFolder {
   explicit StateFolder(std::filesystem::path path) : path_(std::move(path)) {}
 
   // Makes the folder if need be, locks it for this object's life, and clears away unfinished files.
-  void claim();
+  void create_and_lock();
 
-  // Reads the head of each checkpoint. This works without claim().
+  // Reads the head of each checkpoint. This works without create_and_lock().
   [[nodiscard]] std::vector<Checkpoint> survey() const;
 
   [[nodiscard]] std::string file_of(const std::string& name) const;
-  [[nodiscard]] bool holds(const std::string& name) const;
+  [[nodiscard]] bool has_checkpoint(const std::string& name) const;
 
   [[nodiscard]] Checksum load(const std::string& name, MutableBytes into) const;
   void verify(const std::string& name) const;
@@ -37,7 +37,7 @@ class StateFolder {
   // These three return once the change is on the disk. A failed save leaves the previous
   // checkpoint.
   [[nodiscard]] Checksum save(const Checkpoint& head, Bytes live) const;
-  void reserve(const std::string& name, const Reservation& reservation) const;
+  void save_reservation(const std::string& name, const Reservation& reservation) const;
   void erase(const std::string& name) const;
 
  private:

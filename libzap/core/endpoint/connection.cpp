@@ -144,7 +144,7 @@ zap_err_t Connection::reject(Bytes data) {
 
 void Connection::submit(ItemPtr op, Map* local) {
   if (local != nullptr) {
-    local->leave_parent();
+    local->reset_after_fork();
     op->map = local;
   }
   link_->admit(*op);

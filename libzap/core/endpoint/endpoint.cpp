@@ -66,7 +66,8 @@ void Endpoint::add_user() {
 
 void Endpoint::drop_user() {
   if (users_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-    // A connection carries on, as its callback can still close it. Nothing could close these two.
+    // A connection carries on, because its callback can still close it. Nothing could close a
+    // listener or an unanswered request later.
     if (listens_ || connection_.awaits_answer()) {
       abort();
     }

@@ -103,7 +103,7 @@ void post_share(Endpoint& endpoint, Map& map, Bytes message) {
 void register_map(Endpoint& endpoint, Map& local, zap_op_kind kind) {
   endpoint.check_connected();
   check_local(local);
-  local.leave_parent();
+  local.reset_after_fork();
   const ItemPtr op = new_op(kind, ZAP_EVENT_LAST, nullptr);
   op->map = &local;
   if (kind != ZAP_OP_SHARE) {

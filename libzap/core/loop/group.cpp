@@ -82,7 +82,7 @@ void Group::check_own_process() const {
 
 void Group::add_member(Runnable& member) {
   const std::lock_guard lock(members_mutex_);
-  if (dissolving_) {
+  if (shutting_down_) {
     throw Failure(ZAP_ERR_ENDPOINT, "the endpoint's group has been freed");
   }
   members_.insert(&member);
@@ -104,7 +104,7 @@ IoThread& Group::choose_thread() {
 // False if there are none.
 bool Group::abort_members() {
   std::unique_lock lock(members_mutex_);
-  dissolving_ = true;
+  shutting_down_ = true;
   const std::vector<Runnable*> members(members_.begin(), members_.end());
   std::ranges::for_each(members, &Runnable::hold);
   lock.unlock();
@@ -115,7 +115,7 @@ bool Group::abort_members() {
   return !members.empty();
 }
 
-void Group::dissolve() {
+void Group::shut_down() {
   if (fork_guard_.inherited()) {
     return;
   }
@@ -151,9 +151,9 @@ bool Group::drive_until(const std::function<bool()>& done, Time deadline) {
   check_may_wait(this);
   std::unique_lock lock(driver_mutex_);
   if (driven_) {
-    ++onlookers_;
+    ++waiters_;
     turned_.wait_until(lock, deadline, [&] { return !driven_ || done(); });
-    --onlookers_;
+    --waiters_;
   }
   bool finished = done();
   if (driven_ || finished) {
@@ -164,7 +164,7 @@ bool Group::drive_until(const std::function<bool()>& done, Time deadline) {
   do {
     if (loop().drive(deadline)) {
       ++eventful_turns_;
-      if (onlookers_ > 0) {
+      if (waiters_ > 0) {
         const std::lock_guard telling(driver_mutex_);
         turned_.notify_all();
       }

@@ -21,13 +21,13 @@ class Group : public zap_group, public std::enable_shared_from_this<Group>, Immo
   explicit Group(const zap_group_options& options);
 
   // Ends its endpoints and its threads, and drops the application's reference.
-  void dissolve();
+  void shut_down();
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] bool passive() const { return passive_; }
   void check_own_process() const;
 
-  // A runnable is a member from its start until its last callback. dissolve() ends the members.
+  // A runnable is a member from its start until its last callback. shut_down() ends the members.
   void add_member(Runnable& member);
   void remove_member(Runnable& member);
 
@@ -54,12 +54,12 @@ class Group : public zap_group, public std::enable_shared_from_this<Group>, Immo
   std::mutex members_mutex_;
   std::condition_variable emptied_;
   std::unordered_set<Runnable*> members_;
-  bool dissolving_ = false;
+  bool shutting_down_ = false;
 
   std::mutex driver_mutex_;
   std::condition_variable turned_;
   bool driven_ = false;
-  std::atomic<unsigned> onlookers_ = 0;
+  std::atomic<unsigned> waiters_ = 0;
   std::atomic<std::uint64_t> eventful_turns_ = 0;
 };
 

@@ -25,7 +25,7 @@ constexpr auto kWaitInterval = 10us;
 // A spinning thread may be holding up the very peer or application that it waits for.
 constexpr auto kYieldInterval = 20us;
 
-// While polls find nothing, it makes this many for each look at the clock, which takes as long.
+// An idle loop polls this many times for each reading of the clock, which costs as much as a poll.
 constexpr std::size_t kPollsPerTurn = 16;
 constexpr std::size_t kEventsPerWait = 256;
 

@@ -87,7 +87,7 @@ int IoThread::join(const timespec* deadline) {
 }
 
 void IoThread::loop() {
-  const NoCancellation no_cancellation;  // which spares its callbacks' calls their own
+  const NoCancellation no_cancellation;  // once, so that the callbacks' calls need not
   current_ = this;
   const std::string name = stats_.name() + (pool_ < 0 ? "_p" : "");
   pthread_setname_np(pthread_self(), name.substr(0, kLongestThreadName).c_str());

@@ -23,8 +23,7 @@ class Grants : Immovable {
 
   zap_err_t serve_atomic(std::uint32_t key, std::uint64_t address, zap_atomic& atomic);
 
-  // Tells a foreign key from one whose map has gone. It may take the first for the second.
-  // A plugin shares a map that has already gone under key 0, so that is never foreign.
+  // Whether this connection has certainly never issued `key`. A foreign key may go unnoticed.
   [[nodiscard]] bool never_gave(std::uint32_t key) const;
 
   void clear();

@@ -79,7 +79,7 @@ void Map::release() {
 
 void Map::drop_user() {
   if (users_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
-    leave_parent();
+    reset_after_fork();
     revoke();
     count(*this, -1);
     release();

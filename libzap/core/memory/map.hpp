@@ -57,7 +57,7 @@ class Map : public zap_map, Immovable {
   void unhook(zap_hook* hook);
 
   // In a child process, forgets the pins and hooks of the parent. It must precede any new ones.
-  void leave_parent() {
+  void reset_after_fork() {
     if (fork_guard_.inherited()) {
       forget_parent();
     }

@@ -1,4 +1,4 @@
-#include "daemon/runtime/supervisor.hpp"
+#include "daemon/runtime/systemd.hpp"
 
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -11,7 +11,7 @@
 
 namespace libzap::daemon {
 
-void tell_supervisor(std::string_view state) {
+void notify_systemd(std::string_view state) {
   const char* variable = secure_getenv("NOTIFY_SOCKET");
   if (variable == nullptr || *variable == '\0') {
     return;

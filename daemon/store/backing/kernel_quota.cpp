@@ -1,4 +1,4 @@
-#include "daemon/store/backing/kernel_share.hpp"
+#include "daemon/store/backing/kernel_quota.hpp"
 
 #include <unistd.h>
 
@@ -22,7 +22,7 @@ void check_share(long taken, long allowed, const char* what, const char* remedy)
   }
 }
 
-// The last that could be read, as that takes a descriptor.
+// Returns vm.max_map_count, or its last known value if the file cannot be opened.
 long mappings_allowed() {
   static std::atomic<long> known;
   if (long count = 0; std::ifstream("/proc/sys/vm/max_map_count") >> count) {
@@ -33,7 +33,7 @@ long mappings_allowed() {
 
 }  // namespace
 
-KernelShare::KernelShare(For purpose) {
+KernelQuota::KernelQuota(For purpose) {
   const long taken = ++shares_taken;
   if (purpose == For::kMove) {
     return;
@@ -47,6 +47,6 @@ KernelShare::KernelShare(For purpose) {
   }
 }
 
-KernelShare::~KernelShare() { --shares_taken; }
+KernelQuota::~KernelQuota() { --shares_taken; }
 
 }  // namespace libzap::daemon
