@@ -1,0 +1,1 @@
+"""This package holds what scripts/compare, scripts/soak and scripts/bench-collect share."""
