@@ -1,0 +1,1 @@
+"""This package is the soak test. scripts/soak is its command line."""
