@@ -25,8 +25,8 @@ TEST(Compare, ARatioIsTheMedianOfEachRoundsToTheBestPeer) {
   samples << "figure\tsize\t10\nfigure\tsize\t9\ncounts\twrites\t100\t128\t2\t4\t50\n"
           << std::flush;
   const std::string report =
-      expect_success({"/usr/bin/awk", "-v", "bars=" + folder.path() + "/bars", "-f",
-                      source_path("scripts/comparing/report.awk"), folder.path() + "/samples"});
+      expect_success({"/usr/bin/env", "PYTHONPATH=" + source_path("scripts"), "python3", "-m",
+                      "comparing.report", folder.path() + "/samples"});
   EXPECT_THAT(report, HasSubstr("| work | 6.00 k/s (2.00 to 9.00) | fast 2.00 k/s (1.00 to 4.00)"));
   EXPECT_THAT(report, HasSubstr("| 2.5 x fast | 2.00 (1.50 to 4.50), **missed** |"));
   EXPECT_THAT(report, HasSubstr("| size | 9.50 (9.00 to 10.0) |"));
