@@ -1,5 +1,6 @@
 #include "test/service/relay.hpp"
 
+#include <gmock/gmock.h>
 #include <netinet/in.h>
 #include <poll.h>
 
