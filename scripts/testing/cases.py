@@ -41,7 +41,8 @@ class Case:
     def matches(self, pattern: str) -> bool:
         """A pattern is an area, rdma, no-rdma, iwarp, a test file, or a glob for a whole name."""
         kind = "no-rdma" if self.need == Need.NOTHING else "rdma"
-        path = pattern.removeprefix("./").removeprefix("test/").rstrip("/")
+        path = pattern.removeprefix(f"{SOURCE}/").removeprefix("./")
+        path = path.removeprefix("test/").rstrip("/")
         return (
             pattern == kind
             or (pattern == "iwarp" and self.need == Need.IWARP)

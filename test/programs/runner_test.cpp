@@ -1,4 +1,7 @@
 // scripts/run-tests, on a build folder whose zap-test is a script.
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <fstream>
 
 #include "test/harness/folder.hpp"
@@ -42,6 +45,8 @@ class Runner : public testing::Test {
     std::filesystem::permissions(build_.path() + "/zap-test", std::filesystem::perms::owner_all);
   }
 
+  [[nodiscard]] const Folder& build() const { return build_; }
+
   // All that it prints.
   std::string run(std::vector<std::string> words, int status) {
     words.insert(words.begin(), {source_path("scripts/run-tests"), "--build", build_.path()});
@@ -65,6 +70,16 @@ TEST_F(Runner, AFilterIsAnAreaAFileOrANameAndOneThatMatchesNothingIsRefused) {
 TEST_F(Runner, ASkippedTestPassesUnlessItsDeviceIsRequired) {
   EXPECT_THAT(run({"good"}, 0), EndsWith("\n1 passed, 0 failed, 2 skipped\n"));
   EXPECT_THAT(run({"good", "--require-rdma"}, 1), HasSubstr("1 RDMA tests were skipped"));
+}
+
+TEST_F(Runner, ItWaitsForAnotherRunOrABuildInItsFolder) {
+  Fd lock(open((build().path() + "/.lock").c_str(), O_CREAT | O_WRONLY | O_CLOEXEC, 0600));
+  ASSERT_EQ(flock(lock.get(), LOCK_EX), 0);
+  Process runner({source_path("scripts/run-tests"), "--build", build().path(), "A.Passes"});
+  runner.await("Waiting for another build or test run");
+  EXPECT_FALSE(runner.exited());
+  lock = {};
+  EXPECT_EQ(runner.wait(), 0) << runner.err();
 }
 
 TEST_F(Runner, EveryWayToGoWrongIsAFailureAndShowsWhatWasSaid) {

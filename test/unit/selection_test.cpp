@@ -104,7 +104,7 @@ TEST(Selection, AZonePicksAmongRailsWithOneAddress) {
   EXPECT_THAT([] { connect({}, ip("fe80::2", 5)); }, fails(ZAP_ERR_PARAMETER, "can reach"));
 }
 
-TEST(Selection, InfiniBandAndIwarpAreFoundThroughTheirInterfaces) {
+TEST(Selection, DevicesWithoutRoceAreFoundThroughTheirInterfaces) {
   EXPECT_EQ(connect({"mlx4_0"}, ip("10.3.0.2")), "mlx4_0:1:0");
   EXPECT_EQ(connect({"10.3.0.1"}, ip("10.3.0.2")), "mlx4_0:1:0");
   EXPECT_EQ(connect({"mlx4_0", "cxgb4_0"}, ip("10.4.0.2")), "cxgb4_0:1:0");
