@@ -60,6 +60,10 @@ bool Policy::is_admin(const Identity& who) const {
          (open_ && who.local);
 }
 
+std::string Policy::session_owner(const Identity& who) const {
+  return auth_ || is_limited_to_default(who) ? who.name : std::string(region::kOwner);
+}
+
 unsigned Policy::access(const Identity& who, const std::string& name,
                         const region::Rights& rights) const {
   if (!auth_) {

@@ -28,6 +28,10 @@ class Policy {
 
   [[nodiscard]] bool is_admin(const Identity& who) const;
 
+  // Only identities with the same owner can continue each other's sessions. Without an auth section
+  // a client's identity depends on its transport, so all who reach every region count as one.
+  [[nodiscard]] std::string session_owner(const Identity& who) const;
+
   // Bits of zap_access_t, for a region with that name and those lists.
   [[nodiscard]] unsigned access(const Identity& who, const std::string& name,
                                 const region::Rights& rights) const;

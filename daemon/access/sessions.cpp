@@ -21,6 +21,7 @@ Session::Claim Session::take_claim(const region::Target& target) {
 }
 
 Task<> Sessions::attach(PeerPtr peer) {
+  peer->login.session_owner = access_.policy().session_owner(peer->identity);
   const Key key = key_of(*peer);
   Session& session = sessions_.try_emplace(key, loop_, [this, key] { end(key); }).first->second;
   const std::vector<PeerPtr> earlier = session.connections_;

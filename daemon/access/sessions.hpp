@@ -54,9 +54,11 @@ class Sessions : Immovable {
   void clear();
 
  private:
-  using Key = std::pair<std::string, std::string>;  // the identity, and Hello::client
+  using Key = std::pair<std::string, std::string>;  // the owner, and Hello::client
 
-  static Key key_of(const Peer& peer) { return {peer.identity.name, peer.login.hello.client}; }
+  static Key key_of(const Peer& peer) {
+    return {peer.login.session_owner, peer.login.hello.client};
+  }
   void resume_claims(Session& session, Peer& peer) const;
   void end(const Key& key);
 

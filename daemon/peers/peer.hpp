@@ -44,6 +44,7 @@ struct Peer : std::enable_shared_from_this<Peer>, Immovable {
     region::Hello hello;
     region::Challenge challenge;
     bool has_other_key = false;  // the peer's automatic key is not the daemon's
+    std::string session_owner;   // names its session, together with Hello::client
     std::optional<cli::MainLoop::Timer> deadline;
   };
 
