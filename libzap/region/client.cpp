@@ -260,7 +260,9 @@ Task<ConnectionPtr> Client::connection(Time since) {
     if (!under_way && connection_ && connection_->is_up()) {
       co_return connection_;
     }
-    leads = !under_way && !(round_ && round_->ended_at > since && round_->status != ZAP_ERR_OK);
+    const bool just_failed =
+        !under_way && round_ && round_->ended_at > since && round_->status != ZAP_ERR_OK;
+    leads = !under_way && !just_failed;
     if (leads) {
       const bool is_first = std::exchange(round_, std::make_shared<Round>()) == nullptr;
       round_->is_first = is_first;

@@ -27,7 +27,7 @@ class Handle : public zap_region, Immovable {
   [[nodiscard]] const std::shared_ptr<Versioned>& versioned() const;
 
   Task<Ptr> hold(Version& held) const;
-  Task<Ptr> draft(std::uint64_t expected) const;
+  [[nodiscard]] Task<Ptr> draft(std::uint64_t expected) const;
   Task<> release();
   Task<Version> commit(std::uint64_t length);
 

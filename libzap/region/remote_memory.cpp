@@ -235,6 +235,7 @@ void RemoteMemory::submit(Op& op) {
   run_callbacks(std::move(ended), std::move(lock));
 }
 
+// NOLINTBEGIN(misc-no-recursion): each repair is a new task, which starts later
 // The caller holds the lock.
 void RemoteMemory::request_repair() {
   if (in_flight_ == 0 && !repairing_) {
@@ -302,13 +303,18 @@ void RemoteMemory::resubmit(zap_err_t status) noexcept {
   }
   zap_err_t failure = status;
   if (failure == ZAP_ERR_OK && !bound_) {
-    failure = attempt([&] { request_repair(); }, set_error);
+    try {
+      request_repair();
+    } catch (const std::exception&) {
+      failure = record_current_exception();
+    }
   }
   if (failure != ZAP_ERR_OK) {
     fail_all(failure, zap_last_error(), ended);
   }
   run_callbacks(std::move(ended), std::move(lock));
 }
+// NOLINTEND(misc-no-recursion)
 
 // Runs the callbacks, without the lock. Once one has begun, another thread may finish the last
 // operation and so destroy this object, unless `ended` has more.

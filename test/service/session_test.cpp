@@ -124,7 +124,7 @@ TEST(Sessions, ADisconnectedReaderYieldsItsMemoryAtTheLimit) {
 }
 
 TEST(Sessions, OneEndsAfterTheDaemonsPeerTimeout) {
-  Daemon daemon;
+  const Daemon daemon;
   daemon.configure(kRegion + "log_level: debug\nlisten: sock:127.0.0.1:0");
   Process zapd({"zapd", "-c", daemon.path("zapd.yaml"), "--timeout", "3s"});
   Relay relay("sock:" + zapd.await("listening on sock:"));

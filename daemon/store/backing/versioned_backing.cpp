@@ -346,6 +346,7 @@ Task<Time> VersionedBacking::make_room(Time give_up_at) {
   co_return give_up_at;  // a reader may let go first
 }
 
+// NOLINTBEGIN(misc-no-recursion): a growth that works goes on only after a suspension
 Task<> VersionedBacking::grow() {
   const Outcome failure = co_await outcome_of(slots_.grow());
   changed_.notify_all();
@@ -375,6 +376,7 @@ void VersionedBacking::on_claims_changed() {
     context_.scheduler.spawn(grow_in_background(shared_from_this(), *this));
   }
 }
+// NOLINTEND(misc-no-recursion)
 
 Task<> VersionedBacking::run_short_or_on_worker(std::size_t bytes,
                                                 std::function<void()> work) const {

@@ -27,8 +27,7 @@ void LoopExecutor::spawn(Task<> task) {
 
 Detached LoopExecutor::supervise(Task<> task) {
   try {
-    Task<> running = std::move(task);  // so that all it keeps is gone before the executor is idle
-    co_await running;
+    co_await Task<>(std::move(task));  // moved, so that all it keeps is gone before the idle signal
   } catch (const std::exception& error) {
     log(ZAP_LOG_INFO, error.what());
   }

@@ -69,8 +69,6 @@ Map::Map(const zap_notice& rendezvous, std::uint64_t connection)
       connection_(connection),
       access_(rendezvous.map_access & (kAllAccess | ZAP_TP_ACCESS_ATOMIC)) {}
 
-Map::~Map() = default;
-
 void Map::release() {
   if (holds_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
     delete this;

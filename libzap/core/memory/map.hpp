@@ -66,7 +66,7 @@ class Map : public zap_map, Immovable {
  private:
   static constexpr std::uint32_t kRevoked = 1U << 31;
 
-  [[gnu::noinline]] ~Map();
+  ~Map() = default;
   [[gnu::noinline]] void forget_parent();
   [[gnu::noinline]] void revoke();
 
