@@ -43,6 +43,13 @@ TEST_P(Survival, WithSixtyFourDescriptorsAndTwoHundredClientsItNeitherSpinsNorSt
               100);
     log.expect_few_lines(server);
   }
+  {
+    // Most of the crowd may still be in the listener's backlog, and will use up the descriptors
+    // again. A peer that queues behind it shows, by any answer, that the backlog is empty.
+    Peer last(GetParam());
+    must(last.connect(daemon.address()));
+    wait_for([&] { return zap_ep_state(last.ep()) != ZAP_EP_CONNECTING; }, "an empty backlog");
+  }
   level.expect_return();
   Regular(daemon).expect_served();
   daemon.stop();
