@@ -146,7 +146,9 @@ std::optional<Failure> Device::take_fault(const void* queue_pair, const void* co
   for (const void* queue : {queue_pair, completion_queue}) {
     const auto event = faults_.extract(queue);
     if (event && event.mapped() == IBV_EVENT_QP_FATAL && is_iwarp()) {
-      fault = Failure(ZAP_ERR_TRANSPORT, "{} reports that it broke, as when the peer dies", name_);
+      fault = Failure(ZAP_ERR_TRANSPORT,
+                      "{} reports that it broke, as when the peer dies or has refused an access",
+                      name_);
     } else if (event) {
       fault = Failure(ZAP_ERR_TRANSPORT, "{} {} ({})", name_,
                       event.mapped() == IBV_EVENT_QP_ACCESS_ERR ? "refused the peer an access"
