@@ -227,6 +227,18 @@ void await(const std::function<bool()>& condition, const char* invariant) {
   }
 }
 
+// Goes on until each kind of check has been made. On RDMA about one connection in ten lives to
+// check a write. The limit counts connections, not time, so that it is the same on a slow host.
+void walk_until_data_has_moved() {
+  constexpr unsigned kMostConnections = 1000;
+  const unsigned first = tally.connections;
+  while (tally.reads <= 10 || tally.writes <= 10) {
+    const unsigned before = tally.connections;
+    require(before - first < kMostConnections, "data moves");
+    await([&] { return walk(100), tally.connections > before; }, "connections are made");
+  }
+}
+
 // A callback may still be adding to any of this.
 bool has_cleared_up() {
   while (world.ports.pick(true) || world.areas.pick(true)) {
@@ -270,8 +282,7 @@ void run(const std::vector<std::string>& words) {
   const unsigned steps = std::stoul(words[2]);
   std::array<std::jthread, 2> others{std::jthread(walk, steps), std::jthread(walk, steps)};
   walk(steps);
-  // However slow the host, it goes on until each kind of check has been made.
-  await([] { return walk(100), tally.reads > 10 && tally.writes > 10; }, "data moves");
+  walk_until_data_has_moved();
   others = {};
   if (options.contains("exit")) {
     walk(100);
