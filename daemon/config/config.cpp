@@ -1,5 +1,7 @@
 #include "daemon/config/config.hpp"
 
+#include <fnmatch.h>
+
 namespace libzap::daemon {
 
 std::string Config::complete(const std::string& address) const {
@@ -17,28 +19,13 @@ std::string Collection::name_here(const std::string& name) const {
   return star == std::string::npos ? as : std::string(as).replace(star, 1, name);
 }
 
-bool matches_name(std::string_view pattern, std::string_view name) {
-  const std::size_t first = pattern.find('*');
-  if (first == std::string_view::npos) {
-    return pattern == name;
+bool matches_name(std::string_view pattern, const std::string& name) {
+  std::string only_stars;
+  for (const char each : pattern) {
+    only_stars += each == '?' || each == '[' || each == '\\' ? "\\" : "";
+    only_stars += each;
   }
-  const std::string_view ending = pattern.substr(pattern.rfind('*') + 1);
-  if (name.size() < first + ending.size() || !name.starts_with(pattern.substr(0, first)) ||
-      !name.ends_with(ending)) {
-    return false;
-  }
-  name = name.substr(first, name.size() - first - ending.size());
-  pattern = pattern.substr(first + 1, pattern.size() - first - 1 - ending.size());
-  while (!pattern.empty()) {
-    const std::string_view part = pattern.substr(0, pattern.find('*'));
-    const std::size_t at = name.find(part);
-    if (at == std::string_view::npos) {
-      return false;
-    }
-    name.remove_prefix(at + part.size());
-    pattern.remove_prefix(part.size() + 1);
-  }
-  return true;
+  return fnmatch(only_stars.c_str(), name.c_str(), 0) == 0;
 }
 
 std::string option_in(const std::string& address, const std::string& name) {

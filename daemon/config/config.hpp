@@ -60,7 +60,7 @@ struct Collection {
 };
 
 // Each * in `pattern` stands for any text.
-bool matches_name(std::string_view pattern, std::string_view name);
+bool matches_name(std::string_view pattern, const std::string& name);
 
 // What the command line adds to the file, or puts in its place.
 struct Arguments {
