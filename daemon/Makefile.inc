@@ -50,6 +50,8 @@ libdaemon_la_SOURCES = \
   daemon/peers/acceptor.hpp \
   daemon/peers/call.cpp \
   daemon/peers/call.hpp \
+  daemon/peers/fence.cpp \
+  daemon/peers/fence.hpp \
   daemon/peers/listeners.cpp \
   daemon/peers/listeners.hpp \
   daemon/peers/peer.cpp \

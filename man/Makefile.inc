@@ -17,6 +17,7 @@ dist_man_MANS = \
   man/zap_connect.3 \
   man/zap_ep_state.3 \
   man/zap_err_str.3 \
+  man/zap_fence.3 \
   man/zap_fetch_add.3 \
   man/zap_get.3 \
   man/zap_group_new.3 \

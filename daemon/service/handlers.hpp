@@ -6,6 +6,7 @@
 
 #include "daemon/access/authenticator.hpp"
 #include "daemon/collect/collector.hpp"
+#include "daemon/peers/fence.hpp"
 
 namespace libzap::daemon {
 
@@ -18,6 +19,7 @@ struct CallContext {
   Sessions& sessions;
   Collector& collector;
   Registrar& registrar;
+  const Fence& fence;
   const std::set<PeerPtr>& peers;
   std::function<std::string(const Identity& asker)> status;
 };

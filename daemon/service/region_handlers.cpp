@@ -51,6 +51,11 @@ Reply open(CallContext& daemon, Call& call) {
   const auto has_claim = [&](std::uint64_t token) {
     return daemon.sessions.of(peer).has_claim(token);
   };
+  if (wanted == region::kReadWrite &&
+      daemon.access.find(peer, request.target, wanted)->backing().is_written_in_place()) {
+    co_await daemon.fence.await_other_writers(peer, request.target.name);
+    require_stage(call);
+  }
   for (zap_map_t registered = nullptr;; require_stage(call)) {
     const RegionPtr region = daemon.access.find(peer, request.target, wanted);
     if (region->is_moving()) {

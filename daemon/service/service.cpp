@@ -27,14 +27,15 @@ Service::Service(Scheduler& scheduler, Catalog& catalog, Checkpointer& checkpoin
       access_(catalog, config),
       sessions_(scheduler.loop(), access_, timeouts.session),
       collector_(scheduler, catalog, registrar_, config),
-      context_{catalog,    checkpointer, access_, authenticator_,   sessions_,
-               collector_, registrar_,   peers_,  std::move(status)},
+      context_{catalog,    checkpointer, access_, authenticator_, sessions_,
+               collector_, registrar_,   fence_,  peers_,         std::move(status)},
       acceptor_(scheduler.loop(), *this, config.io, handled_methods()) {
   acceptor_.set_limit(config.limits.connections);
 }
 
 void Service::on_arrival(const PeerPtr& peer) {
   peers_.insert(peer);
+  fence_.add(peer);
   meters_.connections.add();
   log::debug("{} has arrived", peer->text());
   if (!peer->plain) {
@@ -58,6 +59,9 @@ void Service::on_connected(const PeerPtr& peer) { scheduler_.spawn(share_default
 Task<> Service::share_default(PeerPtr peer) {
   const RegionPtr region = catalog_.find(kDefaultRegion);
   try {
+    if ((access_.access(*peer, *region) & ZAP_ACCESS_WRITE) != 0) {
+      co_await fence_.await_other_writers(*peer, region->name());
+    }
     for (zap_map_t registered = nullptr; peer->is_logged_in();) {
       if (region->is_moving()) {
         co_await region->move_ended();
@@ -115,6 +119,7 @@ void Service::on_end(const PeerPtr& peer) {
   peer->login.deadline.reset();
   peer->ended.set();
   peers_.erase(peer);
+  fence_.remove(peer);
   sessions_.detach(*peer);
   collector_.withdraw_all(*peer, "its producer's connection has ended");
 }

@@ -60,6 +60,7 @@ class Service final : public Acceptor::Observer, Immovable {
   Sessions sessions_;
   Authenticator authenticator_{access_, sessions_};
   Registrar registrar_;
+  Fence fence_;
   Collector collector_;
   CallContext context_;
   Acceptor acceptor_;

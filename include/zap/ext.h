@@ -52,6 +52,11 @@ enum zap_use { ZAP_USE_SHARE, ZAP_USE_READ_INTO, ZAP_USE_WRITE_FROM };
 
 zap_err_t zap_register(zap_ep_t ep, zap_map_t map, enum zap_use use);
 
+/* Waiting for the writes that a peer has given up on, where those can still arrive: zap_fence(3) */
+
+bool zap_ep_needs_fence(zap_ep_t ep);
+zap_err_t zap_fence(zap_ep_t ep, void* context);
+
 /* Zero-filled memory that a peer on this host can map: zap_alloc(3) */
 
 zap_err_t zap_alloc(void** out, size_t len);

@@ -150,6 +150,10 @@ const char* zap_tp_host(zap_link_t link);
 /* Records the peer's verified identity. Call it before notifying CONNECT_REQUEST or CONNECTED. */
 zap_err_t zap_tp_identify(zap_link_t link, const char* identity);
 
+/* Declares that the peer's host goes on sending its writes after the peer has gone. Call it before
+ * notifying CONNECT_REQUEST. zap_fence() then submits a read of no bytes, which has no map. */
+void zap_tp_need_fence(zap_link_t link);
+
 /* Creates the link for a peer that has reached `listener`, and calls `start` to set it up. */
 zap_err_t zap_tp_incoming(zap_link_t listener,
                           zap_err_t (*start)(zap_link_t link, void* argument, void** self),

@@ -1,6 +1,6 @@
-// The calls of zap_send(3), zap_read(3) and zap_fetch_add(3), zap_share() and zap_register().
-// Unlike the other calls they need no guard against cancellation, as nothing on their path is a
-// cancellation point.
+// The calls of zap_send(3), zap_read(3), zap_fetch_add(3) and zap_fence(3), zap_share() and
+// zap_register(). Unlike the other calls they need no guard against cancellation, as nothing on
+// their path is a cancellation point.
 #include <array>
 
 #include "libzap/api/arguments.hpp"
@@ -22,6 +22,14 @@ zap_err_t zap_send(zap_ep_t ep, void* buf, size_t len) { return zap_send2(ep, bu
 
 zap_err_t zap_share(zap_ep_t ep, zap_map_t map, const char* msg, size_t msg_len) {
   return attempt([&] { post_share(checked(ep), checked(map), checked(msg, msg_len)); }, set_error);
+}
+
+bool zap_ep_needs_fence(zap_ep_t ep) {
+  return ep != nullptr && endpoint_of(ep).addressing().needs_fence();
+}
+
+zap_err_t zap_fence(zap_ep_t ep, void* context) {
+  return attempt([&] { post_fence(checked(ep), context); }, set_error);
 }
 
 zap_err_t zap_register(zap_ep_t ep, zap_map_t map, zap_use use) {

@@ -52,6 +52,8 @@ void zap_tp_names(zap_link_t link, const sockaddr* local, const sockaddr* remote
 
 const char* zap_tp_host(zap_link_t link) { return link_of(link).addressing().host(); }
 
+void zap_tp_need_fence(zap_link_t link) { link_of(link).addressing().need_fence(); }
+
 zap_err_t zap_tp_identify(zap_link_t link, const char* identity) {
   return attempt([&] { link_of(link).addressing().set_identity(identity); }, set_error);
 }

@@ -86,6 +86,20 @@ TEST(FabricOnIwarp, AWildcardListenerServesIpv4) {
   EXPECT_EQ(zap_ep_connected(pair.active->ep()), 1);
 }
 
+TEST(FabricOnIwarp, ItPrefersTcpToSoftIwarpWhoseWritesOutliveTheirSender) {
+  if (!on_iwarp()) {
+    GTEST_SKIP() << kNoIwarp;
+  }
+  const Setting any("ZAP_FABRIC_PROVIDER", "");
+  const Setting log("ZAP_LOG", "info");
+  for (const std::string& host : {std::string("*"), host_for("rdma")}) {
+    Process server({"zapd", "-x", "fabric:" + host + ":0"});
+    EXPECT_THAT(server.await("uses libfabric's provider "),
+                testing::AnyOf(testing::StartsWith("tcp"), testing::StartsWith("net")));
+    EXPECT_NE(server.await("listening on "), "");
+  }
+}
+
 class FabricOnRdma : public testing::Test {
  protected:
   void SetUp() override {

@@ -49,3 +49,37 @@ test_a_write_and_a_verify_finish_over_the_second_link_when_either_end_of_the_fir
     across_outage verify "$file" $host
   done
 }
+
+has_stuck_bytes() { ss -Htn dst 10.77.1.1 | awk '$3 > 1000 {found = 1} END {exit !found}'; }
+has_sent_all() { [[ -z $(ss -Htn exclude time-wait dst 10.77.1.1) ]]; }
+
+# The newer writes come over the other link. Only Soft-iWARP has a socket in which bytes can stick.
+test_a_killed_writers_bytes_do_not_land_after_a_newer_write() {
+  local old=$TMPDIR/old new=$TMPDIR/new input=$TMPDIR/input other=sock:10.77.0.1:20000 writer
+  head -c 1M /dev/urandom >"$old"
+  head -c 1M /dev/urandom >"$new"
+  mkfifo "$input"
+  serve zapd -x $other -x 'rdma:*:20001' --size 64M --timeout 10s
+  zapctl write default -x rdma:10.77.1.1:20001 <"$input" &
+  writer=$!
+  afterwards quietly kill -KILL $writer
+  exec 3>"$input"
+  cat "$old" >&3
+  eventually quietly zapctl verify default "$old" -x $other
+
+  kill -STOP $writer
+  expect 0 '' zapctl write default "$new" -x $other
+  expect 0 '10.77.1.2' zapctl status --json -x $other # a writer that is only stopped is kept
+  kill -CONT $writer
+
+  tc qdisc add dev eth1 root netem loss 100%
+  afterwards quietly tc qdisc del dev eth1 root
+  cat "$old" >&3
+  exec 3>&-
+  [[ $LAB_DRIVER != siw ]] || eventually has_stuck_bytes
+  kill -KILL $writer
+  expect 0 '' zapctl write default "$new" --offset 1M -x $other
+  tc qdisc del dev eth1 root
+  eventually has_sent_all
+  expect 0 '' zapctl verify default "$new" --offset 1M -x $other
+}

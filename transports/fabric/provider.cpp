@@ -96,12 +96,22 @@ std::set<std::string> adapters_here() {
   return names;
 }
 
+std::string attribute_of(const std::string& device, const char* name) {
+  std::string value;
+  std::getline(std::ifstream("/sys/class/infiniband/" + device + "/" + name), value);
+  return value;
+}
+
 bool has_iwarp_adapter() {
   return std::ranges::any_of(adapters_here(), [](const std::string& name) {
-    std::string type;
-    std::getline(std::ifstream("/sys/class/infiniband/" + name + "/node_type"), type);
-    return type.ends_with("RNIC");
+    return attribute_of(name, "node_type").ends_with("RNIC");
   });
+}
+
+// Soft-iWARP is TCP too, but with a socket that cannot be aborted, so its writes can outlive their
+// sender.
+bool is_soft_iwarp(const std::string& device) {
+  return attribute_of(device, "node_desc") == "Software iWARP stack";
 }
 
 bool is_named_by_libfabrics_variable() {
@@ -118,7 +128,8 @@ SocketAddress any_ipv4(std::uint16_t port) {
 // expects that adapter. The providers of EFA, Slingshot and Omni-Path have no connected endpoints,
 // so libfabric offers TCP in their place.
 void check_tcp_fallback(const fi_info& taken, const SocketAddress& address) {
-  const std::set<std::string> adapters = adapters_here();
+  std::set<std::string> adapters = adapters_here();
+  std::erase_if(adapters, is_soft_iwarp);
   if (adapters.empty()) {
     return;
   }
@@ -194,10 +205,14 @@ Info find_provider(zap_link_t link, const SocketAddress& address, bool listening
     (listening ? hints->src_addrlen : hints->dest_addrlen) = asked.size();
   }
   const Info all = matches(hints, everywhere);
+  const bool is_named = !wanted.empty() || is_named_by_libfabrics_variable();
+  const auto fits = [&](const fi_info& offer) {
+    // An adapter's provider offers itself for the loopback, and then cannot reach it.
+    return is_supported(offer) && !(address.is_loopback() && drives_adapter(offer)) &&
+           (is_named || !is_soft_iwarp(offer.domain_attr->name));
+  };
   const fi_info* first = all.get();
-  // An adapter's provider offers itself for the loopback, and then cannot reach it.
-  while (first != nullptr &&
-         (!is_supported(*first) || (address.is_loopback() && drives_adapter(*first)))) {
+  while (first != nullptr && !fits(*first)) {
     first = first->next;
   }
   Info info(first == nullptr ? nullptr : or_bad_alloc(fi_dupinfo(first)));
@@ -212,8 +227,7 @@ Info find_provider(zap_link_t link, const SocketAddress& address, bool listening
         address.text());
     return find_provider(link, any_ipv4(address.port()), true);
   }
-  if (wanted.empty() && !is_named_by_libfabrics_variable() && !address.is_loopback() &&
-      !drives_adapter(*info)) {
+  if (!is_named && !address.is_loopback() && !drives_adapter(*info)) {
     check_tcp_fallback(*info, address);
   }
   if (listening && info->src_addrlen == address.size()) {

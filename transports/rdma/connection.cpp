@@ -53,7 +53,7 @@ struct Resources : Immovable {
 
 void Connection::on_established(Bytes data) {
   if (std::exchange(stage_, Stage::kOpen) != Stage::kOpen) {
-    request_ = {};
+    connect_data_ = {};
     log(ZAP_LOG_INFO, "{} is reached through {} port {}, GID {} ({})",
         SocketAddress::of(rdma_get_peer_addr(id_.get())).text(), path_->device().name(),
         id_->port_num, constraints_.gid,

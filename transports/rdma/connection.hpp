@@ -87,7 +87,7 @@ class Connection : public LinkHandler {
   PathConstraints constraints_;
 
   // Only the active side uses these.
-  std::vector<unsigned char> request_;
+  std::vector<unsigned char> connect_data_;
   SocketAddress destination_;
   SocketAddress source_;  // none, to let the routing table choose
   std::string chosen_device_;

@@ -58,7 +58,7 @@ Connection::Connection(zap_link_t link, const SocketAddress& destination, Bytes 
       !options.selectors.empty() || destination_.is_link_local() || destination_.is_loopback();
   check_data(Greeting::kConnect, data,
              chosen ? choose_source(options) : reached_by_iwarp(destination_));
-  request_ = encode(Handshake{Greeting::kConnect, kKnownFeatures, data});
+  connect_data_.assign(data.begin(), data.end());
 
   channel_ = std::make_unique<CmChannel>();
   resolve();
@@ -106,6 +106,9 @@ Connection::Connection(zap_link_t link, CmId& id, const CmEvent& event, const Ha
   channel_->adopt(id.get());
   id_ = std::move(id);
   zap_tp_names(link, rdma_get_local_addr(id_.get()), rdma_get_peer_addr(id_.get()));
+  if ((features_ & kFences) != 0) {
+    zap_tp_need_fence(link);
+  }
   notify(link, ZAP_EVENT_CONNECT_REQUEST, request.data);
 }
 
@@ -214,7 +217,9 @@ void Connection::modify_qp(ibv_qp_state state) {
 void Connection::send_request() {
   open_data_path();
   stage_ = Stage::kAwaitAnswer;
-  auto send = [id = id_.get(), request = parameters(request_), bytes = request_]() mutable {
+  const std::uint8_t offer = path_->device().is_soft_iwarp() ? kKnownFeatures : kUsualFeatures;
+  const auto bytes = encode(Handshake{Greeting::kConnect, offer, connect_data_});
+  auto send = [id = id_.get(), request = parameters(bytes), bytes]() mutable {
     request.private_data = bytes.data();
     return rdma_connect(id, &request) == 0 ? 0 : errno;
   };

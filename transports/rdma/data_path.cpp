@@ -11,6 +11,8 @@ namespace {
 
 std::uint64_t& local_key(zap_op& op) { return op.scratch[0]; }
 
+bool is_fence(const zap_op& op) { return op.kind == ZAP_OP_READ && op.map == nullptr; }
+
 // These flags lie in a remote map's key, above the adapter's 32 bits.
 constexpr std::uint64_t kTakesAdapterAtomics = std::uint64_t{1} << 32;
 constexpr std::uint64_t kHasKeyList = std::uint64_t{1} << 33;
@@ -50,6 +52,9 @@ void DataPath::admit(zap_op& op, std::unique_lock<std::mutex>& alive) const {
     if (op.length == 0 && (features_ & kEmptyMessages) == 0) {
       throw Failure(ZAP_ERR_NOT_SUPPORTED, "an empty message would abort this LDMS peer on rdma");
     }
+    return;
+  }
+  if (is_fence(op)) {
     return;
   }
   const std::size_t longest_without_key = op.kind == ZAP_OP_READ ? 0 : pair_.longest_inline();
@@ -239,7 +244,7 @@ DataPath::Step DataPath::add_atomic(SendQueue::Batch& batch, zap_op& op) {
 }
 
 DataPath::Step DataPath::add_transfer(SendQueue::Batch& batch, zap_op& op) {
-  if (!batch.pin(op.map)) {
+  if (!is_fence(op) && !batch.pin(op.map)) {
     if (split_at_ > 0) {
       throw Failure(ZAP_ERR_MAPPING, "a map was unmapped in the middle of a large transfer");
     }

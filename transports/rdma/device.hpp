@@ -39,6 +39,13 @@ class Device : Immovable {
   [[nodiscard]] const ibv_device_attr& limits() const { return limits_; }
   [[nodiscard]] bool is_iwarp() const { return rdma::is_iwarp(context_->device); }
 
+  // Soft-iWARP's TCP socket is the kernel's, which no program can abort. It goes on sending after
+  // its connection has been closed, or its process killed.
+  [[nodiscard]] bool is_soft_iwarp() const {
+    constexpr std::uint32_t kItsVendor = 0x626d74;
+    return limits_.vendor_id == kItsVendor;
+  }
+
   // Returns whether type 2B memory windows work on the device. The first call tries one.
   bool has_windows();
 

@@ -17,8 +17,10 @@ constexpr std::uint8_t kTrafficClass = 4;  // in an acceptance: it names one, fo
 constexpr std::uint8_t kAtomics = 8;
 constexpr std::uint8_t kKeyLists = 16;
 constexpr std::uint8_t kProbeWords = 32;
-constexpr std::uint8_t kKnownFeatures =
+constexpr std::uint8_t kFences = 64;  // offered only on a device whose writes outlive their sender
+constexpr std::uint8_t kUsualFeatures =
     kWideLengths | kEmptyMessages | kTrafficClass | kAtomics | kKeyLists | kProbeWords;
+constexpr std::uint8_t kKnownFeatures = kUsualFeatures | kFences;
 
 // An mlx5 memory window covers at most 2 GiB. No query reports that limit, so it is applied to
 // every device. With kKeyLists, a longer map has a key for each aligned block of this size that it

@@ -51,6 +51,9 @@ class Backing : public std::enable_shared_from_this<Backing>, Immovable {
   [[nodiscard]] virtual std::uint64_t charge() const = 0;  // as Usage counts it at present
   [[nodiscard]] virtual bool has_content() const = 0;
 
+  // Whether all writers get the same memory, so that one's late write can overwrite another's.
+  [[nodiscard]] virtual bool is_written_in_place() const { return false; }
+
   // Fills in what only the backing knows, such as the placement.
   virtual void describe(region::Record& record) const = 0;
 

@@ -17,6 +17,7 @@ class RawBacking final : public Backing {
   [[nodiscard]] std::uint64_t size() const override { return size_; }
   [[nodiscard]] std::uint64_t charge() const override { return size_; }
   [[nodiscard]] bool has_content() const override;
+  [[nodiscard]] bool is_written_in_place() const override { return true; }
   void describe(region::Record& record) const override { record.placement = placement_; }
   [[nodiscard]] zap_map_t map_for(const region::Target& target, unsigned access,
                                   const HasClaim& has_claim) const override;

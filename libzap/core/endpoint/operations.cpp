@@ -135,6 +135,14 @@ void post_atomic(Endpoint& endpoint, const Map& remote, const void* word, const 
   endpoint.connection().submit(std::move(op), nullptr);
 }
 
+void post_fence(Endpoint& endpoint, void* context) {
+  endpoint.check_connected();
+  if (!endpoint.addressing().needs_fence()) {
+    throw Failure(ZAP_ERR_NOT_SUPPORTED, "this connection needs no fence");
+  }
+  endpoint.connection().submit(new_op(ZAP_OP_READ, ZAP_EVENT_READ_COMPLETE, context), nullptr);
+}
+
 [[gnu::flatten]] void post_overlay_send(Endpoint& endpoint, Bytes head, Bytes body, Map* shared) {
   if (shared != nullptr) {
     check_local(*shared);

@@ -13,6 +13,7 @@ void post_transfer(Endpoint& endpoint, zap_op_kind kind, Map& local, const void*
                    const Map& remote, const void* remote_at, std::size_t length, void* context);
 void post_atomic(Endpoint& endpoint, const Map& remote, const void* word, const zap_atomic& atomic,
                  void* context);
+void post_fence(Endpoint& endpoint, void* context);
 
 // An overlay's message has no completion. It is a share if `shared` is not null.
 void post_overlay_send(Endpoint& endpoint, Bytes head, Bytes body, Map* shared);

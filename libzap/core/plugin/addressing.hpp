@@ -40,6 +40,10 @@ class Addressing : Immovable {
   void set_identity(const char* identity);
   [[nodiscard]] const char* identity() const;
 
+  // Whether the peer's writes can outlive the peer, as zap_fence(3) explains.
+  void need_fence() { needs_fence_ = true; }
+  [[nodiscard]] bool needs_fence() const { return needs_fence_; }
+
   // These give addresses in the form of zap_addr_parse(3), or "" for an unknown end.
   [[nodiscard]] std::string text_of(const SocketAddress& address) const;
   [[nodiscard]] std::string local_text() const;
@@ -56,6 +60,7 @@ class Addressing : Immovable {
 
   mutable QuickMutex mutex_;
   std::atomic<Role> role_ = Role::kPassive;
+  std::atomic<bool> needs_fence_ = false;
   std::shared_ptr<const Address> address_;
   std::string host_;
   Ends ends_;
