@@ -25,12 +25,13 @@ void check_only(const Config& config) {
   Acceptor::make_group(config.io);
   const StateFolder folder(config.state_dir.text);
   auto stored = plan_start(config, config.state_dir.text.empty() ? nullptr : &folder);
-  std::erase_if(stored,
-                [](const Checkpoint& head) { return (head.spec.flags & ZAP_REGION_PERSIST) == 0; });
-  for (const Checkpoint& head : stored) {
-    std::ignore = folder.reservation_of(head.spec.name);
-    if (head.saved_ms != 0) {
-      folder.verify(head.spec.name);
+  std::erase_if(stored, [](const Checkpoint& header) {
+    return (header.spec.flags & ZAP_REGION_PERSIST) == 0;
+  });
+  for (const Checkpoint& header : stored) {
+    std::ignore = folder.reservation_of(header.spec.name);
+    if (header.saved_ms != 0) {
+      folder.verify(header.spec.name);
     }
   }
   warn_of_likely_mistakes(config, stored);

@@ -102,8 +102,8 @@ void warn_of_likely_mistakes(const Config& config, const std::vector<Checkpoint>
     check_identities(config, *config.auth, proofs.emplace(config, *config.auth));
     has_admin = proofs->allow_any(config.auth->admins);
   }
-  for (const Checkpoint& head : stored) {
-    const auto& [name, size, flags, rights] = head.spec;
+  for (const Checkpoint& header : stored) {
+    const auto& [name, size, flags, rights] = header.spec;
     if (declared.contains(name)) {
       continue;
     }
@@ -115,7 +115,7 @@ void warn_of_likely_mistakes(const Config& config, const std::vector<Checkpoint>
         !proofs->allow_any(rights.writers)) {
       log::warn("the checkpoint '{}' is orphaned: '{}' is not declared, and no client can reach it",
                 file, name);
-    } else if (head.was_declared != 0) {
+    } else if (header.was_declared != 0) {
       log::warn(
           "the checkpoint '{}' is orphaned: '{}' is no longer declared, and so is for admins "
           "alone; declare it again, or remove it with zapctl rm",

@@ -13,7 +13,7 @@ Failure lapsed(const std::string& name) {
       name};
 }
 
-bool Record::includes(const Position& position) const {
+bool Description::includes(const Position& position) const {
   return position.branch == 0 || position.branch == epoch ||
          std::ranges::count(intact, position.branch) > 0 ||
          std::ranges::any_of(lineage, [&](const Position& kept) {

@@ -16,12 +16,12 @@ enum class Method : std::uint32_t {
   kHello = 0x7a640001,  // Hello -> Challenge
   kProve,               // Proof -> Proof
   kPing,                // nothing -> nothing
-  kList,                // nothing -> a list of Record
-  kStat,                // Target -> Record
-  kOpen,                // OpenRequest -> a share whose message is the ticket, and then Record
+  kList,                // nothing -> a list of Description
+  kStat,                // Target -> Description
+  kOpen,                // OpenRequest -> a share whose message is the ticket, and then Description
   kCreate,              // Spec -> nothing
   kRemove,              // Target -> nothing
-  kSync,                // Target -> Record
+  kSync,                // Target -> Description
   kStatus,              // nothing -> JSON text
   kHold,                // Target -> ClaimReply
   kDraft,               // WaitRequest -> ClaimReply
@@ -132,7 +132,7 @@ struct Hop {
 
 // A description of a region. The members from `id` to `intact` are random numbers, by which a
 // client tells what has happened to the region.
-struct Record {
+struct Description {
   std::string name;
   std::uint64_t size = 0;
   std::uint64_t flags = 0;
@@ -163,14 +163,14 @@ struct Record {
 struct WaitRequest {
   Target target;
   std::uint64_t generation = 0;  // that a draft must follow, or that a watcher has seen
-  std::uint64_t time_ms = 0;     // how long a writer may stall, or a watch or a pull may wait
+  std::uint64_t limit_ms = 0;    // how long a writer may stall, or a watch or a pull may wait
   std::uint64_t stamp = 0;       // that generation's commit time or 0, as a mirror can renumber
 
   [[nodiscard]] bool is_at(const Version& version) const {
     return version.generation == generation && (stamp == 0 || stamp == version.time_ms);
   }
   static auto fields(auto& self) {
-    return std::tie(self.target, self.generation, self.time_ms, self.stamp);
+    return std::tie(self.target, self.generation, self.limit_ms, self.stamp);
   }
 };
 
@@ -178,9 +178,9 @@ struct WaitRequest {
 struct ClaimReply {
   std::uint64_t slot = 0;
   std::uint64_t token = 0;
-  Record record;
+  Description description;
 
-  static auto fields(auto& self) { return std::tie(self.slot, self.token, self.record); }
+  static auto fields(auto& self) { return std::tie(self.slot, self.token, self.description); }
 };
 
 struct CommitRequest {

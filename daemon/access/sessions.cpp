@@ -12,7 +12,7 @@ void Session::check_room_for_claim() const {
   }
 }
 
-Session::Claim Session::take_claim(const region::Target& target) {
+VersionedRegion Session::take_claim(const region::Target& target) {
   const auto claim = claims_.extract(target.token);
   if (!claim || !claim.mapped().versions->is_claimed(target.token)) {
     throw region::lapsed(target.name);

@@ -5,31 +5,32 @@
 
 namespace libzap::daemon {
 
+// A versioned region, and the access that a client has been found to have to it.
+struct VersionedRegion {
+  RegionPtr region;
+  VersionedBacking* versions;  // the region's backing
+  unsigned access;
+};
+
 // What the daemon keeps for one client, across that client's connections: its holds and drafts.
 class Session : Immovable {
  public:
-  struct Claim {
-    RegionPtr region;
-    VersionedBacking* versions;  // the region's backing
-    unsigned access;
-  };
-
   Session(cli::MainLoop& loop, cli::MainLoop::Action expire) : expiry_(loop, std::move(expire)) {}
 
   // Throws Failure if the session has as many claims as it may.
   void check_room_for_claim() const;
-  void add_claim(std::uint64_t token, Claim claim) { claims_.emplace(token, std::move(claim)); }
+  void add_claim(std::uint64_t token, VersionedRegion in) { claims_.emplace(token, std::move(in)); }
   [[nodiscard]] bool has_claim(std::uint64_t token) const { return claims_.contains(token); }
 
   // Takes a claim out of the session, for the caller to end. Throws Failure if it has lapsed.
-  Claim take_claim(const region::Target& target);
+  VersionedRegion take_claim(const region::Target& target);
 
  private:
   friend class Sessions;
 
   std::vector<PeerPtr> connections_;
-  std::map<std::uint64_t, Claim> claims_;  // by token
-  cli::MainLoop::Timer expiry_;            // runs while there is no connection
+  std::map<std::uint64_t, VersionedRegion> claims_;  // the region of each token
+  cli::MainLoop::Timer expiry_;                      // runs while there is no connection
 };
 
 // The clients' sessions. A session begins with a client's first login, and outlives its last

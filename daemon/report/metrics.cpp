@@ -3,7 +3,7 @@
 namespace libzap::daemon {
 namespace {
 
-using Records = std::vector<region::Record>;
+using Descriptions = std::vector<region::Description>;
 
 std::string label(std::string_view name, std::string_view value) {
   std::string escaped;
@@ -38,7 +38,7 @@ class Exposition {
   std::string text_;
 };
 
-void add_regions(Exposition& out, const Catalog& catalog, const Records& regions) {
+void add_regions(Exposition& out, const Catalog& catalog, const Descriptions& regions) {
   out.single("regions", catalog.usage().regions(), "Regions.");
   out.single("memory_bytes", catalog.usage().memory(), "The memory that regions count for.");
   out.single("memory_limit_bytes", catalog.usage().limits().memory, "The limit on that.");
@@ -65,7 +65,7 @@ void add_checkpoints(Exposition& out, const Report& report) {
              "Checkpoints and moves that are failing now.");
 }
 
-void add_versions(Exposition& out, Records regions, const Collector& collector) {
+void add_versions(Exposition& out, Descriptions regions, const Collector& collector) {
   std::erase_if(regions,
                 [](const auto& region) { return (region.flags & ZAP_REGION_VERSIONED) == 0; });
   out.family("region_generation", "A versioned region's generation.");
@@ -120,7 +120,7 @@ std::string Report::metrics() const {
   out.sample(label("version", zap_version()), 1);
   out.single("start_time_seconds", std::chrono::system_clock::to_time_t(started),
              "When the daemon started, in Unix time.");
-  Records regions;
+  Descriptions regions;
   for (const RegionPtr& region : catalog.list()) {
     regions.push_back(catalog.describe(*region, 0));
   }

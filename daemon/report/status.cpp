@@ -27,7 +27,7 @@ Json describe(const Peer& peer) {
           {"connected_s", seconds_since(peer.since)}};
 }
 
-Json describe(const region::Record& region) {
+Json describe(const region::Description& region) {
   const region::Version& version = region.version;
   return {{"region", region.name},
           {"source", region.source},
@@ -73,10 +73,10 @@ std::string Report::status(const Identity& asker) const {
     }
   }
   for (const auto& region : catalog.list()) {
-    const region::Record record = catalog.describe(*region, 0);
-    if (!record.source.empty() &&
+    const region::Description description = catalog.describe(*region, 0);
+    if (!description.source.empty() &&
         service.policy().access(asker, region->name(), region->rights()) != 0) {
-      all["producers"].push_back(describe(record));
+      all["producers"].push_back(describe(description));
     }
   }
   if (sees_all) {

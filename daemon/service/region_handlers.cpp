@@ -27,13 +27,13 @@ std::string describe(const CallContext& daemon, const Peer& peer, const Region& 
 }  // namespace
 
 Reply list(CallContext& daemon, Call& call) {
-  std::vector<region::Record> records;
+  std::vector<region::Description> descriptions;
   for (const RegionPtr& region : daemon.catalog.list()) {
     if (const unsigned allowed = daemon.access.access(*call.peer, *region); allowed != 0) {
-      records.push_back(daemon.catalog.describe(*region, allowed));
+      descriptions.push_back(daemon.catalog.describe(*region, allowed));
     }
   }
-  co_return encode(records);
+  co_return encode(descriptions);
 }
 
 Reply stat(CallContext& daemon, Call& call) {

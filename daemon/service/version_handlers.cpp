@@ -7,12 +7,12 @@ namespace {
 using std::chrono::milliseconds;
 
 milliseconds time_in(const region::WaitRequest& request, milliseconds longest) {
-  return milliseconds(std::min(request.time_ms, static_cast<std::uint64_t>(longest.count())));
+  return milliseconds(std::min(request.limit_ms, static_cast<std::uint64_t>(longest.count())));
 }
 
 // As AccessControl::find(), in the form of a claim with that access.
-Session::Claim find_versioned(const CallContext& daemon, Peer& peer, const region::Target& target,
-                              unsigned needed) {
+VersionedRegion find_versioned(const CallContext& daemon, Peer& peer, const region::Target& target,
+                               unsigned needed) {
   const RegionPtr region = daemon.access.find(peer, target, needed);
   auto* versions = region->backing_as<VersionedBacking>();
   if (versions == nullptr) {
@@ -22,14 +22,14 @@ Session::Claim find_versioned(const CallContext& daemon, Peer& peer, const regio
   return {region, versions, needed};
 }
 
-void check_not_collected(const Session::Claim& found) {
+void check_not_collected(const VersionedRegion& found) {
   if (const Source& source = found.versions->source(); source.is_collected) {
     throw Failure(ZAP_ERR_BUSY, "'{}' is collected from {}, and so takes no other writer",
                   found.region->name(), source.text);
   }
 }
 
-std::string grant(CallContext& daemon, const Peer& peer, const Session::Claim& found,
+std::string grant(CallContext& daemon, const Peer& peer, const VersionedRegion& found,
                   const VersionedBacking::Claim& claim) {
   daemon.sessions.of(peer).add_claim(claim.token, found);
   const unsigned allowed = daemon.access.access(peer, *found.region);
@@ -42,7 +42,7 @@ std::string grant(CallContext& daemon, const Peer& peer, const Session::Claim& f
 Reply hold(CallContext& daemon, Call& call) {
   const auto target = call.decode<region::Target>();
   for (;; require_stage(call)) {
-    const Session::Claim found = find_versioned(daemon, *call.peer, target, ZAP_ACCESS_READ);
+    const VersionedRegion found = find_versioned(daemon, *call.peer, target, ZAP_ACCESS_READ);
     daemon.sessions.of(*call.peer).check_room_for_claim();
     if (!found.region->is_moving()) {
       co_return grant(daemon, *call.peer, found, found.versions->hold());
@@ -53,7 +53,7 @@ Reply hold(CallContext& daemon, Call& call) {
 
 Reply draft(CallContext& daemon, Call& call) {
   const auto request = call.decode<region::WaitRequest>();
-  const Session::Claim found =
+  const VersionedRegion found =
       find_versioned(daemon, *call.peer, request.target, region::kReadWrite);
   daemon.sessions.of(*call.peer).check_room_for_claim();
   check_not_collected(found);
@@ -66,7 +66,7 @@ Reply draft(CallContext& daemon, Call& call) {
 
 Reply renew(CallContext& daemon, Call& call) {
   const auto target = call.decode<region::Target>();
-  const Session::Claim found = find_versioned(daemon, *call.peer, target, region::kReadWrite);
+  const VersionedRegion found = find_versioned(daemon, *call.peer, target, region::kReadWrite);
   if (daemon.sessions.of(*call.peer).has_claim(found.versions->writer_of(target.slot))) {
     found.versions->renew();
   }
@@ -75,7 +75,7 @@ Reply renew(CallContext& daemon, Call& call) {
 
 Reply commit(CallContext& daemon, Call& call) {
   const auto request = call.decode<region::CommitRequest>();
-  const Session::Claim claim = daemon.sessions.of(*call.peer).take_claim(request.target);
+  const VersionedRegion claim = daemon.sessions.of(*call.peer).take_claim(request.target);
   VersionedBacking& versions = *claim.versions;
   if (versions.source().is_collected) {
     versions.release(request.target.token);
@@ -97,7 +97,7 @@ Reply release(CallContext& daemon, Call& call) {
 
 Reply watch(CallContext& daemon, Call& call) {
   const auto request = call.decode<region::WaitRequest>();
-  const Session::Claim found = find_versioned(daemon, *call.peer, request.target, ZAP_ACCESS_READ);
+  const VersionedRegion found = find_versioned(daemon, *call.peer, request.target, ZAP_ACCESS_READ);
   if (request.is_at(found.versions->version())) {
     co_await found.versions->watch(Clock::now() + time_in(request, std::chrono::minutes(1)));
   }
@@ -106,7 +106,7 @@ Reply watch(CallContext& daemon, Call& call) {
 
 Reply pull(CallContext& daemon, Call& call) {
   const auto request = call.decode<region::WaitRequest>();
-  const Session::Claim found = find_versioned(daemon, *call.peer, request.target, ZAP_ACCESS_READ);
+  const VersionedRegion found = find_versioned(daemon, *call.peer, request.target, ZAP_ACCESS_READ);
   const Source& source = found.versions->source();
   const std::shared_ptr<Pull> next = daemon.collector.request_pull(*found.region);
   if (!next) {

@@ -11,18 +11,18 @@ Catalog::Catalog(Scheduler& scheduler, Checkpointer& checkpointer, Faults& fault
       faults_(faults),
       usage_(config.limits),
       context_{scheduler, workers_, usage_, checkpointer.epoch()} {
-  for (const Checkpoint& head : plan_start(config, checkpointer.folder())) {
-    restore(head);
+  for (const Checkpoint& header : plan_start(config, checkpointer.folder())) {
+    restore(header);
   }
 }
 
-void Catalog::restore(const Checkpoint& head) {
-  usage_.add(head.spec.name, initial_charge(head.spec));
-  const auto region = std::make_shared<Region>(head, make_backing(context_, head.spec));
+void Catalog::restore(const Checkpoint& header) {
+  usage_.add(header.spec.name, initial_charge(header.spec));
+  const auto region = std::make_shared<Region>(header, make_backing(context_, header.spec));
   allocate(*region);
-  if (head.saved_ms != 0) {
-    region->backing().restore(head, [&](MutableBytes into) {
-      region->note_saved(head, checkpointer_.folder()->load(region->name(), into));
+  if (header.saved_ms != 0) {
+    region->backing().restore(header, [&](MutableBytes into) {
+      region->note_saved(header, checkpointer_.folder()->load(region->name(), into));
     });
   }
   activate(region);

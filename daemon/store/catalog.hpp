@@ -14,7 +14,7 @@ class Catalog : Immovable {
   [[nodiscard]] RegionPtr find(const std::string& name) const;  // or null
   [[nodiscard]] std::vector<RegionPtr> list() const;            // by name
 
-  [[nodiscard]] region::Record describe(const Region& region, unsigned access) const {
+  [[nodiscard]] region::Description describe(const Region& region, unsigned access) const {
     return region.describe(epoch(), access);
   }
 
@@ -43,7 +43,7 @@ class Catalog : Immovable {
     bool listed = false;
   };
 
-  void restore(const Checkpoint& head);
+  void restore(const Checkpoint& header);
   void allocate(Region& region) const;
   std::vector<RegionPtr> add_pending(const std::vector<region::Spec>& specs,
                                      const Config::Limits& limits);

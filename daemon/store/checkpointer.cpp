@@ -9,27 +9,27 @@ namespace {
 struct SaveJob {
   // Whether the file on disk has that checksum, and the live bytes have it too.
   [[nodiscard]] bool is_unchanged(const std::optional<Checksum>& saved, Bytes live) const {
-    return saved && saved == checksum_of(live) && folder.has_checkpoint(head.spec.name);
+    return saved && saved == checksum_of(live) && folder.has_checkpoint(header.spec.name);
   }
 
   void run(Snapshot& snapshot) {
     const Bytes live = snapshot.bytes();
     try {
       if (!is_unchanged(skip_if, live)) {
-        written = folder.save(head, live);
+        written = folder.save(header, live);
       }
     } catch (const Failure& failure) {
       if (is_unchanged(fall_back_on, live)) {
         return;
       }
-      throw Failure(ZAP_ERR_REMOTE_OPERATION, "the checkpoint of '{}' failed: {}", head.spec.name,
+      throw Failure(ZAP_ERR_REMOTE_OPERATION, "the checkpoint of '{}' failed: {}", header.spec.name,
                     failure.what());
     }
     snapshot.after_save(folder);
   }
 
   const StateFolder& folder;
-  Checkpoint head;
+  Checkpoint header;
   std::optional<Checksum> skip_if{};       // the last file stays if the bytes still have this sum
   std::optional<Checksum> fall_back_on{};  // the same, but only if no new file can be written
   std::optional<Checksum> written{};
@@ -146,18 +146,18 @@ Task<Outcome> Checkpointer::save(Region& region, Trigger trigger) {
 Task<> Checkpointer::write(Region& region, Trigger trigger) {
   constexpr std::size_t kEpochsKept = 16;
   const Time began = Clock::now();
-  SaveJob job{*folder_, region.head()};
-  const std::uint64_t saved_generation = job.head.version.generation;
-  job.head.saved_ms = region::unix_ms();
+  SaveJob job{*folder_, region.header()};
+  const std::uint64_t saved_generation = job.header.version.generation;
+  job.header.saved_ms = region::unix_ms();
   if (trigger == Trigger::kStop) {
-    std::vector<std::uint64_t>& intact = job.head.intact;
+    std::vector<std::uint64_t>& intact = job.header.intact;
     intact.insert(intact.begin(), epoch_);
     intact.resize(std::min(intact.size(), kEpochsKept));
   }
   const std::unique_ptr<Snapshot> snapshot = region.backing().snapshot(
-      job.head, trigger == Trigger::kStop ? Backing::Checkpointing::kAtStop
-                                          : Backing::Checkpointing::kWhileServing);
-  if (job.head.version.generation == saved_generation) {
+      job.header, trigger == Trigger::kStop ? Backing::Checkpointing::kAtStop
+                                            : Backing::Checkpointing::kWhileServing);
+  if (job.header.version.generation == saved_generation) {
     job.skip_if = trigger == Trigger::kInterval ? region.saved_sum() : std::nullopt;
     job.fall_back_on = trigger == Trigger::kStop ? region.saved_sum() : std::nullopt;
   }
@@ -166,7 +166,7 @@ Task<> Checkpointer::write(Region& region, Trigger trigger) {
   if (job.written) {
     ++counts_.written;
     counts_.seconds += std::chrono::duration<double>(Clock::now() - began).count();
-    region.note_saved(job.head, *job.written);
+    region.note_saved(job.header, *job.written);
   }
 }
 

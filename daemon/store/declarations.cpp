@@ -32,7 +32,7 @@ Task<> Declarations::create_new(const Config& config) {
     if (const RegionPtr region = catalog_.find(declared.name); !region) {
       specs.push_back({declared.name, declared.size, declared.flags, {}});
     } else if (region->persists()) {
-      check_fit(declared, region->head().spec, checkpointer_.folder()->file_of(declared.name));
+      check_fit(declared, region->header().spec, checkpointer_.folder()->file_of(declared.name));
     } else if (becomes_persistent(*region, declared)) {
       check_may_persist(*region, declared);
     }

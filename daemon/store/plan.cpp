@@ -20,39 +20,40 @@ void check_fit(const Declaration& declared, const region::Spec& stored, const st
 
 std::vector<Checkpoint> plan_start(const Config& config, const StateFolder* folder) {
   std::map<std::string, Checkpoint> stored;
-  for (const Checkpoint& head : folder == nullptr ? std::vector<Checkpoint>() : folder->survey()) {
-    if (!is_known_kind(head.spec.flags)) {
+  for (const Checkpoint& header :
+       folder == nullptr ? std::vector<Checkpoint>() : folder->survey()) {
+    if (!is_known_kind(header.spec.flags)) {
       throw Failure(ZAP_ERR_LOCAL_OPERATION,
                     "the checkpoint '{}' is of a kind that needs a newer zapd",
-                    folder->file_of(head.spec.name));
+                    folder->file_of(header.spec.name));
     }
-    stored.emplace(head.spec.name, head);
+    stored.emplace(header.spec.name, header);
   }
   std::vector<Checkpoint> plan;
   Usage usage(config.limits);
-  const auto add = [&](const Checkpoint& head, const Origin& origin) {
+  const auto add = [&](const Checkpoint& header, const Origin& origin) {
     try {
-      usage.add(head.spec.name, initial_charge(head.spec));
-      plan.push_back(head);
+      usage.add(header.spec.name, initial_charge(header.spec));
+      plan.push_back(header);
     } catch (const Failure& failure) {
       (origin.text.empty() ? config.limits.origin : origin).refuse("{}", failure.what());
     }
   };
   for (const Declaration& declared : config.regions) {
     if (auto found = stored.extract(declared.name)) {
-      Checkpoint& head = found.mapped();
-      check_fit(declared, head.spec, folder->file_of(declared.name));
-      if (declared.size > std::exchange(head.spec.size, declared.size)) {
-        head.id = region::random_id();
+      Checkpoint& header = found.mapped();
+      check_fit(declared, header.spec, folder->file_of(declared.name));
+      if (declared.size > std::exchange(header.spec.size, declared.size)) {
+        header.id = region::random_id();
       }
-      add(head, declared.origin);
+      add(header, declared.origin);
     } else {
       add({{declared.name, declared.size, declared.flags, {}}, region::random_id()},
           declared.origin);
     }
   }
-  for (const auto& [name, head] : stored) {
-    add(head, config.state_dir.origin);
+  for (const auto& [name, header] : stored) {
+    add(header, config.state_dir.origin);
   }
   return plan;
 }

@@ -4,35 +4,37 @@
 
 namespace libzap::daemon {
 
-region::Record Region::describe(std::uint64_t epoch, unsigned access) const {
-  region::Record record{.name = name(),
-                        .size = size(),
-                        .flags = flags(),
-                        .access = access,
-                        .saved_ms = head_.saved_ms,
-                        .id = id(),
-                        .epoch = epoch,
-                        .intact = head_.intact,
-                        .lineage = head_.lineage};
-  backing_->describe(record);
-  return record;
+region::Description Region::describe(std::uint64_t epoch, unsigned access) const {
+  region::Description description{.name = name(),
+                                  .size = size(),
+                                  .flags = flags(),
+                                  .access = access,
+                                  .saved_ms = header_.saved_ms,
+                                  .id = id(),
+                                  .epoch = epoch,
+                                  .intact = header_.intact,
+                                  .lineage = header_.lineage};
+  backing_->describe(description);
+  return description;
 }
 
-const region::Rights& Region::rights() const { return declared_ ? *declared_ : head_.spec.rights; }
+const region::Rights& Region::rights() const {
+  return declared_ ? *declared_ : header_.spec.rights;
+}
 
 void Region::declare(const region::Rights& rights) {
   declared_ = rights;
   feed_owner_.reset();
   // The rights that the region was created with must not come back if the declaration goes.
-  const bool had_rights = !std::exchange(head_.spec.rights, {}).empty();
-  if (std::exchange(head_.was_declared, 1) == 0 || had_rights) {
+  const bool had_rights = !std::exchange(header_.spec.rights, {}).empty();
+  if (std::exchange(header_.was_declared, 1) == 0 || had_rights) {
     forget_saved_sum();
   }
 }
 
 void Region::give_to_feed(const FeedOwner& owner, region::Rights rights) {
   feed_owner_ = owner;
-  head_.spec.rights = std::move(rights);
+  header_.spec.rights = std::move(rights);
 }
 
 void Region::note_direct_access(const DirectAccess& access) {
@@ -53,23 +55,23 @@ Task<> Region::move() {
   direct_.clear();
 }
 
-Checkpoint Region::head() const {
-  Checkpoint head = head_;
-  head.spec.size = size();
-  return head;
+Checkpoint Region::header() const {
+  Checkpoint header = header_;
+  header.spec.size = size();
+  return header;
 }
 
 void Region::make_persistent(const StateFolder& folder) {
   backing_->persist_in(folder);
-  head_.spec.flags |= ZAP_REGION_PERSIST;
-  head_.was_declared = 1;
+  header_.spec.flags |= ZAP_REGION_PERSIST;
+  header_.was_declared = 1;
 }
 
-void Region::note_saved(const Checkpoint& head, const Checksum& sum) {
+void Region::note_saved(const Checkpoint& header, const Checksum& sum) {
   saved_sum_ = sum;
-  head_.saved_ms = head.saved_ms;
-  head_.version = head.version;
-  head_.lineage = head.lineage;
+  header_.saved_ms = header.saved_ms;
+  header_.version = header.version;
+  header_.lineage = header.lineage;
 }
 
 }  // namespace libzap::daemon

@@ -19,15 +19,15 @@ class Region : Immovable {
     bool operator==(const DirectAccess&) const = default;
   };
 
-  Region(Checkpoint head, std::shared_ptr<Backing> backing)
-      : head_(std::move(head)), backing_(std::move(backing)) {}
+  Region(Checkpoint header, std::shared_ptr<Backing> backing)
+      : header_(std::move(header)), backing_(std::move(backing)) {}
 
-  [[nodiscard]] const std::string& name() const { return head_.spec.name; }
-  [[nodiscard]] std::uint64_t id() const { return head_.id; }
+  [[nodiscard]] const std::string& name() const { return header_.spec.name; }
+  [[nodiscard]] std::uint64_t id() const { return header_.id; }
   [[nodiscard]] std::uint64_t size() const { return backing_->size(); }
-  [[nodiscard]] std::uint64_t flags() const { return head_.spec.flags; }
+  [[nodiscard]] std::uint64_t flags() const { return header_.spec.flags; }
   [[nodiscard]] bool persists() const { return (flags() & ZAP_REGION_PERSIST) != 0; }
-  [[nodiscard]] region::Record describe(std::uint64_t epoch, unsigned access) const;
+  [[nodiscard]] region::Description describe(std::uint64_t epoch, unsigned access) const;
 
   // backing_as() returns null if the region is of another kind.
   [[nodiscard]] Backing& backing() const { return *backing_; }
@@ -56,17 +56,17 @@ class Region : Immovable {
   [[nodiscard]] bool is_moving() const { return moves_ > 0; }
   Event::Wait move_ended() { return move_ended_.wait(); }
 
-  // The head of the last checkpoint, with the present size and rights.
-  [[nodiscard]] Checkpoint head() const;
+  // The header of the last checkpoint, with the present size and rights.
+  [[nodiscard]] Checkpoint header() const;
   void make_persistent(const StateFolder& folder);
 
   // The checksum of the last checkpoint's bytes. It is unknown if that file must be written anew.
   [[nodiscard]] const std::optional<Checksum>& saved_sum() const { return saved_sum_; }
-  void note_saved(const Checkpoint& head, const Checksum& sum);
+  void note_saved(const Checkpoint& header, const Checksum& sum);
   void forget_saved_sum() { saved_sum_.reset(); }
 
  private:
-  Checkpoint head_;
+  Checkpoint header_;
   const std::shared_ptr<Backing> backing_;
   std::optional<Checksum> saved_sum_;
   std::optional<region::Rights> declared_;

@@ -18,21 +18,21 @@ std::vector<std::string> list_of(const char* const* texts) {
   return list;
 }
 
-void describe(const Record& record, zap_region_info_fn_t report, void* context) {
+void describe(const Description& description, zap_region_info_fn_t report, void* context) {
   std::vector<zap_region_hop> route;
-  route.reserve(record.route.size());
-  for (const Hop& hop : record.route) {
+  route.reserve(description.route.size());
+  for (const Hop& hop : description.route) {
     route.push_back({hop.daemon, hop.region.c_str(), hop.address.c_str()});
   }
-  const zap_region_info info{record.name.c_str(),
-                             record.size,
-                             record.flags,
-                             record.saved_ms,
-                             static_cast<unsigned>(record.access),
-                             public_form(record.version),
-                             record.source.c_str(),
-                             record.stale_cause.c_str(),
-                             record.series,
+  const zap_region_info info{description.name.c_str(),
+                             description.size,
+                             description.flags,
+                             description.saved_ms,
+                             static_cast<unsigned>(description.access),
+                             public_form(description.version),
+                             description.source.c_str(),
+                             description.stale_cause.c_str(),
+                             description.series,
                              route.data(),
                              route.size()};
   required(report, "the function to report to")(&info, context);
@@ -52,14 +52,15 @@ Task<> connect_client(Client& client) { co_await client.connection(); }
 
 Task<> stat_region(Client& client, std::string name, zap_region_info_fn_t report, void* context) {
   const std::string request = encode(Target{std::move(name)});
-  const auto record = decode<Record>(co_await client.call(Method::kStat, request));
-  describe(record, report, context);
+  const auto description = decode<Description>(co_await client.call(Method::kStat, request));
+  describe(description, report, context);
 }
 
 Task<> list_regions(Client& client, zap_region_info_fn_t report, void* context) {
-  const auto records = decode<std::vector<Record>>(co_await client.call(Method::kList, ""));
-  for (const Record& record : records) {
-    describe(record, report, context);
+  const auto descriptions =
+      decode<std::vector<Description>>(co_await client.call(Method::kList, ""));
+  for (const Description& description : descriptions) {
+    describe(description, report, context);
   }
 }
 

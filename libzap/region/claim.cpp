@@ -10,7 +10,7 @@ Task<Claim::Ptr> Claim::request(Client& client, const Target& target, Method met
         decode<ClaimReply>(co_await connection->call(method, encoded, Connection::Pace::kSlow));
     claim->target_.slot = reply.slot;
     claim->target_.token = reply.token;
-    claim->record_ = std::move(reply.record);
+    claim->description_ = std::move(reply.description);
     client.add_claim(reply.token);
   };
   co_await client.with_connection(make_call);

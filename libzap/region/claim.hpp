@@ -19,7 +19,9 @@ class Claim : Immovable {
   ~Claim();
 
   [[nodiscard]] const Target& target() const { return target_; }
-  [[nodiscard]] const Record& record() const { return record_; }  // as it was at the grant
+  [[nodiscard]] const Description& description() const {
+    return description_;
+  }  // as it was at the grant
 
   // Each of these ends the claim, and throws Failure if the claim has lapsed.
   Task<Version> commit(std::uint64_t length, VersionHistory& history);
@@ -32,7 +34,7 @@ class Claim : Immovable {
 
   const std::shared_ptr<Client> client_;
   Target target_;  // its token is 0 once the claim is over
-  Record record_;
+  Description description_;
 };
 
 }  // namespace libzap::region

@@ -283,14 +283,15 @@ Task<Opened> Connection::open(const Target& target, unsigned access) {
   }
   Opened opened;
   try {
-    opened.record = decode<Record>(co_await call(Method::kOpen, encode(request), Pace::kSlow));
+    opened.description =
+        decode<Description>(co_await call(Method::kOpen, encode(request), Pace::kSlow));
   } catch (...) {
     take_share(request.ticket);
     throw;
   }
   opened.map = take_share(request.ticket);
-  const bool is_head = (opened.record.flags & ZAP_REGION_VERSIONED) != 0 && target.slot == 0;
-  const std::uint64_t length = is_head ? Version::kPackedSize : opened.record.size;
+  const bool is_head = (opened.description.flags & ZAP_REGION_VERSIONED) != 0 && target.slot == 0;
+  const std::uint64_t length = is_head ? Version::kPackedSize : opened.description.size;
   if (!opened.map || (target.slot == 0 && opened.map->length() != length) ||
       !opened.map->allows(is_head ? unsigned{ZAP_ACCESS_READ} : access)) {
     throw Failure(ZAP_ERR_TRANSPORT, "{} did not share the memory of '{}'", address_, target.name);

@@ -25,7 +25,7 @@ class EventHandler {
 
 // The daemon's answer to an open.
 struct Opened {
-  Record record;
+  Description description;
   MapReference map;
 };
 

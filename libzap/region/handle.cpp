@@ -50,7 +50,7 @@ const std::shared_ptr<Versioned>& Handle::versioned() const {
 
 Task<Handle::Ptr> Handle::hold(Version& held) const {
   const Claim::Ptr claim = co_await versioned()->hold();
-  held = claim->record().version;
+  held = claim->description().version;
   const RemoteMemory::Ptr slot =
       co_await RemoteMemory::open(client(), claim->target(), ZAP_ACCESS_READ, held.length);
   co_return std::make_unique<Handle>(slot, claim, versioned_);

@@ -14,18 +14,18 @@ void History::note_loss(Loss loss) {
 
 void History::note_lost_stores() { note_loss(Loss::kStores); }
 
-void History::note(const Record& record) {
-  if (record.epoch == epoch_ || (record.flags & ZAP_REGION_VERSIONED) != 0) {
+void History::note(const Description& description) {
+  if (description.epoch == epoch_ || (description.flags & ZAP_REGION_VERSIONED) != 0) {
     return;
   }
-  const Position whole_epoch{std::exchange(epoch_, record.epoch), kAny};
+  const Position whole_epoch{std::exchange(epoch_, description.epoch), kAny};
   const bool lost_writes =
-      last_write_ != 0 && !record.includes(last_write_ > covered_ ? whole_epoch : position_);
+      last_write_ != 0 && !description.includes(last_write_ > covered_ ? whole_epoch : position_);
   if (operations_ > covered_ || has_pointer_) {
     position_ = whole_epoch;
     covered_ = operations_;
   }
-  if (!record.includes(position_)) {
+  if (!description.includes(position_)) {
     ++losses_;
     note_loss(lost_writes ? Loss::kWrites : Loss::kReads);
     position_ = {};
@@ -33,10 +33,10 @@ void History::note(const Record& record) {
   }
 }
 
-void History::note_sync(const Record& record, std::uint64_t operations) {
-  if (operations >= covered_ && !record.lineage.empty()) {
+void History::note_sync(const Description& description, std::uint64_t operations) {
+  if (operations >= covered_ && !description.lineage.empty()) {
     covered_ = operations;
-    position_ = record.lineage.front();
+    position_ = description.lineage.front();
   }
 }
 

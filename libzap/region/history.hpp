@@ -23,8 +23,8 @@ class History {
   void note_lost_stores();
 
   // The daemon has described the region. After a sync, its checkpoint has that many operations.
-  void note(const Record& record);
-  void note_sync(const Record& record, std::uint64_t operations);
+  void note(const Description& description);
+  void note_sync(const Description& description, std::uint64_t operations);
 
   // Throws Failure at the first use after a loss. If writes were lost and that use was a read, the
   // next write or sync fails too, so that it cannot seem to confirm them.

@@ -6,7 +6,7 @@ Task<Pointer::Attached> Pointer::attach(Connection& connection) {
   constexpr unsigned kMostTries = 4;  // the region can move again between the two steps
   for (unsigned tries = 1;; ++tries) {
     Opened opened = co_await connection.open(target_, access_);
-    Attached attached{std::move(opened.record),
+    Attached attached{std::move(opened.description),
                       connection.endpoint().connection().map_directly(*opened.map)};
     const bool mapped = attached.mapping.data() != nullptr;
     if (!mapped && !connection.is_up()) {
@@ -21,8 +21,8 @@ Task<Pointer::Attached> Pointer::attach(Connection& connection) {
 
 // The caller holds both locks.
 void Pointer::replace_pages(Attached& attached) {
-  history_.note(attached.record);
-  if (attached.record.placement == placement_ || target_.slot != 0) {
+  history_.note(attached.description);
+  if (attached.description.placement == placement_ || target_.slot != 0) {
     return;
   }
   if (attached.mapping.data() == nullptr) {
@@ -32,7 +32,7 @@ void Pointer::replace_pages(Attached& attached) {
                   target_.name, client_.address());
   }
   mapping_.replace_pages(std::move(attached.mapping));
-  placement_ = attached.record.placement;
+  placement_ = attached.description.placement;
   if (access_ == kAllAccess) {
     history_.note_lost_stores();
   }
@@ -44,10 +44,10 @@ void Pointer::install(Attached& attached) {
   if (mapping_.data() != nullptr) {
     replace_pages(attached);
   } else if (attached.mapping.data() != nullptr) {
-    history_.note(attached.record);
+    history_.note(attached.description);
     history_.note_pointer();
     mapping_ = std::move(attached.mapping);
-    placement_ = attached.record.placement;
+    placement_ = attached.description.placement;
   } else {
     throw Failure(ZAP_ERR_NOT_SUPPORTED, "'{}' cannot be mapped over {}; that needs shm",
                   target_.name, client_.address());
@@ -91,9 +91,9 @@ Task<> Pointer::follow(Connection& connection) {
   }
 }
 
-bool Pointer::is_behind(const Record& record) {
+bool Pointer::is_behind(const Description& description) {
   const std::lock_guard lock(mutex_);
-  return mapping_.data() != nullptr && record.placement != placement_ && target_.slot == 0;
+  return mapping_.data() != nullptr && description.placement != placement_ && target_.slot == 0;
 }
 
 }  // namespace libzap::region

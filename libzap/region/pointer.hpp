@@ -23,12 +23,12 @@ class Pointer : Immovable {
   // Puts the region's present memory behind the pointer, if there is a pointer.
   Task<> follow(Connection& connection);
 
-  // Whether the region that the record describes is no longer in the memory behind the pointer.
-  bool is_behind(const Record& record);
+  // Whether the described region is no longer in the memory behind the pointer.
+  bool is_behind(const Description& description);
 
  private:
   struct Attached {
-    Record record;
+    Description description;
     Mapping mapping;  // empty if the connection cannot give one
   };
 

@@ -25,8 +25,8 @@ Task<RemoteMemory::Ptr> RemoteMemory::open(Client& client, const Target& target,
   Ptr memory;
   const Client::UseConnection open_it = [&](const ConnectionPtr& connection) -> Task<> {
     Opened opened = co_await connection->open(target, access);
-    memory = std::make_shared<RemoteMemory>(client, target, access,
-                                            std::min(longest, opened.map->length()), opened.record);
+    memory = std::make_shared<RemoteMemory>(
+        client, target, access, std::min(longest, opened.map->length()), opened.description);
     memory->binding_ = {connection, std::move(opened.map)};
   };
   co_await client.with_connection(open_it);
@@ -34,14 +34,14 @@ Task<RemoteMemory::Ptr> RemoteMemory::open(Client& client, const Target& target,
 }
 
 RemoteMemory::RemoteMemory(Client& client, Target target, unsigned access, std::uint64_t size,
-                           const Record& record)
+                           const Description& description)
     : client_(client.shared_from_this()),
-      target_{std::move(target.name), record.id, target.slot, target.token},
+      target_{std::move(target.name), description.id, target.slot, target.token},
       size_(size),
       access_(access),
-      region_size_(record.size),
-      region_flags_(record.flags) {
-  history_.note(record);
+      region_size_(description.size),
+      region_flags_(description.flags) {
+  history_.note(description);
 }
 
 void RemoteMemory::seal() {
@@ -69,24 +69,24 @@ Task<void*> RemoteMemory::map() {
   return pointer_.map({shared_from_this(), &pointer_});
 }
 
-Task<Record> RemoteMemory::sync() {
+Task<Description> RemoteMemory::sync() {
   Lock lock(mutex_);
   const std::uint64_t operations = history_.operations();
   lock.unlock();
-  Record record;
+  Description description;
   const Client::UseConnection sync_it = [&](const ConnectionPtr& connection) -> Task<> {
-    record = decode<Record>(
+    description = decode<Description>(
         co_await connection->call(Method::kSync, encode(target_), Connection::Pace::kSlow));
-    if (pointer_.is_behind(record)) {
+    if (pointer_.is_behind(description)) {
       co_await pointer_.follow(*connection);
     }
   };
   co_await client_->with_connection(sync_it);
   lock.lock();
-  history_.note(record);
+  history_.note(description);
   history_.check(target_.name, History::Use::kWrite);
-  history_.note_sync(record, operations);
-  co_return record;
+  history_.note_sync(description, operations);
+  co_return description;
 }
 
 void RemoteMemory::Op::fail(zap_err_t failure, const char* why) noexcept {
@@ -94,11 +94,11 @@ void RemoteMemory::Op::fail(zap_err_t failure, const char* why) noexcept {
   keep_cause(cause, why);
 }
 
-// Holds the local map, for an operation that waits or is posted in two parts. Otherwise the core
-// holds it.
-void RemoteMemory::Op::hold_map() {
-  if (map != nullptr && !std::exchange(holds_map, true)) {
-    map->hold();
+// Retains the local map, for an operation that waits or is posted in two parts. Otherwise the core
+// retains it.
+void RemoteMemory::Op::retain_map() {
+  if (map != nullptr && !std::exchange(retains_map, true)) {
+    map->retain();
   }
 }
 
@@ -144,7 +144,7 @@ void RemoteMemory::start(const Operation& operation) {
   }
   Op* started = op.release();
   if (started->events_due != 1) {
-    started->hold_map();
+    started->retain_map();
   }
   if (started->events_due == 0) {
     waiting_.push(started);
@@ -222,7 +222,7 @@ void RemoteMemory::submit(Op& op) {
     ended.push(&op);
   } else {
     bound_ = false;
-    op.hold_map();
+    op.retain_map();
     failed_.push(&op);
   }
   if (!failed_.empty() || !waiting_.empty()) {
@@ -272,13 +272,13 @@ Task<> RemoteMemory::rebind(bool were_sent) {
   }
   const Client::UseConnection reopen = [&](const ConnectionPtr& connection) -> Task<> {
     Opened opened = co_await connection->open(target_, access_);
-    if (pointer_.is_behind(opened.record)) {
+    if (pointer_.is_behind(opened.description)) {
       co_await pointer_.follow(*connection);
     }
     Binding binding{connection, std::move(opened.map)};
     const Lock lock(mutex_);
     std::swap(binding_, binding);
-    history_.note(opened.record);
+    history_.note(opened.description);
   };
   co_await client_->with_connection(reopen);
 }
@@ -326,7 +326,7 @@ void RemoteMemory::run_callbacks(Ops ended, Lock lock) noexcept {
     }
     const Operation operation = static_cast<Operation&>(*op);
     const zap_err_t status = op->status;
-    const bool held_map = std::exchange(op->holds_map, false);
+    const bool retained_map = std::exchange(op->retains_map, false);
     if (status != ZAP_ERR_OK) {
       set_error(status, op->cause.c_str());
     }
@@ -335,7 +335,7 @@ void RemoteMemory::run_callbacks(Ops ended, Lock lock) noexcept {
       last = std::move(self_);
     }
     lock.unlock();
-    if (held_map) {
+    if (retained_map) {
       operation.map->release();
     }
     operation.done(status, operation.context);

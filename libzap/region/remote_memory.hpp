@@ -41,7 +41,7 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   static Task<Ptr> open(Client& client, const Target& target, unsigned access,
                         std::uint64_t longest = UINT64_MAX);
   RemoteMemory(Client& client, Target target, unsigned access, std::uint64_t size,
-               const Record& record);
+               const Description& description);
 
   [[nodiscard]] Client& client() const { return *client_; }
   [[nodiscard]] const Target& target() const { return target_; }
@@ -56,7 +56,7 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   void check(const Operation& operation) const;
   void start(const Operation& operation);
   bool is_idle();
-  Task<Record> sync();
+  Task<Description> sync();
 
   // A transfer in several operations calls these two around them, as content may be lost between.
   std::uint64_t losses();
@@ -83,11 +83,11 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   struct Op final : Operation, EventHandler {
     void on_event(const zap_event& event) noexcept override { memory->on_event(*this, event); }
     [[gnu::noinline]] void fail(zap_err_t failure, const char* why) noexcept;
-    void hold_map();
+    void retain_map();
 
     RemoteMemory* memory = nullptr;
     Op* next = nullptr;
-    bool holds_map = false;
+    bool retains_map = false;
     unsigned events_due = 0;
     unsigned tries = 0;
     zap_err_t status = ZAP_ERR_OK;

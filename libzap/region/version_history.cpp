@@ -3,11 +3,11 @@
 namespace libzap::region {
 namespace {
 
-bool is_lost(const Version& earlier, const Version& now, const Record* record) {
+bool is_lost(const Version& earlier, const Version& now, const Description* description) {
   return earlier.generation != 0 &&
          (now.generation < earlier.generation ||
           (now.generation == earlier.generation && now.time_ms != earlier.time_ms) ||
-          (record != nullptr && !record->includes({earlier.branch, earlier.generation})));
+          (description != nullptr && !description->includes({earlier.branch, earlier.generation})));
 }
 
 }  // namespace
@@ -30,8 +30,9 @@ bool VersionHistory::needs_record(const Known& before, const Version& version) {
   return before.seen.generation != 0 && version.branch != before.seen.branch;
 }
 
-void VersionHistory::check_read(const Known& before, const Version& version, const Record* record) {
-  const bool lost = is_lost(before.seen, version, record);
+void VersionHistory::check_read(const Known& before, const Version& version,
+                                const Description* description) {
+  const bool lost = is_lost(before.seen, version, description);
   const std::lock_guard lock(mutex_);
   if (lost || version.generation > known_.seen.generation) {
     known_.seen = version;
@@ -45,13 +46,13 @@ void VersionHistory::check_read(const Known& before, const Version& version, con
   }
 }
 
-void VersionHistory::check_write(const Known& before, const Record& record) {
-  if (!is_lost(before.committed, record.version, &record)) {
-    check_read(before, record.version, &record);
+void VersionHistory::check_write(const Known& before, const Description& description) {
+  if (!is_lost(before.committed, description.version, &description)) {
+    check_read(before, description.version, &description);
     return;
   }
   const std::lock_guard lock(mutex_);
-  known_ = {record.version, {}};
+  known_ = {description.version, {}};
   throw Failure(ZAP_ERR_FLUSH,
                 "the daemon has gone back to a checkpoint, and may have lost what was written to "
                 "'{}' up to generation {}; write that again",

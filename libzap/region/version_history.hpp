@@ -22,12 +22,12 @@ class VersionHistory {
   Known known();
   void note_commit(const Version& version);
 
-  // Whether it takes the daemon's record to judge that version.
+  // Whether it takes the daemon's description to judge that version.
   static bool needs_record(const Known& before, const Version& version);
 
   // Each notes the version, and throws Failure once for each loss.
-  void check_read(const Known& before, const Version& version, const Record* record);
-  void check_write(const Known& before, const Record& record);
+  void check_read(const Known& before, const Version& version, const Description* description);
+  void check_write(const Known& before, const Description& description);
 
  private:
   const std::string name_;

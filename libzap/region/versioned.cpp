@@ -71,15 +71,15 @@ std::string Versioned::wait_request(std::uint64_t generation, milliseconds time)
                             known.generation == generation ? known.time_ms : 0});
 }
 
-Task<Record> Versioned::stat() {
-  co_return decode<Record>(co_await client().call(Method::kStat, encode(head_->target())));
+Task<Description> Versioned::stat() {
+  co_return decode<Description>(co_await client().call(Method::kStat, encode(head_->target())));
 }
 
 // Throws Failure if `version` shows that a version which this handle has seen was lost.
 Task<> Versioned::check_history(const VersionHistory::Known& before, const Version& version) {
   if (VersionHistory::needs_record(before, version)) {
-    const Record record = co_await stat();
-    history_.check_read(before, version, &record);
+    const Description description = co_await stat();
+    history_.check_read(before, version, &description);
   } else {
     history_.check_read(before, version, nullptr);
   }
@@ -89,7 +89,7 @@ Task<Claim::Ptr> Versioned::hold() {
   const auto before = history_.known();
   Claim::Ptr held =
       co_await Claim::request(client(), head_->target(), Method::kHold, encode(head_->target()));
-  history_.check_read(before, held->record().version, &held->record());
+  history_.check_read(before, held->description().version, &held->description());
   co_return held;
 }
 
@@ -100,14 +100,14 @@ Task<Claim::Ptr> Versioned::draft(std::uint64_t expected) {
   const std::string request = wait_request(expected, client().timeout());
   const auto before = history_.known();
   Claim::Ptr draft = co_await Claim::request(client(), head_->target(), Method::kDraft, request);
-  history_.check_write(before, draft->record());
+  history_.check_write(before, draft->description());
   co_return draft;
 }
 
 Task<> Versioned::sync() {
   const auto before = history_.known();
-  const Record record = co_await head_->sync();
-  history_.check_write(before, record);
+  const Description description = co_await head_->sync();
+  history_.check_write(before, description);
 }
 
 Task<Version> Versioned::peek() {
@@ -120,8 +120,8 @@ Task<Version> Versioned::peek() {
     version = Version::unpack(copy.data());
   }
   if (!version) {
-    const Record record = co_await stat();
-    version = record.version;
+    const Description description = co_await stat();
+    version = description.version;
   }
   co_await check_history(before, *version);
   co_return *version;
@@ -157,7 +157,7 @@ Task<> Versioned::load(MutableBytes into, Version& found) {
       found = co_await peek();
     } else {
       held = co_await hold();
-      found = held->record().version;
+      found = held->description().version;
     }
     const bool whole = co_await fetch(found, into);
     if (whole) {
@@ -173,8 +173,8 @@ Task<> Versioned::load(MutableBytes into, Version& found) {
 Task<Version> Versioned::store(Bytes value, std::uint64_t expected) {
   for (unsigned tries = 0; tries < kMostClaims; ++tries) {
     const Claim::Ptr claim = co_await draft(expected);
-    if (value.size() > claim->record().size) {
-      throw too_long(name(), value.size(), claim->record().size);
+    if (value.size() > claim->description().size) {
+      throw too_long(name(), value.size(), claim->description().size);
     }
     try {
       const RemoteMemory::Ptr slot = co_await open_slot(claim->target().slot, kAllAccess);

@@ -36,7 +36,7 @@ class Versioned : Immovable {
   RemoteMemory::Ptr find_slot(std::uint64_t id, unsigned access);
   void forget_slot(std::uint64_t id);
   Task<bool> fetch(const Version& version, MutableBytes into);
-  Task<Record> stat();
+  Task<Description> stat();
   Task<> check_history(const VersionHistory::Known& before, const Version& version);
   std::string wait_request(std::uint64_t generation, std::chrono::milliseconds time);
 

@@ -102,12 +102,12 @@ void Caller::send(Call& call, Bytes payload) noexcept {
   free_.pop_back();
   Slot& slot =
       slots_[index] = {Slot::State::kAsked, slots_[index].serial + 1, &call, std::move(call.large)};
-  const Head head{Kind::kCall, index, slot.serial, call.method};
+  const Header header{Kind::kCall, index, slot.serial, call.method};
   if (!slot.buffer) {
-    channel_.send(head, payload);
+    channel_.send(header, payload);
     return;
   }
-  attempt([&] { channel_.send(head, *slot.buffer); },
+  attempt([&] { channel_.send(header, *slot.buffer); },
           [&](zap_err_t status, const char* cause) {
             call.large = std::move(slot.buffer);
             slot = {.serial = slot.serial, .buffer = nullptr};
@@ -134,29 +134,29 @@ void Caller::on_open(std::size_t peers_window) {
   send_waiting();
 }
 
-void Caller::on_answer(const Head& head, Bytes payload, MapReference remote) {
+void Caller::on_answer(const Header& header, Bytes payload, MapReference remote) {
   auto lock = channel_.lock();
-  if (head.slot >= slots_.size() || slots_[head.slot].state != Slot::State::kAsked ||
-      slots_[head.slot].serial != head.serial) {
+  if (header.slot >= slots_.size() || slots_[header.slot].state != Slot::State::kAsked ||
+      slots_[header.slot].serial != header.serial) {
     violation("sent an answer that matches no call");
   }
-  Slot& slot = slots_[head.slot];
+  Slot& slot = slots_[header.slot];
   buffer_bytes_ -= size_of(slot.buffer);
   slot.buffer.reset();
   if (slot.call != nullptr) {
     expire_if_due(*slot.call, Clock::now(), true);
   }
   if (Call* call = slot.call; call != nullptr && !call->has_outcome) {
-    if (head.kind == Kind::kFailure) {
-      set_outcome(*call, ZAP_RPC_FAILED, static_cast<std::int32_t>(head.word),
+    if (header.kind == Kind::kFailure) {
+      set_outcome(*call, ZAP_RPC_FAILED, static_cast<std::int32_t>(header.word),
                   printable(std::string(payload.begin(), payload.end())));
     } else if (!remote) {
       keep_copy(*call, payload);
-    } else if (fetch(head.slot, remote)) {
+    } else if (fetch(header.slot, remote)) {
       return;
     }
   }
-  free_slot(head.slot, remote != nullptr, std::move(lock));
+  free_slot(header.slot, remote != nullptr, std::move(lock));
 }
 
 // False if the call has failed instead.

@@ -67,7 +67,7 @@ class Caller : Immovable {
 
   // From the endpoint's thread. A peer's fault is thrown.
   void on_open(std::size_t peers_window);
-  void on_answer(const Head& head, Bytes payload, MapReference remote);
+  void on_answer(const Header& header, Bytes payload, MapReference remote);
   void on_fetched();
   void on_alarm(Time now);
   void on_end();

@@ -25,7 +25,7 @@ void violation(std::string_view what) { throw Failure(ZAP_ERR_TRANSPORT, "the pe
 Channel::Channel(Endpoint& endpoint)
     : endpoint_(endpoint),
       longest_inline_(std::min(
-          kLongestInline, std::max(endpoint.plugin().max_message, Head::kSize) - Head::kSize)) {
+          kLongestInline, std::max(endpoint.plugin().max_message, Header::kSize) - Header::kSize)) {
   endpoint_.add_user();
 }
 
@@ -40,8 +40,8 @@ std::unique_ptr<MappedBuffer> Channel::wrap(Bytes payload) const {
   return std::make_unique<MappedBuffer>(payload);
 }
 
-void Channel::send(const Head& head, Bytes payload) noexcept {
-  const auto submit = [&] { post_overlay_send(endpoint_, encode(head), payload, nullptr); };
+void Channel::send(const Header& header, Bytes payload) noexcept {
+  const auto submit = [&] { post_overlay_send(endpoint_, encode(header), payload, nullptr); };
   attempt([&] { unless_disconnected(submit); },
           [&](zap_err_t status, const char* cause) {
             give_up(status, cause);
@@ -49,8 +49,8 @@ void Channel::send(const Head& head, Bytes payload) noexcept {
           });
 }
 
-void Channel::send(const Head& head, const MappedBuffer& buffer) {
-  unless_disconnected([&] { post_overlay_send(endpoint_, encode(head), {}, &buffer.map()); });
+void Channel::send(const Header& header, const MappedBuffer& buffer) {
+  unless_disconnected([&] { post_overlay_send(endpoint_, encode(header), {}, &buffer.map()); });
 }
 
 std::unique_ptr<MappedBuffer> Channel::fetch(const MapReference& remote, void* context) {

@@ -28,10 +28,10 @@ class Channel : Immovable {
   // The rest need the lock. Once the connection is going, they do nothing: its end settles all.
 
   // It gives up on the connection if it cannot.
-  void send(const Head& head, Bytes payload = {}) noexcept;
+  void send(const Header& header, Bytes payload = {}) noexcept;
 
   // These two throw Failure if the transport cannot take the buffer.
-  [[gnu::noinline]] void send(const Head& head, const MappedBuffer& buffer);
+  [[gnu::noinline]] void send(const Header& header, const MappedBuffer& buffer);
   [[gnu::noinline]] std::unique_ptr<MappedBuffer> fetch(const MapReference& remote, void* context);
 
   // Aborts the connection. The first cause sticks.

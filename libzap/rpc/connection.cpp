@@ -70,7 +70,7 @@ void Connection::share(Map& map, Bytes message) {
                   channel_.longest_inline());
   }
   endpoint().check_own_process();
-  post_overlay_send(endpoint(), encode(Head{Kind::kShare}), message, &map);
+  post_overlay_send(endpoint(), encode(Header{Kind::kShare}), message, &map);
 }
 
 bool Connection::wait(Time deadline, const std::function<bool()>& done) {
@@ -150,30 +150,30 @@ void Connection::on_connected(const zap_event& event) {
 }
 
 [[gnu::flatten]] void Connection::on_message(const zap_event& event) {
-  const Head head = decode({event.data, event.data_len});
-  if (head.kind == Kind::kShare) {
+  const Header header = decode({event.data, event.data_len});
+  if (header.kind == Kind::kShare) {
     on_share(event);
     return;
   }
-  const Bytes payload = Bytes(event.data, event.data_len).subspan(Head::kSize);
+  const Bytes payload = Bytes(event.data, event.data_len).subspan(Header::kSize);
   MapReference remote = event.map == nullptr ? nullptr : share_reference(map_of(event.map));
   if (payload.size() > kLongestInline ||
       (remote && (remote->length() > ZAP_RPC_MAX_PAYLOAD || remote->length() == 0 ||
                   !remote->allows(ZAP_ACCESS_READ)))) {
     violation("sent a payload that is over the limit, or cannot be read");
   }
-  switch (head.kind) {
+  switch (header.kind) {
     case Kind::kCall:
-      responder_.on_call({shared_from_this(), &responder_}, head, payload, std::move(remote));
+      responder_.on_call({shared_from_this(), &responder_}, header, payload, std::move(remote));
       break;
     case Kind::kCancel:
-      responder_.on_cancel(head);
+      responder_.on_cancel(header);
       break;
     case Kind::kRelease:
-      responder_.on_release(head);
+      responder_.on_release(header);
       break;
     default:
-      caller_.on_answer(head, payload, std::move(remote));
+      caller_.on_answer(header, payload, std::move(remote));
   }
 }
 
@@ -182,8 +182,8 @@ void Connection::on_share(zap_event event) {
     violation("sent a share without a map");
   }
   if (on_event_ != nullptr) {
-    event.data_len -= Head::kSize;
-    event.data = event.data_len == 0 ? nullptr : event.data + Head::kSize;
+    event.data_len -= Header::kSize;
+    event.data = event.data_len == 0 ? nullptr : event.data + Header::kSize;
     map_of(event.map).add_user();  // for the application, as the core keeps its own reference
     on_event_(event.ep, &event);
   }

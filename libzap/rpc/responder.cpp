@@ -16,14 +16,14 @@ bool Responder::is_paused() const {
   return winding_down_ || reply_bytes_ >= channel_.endpoint().settings().queue_max;
 }
 
-void Responder::on_call(std::shared_ptr<Responder> self, const Head& head, Bytes payload,
+void Responder::on_call(std::shared_ptr<Responder> self, const Header& header, Bytes payload,
                         MapReference remote) {
   auto lock = channel_.lock();
-  if (head.slot >= window_) {
+  if (header.slot >= window_) {
     violation("made more calls than the window allows");
   }
-  slots_.resize(std::max<std::size_t>(slots_.size(), head.slot + 1U));
-  Slot& slot = slots_[head.slot];
+  slots_.resize(std::max<std::size_t>(slots_.size(), header.slot + 1U));
+  Slot& slot = slots_[header.slot];
   if (slot.request != nullptr || slot.reply) {
     violation("made a call in the place of one that is still open");
   }
@@ -35,10 +35,10 @@ void Responder::on_call(std::shared_ptr<Responder> self, const Head& head, Bytes
   }
   Request& request = *fresh.release();
   request.responder = std::move(self);
-  request.head = head;
+  request.header = header;
   request.abandoned.store(false, std::memory_order_relaxed);
   request.remote = std::move(remote);
-  slot.serial = head.serial;
+  slot.serial = header.serial;
   slot.request = &request;
   lock.unlock();
   if (too_long) {
@@ -55,12 +55,12 @@ void Responder::on_call(std::shared_ptr<Responder> self, const Head& head, Bytes
 }
 
 void Responder::dispatch(Request& request, Bytes payload) const {
-  if (const zap_rpc_method* method = find(request.head.word)) {
+  if (const zap_rpc_method* method = find(request.header.word)) {
     method->handler(&request, payload.data(), payload.size(), method->context);
     return;
   }
   std::array<char, 64> text{};
-  std::snprintf(text.data(), text.size(), "the service has no method %u", request.head.word);
+  std::snprintf(text.data(), text.size(), "the service has no method %u", request.header.word);
   fail(request, ZAP_RPC_NO_METHOD, text.data());
 }
 
@@ -72,7 +72,7 @@ void Responder::serve_queue() {
       return;
     }
     const MapReference remote = std::move(request.remote);
-    if (remote && !request.abandoned && find(request.head.word) != nullptr) {
+    if (remote && !request.abandoned && find(request.header.word) != nullptr) {
       fetching_ =
           attempt([&] { request.large = channel_.fetch(remote, this); }, set_error) == ZAP_ERR_OK;
       lock.unlock();
@@ -99,21 +99,21 @@ void Responder::on_fetched() {
 }
 
 // A cancellation can arrive after the reply was sent, and is then ignored.
-void Responder::on_cancel(const Head& head) {
+void Responder::on_cancel(const Header& header) {
   const auto lock = channel_.lock();
-  if (head.slot < slots_.size() && slots_[head.slot].request != nullptr &&
-      slots_[head.slot].serial == head.serial) {
-    slots_[head.slot].request->abandoned = true;
+  if (header.slot < slots_.size() && slots_[header.slot].request != nullptr &&
+      slots_[header.slot].serial == header.serial) {
+    slots_[header.slot].request->abandoned = true;
   }
 }
 
-void Responder::on_release(const Head& head) {
+void Responder::on_release(const Header& header) {
   auto lock = channel_.lock();
-  if (head.slot >= slots_.size() || !slots_[head.slot].reply ||
-      slots_[head.slot].serial != head.serial) {
+  if (header.slot >= slots_.size() || !slots_[header.slot].reply ||
+      slots_[header.slot].serial != header.serial) {
     violation("released a reply that it was not given");
   }
-  auto reply = std::move(slots_[head.slot].reply);
+  auto reply = std::move(slots_[header.slot].reply);
   reply_bytes_ -= size_of(reply);
   const bool over = winding_down_ && reply_bytes_ == 0;
   lock.unlock();
@@ -160,18 +160,19 @@ void Responder::conclude(Request& request, const Send& send) {
   if (!self.channel_.failed()) {
     send(self);
   }
-  self.slots_[request.head.slot].request = nullptr;
+  self.slots_[request.header.slot].request = nullptr;
   last = std::move(request.responder);
   self.pool_.give(&request);
 }
 
 void Responder::answer(Request& request, Kind kind, std::int32_t code, Bytes payload) noexcept {
-  const Head head{kind, request.head.slot, request.head.serial, static_cast<std::uint32_t>(code)};
-  conclude(request, [&](Responder& self) { self.channel_.send(head, payload); });
+  const Header header{kind, request.header.slot, request.header.serial,
+                      static_cast<std::uint32_t>(code)};
+  conclude(request, [&](Responder& self) { self.channel_.send(header, payload); });
 }
 
 void Responder::answer(Request& request, std::unique_ptr<MappedBuffer>& buffer) {
-  const Head head{Kind::kReply, request.head.slot, request.head.serial, 0};
+  const Header header{Kind::kReply, request.header.slot, request.header.serial, 0};
   conclude(request, [&](Responder& self) {
     // Handlers that had already started can pass the cap, but not without end.
     constexpr std::uint64_t kMostCaps = 4;
@@ -179,9 +180,9 @@ void Responder::answer(Request& request, std::unique_ptr<MappedBuffer>& buffer) 
       throw Failure(ZAP_ERR_BUSY, "the caller has left {} MiB of replies unread",
                     self.reply_bytes_ / kMiB);
     }
-    self.channel_.send(head, *buffer);
+    self.channel_.send(header, *buffer);
     self.reply_bytes_ += size_of(buffer);
-    self.slots_[head.slot].reply = std::move(buffer);
+    self.slots_[header.slot].reply = std::move(buffer);
   });
 }
 

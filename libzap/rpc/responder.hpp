@@ -19,7 +19,7 @@ using Methods = std::vector<zap_rpc_method>;
 struct Request : zap_rpc_request, Immovable {
   std::shared_ptr<Responder> responder;  // keeps the whole connection
   Request* next = nullptr;
-  Head head;
+  Header header;
   std::atomic<bool> abandoned = false;
 
   // Its payload, only while it waits for its turn.
@@ -52,10 +52,10 @@ class Responder : Immovable {
   [[nodiscard]] zap_rpc& connection() const { return connection_; }
 
   // From the endpoint's thread. A peer's fault is thrown. `self` is as in Caller::start().
-  void on_call(std::shared_ptr<Responder> self, const Head& head, Bytes payload,
+  void on_call(std::shared_ptr<Responder> self, const Header& header, Bytes payload,
                MapReference remote);
-  void on_cancel(const Head& head);
-  [[gnu::noinline]] void on_release(const Head& head);
+  void on_cancel(const Header& header);
+  [[gnu::noinline]] void on_release(const Header& header);
   void on_fetched();
   void on_end();
 

@@ -29,16 +29,16 @@ std::optional<std::size_t> decode_greeting(Bytes bytes) {
   return std::min<std::size_t>(load_be<std::uint16_t>(bytes, 6), kWidestWindow);
 }
 
-std::array<unsigned char, Head::kSize> encode(const Head& head) {
-  std::array<unsigned char, Head::kSize> bytes{static_cast<unsigned char>(head.kind)};
-  store_be(bytes, 2, head.slot);
-  store_be(bytes, 4, head.serial);
-  store_be(bytes, 8, head.word);
+std::array<unsigned char, Header::kSize> encode(const Header& header) {
+  std::array<unsigned char, Header::kSize> bytes{static_cast<unsigned char>(header.kind)};
+  store_be(bytes, 2, header.slot);
+  store_be(bytes, 4, header.serial);
+  store_be(bytes, 8, header.word);
   return bytes;
 }
 
-Head decode(Bytes message) {
-  if (message.size() < Head::kSize || Kind{message[0]} < Kind::kCall ||
+Header decode(Bytes message) {
+  if (message.size() < Header::kSize || Kind{message[0]} < Kind::kCall ||
       Kind{message[0]} > Kind::kShare || message[1] != 0 || load<std::uint32_t>(message, 12) != 0) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer sent a message that is no part of a call");
   }

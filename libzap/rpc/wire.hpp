@@ -19,7 +19,7 @@ std::optional<std::size_t> decode_greeting(Bytes bytes);
 
 enum class Kind : std::uint8_t { kCall = 1, kReply, kFailure, kCancel, kRelease, kShare };
 
-struct Head {
+struct Header {
   static constexpr std::size_t kSize = 16;  // which keeps a payload aligned
 
   Kind kind{};
@@ -27,12 +27,12 @@ struct Head {
   std::uint32_t serial = 0;  // tells the calls of one slot apart
   std::uint32_t word = 0;    // a call's method, or a failure's code
 
-  bool operator==(const Head&) const = default;
+  bool operator==(const Header&) const = default;
 };
 
-std::array<unsigned char, Head::kSize> encode(const Head& head);
+std::array<unsigned char, Header::kSize> encode(const Header& header);
 
 // Throws Failure if the message does not start with one.
-Head decode(Bytes message);
+Header decode(Bytes message);
 
 }  // namespace libzap::rpc

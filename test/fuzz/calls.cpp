@@ -74,12 +74,12 @@ struct Service : Immovable {
 
 void send_message(Rig& rig, Input& input) {
   using enum stream::FrameType;
-  const auto head = encode(
-      rpc::Head{rpc::Kind{small_or_any<std::uint8_t>(input)}, small_or_any<std::uint16_t>(input),
-                small_or_any<std::uint32_t>(input), small_or_any<std::uint32_t>(input)});
+  const auto header = encode(
+      rpc::Header{rpc::Kind{small_or_any<std::uint8_t>(input)}, small_or_any<std::uint16_t>(input),
+                  small_or_any<std::uint32_t>(input), small_or_any<std::uint32_t>(input)});
   Octets message = input.ConsumeBytes<unsigned char>(small_or_any<std::uint8_t>(input));
   if (input.ConsumeIntegral<std::uint8_t>() != 0xff) {
-    message.insert(message.begin(), head.begin(), head.end());
+    message.insert(message.begin(), header.begin(), header.end());
   }
   rig.send({.type = input.ConsumeBool() ? kSend : kRendezvous,
             .access = small_or_any<std::uint32_t>(input),

@@ -43,11 +43,11 @@ std::string any_checkpoint(Input& input) {
     return input.ConsumeRemainingBytesAsString();
   }
   const std::string data = input.ConsumeRandomLengthString(64);
-  daemon::Checkpoint head;
-  head.spec = {"r", small_or_any<std::uint64_t>(input), small_or_any<std::uint64_t>(input), {}};
-  head.version.length = small_or_any<std::uint64_t>(input);
+  daemon::Checkpoint header;
+  header.spec = {"r", small_or_any<std::uint64_t>(input), small_or_any<std::uint64_t>(input), {}};
+  header.version.length = small_or_any<std::uint64_t>(input);
   const std::string fields = region::encode(input.ConsumeBool() ? input.ConsumeRandomLengthString()
-                                                                : region::encode(head).substr(4));
+                                                                : region::encode(header).substr(4));
   std::string file = with_sum(std::string("ZAPREGN\n\0\0\0\1", 12) + fields) + with_sum(data);
   if (const std::size_t at = input.ConsumeIntegral<std::uint16_t>(); at > 0 && at < file.size()) {
     file[at] = input.ConsumeIntegral<char>();
@@ -61,7 +61,7 @@ void region_protocol(Input& input) {
   using namespace region;
   const auto parse = input.PickValueInArray<void (*)(const std::string&)>(
       {settles<Hello>, settles<Challenge>, settles<Proof>, settles<Target>, settles<OpenRequest>,
-       settles<Spec>, settles<std::vector<Record>>, settles<WaitRequest>, settles<ClaimReply>,
+       settles<Spec>, settles<std::vector<Description>>, settles<WaitRequest>, settles<ClaimReply>,
        settles<CommitRequest>, settles<PublishRequest>, settles<Version>, name_is_text,
        version_is_sealed});
   const bool framed = input.ConsumeBool();
@@ -74,12 +74,12 @@ void checkpoints(Input& input) {
   const std::string content = any_checkpoint(input);
   file.write(region::bytes_of(content));
   lseek(file.fd(), 0, SEEK_SET);
-  const auto head = daemon::Checkpoint::read_head(file);
-  promise(head.data_size() < content.size() && head.data_size() <= head.spec.size,
+  const auto header = daemon::Checkpoint::read_header(file);
+  promise(header.data_size() < content.size() && header.data_size() <= header.spec.size,
           "its data fits the file and the region");
-  Octets data((head.data_size() + 7) / 8 * 8);
-  const daemon::Checksum sum = head.read_data(file, data);
-  promise(sum == daemon::checksum_of(Bytes(data).first(head.data_size())), "its data is whole");
+  Octets data((header.data_size() + 7) / 8 * 8);
+  const daemon::Checksum sum = header.read_data(file, data);
+  promise(sum == daemon::checksum_of(Bytes(data).first(header.data_size())), "its data is whole");
 }
 
 void addresses(Input& input) {

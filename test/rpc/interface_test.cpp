@@ -13,7 +13,7 @@ constexpr const char* kAnyPort = "sock:127.0.0.1:0";
 
 std::string greeting(unsigned window) { return from_hex("89 7a727063 01") + be(window, 2); }
 
-std::string head(unsigned kind, unsigned slot, unsigned serial, unsigned word) {
+std::string header(unsigned kind, unsigned slot, unsigned serial, unsigned word) {
   return be(kind, 1) + be(0, 1) + be(slot, 2) + be(serial, 4) + be(word, 4) + be(0, 4);
 }
 
@@ -103,7 +103,7 @@ TEST(Rpc, LateRepliesThatAreLeftUnreadAreBounded) {
   must(script.connect(server.address(), greeting(8)));
   script.next(ZAP_EVENT_CONNECTED);
   for (unsigned slot = 0; slot < 5; ++slot) {
-    must(script.send(head(1, slot, 9, kHeldText.number) + native(0U)));
+    must(script.send(header(1, slot, 9, kHeldText.number) + native(0U)));
   }
   for (int count = 0; count < 5; ++count) {
     Reply<std::string> reply = server.next_held_text(5 - count);
@@ -182,24 +182,24 @@ TEST(Rpc, NoHandlerStartsWhileTooManyRepliesAreUnread) {
   Peer script("sock");
   must(script.connect(server.address(), greeting(8)));
   EXPECT_EQ(script.next(ZAP_EVENT_CONNECTED).data, greeting(256));
-  must(script.send(head(1, 0, 9, kNoise.number) + native(std::size_t{1} << 20)));
-  must(script.send(head(1, 1, 9, kPlusOne.number) + native(1U)));
+  must(script.send(header(1, 0, 9, kNoise.number) + native(std::size_t{1} << 20)));
+  must(script.send(header(1, 1, 9, kPlusOne.number) + native(1U)));
   const Event reply = script.skip_to(ZAP_EVENT_RENDEZVOUS);
-  EXPECT_EQ(reply.data, head(2, 0, 9, 0));
+  EXPECT_EQ(reply.data, header(2, 0, 9, 0));
   const Memory landing(1 << 20);
   must(Remote{script.ep(), reply.map}.read(landing));
   while (script.next().type != ZAP_EVENT_READ_COMPLETE) {
   }
   EXPECT_TRUE(landing.view() == noise(1 << 20));
   EXPECT_EQ(script.waiting(), 0U);
-  must(script.send(head(5, 0, 9, 0)));
-  EXPECT_EQ(script.skip_to(ZAP_EVENT_RECV_COMPLETE).data, head(2, 1, 9, 0) + native(2U));
+  must(script.send(header(5, 0, 9, 0)));
+  EXPECT_EQ(script.skip_to(ZAP_EVENT_RECV_COMPLETE).data, header(2, 1, 9, 0) + native(2U));
 }
 
 TEST(Rpc, APeerThatBreaksTheProtocolLosesOnlyItsOwnConnection) {
   TestServer server(kAnyPort, 4);
   const RpcClient bystander(server.address());
-  const std::string held = head(1, 0, 1, kHeld.number) + native(0U);
+  const std::string held = header(1, 0, 1, kHeld.number) + native(0U);
   const Memory huge(ZAP_RPC_MAX_PAYLOAD + 1);
   const Memory unreadable(100, ZAP_ACCESS_WRITE);
   const auto expect_dropped = [&](const std::function<zap_err_t(Peer&)>& misbehave) {
@@ -210,8 +210,8 @@ TEST(Rpc, APeerThatBreaksTheProtocolLosesOnlyItsOwnConnection) {
     script.skip_to(ZAP_EVENT_DISCONNECTED);
   };
   for (const std::string& message :
-       {std::string("short"), head(9, 0, 0, 0), head(6, 0, 0, 0), held.substr(0, 15) + "!",
-        head(1, 4, 0, 1), head(2, 0, 0, 0), head(5, 0, 0, 0), held + noise(65537)}) {
+       {std::string("short"), header(9, 0, 0, 0), header(6, 0, 0, 0), held.substr(0, 15) + "!",
+        header(1, 4, 0, 1), header(2, 0, 0, 0), header(5, 0, 0, 0), held + noise(65537)}) {
     expect_dropped([&](Peer& script) { return script.send(message); });
   }
   expect_dropped([&](Peer& script) { return must(script.send(held)), script.send(held); });

@@ -252,7 +252,7 @@ TEST_F(Format1, ADamagedOrNewerFileIsRefusedByNameAndLeftAlone) {
       {changed(0), "is damaged"},
       {changed(11), "has format 2, which needs a newer zapd"},
       {changed(12), "is damaged"},
-      {changed(30), "is damaged: its head"},
+      {changed(30), "is damaged: its header"},
       {changed(500), "is damaged: its data"},
       {changed(good.size() - 1), "is damaged: its data"},
   };

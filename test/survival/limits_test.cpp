@@ -31,8 +31,8 @@ void expect_bad_configuration(const std::string& yaml, const std::string& cause)
   expect_failure(capped(place.command() + Words{"--check"}), 2, cause);
 }
 
-std::string rpc_message(unsigned type, const std::string& lead, const rpc::Head& head) {
-  const auto bytes = encode(head);
+std::string rpc_message(unsigned type, const std::string& lead, const rpc::Header& header) {
+  const auto bytes = encode(header);
   return frame(type, lead + std::string(bytes.begin(), bytes.end()));
 }
 
@@ -151,7 +151,7 @@ TEST(Limits, AtMost256MiBAreQueuedForAConnection) {
   std::string calls;
   while (calls.size() < 60'000) {
     calls +=
-        rpc_message(2, be(rpc::Head::kSize, 4),
+        rpc_message(2, be(rpc::Header::kSize, 4),
                     {rpc::Kind::kCall, 0, 1, static_cast<std::uint32_t>(region::Method::kPing)});
   }
   std::size_t sent = 0;

@@ -118,10 +118,10 @@ RC_GTEST_PROP(VerbsCodec, AHandshakeSurvivesPaddingButNotTruncation, (const Octe
 }
 
 RC_GTEST_PROP(RpcCodec, AHeadDecodesToItselfAndNoPartOfItDecodes, ()) {
-  const rpc::Head head{static_cast<rpc::Kind>(*rc::gen::inRange(1, 7)), any<std::uint16_t>(),
-                       any<std::uint32_t>(), any<std::uint32_t>()};
-  const auto bytes = encode(head);
-  RC_ASSERT(rpc::decode(bytes) == head);
+  const rpc::Header header{static_cast<rpc::Kind>(*rc::gen::inRange(1, 7)), any<std::uint16_t>(),
+                           any<std::uint32_t>(), any<std::uint32_t>()};
+  const auto bytes = encode(header);
+  RC_ASSERT(rpc::decode(bytes) == header);
   RC_ASSERT_THROWS_AS(rpc::decode(Bytes(bytes).first(any<std::uint8_t>() % bytes.size())), Failure);
 }
 
@@ -202,14 +202,15 @@ RC_GTEST_PROP(CheckpointCodec, AFileReadsBackWholeUnlessABitHasChanged,
               (const std::string& name, const std::vector<std::uint64_t>& words)) {
   const Bytes data = bytes_at(words.data(), words.size() * sizeof words[0]);
   const File file = File::inherit(Fd(memfd_create("checkpoint", 0)).get(), "it");
-  const daemon::Checkpoint head{{name, data.size(), ZAP_REGION_PERSIST, {}}, any<std::uint64_t>()};
-  const daemon::Checksum sum = head.write(file, data);
+  const daemon::Checkpoint header{{name, data.size(), ZAP_REGION_PERSIST, {}},
+                                  any<std::uint64_t>()};
+  const daemon::Checksum sum = header.write(file, data);
   const auto read_back = [&] {
     lseek(file.fd(), 0, SEEK_SET);
-    const auto seen = daemon::Checkpoint::read_head(file);
+    const auto seen = daemon::Checkpoint::read_header(file);
     Octets copy(seen.data_size());
     return seen.read_data(file, copy) == sum && std::ranges::equal(copy, data) &&
-           seen.spec.name == name && seen.id == head.id;
+           seen.spec.name == name && seen.id == header.id;
   };
   RC_ASSERT(read_back());
   const off_t at = any<std::uint16_t>() % file.status().st_size;

@@ -42,7 +42,7 @@ class Backing : public std::enable_shared_from_this<Backing>, Immovable {
   // These two block, and come before any other use, so a worker may call them. restore() takes the
   // state from a checkpoint, whose bytes `load` reads.
   virtual void allocate() = 0;
-  virtual void restore(const Checkpoint& head, const Load& load) = 0;
+  virtual void restore(const Checkpoint& header, const Load& load) = 0;
 
   // Tells the backing that its region is persistent from now on.
   virtual void persist_in(const StateFolder& /*folder*/) {}
@@ -55,14 +55,14 @@ class Backing : public std::enable_shared_from_this<Backing>, Immovable {
   [[nodiscard]] virtual bool is_written_in_place() const { return false; }
 
   // Fills in what only the backing knows, such as the placement.
-  virtual void describe(region::Record& record) const = 0;
+  virtual void describe(region::Description& description) const = 0;
 
   // The map to share with a client that opens `target`. Throws Failure if it may not have one.
   [[nodiscard]] virtual zap_map_t map_for(const region::Target& target, unsigned access,
                                           const HasClaim& has_claim) const = 0;
 
-  // Begins a checkpoint, and fills in the backing's part of its head.
-  virtual std::unique_ptr<Snapshot> snapshot(Checkpoint& head, Checkpointing when) = 0;
+  // Begins a checkpoint, and fills in the backing's part of its header.
+  virtual std::unique_ptr<Snapshot> snapshot(Checkpoint& header, Checkpointing when) = 0;
 
   // Puts the content into fresh memory, out of reach of the mappings that peers have had.
   virtual Task<> move() = 0;

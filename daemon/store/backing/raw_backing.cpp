@@ -31,7 +31,9 @@ void RawBacking::allocate() {
   placement_ = segment_->id();
 }
 
-void RawBacking::restore(const Checkpoint& /*head*/, const Load& load) { load(segment_->bytes()); }
+void RawBacking::restore(const Checkpoint& /*header*/, const Load& load) {
+  load(segment_->bytes());
+}
 
 bool RawBacking::has_content() const {
   return std::ranges::any_of(segment_->bytes(), std::identity());
@@ -42,8 +44,8 @@ zap_map_t RawBacking::map_for(const region::Target& /*target*/, unsigned access,
   return segment_->map(access);
 }
 
-std::unique_ptr<Snapshot> RawBacking::snapshot(Checkpoint& head, Checkpointing when) {
-  extend(head.lineage, {context_.epoch, ++checkpoints_begun_});
+std::unique_ptr<Snapshot> RawBacking::snapshot(Checkpoint& header, Checkpointing when) {
+  extend(header.lineage, {context_.epoch, ++checkpoints_begun_});
   return std::make_unique<RawSnapshot>(*segment_, when);
 }
 

@@ -13,15 +13,17 @@ class RawBacking final : public Backing {
       : context_(context), size_(spec.size) {}
 
   void allocate() override;
-  void restore(const Checkpoint& head, const Load& load) override;
+  void restore(const Checkpoint& header, const Load& load) override;
   [[nodiscard]] std::uint64_t size() const override { return size_; }
   [[nodiscard]] std::uint64_t charge() const override { return size_; }
   [[nodiscard]] bool has_content() const override;
   [[nodiscard]] bool is_written_in_place() const override { return true; }
-  void describe(region::Record& record) const override { record.placement = placement_; }
+  void describe(region::Description& description) const override {
+    description.placement = placement_;
+  }
   [[nodiscard]] zap_map_t map_for(const region::Target& target, unsigned access,
                                   const HasClaim& has_claim) const override;
-  std::unique_ptr<Snapshot> snapshot(Checkpoint& head, Checkpointing when) override;
+  std::unique_ptr<Snapshot> snapshot(Checkpoint& header, Checkpointing when) override;
   Task<> move() override;
   Task<> close() override;
 

@@ -59,20 +59,20 @@ void VersionedBacking::allocate() {
   restore({}, [](MutableBytes /*slot*/) {});
 }
 
-void VersionedBacking::restore(const Checkpoint& head, const Load& load) {
+void VersionedBacking::restore(const Checkpoint& header, const Load& load) {
   load(current_->bytes());
-  generations_.restore(head.version.generation, head.lineage);
+  generations_.restore(header.version.generation, header.lineage);
   // A version without a branch is of a release that made no reservations.
-  if (head.version.branch != 0 && generations_.is_unreserved()) {
+  if (header.version.branch != 0 && generations_.is_unreserved()) {
     generations_.skip_far_ahead();
   }
-  version_ = head.version;
+  version_ = header.version;
   version_.checksum = region::checksum_of_value(current_->bytes().first(version_.length));
   version_.slot = current_->id();
   version_.flags = 0;
   write_head();
-  if (!head.source.empty()) {
-    set_source(Source::from_checkpoint(head.source));
+  if (!header.source.empty()) {
+    set_source(Source::from_checkpoint(header.source));
     set_stale_cause("its source has not returned since the daemon started");
   }
 }
@@ -82,16 +82,17 @@ void VersionedBacking::persist_in(const StateFolder& folder) {
   folder_ = &folder;
 }
 
-void VersionedBacking::describe(region::Record& record) const {
-  record.size = std::max(record.size, version_.length);  // the region may have just shrunk
-  record.placement = placement_;
-  record.version = version_;
-  record.source = source_.text;
-  record.stale_cause = source_.stale_cause;
-  record.lineage = generations_.lineage();
-  record.series = record.id + generations_.renumberings();
-  record.route = source_.route;
-  record.route.insert(record.route.begin(), {context_.epoch, name_});
+void VersionedBacking::describe(region::Description& description) const {
+  description.size =
+      std::max(description.size, version_.length);  // the region may have just shrunk
+  description.placement = placement_;
+  description.version = version_;
+  description.source = source_.text;
+  description.stale_cause = source_.stale_cause;
+  description.lineage = generations_.lineage();
+  description.series = description.id + generations_.renumberings();
+  description.route = source_.route;
+  description.route.insert(description.route.begin(), {context_.epoch, name_});
 }
 
 // Whoever may read the region may read any slot, as only a checksum says what is in it.
@@ -108,16 +109,16 @@ zap_map_t VersionedBacking::map_for(const region::Target& target, unsigned acces
   return slot->map(access);
 }
 
-std::unique_ptr<Snapshot> VersionedBacking::snapshot(Checkpoint& head, Checkpointing when) {
+std::unique_ptr<Snapshot> VersionedBacking::snapshot(Checkpoint& header, Checkpointing when) {
   std::optional<Reservation> last_reservation;
   if (when == Checkpointing::kAtStop) {
     paused_ = true;
     end_lease();
     last_reservation = generations_.last_reservation();
   }
-  head.lineage = generations_.lineage();
-  head.source = source_.text;
-  head.version = version_;
+  header.lineage = generations_.lineage();
+  header.source = source_.text;
+  header.version = version_;
   return std::make_unique<VersionSnapshot>(*this, name_, last_reservation);
 }
 

@@ -38,15 +38,15 @@ class VersionedBacking final : public Backing {
   VersionedBacking(const BackingContext& context, const region::Spec& spec);
 
   void allocate() override;
-  void restore(const Checkpoint& head, const Load& load) override;
+  void restore(const Checkpoint& header, const Load& load) override;
   void persist_in(const StateFolder& folder) override;
   [[nodiscard]] std::uint64_t size() const override { return slots_.slot_size(); }
   [[nodiscard]] std::uint64_t charge() const override { return slots_.charge(); }
   [[nodiscard]] bool has_content() const override { return version_.generation != 0; }
-  void describe(region::Record& record) const override;
+  void describe(region::Description& description) const override;
   [[nodiscard]] zap_map_t map_for(const region::Target& target, unsigned access,
                                   const HasClaim& has_claim) const override;
-  std::unique_ptr<Snapshot> snapshot(Checkpoint& head, Checkpointing when) override;
+  std::unique_ptr<Snapshot> snapshot(Checkpoint& header, Checkpointing when) override;
   Task<> move() override;
   void check_removable() const override;
   Task<> close() override;

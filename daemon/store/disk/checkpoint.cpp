@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view kMagic = "ZAPREGN\n";
 constexpr std::size_t kFormatAt = 8;
-constexpr std::size_t kHeadAt = 12;  // it starts with its own length
+constexpr std::size_t kHeaderAt = 12;  // it starts with its own length
 constexpr std::size_t kLeadSize = 16;
 constexpr std::size_t kPieceSize = 256 * kKiB;
 
@@ -96,10 +96,11 @@ Checksum checksum_of(Bytes live) {
 
 Checksum Checkpoint::write(const File& file, Bytes live) const {
   const std::uint32_t format = big_endian(kFormat);
-  std::string head(kMagic);
-  head.append(reinterpret_cast<const char*>(&format), sizeof format).append(region::encode(*this));
-  file.write(region::bytes_of(head));
-  file.write(Hash().add(region::bytes_of(head)).result());
+  std::string header(kMagic);
+  header.append(reinterpret_cast<const char*>(&format), sizeof format)
+      .append(region::encode(*this));
+  file.write(region::bytes_of(header));
+  file.write(Hash().add(region::bytes_of(header)).result());
   const Checksum sum = in_pieces(live, [&](Bytes copy, bool filled) {
     if (filled) {
       file.write(copy);
@@ -111,28 +112,28 @@ Checksum Checkpoint::write(const File& file, Bytes live) const {
   return sum;
 }
 
-Checkpoint Checkpoint::read_head(const File& file) {
-  std::string head;
-  read_text(file, head, kLeadSize);
-  if (!head.starts_with(kMagic)) {
+Checkpoint Checkpoint::read_header(const File& file) {
+  std::string header;
+  read_text(file, header, kLeadSize);
+  if (!header.starts_with(kMagic)) {
     throw damaged(file, "it does not begin as a checkpoint does");
   }
-  if (const auto format = load_be<std::uint32_t>(region::bytes_of(head), kFormatAt);
+  if (const auto format = load_be<std::uint32_t>(region::bytes_of(header), kFormatAt);
       format > kFormat) {
     throw Failure(ZAP_ERR_LOCAL_OPERATION,
                   "the checkpoint {} has format {}, which needs a newer zapd; this one reads {}",
                   file.name(), format, kFormat);
   }
-  const std::size_t length = load_be<std::uint32_t>(region::bytes_of(head), kHeadAt);
+  const std::size_t length = load_be<std::uint32_t>(region::bytes_of(header), kHeaderAt);
   if (length > kMiB) {
-    throw damaged(file, "its head is too long");
+    throw damaged(file, "its header is too long");
   }
-  read_text(file, head, length);
-  expect_sum(file, Hash().add(region::bytes_of(head)), "head");
+  read_text(file, header, length);
+  expect_sum(file, Hash().add(region::bytes_of(header)), "header");
 
-  auto checkpoint = region::decode<Checkpoint>(std::string_view(head).substr(kHeadAt));
+  auto checkpoint = region::decode<Checkpoint>(std::string_view(header).substr(kHeaderAt));
   const auto actual = static_cast<std::uint64_t>(file.status().st_size);
-  if (const std::uint64_t due = head.size() + checkpoint.data_size() + 2 * sizeof(Checksum);
+  if (const std::uint64_t due = header.size() + checkpoint.data_size() + 2 * sizeof(Checksum);
       actual != due || checkpoint.data_size() > checkpoint.spec.size) {
     throw damaged(file, fmt::format("it has {} bytes, and should have {}", actual, due));
   }

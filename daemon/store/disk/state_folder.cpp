@@ -68,42 +68,42 @@ bool StateFolder::has_checkpoint(const std::string& name) const {
 }
 
 std::vector<Checkpoint> StateFolder::survey() const {
-  std::vector<Checkpoint> heads;
+  std::vector<Checkpoint> headers;
   for (const std::string& file : files_ending(kFinished)) {
     const std::string& name =
-        heads.emplace_back(Checkpoint::read_head(File::open(file, O_RDONLY))).spec.name;
+        headers.emplace_back(Checkpoint::read_header(File::open(file, O_RDONLY))).spec.name;
     if (file != file_of(name)) {
       throw Failure(ZAP_ERR_LOCAL_OPERATION,
                     "the checkpoint '{}' is of the region '{}', and so must be named '{}'", file,
                     name, file_of(name));
     }
   }
-  return heads;
+  return headers;
 }
 
 Checksum StateFolder::load(const std::string& name, MutableBytes into) const {
   const File file = File::open(file_of(name), O_RDONLY);
-  const Checkpoint head = Checkpoint::read_head(file);
-  if (head.spec.size > into.size()) {
+  const Checkpoint header = Checkpoint::read_header(file);
+  if (header.spec.size > into.size()) {
     throw Failure(ZAP_ERR_LOCAL_OPERATION, "the checkpoint {} has just changed", file.name());
   }
-  const Checksum sum = head.read_data(file, into);
+  const Checksum sum = header.read_data(file, into);
   posix_fadvise(file.fd(), 0, 0, POSIX_FADV_DONTNEED);
   return sum;
 }
 
 void StateFolder::verify(const std::string& name) const {
   const File file = File::open(file_of(name), O_RDONLY);
-  Checkpoint::read_head(file).verify_data(file);
+  Checkpoint::read_header(file).verify_data(file);
   posix_fadvise(file.fd(), 0, 0, POSIX_FADV_DONTNEED);
 }
 
 // An operator may have put a link in the checkpoint's place, to keep it on another disk.
-Checksum StateFolder::save(const Checkpoint& head, Bytes live) const {
-  const fs::path target = follow_links(file_of(head.spec.name));
+Checksum StateFolder::save(const Checkpoint& header, Bytes live) const {
+  const fs::path target = follow_links(file_of(header.spec.name));
   Replacement next(target, target.string().append(kUnfinished.substr(kFinished.size())),
                    S_IRUSR | S_IWUSR);
-  const Checksum sum = head.write(next.file(), live);
+  const Checksum sum = header.write(next.file(), live);
   next.commit();
   posix_fadvise(next.file().fd(), 0, 0, POSIX_FADV_DONTNEED);  // the region is its own cache
   sync_folder(target.parent_path());

@@ -22,7 +22,7 @@ class StateFolder {
   // Makes the folder if need be, locks it for this object's life, and clears away unfinished files.
   void create_and_lock();
 
-  // Reads the head of each checkpoint. This works without create_and_lock().
+  // Reads the header of each checkpoint. This works without create_and_lock().
   [[nodiscard]] std::vector<Checkpoint> survey() const;
 
   [[nodiscard]] std::string file_of(const std::string& name) const;
@@ -36,7 +36,7 @@ class StateFolder {
 
   // These three return once the change is on the disk. A failed save leaves the previous
   // checkpoint.
-  [[nodiscard]] Checksum save(const Checkpoint& head, Bytes live) const;
+  [[nodiscard]] Checksum save(const Checkpoint& header, Bytes live) const;
   void save_reservation(const std::string& name, const Reservation& reservation) const;
   void erase(const std::string& name) const;
 

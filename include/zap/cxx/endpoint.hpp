@@ -228,14 +228,14 @@ class Endpoint {
 class Listener {
  public:
   explicit Listener(const std::string& address, GroupRef group = {})
-      : door_(new Door(group.get())) {
+      : registration_(new Registration(group.get())) {
     const auto parsed = detail::parse(address);
     handle_ = detail::new_ep(group.get(), parsed, on_request);
-    zap_set_ucontext(get(), door_->key);
+    zap_set_ucontext(get(), registration_->key);
     detail::check(zap_listen_addr(get(), parsed.get()));
   }
 
-  Future<Endpoint> accept() { return door_->arrivals->take(); }
+  Future<Endpoint> accept() { return registration_->arrivals->take(); }
 
   [[nodiscard]] std::string address() const { return zap_ep_local_addr(get()); }
   [[nodiscard]] zap_ep_t get() const noexcept { return handle_.get(); }
@@ -256,16 +256,16 @@ class Listener {
     std::map<void*, std::pair<zap_group_t, std::shared_ptr<Arrivals>>> open;
   };
 
-  struct Door {
-    explicit Door(zap_group_t group) : arrivals(std::make_shared<Arrivals>(group, 1024)) {
+  struct Registration {
+    explicit Registration(zap_group_t group) : arrivals(std::make_shared<Arrivals>(group, 1024)) {
       const std::lock_guard lock(Registry::one().mutex);
       key =
           reinterpret_cast<void*>(++Registry::one().last_key);  // NOLINT(performance-no-int-to-ptr)
       Registry::one().open[key] = {group, arrivals};
     }
-    Door(const Door&) = delete;
-    Door& operator=(const Door&) = delete;
-    ~Door() {
+    Registration(const Registration&) = delete;
+    Registration& operator=(const Registration&) = delete;
+    ~Registration() {
       arrivals->close(ZAP_ERR_NOT_CONNECTED, "the listener has closed");
       const std::lock_guard lock(Registry::one().mutex);
       Registry::one().open.erase(key);
@@ -279,20 +279,20 @@ class Listener {
     detail::EpHandle peer(ep);  // freeing an unanswered request refuses the peer
     try {
       std::unique_lock lock(Registry::one().mutex);
-      const auto door = Registry::one().open.at(zap_get_ucontext(ep));
+      const auto entry = Registry::one().open.at(zap_get_ucontext(ep));
       lock.unlock();
       const auto accept = [](zap_ep_t each) {
         return zap_accept(each, detail::Line::callback, nullptr, 0);
       };
-      Endpoint::open(door.first, std::move(peer), accept)
-          .then([arrivals = door.second](Future<Endpoint> opened) {
+      Endpoint::open(entry.first, std::move(peer), accept)
+          .then([arrivals = entry.second](Future<Endpoint> opened) {
             arrivals->put(opened.get(), 1);
           });
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the peer sees it fail.
     }
   }
 
-  std::unique_ptr<Door> door_;
+  std::unique_ptr<Registration> registration_;
   detail::EpHandle handle_;
 };
 

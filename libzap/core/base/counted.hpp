@@ -7,12 +7,12 @@
 
 namespace libzap {
 
-// An object that lives for as long as it is held. It starts with one hold.
+// An object that lives for as long as it has references. It starts with one.
 class Counted : Immovable {
  public:
-  void hold() { holds_.fetch_add(1, std::memory_order_relaxed); }
+  void retain() { references_.fetch_add(1, std::memory_order_relaxed); }
   void release() {
-    if (holds_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+    if (references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
       destroy();
     }
   }
@@ -22,14 +22,14 @@ class Counted : Immovable {
   virtual void destroy() noexcept { delete this; }
 
  private:
-  std::atomic<std::uint32_t> holds_ = 1;
+  std::atomic<std::uint32_t> references_ = 1;
 };
 
-// Holds an object until the end of a scope.
-class Hold : Immovable {
+// Keeps an object alive until the end of a scope.
+class Retained : Immovable {
  public:
-  explicit Hold(Counted& object) : object_(object) { object_.hold(); }
-  ~Hold() { object_.release(); }
+  explicit Retained(Counted& object) : object_(object) { object_.retain(); }
+  ~Retained() { object_.release(); }
 
  private:
   Counted& object_;

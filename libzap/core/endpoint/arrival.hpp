@@ -24,7 +24,7 @@ class Arrival final : public Counted, public LinkRunner {
   bool poll_for_request();
 
   EndpointBase& listener_;
-  const Hold listener_hold_{listener_};
+  const Retained retained_listener_{listener_};
   EndpointHandle endpoint_;
   Watchdog watchdog_{listener_.settings()};
   bool aborted_ = false;  // under mutex_

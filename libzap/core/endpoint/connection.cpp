@@ -42,7 +42,7 @@ void Connection::connect(std::unique_ptr<Dialer> dialer, int pool) {
     throw;
   }
   dialer_ = std::move(dialer);
-  hold();  // until finish()
+  retain();  // until finish()
   Lock lock(mutex_);
   phase_ = Phase::kHandshake;
   runner_ = endpoint_.thread;
@@ -78,7 +78,7 @@ void Connection::wait_until_open() {
 
 void Connection::raise_request(std::unique_ptr<Link> link, Item& request, Overlay* overlay,
                                IoThread& thread) noexcept {
-  hold();  // until finish()
+  retain();  // until finish()
   Lock lock(mutex_);
   link_ = std::move(link);
   runner_ = &thread;
@@ -161,11 +161,11 @@ void Connection::submit(ItemPtr op, Map* local) {
     endpoint_.state = ZAP_EP_ERROR;
   }
   if (local != nullptr) {
-    op->holds_map = true;
+    op->retains_map = true;
     if (!inbox_.empty() && inbox_.back().map == local) {
-      inbox_.back().holds_map = false;
+      inbox_.back().retains_map = false;
     } else {
-      local->hold();
+      local->retain();
     }
   }
   inbox_.push(op.release());
@@ -179,7 +179,7 @@ Mapping Connection::map_directly(const Map& remote) {
 }
 
 void Connection::close(Closing how) {
-  const Hold held(endpoint_);
+  const Retained retained(endpoint_);
   Lock lock(mutex_);
   if (phase_ == Phase::kAwaitingAnswer) {
     phase_ = Phase::kRejected;
@@ -402,7 +402,7 @@ void Connection::report_outstanding(IoThread& thread, std::uint64_t count) {
 }
 
 // The one way in which a connection ends: it flushes what is pending, delivers one terminal event,
-// and drops the library's hold.
+// and drops the library's reference.
 void Connection::finish(IoThread& thread) {
   report_outstanding(thread, 0);
   stop_link(thread);

@@ -60,7 +60,7 @@ void Endpoint::destroy() noexcept {
 // A callback may take a reference after the application has dropped its last.
 void Endpoint::add_user() {
   if (users_.fetch_add(1, std::memory_order_relaxed) == 0) {
-    hold();
+    retain();
   }
 }
 
@@ -121,7 +121,7 @@ void Endpoint::connect(const Address* address, std::vector<SocketAddress> candid
   }
   // A callback that blocks here cannot complete this connection, nor another that blocks.
   const IoThread::Blocked blocked(options.blocking ? IoThread::current() : nullptr);
-  const Hold held(*this);  // the callback may free the endpoint before this returns
+  const Retained retained(*this);  // the callback may free the endpoint before this returns
   auto dialer = std::make_unique<Dialer>(std::move(candidates), options.data);
   start(Addressing::Role::kActive, address, std::move(options.host),
         [&] { connection_.connect(std::move(dialer), options.pool); });

@@ -17,7 +17,7 @@ using EndpointHandle = std::unique_ptr<Endpoint, DropEndpoint>;
 // What the application holds as a zap_ep_t. It is made before its role is known, and then starts
 // either its Listener or its Connection. Any thread may use it.
 //
-// *Users* are the application's references. Together they have one hold on the object.
+// *Users* are the application's references. Together they have one reference to the object.
 class Endpoint final : public EndpointBase {
  public:
   struct ConnectOptions {

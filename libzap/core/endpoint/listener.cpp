@@ -18,7 +18,7 @@ void Listener::start(const std::vector<SocketAddress>& candidates) {
     closed_ = false;
     throw;
   }
-  hold();  // until finish()
+  retain();  // until finish()
   Lock lock(mutex_);
   runner_ = endpoint_.thread;
   schedule(std::move(lock));
@@ -40,7 +40,7 @@ void Listener::bind(const std::vector<SocketAddress>& candidates) {
 }
 
 void Listener::abort() {
-  const Hold held(endpoint_);
+  const Retained retained(endpoint_);
   Lock lock(mutex_);
   closed_ = true;
   zap_ep_state_t listening = ZAP_EP_LISTENING;

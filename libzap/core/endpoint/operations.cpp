@@ -143,12 +143,12 @@ void post_fence(Endpoint& endpoint, void* context) {
   endpoint.connection().submit(new_op(ZAP_OP_READ, ZAP_EVENT_READ_COMPLETE, context), nullptr);
 }
 
-[[gnu::flatten]] void post_overlay_send(Endpoint& endpoint, Bytes head, Bytes body, Map* shared) {
+[[gnu::flatten]] void post_overlay_send(Endpoint& endpoint, Bytes header, Bytes body, Map* shared) {
   if (shared != nullptr) {
     check_local(*shared);
   }
   ItemPtr op = new_op(shared == nullptr ? ZAP_OP_SEND : ZAP_OP_SHARE, ZAP_EVENT_LAST, nullptr);
-  op->copy_in(head, body);
+  op->copy_in(header, body);
   op->queued_bytes = op->footprint();
   endpoint.connection().submit(std::move(op), shared);
 }

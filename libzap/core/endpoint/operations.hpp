@@ -16,7 +16,7 @@ void post_atomic(Endpoint& endpoint, const Map& remote, const void* word, const 
 void post_fence(Endpoint& endpoint, void* context);
 
 // An overlay's message has no completion. It is a share if `shared` is not null.
-void post_overlay_send(Endpoint& endpoint, Bytes head, Bytes body, Map* shared);
+void post_overlay_send(Endpoint& endpoint, Bytes header, Bytes body, Map* shared);
 
 // Reads as many bytes as `local` has.
 void post_overlay_read(Endpoint& endpoint, Map& local, const Map& remote, void* context);

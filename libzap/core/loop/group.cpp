@@ -106,7 +106,7 @@ bool Group::abort_members() {
   std::unique_lock lock(members_mutex_);
   shutting_down_ = true;
   const std::vector<Runnable*> members(members_.begin(), members_.end());
-  std::ranges::for_each(members, &Runnable::hold);
+  std::ranges::for_each(members, &Runnable::retain);
   lock.unlock();
   for (Runnable* member : members) {
     member->abort();

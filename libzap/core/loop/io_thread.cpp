@@ -109,7 +109,7 @@ void IoThread::heat(Runnable& runnable, PollMode mode, bool must_arm) {
   // Polling a socket is a system call, so it beats one epoll_wait() only for a single socket.
   if (!runnable.hot_ && (must_arm || (mode != PollMode::kSleep && hot_.empty()))) {
     runnable.hot_ = true;
-    runnable.hold();
+    runnable.retain();
     hot_.push(&runnable);
   }
 }

@@ -81,7 +81,7 @@ class IoThread : Immovable {
   int descriptor();  // from now on, it is readable whenever a parked loop has work
   [[nodiscard]] pthread_t handle() const { return handle_; }
   ThreadStats& stats() { return stats_; }
-  [[gnu::noinline]] void enqueue(Runnable& runnable);  // takes over one hold on the runnable
+  [[gnu::noinline]] void enqueue(Runnable& runnable);  // takes over one reference to the runnable
   void update(Watch& watch, unsigned old_events);
   void forget(const Watch& watch);
 

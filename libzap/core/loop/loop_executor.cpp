@@ -21,7 +21,7 @@ void LoopExecutor::spawn(Task<> task) {
     }
     ++tasks_;
   }
-  Counted::hold();
+  Counted::retain();
   supervisor.post(*this);
 }
 

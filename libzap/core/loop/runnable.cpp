@@ -7,7 +7,7 @@ namespace libzap {
 void Runnable::schedule(Lock lock) {
   IoThread* runner = runner_;
   if (runner != nullptr && !std::exchange(scheduled_, true)) {
-    hold();
+    retain();
     lock.unlock();
     runner->enqueue(*this);
   }

@@ -24,7 +24,7 @@ class Runnable : Immovable {
  public:
   using Alarms = std::set<std::pair<Time, Runnable*>>;
 
-  void hold() { owner_.hold(); }
+  void retain() { owner_.retain(); }
   void release() { owner_.release(); }
 
   // Asks the runnable to end soon, because its group is being freed. Any thread may call this.
@@ -33,7 +33,7 @@ class Runnable : Immovable {
  protected:
   using Lock = std::unique_lock<QuickMutex>;
 
-  // The loop holds `owner` while it has this runnable in a list.
+  // The loop retains `owner` while it has this runnable in a list.
   explicit Runnable(Counted& owner)
       : owner_(owner), spare_alarm_(Alarms{{kNever, this}}.extract({kNever, this})) {}
   ~Runnable() = default;

@@ -32,7 +32,7 @@ std::uint32_t Grants::grant(Map& map) {
       last_serial_ = std::max(last_serial_, serial);
       const auto [entry, added] = maps_.emplace(key, &map);
       if (added) {
-        map.hold();
+        map.retain();
       }
       if (entry->second == &map) {
         return key;
@@ -48,7 +48,7 @@ void Grants::grant_as(Map& map, std::uint32_t key) {
   first_serial_ = 0;  // the plugin's keys follow no rule
   last_serial_ = UINT64_MAX;
   Map* before = std::exchange(maps_[key], &map);
-  map.hold();
+  map.retain();
   if (before != nullptr) {
     before->release();
   }

@@ -31,7 +31,7 @@ class Grants : Immovable {
  private:
   void drop_revoked();
 
-  std::unordered_map<std::uint32_t, Map*> maps_;  // each is held
+  std::unordered_map<std::uint32_t, Map*> maps_;  // each is retained
   std::size_t sweep_at_ = 0;
   std::uint32_t salt_ = 0;
   std::uint64_t first_serial_ = UINT64_MAX;  // each key is the salt plus one from this range

@@ -94,7 +94,7 @@ Item* ItemPool::take() {
 }
 
 void ItemPool::give(Item* item) noexcept {
-  if (item->holds_map) {
+  if (item->retains_map) {
     map_of(item->map).release();
   } else if (item->event == ZAP_EVENT_RENDEZVOUS && item->map != nullptr) {
     map_of(item->map).drop_user();

@@ -15,13 +15,13 @@ struct ItemState {
   zap_err_t status = ZAP_ERR_OK;
   bool done = false;
   bool for_overlay = false;
-  bool holds_map = false;
+  bool retains_map = false;
   void* context = nullptr;
   std::size_t queued_bytes = 0;  // what it counts towards ZAP_QUEUE_MAX
 };
 
 // An operation on its way to its completion, or something from the peer on its way to a callback.
-// Operations are spent in order, so of a run of them on one local map only the last holds it. A
+// Operations are spent in order, so of a run of them on one local map only the last retains it. A
 // RENDEZVOUS owns its remote map until it is delivered.
 struct Item : zap_op, ItemState {
   Item* next_item = nullptr;

@@ -70,7 +70,7 @@ Map::Map(const zap_notice& rendezvous, std::uint64_t connection)
       access_(rendezvous.map_access & (kAllAccess | ZAP_TP_ACCESS_ATOMIC)) {}
 
 void Map::release() {
-  if (holds_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+  if (references_.fetch_sub(1, std::memory_order_acq_rel) == 1) {
     delete this;
   }
 }
@@ -116,7 +116,7 @@ bool Map::hook(zap_hook* hook) {
   if (revoked()) {
     return false;
   }
-  hold();
+  retain();
   push(hook->owner == nullptr ? anonymous_hooks_ : owned_hooks_, hook);
   return true;
 }

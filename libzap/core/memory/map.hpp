@@ -19,8 +19,8 @@ constexpr unsigned kAllAccess = unsigned{ZAP_ACCESS_READ} | unsigned{ZAP_ACCESS_
 
 // A range of memory: this process's own, or a peer's as one endpoint may reach it.
 //
-// *Users* are the application's references; when the last goes, the memory is revoked. *Holds*
-// only keep this object. *Pins* put off the revocation while the library touches the memory.
+// *Users* are the application's references; when the last goes, the memory is revoked. retain()
+// only keeps this object. *Pins* put off the revocation while the library touches the memory.
 class Map : public zap_map, Immovable {
  public:
   Map(std::uint64_t address, std::uint64_t length, unsigned access);
@@ -44,7 +44,7 @@ class Map : public zap_map, Immovable {
 
   void add_user() { users_.fetch_add(1, std::memory_order_relaxed); }
   void drop_user();
-  void hold() { holds_.fetch_add(1, std::memory_order_relaxed); }
+  void retain() { references_.fetch_add(1, std::memory_order_relaxed); }
   void release();
 
   [[nodiscard]] bool revoked() const { return (pins_ & kRevoked) != 0; }
@@ -77,8 +77,8 @@ class Map : public zap_map, Immovable {
   const unsigned access_;
   ForkGuard fork_guard_;
   std::atomic<std::uint32_t> users_ = 1;
-  std::atomic<std::uint32_t> holds_ = 1;  // the users share one
-  std::atomic<std::uint32_t> pins_ = 0;   // with kRevoked
+  std::atomic<std::uint32_t> references_ = 1;  // the users share one
+  std::atomic<std::uint32_t> pins_ = 0;        // with kRevoked
 
   std::mutex mutex_;  // guards the hooks, and is held while one runs
   zap_hook* anonymous_hooks_ = nullptr;
