@@ -6,7 +6,8 @@
 
 namespace libzap::cli {
 
-RegionClient connect_to_daemon(const ConnectOptions& options, OnNotice on_notice, void* context) {
+RegionClient connect_to_daemon(const ConnectOptions& options, Notices notices, OnLoss on_loss,
+                               void* context) {
   std::vector<const char*> addresses(options.addresses.size());
   std::ranges::transform(options.addresses, addresses.begin(),
                          [](const std::string& text) { return text.c_str(); });
@@ -14,16 +15,14 @@ RegionClient connect_to_daemon(const ConnectOptions& options, OnNotice on_notice
   c_options.size = sizeof c_options;
   c_options.identity = options.identity.empty() ? nullptr : options.identity.c_str();
   c_options.key_file = options.key_file.empty() ? nullptr : options.key_file.c_str();
-  c_options.on_notice = on_notice;
+  if (notices == Notices::kWarn) {
+    c_options.on_notice = [](const char* text, void* /*context*/) { say("Warning", text); };
+  }
+  c_options.on_loss = on_loss;
   c_options.context = context;
   zap_client_t client = nullptr;
   check(zap_client_connect(&client, addresses.data(), addresses.size(), &c_options));
   return RegionClient(client);
-}
-
-RegionClient connect_to_daemon(const ConnectOptions& options) {
-  const OnNotice warn = [](const char* text, void* /*context*/) { say("Warning", text); };
-  return connect_to_daemon(options, warn, nullptr);
 }
 
 }  // namespace libzap::cli

@@ -16,12 +16,12 @@ struct ConnectOptions {
   std::string key_file;
 };
 
-using OnNotice = decltype(zap_client_options::on_notice);
+using OnLoss = decltype(zap_client_options::on_loss);
 
-// Connects, and passes the client's notices to `on_notice` with `context`. Throws Failure.
-RegionClient connect_to_daemon(const ConnectOptions& options, OnNotice on_notice, void* context);
+enum class Notices : bool { kWarn, kIgnore };
 
-// Connects, and prints the client's notices as warnings. Throws Failure.
-RegionClient connect_to_daemon(const ConnectOptions& options);
+// Connects, and throws Failure if it cannot. `on_loss` is given `context`.
+RegionClient connect_to_daemon(const ConnectOptions& options, Notices notices = Notices::kWarn,
+                               OnLoss on_loss = nullptr, void* context = nullptr);
 
 }  // namespace libzap::cli

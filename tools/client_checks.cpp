@@ -150,11 +150,12 @@ void publish_and_pull(const RegionClient& client) {
 
 // A client that runs the steps, and fails a step during which it lost its connection. The library
 // connects again by itself, which would hide the very fault that the doctor looks for. The main
-// thread owns it, and notices arrive on the library's threads.
+// thread owns it, and losses are reported on the library's threads.
 class MonitoredClient : Immovable {
  public:
   MonitoredClient(const cli::ConnectOptions& daemon, const OnStepPassed& on_passed)
-      : on_passed_(on_passed), client_(cli::connect_to_daemon(daemon, on_notice, this)) {}
+      : on_passed_(on_passed),
+        client_(cli::connect_to_daemon(daemon, cli::Notices::kIgnore, on_loss, this)) {}
 
   [[nodiscard]] const RegionClient& client() const { return client_; }
 
@@ -170,12 +171,11 @@ class MonitoredClient : Immovable {
   }
 
  private:
-  static void on_notice(const char* text, void* context) {
-    constexpr std::string_view kLoss = "; connecting again";
+  static void on_loss(zap_err_t /*status*/, const char* cause, void* context) {
     MonitoredClient& monitored = *static_cast<MonitoredClient*>(context);
     const std::lock_guard lock(monitored.mutex_);
-    if (const std::string_view notice = text; notice.ends_with(kLoss) && monitored.loss_.empty()) {
-      monitored.loss_ = notice.substr(0, notice.size() - kLoss.size());
+    if (monitored.loss_.empty()) {
+      monitored.loss_ = cause;
     }
   }
 

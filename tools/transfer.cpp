@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <string_view>
 #include <utility>
 
 #include "cli/connect.hpp"
@@ -69,15 +68,12 @@ void run_with_retries(const Arguments& args, const std::function<bool()>& rewind
                       const std::function<void(const RegionClient&)>& transfer) {
   constexpr unsigned kMaxAttempts = 4;
   std::atomic<bool> reconnected = false;
-  const cli::OnNotice on_notice = [](const char* text, void* flag) {
-    cli::say("Warning", text);
+  const cli::OnLoss on_loss = [](zap_err_t status, const char* /*cause*/, void* flag) {
     // An adapter also ends the connection of a writer whose draft has already lapsed.
-    if (const std::string_view notice = text; notice.ends_with("; connecting again")) {
-      *static_cast<std::atomic<bool>*>(flag) =
-          notice.find("the peer refused an access") == std::string_view::npos;
-    }
+    *static_cast<std::atomic<bool>*>(flag) = status != ZAP_ERR_REMOTE_PERMISSION;
   };
-  const RegionClient client = cli::connect_to_daemon(args.daemon, on_notice, &reconnected);
+  const RegionClient client =
+      cli::connect_to_daemon(args.daemon, cli::Notices::kWarn, on_loss, &reconnected);
   for (unsigned tries = 1;; ++tries) {
     reconnected = false;
     try {

@@ -23,6 +23,7 @@ struct zap_client_options {
   void (*on_notice)(const char* text, void* context); /* reports fallbacks and reconnections */
   void* context;
   uint64_t timeout_ms; /* the longest wait without progress */
+  void (*on_loss)(zap_err_t status, const char* cause, void* context); /* of a connection */
 };
 
 /* The addresses are tried in order. */

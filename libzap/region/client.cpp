@@ -241,6 +241,9 @@ Task<ConnectionPtr> Client::reconnect(ConnectionPtr old, Round& round) {
   const ConnectionLost lost = old->cause();
   if (!std::exchange(loss_reported_, true)) {
     report_notice(fmt::format("{}; connecting again", lost.what()));
+    if (options_.on_loss != nullptr) {
+      options_.on_loss(lost.status(), lost.what(), options_.context);
+    }
   }
   const std::size_t first = was_ended_by_daemon(lost) ? 0 : current_ + 1;
   ConnectionPtr connection = co_await try_addresses(first, round);

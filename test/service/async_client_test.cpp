@@ -98,6 +98,32 @@ TEST(AsyncClient, AFailedConnectNamesItsCauseAndFreeingAClientEndsItsCall) {
   daemon.process().signal(SIGCONT);
 }
 
+TEST(AsyncClient, EachLostConnectionIsReportedOnceWithItsCause) {
+  Daemon daemon(kOnSock);
+  const Group group = Group::passive();
+  Words causes;
+  zap_client_options options{};
+  options.size = sizeof options;
+  options.group = group.get();
+  options.context = &causes;
+  options.on_loss = [](zap_err_t status, const char* cause, void* all) {
+    EXPECT_NE(status, ZAP_ERR_OK);
+    static_cast<Words*>(all)->emplace_back(cause);
+  };
+  const std::string address = daemon.address();
+  const char* text = address.c_str();
+  zap_client_t handle = nullptr;
+  must(zap_client_connect(&handle, &text, 1, &options));
+  const RegionClient client(handle, group);
+  for (const std::size_t losses : {1U, 2U}) {
+    daemon.stop();
+    daemon.start();
+    EXPECT_EQ(client.list().size(), 1U);
+    ASSERT_EQ(causes.size(), losses);
+    EXPECT_THAT(causes.back(), HasSubstr("the connection with " + address + " ended"));
+  }
+}
+
 TEST(AsyncClient, APassiveClientReconnectsWithoutAThread) {
   const auto threads = [] {
     return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
