@@ -95,7 +95,7 @@ void Server::warn() const {
   std::vector<Checkpoint> stored;
   for (const auto& region : catalog_.list()) {
     if (region->persists()) {
-      stored.push_back(region->head());
+      stored.push_back(region->header());
     }
   }
   warn_of_likely_mistakes(config_, stored);

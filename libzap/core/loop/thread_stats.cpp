@@ -13,7 +13,7 @@ namespace {
 constexpr std::int64_t kUsPerSecond = 1'000'000;
 
 // Oldest first. Under process_mutex().
-std::vector<ThreadStats*>& descriptions() { return immortal<std::vector<ThreadStats*>>(); }
+std::vector<ThreadStats*>& records() { return immortal<std::vector<ThreadStats*>>(); }
 
 timespec wall_time() {
   timespec now{};
@@ -40,12 +40,12 @@ void ThreadStats::publish(std::string name, int pool) {
   tid_ = 0;
   context_ = nullptr;
   clear(wall_time());
-  descriptions().push_back(this);
+  records().push_back(this);
 }
 
 void ThreadStats::withdraw() {
   const std::lock_guard lock(process_mutex());
-  std::erase(descriptions(), this);
+  std::erase(records(), this);
 }
 
 void ThreadStats::adopt_this_thread() {
@@ -128,9 +128,9 @@ void ThreadStats::reset_all(timespec& now) {
   std::vector<ResetHook> hooks;
   {
     const std::lock_guard lock(process_mutex());
-    for (ThreadStats* description : descriptions()) {
-      if (!description->fork_guard_.inherited()) {
-        hooks.push_back(description->clear(now));
+    for (ThreadStats* record : records()) {
+      if (!record->fork_guard_.inherited()) {
+        hooks.push_back(record->clear(now));
       }
     }
   }
@@ -177,13 +177,12 @@ zap_thrstat_result* ThreadStats::snapshot_all(std::uint64_t window_seconds) {
 
   // One block holds the entries and then their names.
   const std::lock_guard lock(process_mutex());
-  std::erase_if(descriptions(),
-                [](const auto* description) { return description->fork_guard_.inherited(); });
+  std::erase_if(records(), [](const auto* record) { return record->fork_guard_.inherited(); });
   const std::size_t names_at =
-      sizeof(zap_thrstat_result) + descriptions().size() * sizeof(zap_thrstat_result_entry);
+      sizeof(zap_thrstat_result) + records().size() * sizeof(zap_thrstat_result_entry);
   std::size_t size = names_at;
-  for (const ThreadStats* description : descriptions()) {
-    size += description->name_.size() + 1;
+  for (const ThreadStats* record : records()) {
+    size += record->name_.size() + 1;
   }
   auto* result = static_cast<zap_thrstat_result*>(std::calloc(1, size));
   if (result == nullptr) {
@@ -191,10 +190,10 @@ zap_thrstat_result* ThreadStats::snapshot_all(std::uint64_t window_seconds) {
   }
   char* name = zap_ptr_(char, result, names_at);
   zap_thrstat_result_entry* entry = result->entries;
-  for (std::size_t index = descriptions().size(); index-- > 0; ++entry, ++result->count) {
-    *entry = descriptions()[index]->snapshot(window_us);
+  for (std::size_t index = records().size(); index-- > 0; ++entry, ++result->count) {
+    *entry = records()[index]->snapshot(window_us);
     entry->res.name = name;
-    name = stpcpy(name, descriptions()[index]->name_.c_str()) + 1;
+    name = stpcpy(name, records()[index]->name_.c_str()) + 1;
   }
   return result;
 }
