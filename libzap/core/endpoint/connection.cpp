@@ -234,13 +234,15 @@ void Connection::drain_on_this_thread() {
   }
   // The connection is still marked as scheduled, so all that these callbacks submit leaves in one
   // batch.
-  deliver_input();
+  std::unique_lock lock(*link_);
+  deliver_input(lock);
   Overlay* overlay = is_live() ? endpoint_.dispatcher().overlay().get() : nullptr;
   if (overlay != nullptr && overlay->alarm.load() <= thread.now()) {
+    lock.unlock();
     overlay->on_alarm(thread.now());
+    lock.lock();
   }
 
-  std::unique_lock lock(*link_);
   or_end_link([&] {
     apply_requests(true);
     link_->attach(thread, *this);
@@ -330,15 +332,17 @@ void Connection::apply_requests(bool in_turn) {
   }
 }
 
-void Connection::deliver_input() {
+// The caller holds the link's lock, which is released only around callbacks.
+void Connection::deliver_input(std::unique_lock<Link>& lock) {
   for (bool more = true; more;) {
-    std::unique_lock lock(*link_);
     ItemChain events = link_->take_events();
     more = link_->has_buffered_input();
-    lock.unlock();
-    deliver(std::move(events));
-    if (more) {
+    if (!events.empty()) {
+      lock.unlock();
+      deliver(std::move(events));
       lock.lock();
+    }
+    if (more) {
       link_->progress(-1, 0);
     }
   }

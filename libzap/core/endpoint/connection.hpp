@@ -65,7 +65,7 @@ class Connection final : public LinkRunner {
   [[nodiscard]] bool is_live() const;
   [[nodiscard]] Watchdog::Status waiting_for() const;
   void apply_requests(bool in_turn);
-  void deliver_input();
+  void deliver_input(std::unique_lock<Link>& lock);
   void deliver(ItemChain events);
   bool note_event(const Item& item);
   void report_outstanding(IoThread& thread, std::uint64_t count);
