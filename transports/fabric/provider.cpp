@@ -114,6 +114,18 @@ bool is_soft_iwarp(const std::string& device) {
   return attribute_of(device, "node_desc") == "Software iWARP stack";
 }
 
+std::set<std::string> adapters_worth_choosing() {
+  std::set<std::string> adapters = adapters_here();
+  std::erase_if(adapters, is_soft_iwarp);
+  return adapters;
+}
+
+// A wildcard listener's offer names no device, and stands for all of them.
+bool is_on_soft_iwarp(const fi_info& offer) {
+  return drives_adapter(offer) && (is_soft_iwarp(offer.domain_attr->name) ||
+                                   (has_iwarp_adapter() && adapters_worth_choosing().empty()));
+}
+
 bool is_named_by_libfabrics_variable() {
   const char* names = secure_getenv("FI_PROVIDER");
   return names != nullptr && *names != '\0' && *names != '^';  // which only excludes
@@ -128,8 +140,7 @@ SocketAddress any_ipv4(std::uint16_t port) {
 // expects that adapter. The providers of EFA, Slingshot and Omni-Path have no connected endpoints,
 // so libfabric offers TCP in their place.
 void check_tcp_fallback(const fi_info& taken, const SocketAddress& address) {
-  std::set<std::string> adapters = adapters_here();
-  std::erase_if(adapters, is_soft_iwarp);
+  const std::set<std::string> adapters = adapters_worth_choosing();
   if (adapters.empty()) {
     return;
   }
@@ -209,7 +220,7 @@ Info find_provider(zap_link_t link, const SocketAddress& address, bool listening
   const auto fits = [&](const fi_info& offer) {
     // An adapter's provider offers itself for the loopback, and then cannot reach it.
     return is_supported(offer) && !(address.is_loopback() && drives_adapter(offer)) &&
-           (is_named || !is_soft_iwarp(offer.domain_attr->name));
+           (is_named || !is_on_soft_iwarp(offer));
   };
   const fi_info* first = all.get();
   while (first != nullptr && !fits(*first)) {
