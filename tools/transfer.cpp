@@ -84,9 +84,7 @@ void run_with_retries(const Arguments& args, const std::function<bool()>& rewind
         throw;
       }
       if (tries == kMaxAttempts || !rewind()) {
-        throw Fatal(Exit::kUnreachable,
-                    "the connection was lost, so the daemon has taken back this version of '{}'",
-                    args.region);
+        throw Fatal(Exit::kUnreachable, "the connection was lost, and {}", error.what());
       }
     }
   }

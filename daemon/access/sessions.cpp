@@ -74,6 +74,16 @@ void Sessions::detach(const Peer& peer) {
   }
 }
 
+void Sessions::release(const Peer& peer, const region::Target& target) {
+  Session& session = of(peer);
+  if (!session.has_claim(target.token) && target.token != 0 &&
+      std::ranges::find(released_, target.token) != released_.end()) {
+    return;
+  }
+  session.take_claim(target).versions->release(target.token);
+  released_[releases_++ % released_.size()] = target.token;
+}
+
 void Sessions::end(const Key& key) {
   log::debug("a session of {} has ended without a connection", key.first);
   const auto session = sessions_.extract(key);

@@ -51,6 +51,10 @@ class Sessions : Immovable {
   // The session of a peer that is logged in.
   Session& of(const Peer& peer) { return sessions_.at(key_of(peer)); }
 
+  // Ends one of the peer's claims, and throws Failure if that has lapsed. A client that has missed
+  // the reply asks again, so a recent release succeeds once more.
+  void release(const Peer& peer, const region::Target& target);
+
   // Ends the sessions, once none has a connection.
   void clear();
 
@@ -67,6 +71,8 @@ class Sessions : Immovable {
   const AccessControl& access_;
   const std::chrono::milliseconds timeout_;
   std::map<Key, Session> sessions_;
+  std::array<std::uint64_t, 4096> released_{};  // the latest tokens, in a ring
+  std::size_t releases_ = 0;
 };
 
 }  // namespace libzap::daemon

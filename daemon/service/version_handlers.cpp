@@ -90,8 +90,7 @@ Reply commit(CallContext& daemon, Call& call) {
 }
 
 Reply release(CallContext& daemon, Call& call) {
-  const auto target = call.decode<region::Target>();
-  daemon.sessions.of(*call.peer).take_claim(target).versions->release(target.token);
+  daemon.sessions.release(*call.peer, call.decode<region::Target>());
   co_return "";
 }
 

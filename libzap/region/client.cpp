@@ -172,6 +172,24 @@ std::optional<Key> Client::automatic_key() const {
   }
 }
 
+// Follows a connection that has logged in.
+void Client::watch(Connection& connection) {
+  const auto report_loss = [weak = weak_from_this(), &connection] {
+    if (const auto client = weak.lock(); client && !client->is_freed()) {
+      const ConnectionLost lost = connection.cause();
+      client->options_.on_loss(lost.status(), lost.what(), client->options_.context);
+    }
+  };
+  if (options_.on_loss != nullptr && !connection.when_ended(this, report_loss)) {
+    report_loss();
+  }
+  connection.when_changed([weak = weak_from_this()] {
+    if (const auto client = weak.lock()) {
+      client->follower_.wake();
+    }
+  });
+}
+
 Task<ConnectionPtr> Client::try_address(const Address& address, Round& round) {
   const auto lookup = std::make_shared<NameLookup>(address);
   {
@@ -194,11 +212,7 @@ Task<ConnectionPtr> Client::try_address(const Address& address, Round& round) {
     hello.claims = round.claims;
     const std::function<std::optional<Key>()> find_key = [this] { return automatic_key(); };
     co_await connection->log_in(hello, key_, find_key);
-    connection->when_changed([weak = weak_from_this()] {
-      if (const auto client = weak.lock()) {
-        client->follower_.wake();
-      }
-    });
+    watch(*connection);
     co_return connection;
   } catch (...) {
     failure = std::current_exception();
@@ -241,9 +255,6 @@ Task<ConnectionPtr> Client::reconnect(ConnectionPtr old, Round& round) {
   const ConnectionLost lost = old->cause();
   if (!std::exchange(loss_reported_, true)) {
     report_notice(fmt::format("{}; connecting again", lost.what()));
-    if (options_.on_loss != nullptr) {
-      options_.on_loss(lost.status(), lost.what(), options_.context);
-    }
   }
   const std::size_t first = was_ended_by_daemon(lost) ? 0 : current_ + 1;
   ConnectionPtr connection = co_await try_addresses(first, round);
@@ -368,6 +379,11 @@ Task<> Client::call_once(Method method, std::string request, std::string_view wh
 void Client::add_claim(std::uint64_t token) {
   const Lock lock(mutex_);
   claims_.insert(token);
+}
+
+bool Client::has_claims() {
+  const Lock lock(mutex_);
+  return !claims_.empty();
 }
 
 void Client::forget_claim(std::uint64_t token) noexcept {

@@ -60,6 +60,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   // The client names its holds and drafts at each login, so that its session keeps them.
   // release_claim() also tells the daemon, without waiting.
   void add_claim(std::uint64_t token);
+  [[nodiscard]] bool has_claims();
   void forget_claim(std::uint64_t token) noexcept;
   void release_claim(std::uint64_t token) noexcept;
 
@@ -84,6 +85,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   Task<ConnectionPtr> reconnect(ConnectionPtr old, Round& round);
   Task<ConnectionPtr> try_addresses(std::size_t first, Round& round);
   Task<ConnectionPtr> try_address(const Address& address, Round& round);
+  void watch(Connection& connection);
   void end_round(Round& round) noexcept;
   [[nodiscard]] std::optional<Key> automatic_key() const;
 

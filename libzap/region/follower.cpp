@@ -3,6 +3,11 @@
 #include "libzap/region/pointer.hpp"
 
 namespace libzap::region {
+namespace {
+
+constexpr std::chrono::milliseconds kPause{200};  // between tries at a daemon that is away
+
+}  // namespace
 
 void Follower::add(const std::shared_ptr<Pointer>& pointer) {
   const std::lock_guard lock(mutex_);
@@ -14,7 +19,7 @@ void Follower::wake() {
   const std::lock_guard lock(mutex_);
   std::erase_if(pointers_, [](const auto& each) { return each.expired(); });
   woken_ = true;
-  if (!running_ && !pointers_.empty() && !client_.is_freed()) {
+  if (!running_ && (!pointers_.empty() || client_.has_claims()) && !client_.is_freed()) {
     client_.spawn(run(client_.shared_from_this()));
     running_ = true;
   }
@@ -31,6 +36,7 @@ bool Follower::has_work() {
 Task<> Follower::run([[maybe_unused]] std::shared_ptr<Client> client) {
   while (has_work()) {
     try {
+      co_await keep_session();
       co_await follow_all();
     } catch (const std::exception& error) {
       log(ZAP_LOG_INFO, error.what());  // the handle's next call tries again
@@ -38,9 +44,20 @@ Task<> Follower::run([[maybe_unused]] std::shared_ptr<Client> client) {
   }
 }
 
+Task<> Follower::keep_session() {
+  while (client_.has_claims()) {
+    try {
+      co_await client_.connection();
+      co_return;
+    } catch (const ConnectionLost& lost) {
+      log(ZAP_LOG_DEBUG, lost.what());
+    }
+    co_await client_.pause_until(Clock::now() + kPause);
+  }
+}
+
 // It waits for a daemon that is away for as long as that takes.
 Task<> Follower::follow_all() {
-  constexpr std::chrono::milliseconds kPause{200};
   Pointers pointers;
   {
     const std::lock_guard lock(mutex_);

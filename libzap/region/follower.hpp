@@ -11,21 +11,23 @@ namespace libzap::region {
 class Client;
 class Pointer;
 
-// Keeps a client's pointers on their regions' memory after a move or a restart, even while the
-// application makes no call. The client owns it. Any thread or callback may use it.
+// Does what cannot wait for the application's next call. It keeps a client's pointers on their
+// regions' memory after a move or a restart, and reconnects a client that has holds or drafts
+// before its session ends. The client owns it. Any thread or callback may use it.
 class Follower {
  public:
   explicit Follower(Client& client) : client_(client) {}
 
   void add(const std::shared_ptr<Pointer>& pointer);
 
-  // Has a background task look at every pointer. Throws Failure.
+  // Has a background task look at the connection and at every pointer. Throws Failure.
   void wake();
 
  private:
   using Pointers = std::vector<std::weak_ptr<Pointer>>;
 
   Task<> run(std::shared_ptr<Client> client);
+  Task<> keep_session();
   Task<> follow_all();
   bool has_work();
 

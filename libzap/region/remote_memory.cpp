@@ -5,6 +5,7 @@ namespace {
 
 // An operation that itself breaks each connection must not go round for ever.
 constexpr unsigned kMostTries = 8;
+constexpr const char* kTooManyTries = "the same operation was cut short 8 times: ";
 
 // Whether the daemon has refused the access, as it does for memory that has moved or gone.
 bool was_refused(zap_err_t status) {
@@ -92,6 +93,11 @@ Task<Description> RemoteMemory::sync() {
 void RemoteMemory::Op::fail(zap_err_t failure, const char* why) noexcept {
   status = failure;
   keep_cause(cause, why);
+}
+
+// Puts `lead` before the cause, if there is memory for that.
+void RemoteMemory::Op::explain(const char* lead) noexcept {
+  attempt([&] { cause.insert(0, lead); }, set_error);
 }
 
 // Retains the local map, for an operation that waits or is posted in two parts. Otherwise the core
@@ -216,9 +222,12 @@ void RemoteMemory::submit(Op& op) {
     ended.push(&op);
   } else if (op.kind == ZAP_OP_ATOMIC && !was_refused(op.status)) {
     op.status = ZAP_ERR_FLUSH;
-    attempt([&] { op.cause.insert(0, "the word may or may not have changed: "); }, set_error);
+    op.explain("the word may or may not have changed: ");
     ended.push(&op);
-  } else if (is_local_fault(op.status) || op.tries == kMostTries) {
+  } else if (is_local_fault(op.status)) {
+    ended.push(&op);
+  } else if (op.tries == kMostTries) {
+    op.explain(kTooManyTries);
     ended.push(&op);
   } else {
     bound_ = false;

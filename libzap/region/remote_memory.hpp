@@ -83,6 +83,7 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   struct Op final : Operation, EventHandler {
     void on_event(const zap_event& event) noexcept override { memory->on_event(*this, event); }
     [[gnu::noinline]] void fail(zap_err_t failure, const char* why) noexcept;
+    [[gnu::noinline]] void explain(const char* lead) noexcept;
     void retain_map();
 
     RemoteMemory* memory = nullptr;

@@ -100,7 +100,7 @@ TEST(AsyncClient, AFailedConnectNamesItsCauseAndFreeingAClientEndsItsCall) {
 
 TEST(AsyncClient, EachLostConnectionIsReportedOnceWithItsCause) {
   Daemon daemon(kOnSock);
-  const Group group = Group::passive();
+  Group group = Group::passive();
   Words causes;
   zap_client_options options{};
   options.size = sizeof options;
@@ -117,6 +117,7 @@ TEST(AsyncClient, EachLostConnectionIsReportedOnceWithItsCause) {
   const RegionClient client(handle, group);
   for (const std::size_t losses : {1U, 2U}) {
     daemon.stop();
+    wait_for([&] { return group.progress(10ms), causes.size() >= losses; }, "the report");
     daemon.start();
     EXPECT_EQ(client.list().size(), 1U);
     ASSERT_EQ(causes.size(), losses);

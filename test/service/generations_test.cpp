@@ -147,6 +147,18 @@ TEST(Generations, AfterItsSourceIsMadeAnewOnlyAPersistentMirrorKeepsItsOwnNumber
   EXPECT_EQ(load_text(handle), "anew");
 }
 
+TEST(Collecting, OnlyAStarIsSpecialInAPattern) {
+  const Daemon source(kOnSock);
+  for (const char* name : {"1x-a", "[1]x-a", "[1]?\\-a"}) {
+    source.client().create(name, 100, {.versioned = true});
+    store(source, "value", name);
+  }
+  const Daemon daemon(kOnSock, collect_from(source, "region: '[1]?\\-*'"));
+  const RegionClient client = daemon.client();
+  await_state(client, "[1]?\\-a", "value");
+  EXPECT_EQ(client.list().size(), 2U);  // with 'default'
+}
+
 TEST(Collecting, APatternTakesOverNoRegionOfAClient) {
   const Daemon source(kOnSock);
   const std::string declared =

@@ -82,6 +82,26 @@ TEST(Sessions, ACommitIsSentAgainButNeverHappensTwice) {
   EXPECT_EQ(link.near.peek().generation, 2U);
 }
 
+TEST(Sessions, AReleaseWhoseReplyIsLostSucceeds) {
+  Link link;
+  store_text(link.near, "one");
+  const Region held = link.far.hold().first;
+  EXPECT_EQ(read_text(held, 0, 3), "one");
+  link.relay.cut(Relay::Cut::kAtNextReply);
+  EXPECT_NO_THROW(held.release());
+}
+
+TEST(Sessions, AnIdleClientWithADraftReconnectsByItself) {
+  Link link;
+  Region draft = link.far.draft();
+  write_text(draft, 0, "idle");
+  link.take_down();
+  link.relay.set_down(false);
+  wait_for([&] { return json::parse(link.near_client.status())["connections"] == 2; },
+           "the idle client to come back");
+  EXPECT_EQ(draft.commit(4).generation, 1U);
+}
+
 // Each would keep the turn for the client's whole timeout.
 TEST(Sessions, ADraftThatItsClientDoesNotKnowOfEndsAtTheNextLogin) {
   const Daemon daemon(kOnSock, kRegion);
