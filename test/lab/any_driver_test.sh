@@ -50,8 +50,8 @@ test_a_write_and_a_verify_finish_over_the_second_link_when_either_end_of_the_fir
   done
 }
 
-has_stuck_bytes() { ss -Htn dst 10.77.1.1 | awk '$3 > 1000 {found = 1} END {exit !found}'; }
-has_sent_all() { [[ -z $(ss -Htn exclude time-wait dst 10.77.1.1) ]]; }
+has_stuck_bytes() { ss -Htn dst 10.77.1.1:20005 | awk '$3 > 1000 {found = 1} END {exit !found}'; }
+has_sent_all() { [[ -z $(ss -Htn exclude time-wait dst 10.77.1.1:20005) ]]; }
 
 # The newer writes come over the other link. Only Soft-iWARP has a socket in which bytes can stick.
 test_a_killed_writers_bytes_do_not_land_after_a_newer_write() {
@@ -59,8 +59,8 @@ test_a_killed_writers_bytes_do_not_land_after_a_newer_write() {
   head -c 1M /dev/urandom >"$old"
   head -c 1M /dev/urandom >"$new"
   mkfifo "$input"
-  serve zapd -x $other -x 'rdma:*:20001' --size 64M --timeout 10s
-  zapctl write default -x rdma:10.77.1.1:20001 <"$input" &
+  serve zapd -x $other -x 'rdma:*:20005' --size 64M --timeout 10s
+  zapctl write default -x rdma:10.77.1.1:20005 <"$input" &
   writer=$!
   afterwards quietly kill -KILL $writer
   exec 3>"$input"
@@ -78,6 +78,7 @@ test_a_killed_writers_bytes_do_not_land_after_a_newer_write() {
   exec 3>&-
   [[ $LAB_DRIVER != siw ]] || eventually has_stuck_bytes
   kill -KILL $writer
+  quietly wait $writer || true
   expect 0 '' zapctl write default "$new" --offset 1M -x $other
   tc qdisc del dev eth1 root
   eventually has_sent_all
