@@ -112,13 +112,20 @@ void Connection::parse() {
   }
 }
 
+void Connection::allow_orderly_close() {
+  if (!requests_.has_writes()) {
+    sender_.set_abortive_close(false);
+  }
+}
+
 // Ends transmit() and progress(): tells the pipe what to wait for, and returns the call's outcome.
 unsigned Connection::finish_call() {
   const bool backlogged =
       receiver_.stall() == Receiver::Stall::kForReplies && sender_.reply_backlog_full();
   pipe_->want(!backlogged, sender_.blocked());
-  if (!requests_.has_writes()) {
-    sender_.set_abortive_close(false);
+  // Between two writes the abortive close stays on, which saves two system calls.
+  if (sender_.must_deliver() || closing_) {
+    allow_orderly_close();
   }
   const bool more =
       !backlogged && (receiver_.stall() != Receiver::Stall::kNone || pipe_->buffered());
@@ -129,6 +136,7 @@ unsigned Connection::finish_call() {
 void Connection::close() {
   closing_ = true;
   receiver_.on_closing();
+  allow_orderly_close();
   finish_closing();
 }
 
@@ -167,6 +175,7 @@ void Connection::on_end_of_stream() {
 }
 
 void Connection::stop() {
+  allow_orderly_close();
   sender_.stop();
   receiver_.stop();
   Pipe& pipe = *pipe_;

@@ -48,6 +48,7 @@ class Connection : public LinkHandler {
   void set_features(std::uint32_t features);
   [[gnu::noinline]] void on_end_of_stream();
   [[gnu::noinline]] void finish_closing();
+  void allow_orderly_close();  // unless a write is unanswered
   unsigned finish_call();
 
   std::unique_ptr<Pipe> pipe_;

@@ -127,6 +127,7 @@ void Sender::add_message(zap_op& op) {
   }
   end_position(op) = own_end_ = output_.added();
   unwritten_.push(&op);
+  must_deliver_ = true;
 }
 
 void Sender::add_request(zap_op& op) {
@@ -158,6 +159,7 @@ void Sender::add_request(zap_op& op) {
   requests_.add(op, offset);
   if (op.kind != ZAP_OP_READ) {
     set_abortive_close(true);
+    must_deliver_ = false;  // the answer to this request vouches for all before it
   }
   const bool last = offset + piece == op.length;
   end_position(op) = own_end_ = output_.added();
@@ -174,6 +176,7 @@ void Sender::reply(const Frame& request) {
 }
 
 void Sender::add_reply(const Frame& request) {
+  must_deliver_ = true;
   Frame response{.type = FrameType::kWriteResponse,
                  .status = request.status,
                  .xid = request.xid,

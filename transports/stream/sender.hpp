@@ -38,6 +38,10 @@ class Sender : Immovable {
   void set_abortive_close(bool on);
   [[nodiscard]] bool abortive_close() const { return abortive_close_; }
 
+  // Returns whether a message or a reply has followed the last write request. An abortive close
+  // could lose it.
+  [[nodiscard]] bool must_deliver() const { return must_deliver_; }
+
   // Returns whether the last write to the pipe was cut short.
   [[nodiscard]] bool blocked() const { return blocked_; }
 
@@ -82,6 +86,7 @@ class Sender : Immovable {
   bool blocked_ = false;
   bool peer_gone_ = false;
   bool abortive_close_ = false;
+  bool must_deliver_ = false;
   bool ops_first_ = false;  // operations and replies take turns when a batch cannot hold them all
 
   OpChain queued_;
