@@ -14,7 +14,7 @@ class Fence {
   void remove(const PeerPtr& peer) { peers_.erase(peer); }
 
   // Waits until each other writer of the region has delivered all that it has sent, or has ended.
-  Task<> await_other_writers(const Peer& newcomer, std::string region) const;
+  [[nodiscard]] Task<> await_other_writers(const Peer& newcomer, std::string region) const;
 
  private:
   std::set<PeerPtr> peers_;

@@ -126,6 +126,18 @@ bool is_on_soft_iwarp(const fi_info& offer) {
                                    (has_iwarp_adapter() && adapters_worth_choosing().empty()));
 }
 
+// Returns null if none of the offers will do. `is_named` says whether the user chose the provider.
+const fi_info* first_fit(const fi_info* offers, const SocketAddress& address, bool is_named) {
+  for (const fi_info* offer = offers; offer != nullptr; offer = offer->next) {
+    // An adapter's provider offers itself for the loopback, and then cannot reach it.
+    const bool reaches = !address.is_loopback() || !drives_adapter(*offer);
+    if (is_supported(*offer) && reaches && (is_named || !is_on_soft_iwarp(*offer))) {
+      return offer;
+    }
+  }
+  return nullptr;
+}
+
 bool is_named_by_libfabrics_variable() {
   const char* names = secure_getenv("FI_PROVIDER");
   return names != nullptr && *names != '\0' && *names != '^';  // which only excludes
@@ -217,15 +229,7 @@ Info find_provider(zap_link_t link, const SocketAddress& address, bool listening
   }
   const Info all = matches(hints, everywhere);
   const bool is_named = !wanted.empty() || is_named_by_libfabrics_variable();
-  const auto fits = [&](const fi_info& offer) {
-    // An adapter's provider offers itself for the loopback, and then cannot reach it.
-    return is_supported(offer) && !(address.is_loopback() && drives_adapter(offer)) &&
-           (is_named || !is_on_soft_iwarp(offer));
-  };
-  const fi_info* first = all.get();
-  while (first != nullptr && !fits(*first)) {
-    first = first->next;
-  }
+  const fi_info* first = first_fit(all.get(), address, is_named);
   Info info(first == nullptr ? nullptr : or_bad_alloc(fi_dupinfo(first)));
   if (!info) {
     throw no_provider(wanted, address);
