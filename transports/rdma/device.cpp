@@ -122,8 +122,14 @@ void Device::take_events() {
     const ibv_async_event copy = event;
     ibv_ack_async_event(&event);
     switch (copy.event_type) {
-      case IBV_EVENT_QP_FATAL:
       case IBV_EVENT_QP_REQ_ERR:
+        // Soft-iWARP raises this when it cannot send the answer to a read, as when the peer has
+        // just left. It ends the connection too, which is reported as any other end.
+        if (!is_soft_iwarp()) {
+          faults_.emplace(copy.element.qp, copy.event_type);
+        }
+        break;
+      case IBV_EVENT_QP_FATAL:
       case IBV_EVENT_QP_ACCESS_ERR:
         faults_.emplace(copy.element.qp, copy.event_type);
         break;
