@@ -26,7 +26,7 @@ void Fence::add(const PeerPtr& peer) {
   }
 }
 
-// The writers take turns. Silent ones do not add up, as each connection also times out by itself.
+// Probes one writer at a time. Silent connections all time out together, so their waits overlap.
 Task<> Fence::await_other_writers(const Peer& newcomer, std::string region) const {
   const std::vector<PeerPtr> peers(peers_.begin(), peers_.end());
   for (const PeerPtr& peer : peers) {
