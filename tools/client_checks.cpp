@@ -233,7 +233,8 @@ void run_thorough_checks(const cli::ConnectOptions& daemon, std::chrono::millise
     temporary.open().write(0, written);
     for (int connections = 0; connections < 2; ++connections) {
       Value found(written.size());
-      MonitoredClient(daemon, on_passed).client().open(temporary.name()).read(0, found);
+      const MonitoredClient reader(daemon, on_passed);
+      reader.client().open(temporary.name(), Access::kRead).read(0, found);
       expect_same(found, written);
     }
   });

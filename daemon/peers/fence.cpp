@@ -5,12 +5,17 @@
 namespace libzap::daemon {
 namespace {
 
+// A client that has just exited may not have been seen to leave yet.
+constexpr std::chrono::milliseconds kTimeToLeave{500};
+
+bool is_unstoppable(const Peer& peer) { return zap_ep_needs_fence(peer.ep.get()); }
+
 bool has_opened_for_writing(const Peer& peer, const std::string& region) {
   const auto found = peer.opened.find(region);
   return found != peer.opened.end() && (found->second & ZAP_ACCESS_WRITE) != 0;
 }
 
-Task<> await_writes(PeerPtr writer) {
+Task<> end_if_silent(PeerPtr writer) {
   const auto fence = [&](void* context) { return zap_fence(writer->ep.get(), context); };
   if (const Outcome failure = co_await outcome_of(complete(fence))) {
     writer->drop({});
@@ -21,18 +26,38 @@ Task<> await_writes(PeerPtr writer) {
 }  // namespace
 
 void Fence::add(const PeerPtr& peer) {
-  if (zap_ep_needs_fence(peer->ep.get())) {
-    peers_.insert(peer);
+  if (is_unstoppable(*peer)) {
+    unstoppable_.insert(peer);
   }
 }
 
-// Probes one writer at a time. Silent connections all time out together, so their waits overlap.
-Task<> Fence::await_other_writers(const Peer& newcomer, std::string region) const {
-  const std::vector<PeerPtr> peers(peers_.begin(), peers_.end());
-  for (const PeerPtr& peer : peers) {
+std::vector<PeerPtr> Fence::rivals(const Peer& newcomer, const std::string& region) const {
+  std::vector<PeerPtr> found;
+  for (const PeerPtr& peer : is_unstoppable(newcomer) ? peers_ : unstoppable_) {
     if (peer.get() != &newcomer && has_opened_for_writing(*peer, region)) {
-      co_await await_writes(peer);
+      found.push_back(peer);
     }
+  }
+  return found;
+}
+
+Task<> Fence::await_rivals(const Peer& newcomer, std::string region) const {
+  const Time deadline = Clock::now() + kTimeToLeave;
+  const std::vector<PeerPtr> writers = rivals(newcomer, region);
+  for (const PeerPtr& writer : writers) {
+    if (is_unstoppable(*writer)) {
+      co_await end_if_silent(writer);
+    }
+    co_await writer->ended.wait(deadline);
+  }
+}
+
+void Fence::check_no_rival(const Peer& newcomer, const std::string& region) const {
+  if (const std::vector<PeerPtr> writers = rivals(newcomer, region); !writers.empty()) {
+    throw Failure(ZAP_ERR_BUSY,
+                  "{} has opened '{}' for writing, and a client on Soft-iWARP must be a raw "
+                  "region's only writer; open it only to read, or use sock in place of Soft-iWARP",
+                  writers.front()->text(), region);
   }
 }
 

@@ -6,18 +6,27 @@
 
 namespace libzap::daemon {
 
-// Keeps a write that a peer has given up on from landing after a newer write. That can happen only
-// on the connections that zap_fence(3) describes, so this class knows of no others.
+// Keeps a write that a peer has given up on from landing after a newer write. A peer that
+// zap_fence(3) describes cannot stop such a write, and the daemon never sees it. So that peer is a
+// raw region's only writer until its connection has ended.
 class Fence {
  public:
-  void add(const PeerPtr& peer);
-  void remove(const PeerPtr& peer) { peers_.erase(peer); }
+  explicit Fence(const std::set<PeerPtr>& peers) : peers_(peers) {}
 
-  // Waits until each other writer of the region has delivered all that it has sent, or has ended.
-  [[nodiscard]] Task<> await_other_writers(const Peer& newcomer, std::string region) const;
+  void add(const PeerPtr& peer);
+  void remove(const PeerPtr& peer) { unstoppable_.erase(peer); }
+
+  // Ends the rival writers that are gone or silent, and gives those that are leaving time to do so.
+  [[nodiscard]] Task<> await_rivals(const Peer& newcomer, std::string region) const;
+
+  // Throws Failure if there is still a rival. The grant must follow without a wait.
+  void check_no_rival(const Peer& newcomer, const std::string& region) const;
 
  private:
-  std::set<PeerPtr> peers_;
+  [[nodiscard]] std::vector<PeerPtr> rivals(const Peer& newcomer, const std::string& region) const;
+
+  const std::set<PeerPtr>& peers_;
+  std::set<PeerPtr> unstoppable_;
 };
 
 }  // namespace libzap::daemon

@@ -51,9 +51,11 @@ Reply open(CallContext& daemon, Call& call) {
   const auto has_claim = [&](std::uint64_t token) {
     return daemon.sessions.of(peer).has_claim(token);
   };
-  if (wanted == region::kReadWrite &&
-      daemon.access.find(peer, request.target, wanted)->backing().is_written_in_place()) {
-    co_await daemon.fence.await_other_writers(peer, request.target.name);
+  const auto writes_in_place = [&](const Region& region) {
+    return wanted == region::kReadWrite && region.backing().is_written_in_place();
+  };
+  if (writes_in_place(*daemon.access.find(peer, request.target, wanted))) {
+    co_await daemon.fence.await_rivals(peer, request.target.name);
     require_stage(call);
   }
   for (zap_map_t registered = nullptr;; require_stage(call)) {
@@ -67,6 +69,9 @@ Reply open(CallContext& daemon, Call& call) {
       co_await daemon.registrar.register_map(peer, map, ZAP_USE_SHARE);
       registered = map;
       continue;
+    }
+    if (writes_in_place(*region)) {
+      daemon.fence.check_no_rival(peer, region->name());
     }
     AccessControl::record_grant(peer, *region, wanted);
     call.share(map, region::encode(request.ticket));

@@ -55,12 +55,27 @@ void Service::on_arrival(const PeerPtr& peer) {
 
 void Service::on_connected(const PeerPtr& peer) { scheduler_.spawn(share_default(peer)); }
 
+// A plain peer does not say whether it will write, so one that may not write now can still read.
+unsigned Service::plain_access(const Peer& peer, const Region& region) const {
+  const unsigned allowed =
+      access_.is_read_only() ? unsigned{ZAP_ACCESS_READ} : access_.access(peer, region);
+  try {
+    if ((allowed & ZAP_ACCESS_WRITE) != 0) {
+      fence_.check_no_rival(peer, region.name());
+    }
+  } catch (const Failure& refusal) {
+    log::warn("{} may only read: {}", peer.text(), refusal.what());
+    return ZAP_ACCESS_READ;
+  }
+  return allowed;
+}
+
 // A plain peer makes no calls. It gets the default region unasked.
 Task<> Service::share_default(PeerPtr peer) {
   const RegionPtr region = catalog_.find(kDefaultRegion);
   try {
     if ((access_.access(*peer, *region) & ZAP_ACCESS_WRITE) != 0) {
-      co_await fence_.await_other_writers(*peer, region->name());
+      co_await fence_.await_rivals(*peer, region->name());
     }
     for (zap_map_t registered = nullptr; peer->is_logged_in();) {
       if (region->is_moving()) {
@@ -68,8 +83,7 @@ Task<> Service::share_default(PeerPtr peer) {
         continue;
       }
       // A reload would have dropped a peer that has no access.
-      const unsigned allowed =
-          access_.is_read_only() ? unsigned{ZAP_ACCESS_READ} : access_.access(*peer, *region);
+      const unsigned allowed = plain_access(*peer, *region);
       zap_map_t map = region->backing().map_for({}, allowed, {});
       if (map != registered && Registrar::is_needed(*peer, map)) {
         co_await registrar_.register_map(*peer, map, ZAP_USE_SHARE);

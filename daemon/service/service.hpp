@@ -48,6 +48,7 @@ class Service final : public Acceptor::Observer, Immovable {
   void on_end(const PeerPtr& peer) override;
 
   Task<> answer(CallPtr call);
+  [[nodiscard]] unsigned plain_access(const Peer& peer, const Region& region) const;
   Task<> share_default(PeerPtr peer);
   Task<> move(RegionPtr region);
 
@@ -60,7 +61,7 @@ class Service final : public Acceptor::Observer, Immovable {
   Sessions sessions_;
   Authenticator authenticator_{access_, sessions_};
   Registrar registrar_;
-  Fence fence_;
+  Fence fence_{peers_};
   Collector collector_;
   CallContext context_;
   Acceptor acceptor_;

@@ -68,7 +68,11 @@ test_a_killed_writers_bytes_do_not_land_after_a_newer_write() {
   eventually quietly zapctl verify default "$old" -x $other
 
   kill -STOP $writer
-  expect 0 '' zapctl write default "$new" -x $other
+  if [[ $LAB_DRIVER == siw ]]; then
+    expect 1 "10.77.1.2*Soft-iWARP must be a raw region's only writer" zapctl write default "$new" -x $other
+  else
+    expect 0 '' zapctl write default "$new" -x $other
+  fi
   expect 0 '10.77.1.2' zapctl status --json -x $other # a writer that is only stopped is kept
   kill -CONT $writer
 
@@ -83,4 +87,27 @@ test_a_killed_writers_bytes_do_not_land_after_a_newer_write() {
   tc qdisc del dev eth1 root
   eventually has_sent_all
   expect 0 '' zapctl verify default "$new" --offset 1M -x $other
+}
+
+# The earlier writer has the region open, so no wait at its opening could protect its later bytes.
+test_a_client_on_soft_iwarp_does_not_write_beside_another_writer() {
+  local file=$TMPDIR/file input=$TMPDIR/earlier rdma=rdma:10.77.1.1:20006 writer
+  head -c 1M /dev/urandom >"$file"
+  mkfifo "$input"
+  serve zapd -x sock:10.77.0.1:20000 -x 'rdma:*:20006' --size 4M
+  zapctl write default -x sock:10.77.0.1:20000 <"$input" &
+  writer=$!
+  afterwards quietly kill -KILL $writer
+  exec 3>"$input"
+  cat "$file" >&3
+  eventually quietly zapctl verify default "$file" -x $rdma
+  if [[ $LAB_DRIVER == siw ]]; then
+    expect 1 "Soft-iWARP must be a raw region's only writer" zapctl write default "$file" --offset 1M -x $rdma
+    expect 1 'without the right to write' zapd -m writer -x $rdma
+  else
+    expect 0 '' zapctl write default "$file" --offset 1M -x $rdma
+  fi
+  exec 3>&-
+  wait $writer
+  expect 0 '' zapctl write default "$file" --offset 2M -x $rdma
 }
