@@ -13,13 +13,18 @@ product_objects += $(libzap_la_OBJECTS)
 libzap_la_SOURCES = \
   libzap/api/region.cpp \
   libzap/api/region_arguments.hpp \
+  libzap/api/region_data.cpp \
   libzap/api/versions.cpp \
+  libzap/region/bounce_buffers.cpp \
+  libzap/region/bounce_buffers.hpp \
   libzap/region/claim.cpp \
   libzap/region/claim.hpp \
   libzap/region/client.cpp \
   libzap/region/client.hpp \
   libzap/region/connection.cpp \
   libzap/region/connection.hpp \
+  libzap/region/direct.cpp \
+  libzap/region/direct.hpp \
   libzap/region/follower.cpp \
   libzap/region/follower.hpp \
   libzap/region/handle.cpp \
@@ -32,8 +37,11 @@ libzap_la_SOURCES = \
   libzap/region/pointer.hpp \
   libzap/region/publication.cpp \
   libzap/region/publication.hpp \
+  libzap/region/ranges.cpp \
+  libzap/region/ranges.hpp \
   libzap/region/remote_memory.cpp \
   libzap/region/remote_memory.hpp \
+  libzap/region/remote_memory_checks.cpp \
   libzap/region/transfer.cpp \
   libzap/region/transfer.hpp \
   libzap/region/version_history.cpp \
@@ -68,8 +76,10 @@ libcore_la_SOURCES = \
   libzap/core/base/settings.hpp \
   libzap/core/endpoint/arrival.cpp \
   libzap/core/endpoint/arrival.hpp \
+  libzap/core/endpoint/caller_polling.hpp \
   libzap/core/endpoint/connection.cpp \
   libzap/core/endpoint/connection.hpp \
+  libzap/core/endpoint/connection_driving.cpp \
   libzap/core/endpoint/dialer.cpp \
   libzap/core/endpoint/dialer.hpp \
   libzap/core/endpoint/dispatcher.cpp \
@@ -109,6 +119,8 @@ libcore_la_SOURCES = \
   libzap/core/memory/map.cpp \
   libzap/core/memory/map.hpp \
   libzap/core/memory/mapped_buffer.hpp \
+  libzap/core/memory/view.cpp \
+  libzap/core/memory/view.hpp \
   libzap/core/plugin/addressing.cpp \
   libzap/core/plugin/addressing.hpp \
   libzap/core/plugin/link.cpp \

@@ -148,6 +148,7 @@ struct Description {
   std::vector<Position> lineage{};  // how much of each branch the content has, the newest first
   std::uint64_t series = 0;         // within one series, a generation never names two values
   std::vector<Hop> route{};         // this region, its source, that one's source, and so on
+  std::uint64_t huge_bytes = 0;     // how much of its memory is in huge pages
 
   // Whether the content has all that was written up to that point.
   [[nodiscard]] bool includes(const Position& position) const;
@@ -155,7 +156,7 @@ struct Description {
   static auto fields(auto& self) {
     return std::tie(self.name, self.size, self.flags, self.access, self.saved_ms, self.id,
                     self.placement, self.epoch, self.intact, self.version, self.source,
-                    self.stale_cause, self.lineage, self.series, self.route);
+                    self.stale_cause, self.lineage, self.series, self.route, self.huge_bytes);
   }
 };
 

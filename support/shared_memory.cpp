@@ -6,10 +6,34 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include "support/failure.hpp"
 
 namespace libzap {
+namespace {
+
+// Reserves addresses for a mapping to replace. The result is empty if there are none, and otherwise
+// starts on a huge page's boundary, unless it is shorter than a huge page.
+Mapping reserve_addresses(std::size_t size) {
+  const auto page = static_cast<std::size_t>(getpagesize());
+  const std::size_t slack = size < kHugePageSize || size > PTRDIFF_MAX ? 0 : kHugePageSize - page;
+  void* wide = mmap(nullptr, size + slack, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (wide == MAP_FAILED) {
+    return {};
+  }
+  const std::size_t before = slack == 0 ? 0 : -address_of(wide) % kHugePageSize;
+  unsigned char* start = static_cast<unsigned char*>(wide) + before;
+  if (before > 0) {
+    munmap(wide, before);
+  }
+  if (slack > before) {
+    munmap(start + (size + page - 1) / page * page, slack - before);
+  }
+  return {start, size};
+}
+
+}  // namespace
 
 Fd create_sealed_memory(const char* name, std::size_t size) {
   // Past this limit, ftruncate() raises a signal.
@@ -40,12 +64,20 @@ Mapping::Mapping(const Fd& memory, std::size_t size, bool writable) {
       std::cmp_less(file.st_size, size)) {
     throw Failure(ZAP_ERR_TRANSPORT, "the peer's memory is not a sealed memfd of {} bytes", size);
   }
-  void* pages = mmap(nullptr, size, writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_SHARED,
-                     memory.get(), 0);
-  if (pages == MAP_FAILED) {
+  *this = reserve_addresses(size);
+  if (data() == nullptr || mmap(data(), size, writable ? PROT_READ | PROT_WRITE : PROT_READ,
+                                MAP_SHARED | MAP_FIXED, memory.get(), 0) == MAP_FAILED) {
     throw system_failure("cannot map shared memory");
   }
-  pages_ = {static_cast<unsigned char*>(pages), Unmap{size}};
+}
+
+// From a length of 0, mremap() makes a second mapping.
+void* Mapping::duplicate() const noexcept {
+  Mapping place = reserve_addresses(size());
+  const bool mapped =
+      place.data() != nullptr &&
+      mremap(data(), 0, size(), MREMAP_MAYMOVE | MREMAP_FIXED, place.data()) != MAP_FAILED;
+  return mapped ? place.pages_.release() : nullptr;
 }
 
 // NOLINTNEXTLINE(readability-make-member-function-const): it changes what the mapping shows

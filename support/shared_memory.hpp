@@ -9,6 +9,8 @@
 
 namespace libzap {
 
+constexpr std::size_t kHugePageSize = 2 * kMiB;
+
 // Creates a memfd whose size can never change, and that no other user can open again with more
 // rights.
 Fd create_sealed_memory(const char* name, std::size_t size);
@@ -23,6 +25,7 @@ class Mapping {
   Mapping() = default;
 
   // Maps `memory` as shared. Refuses a descriptor whose holder could make an access raise SIGBUS.
+  // A large mapping is aligned, so that it can use huge pages.
   Mapping(const Fd& memory, std::size_t size, bool writable);
 
   // Takes ownership of pages that mmap() returned. `start` may be null.
@@ -32,6 +35,9 @@ class Mapping {
   // Moves the pages of `other`, which has the same size, to this mapping's address. No thread sees
   // the address unmapped meanwhile.
   void replace_pages(Mapping other);
+
+  // Returns a second mapping of the same pages, with the same rights, or null. The caller owns it.
+  [[nodiscard]] void* duplicate() const noexcept;
 
   [[nodiscard]] unsigned char* data() const { return pages_.get(); }
   [[nodiscard]] std::size_t size() const { return pages_.get_deleter().size; }

@@ -110,6 +110,9 @@ void add_bench(CLI::App& app, CommonOptions& common) {
   for (CLI::Option* option : add_key(command, options->daemon)) {
     option->needs("--region");
   }
+  cli::add_count(command, "--batch", options->batch, ZAP_MAX_ASYNC_RANGES,
+                 "Ranges of --size in each call on the region (default: 1)")
+      ->needs("--region");
   listen->excludes("--json");
   command.callback([&common, options, listen, open, &command] {
     if (options->op == "fetch-add" && command.count("--size") > 0 &&

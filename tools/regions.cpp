@@ -38,6 +38,9 @@ Json to_fields(const RegionInfo& info, bool in_full = true) {
               {"persist", (info.flags & ZAP_REGION_PERSIST) != 0},
               {"access", info.access == Access::kReadWrite ? "write" : "read"},
               {"checkpoint", info.checkpoint ? Json(in_utc(*info.checkpoint)) : Json()}};
+  if (in_full) {
+    fields["huge_pages"] = info.huge_bytes > 0;
+  }
   if (versioned && in_full) {
     const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
     fields.update(to_fields(info.version));

@@ -87,7 +87,9 @@ zap_shm_la_SOURCES = \
   transports/shm/ring_pipe.cpp \
   transports/shm/ring_pipe.hpp \
   transports/shm/socket_name.cpp \
-  transports/shm/socket_name.hpp
+  transports/shm/socket_name.hpp \
+  transports/shm/view.cpp \
+  transports/shm/view.hpp
 
 plugin_LTLIBRARIES += zap_tls.la
 zap_tls_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)

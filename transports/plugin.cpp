@@ -96,6 +96,9 @@ zap_transport handler_table(const char* name, std::size_t max_message, unsigned 
     run_or_end_link(self, [&] { start = handler(self).attach(key, length); });
     return start;
   };
+  table.view = [](void* self, std::uint64_t key, std::uint64_t length) {
+    return handler(self).view(key, length);
+  };
   return table;
 }
 

@@ -36,6 +36,7 @@ class LinkHandler : Immovable {
   virtual unsigned transmit(zap_op* /*ops*/) { return 0; }
   virtual void arm() {}
   virtual void* attach(std::uint64_t /*key*/, std::uint64_t /*length*/) { return nullptr; }
+  virtual zap_view* view(std::uint64_t /*key*/, std::uint64_t /*length*/) { return nullptr; }
   virtual void close() { zap_tp_end(link_, ZAP_ERR_OK, "this side closed it"); }
 
   [[nodiscard]] zap_link_t link() const { return link_; }

@@ -62,6 +62,9 @@ zap_err_t zap_fence(zap_ep_t ep, void* context);
 zap_err_t zap_alloc(void** out, size_t len);
 zap_err_t zap_dealloc(void* memory);
 
+/* Returns how many bytes of an allocation are in huge pages. */
+size_t zap_huge_bytes(const void* memory);
+
 /* Atomic operations on a 64-bit word of a peer's map: zap_fetch_add(3) */
 
 /* The event that completes an atomic operation. Its data is the previous value, as a uint64_t. */

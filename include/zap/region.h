@@ -82,6 +82,7 @@ struct zap_region_info {
   uint64_t series;                    /* changes whenever the generation numbers start again */
   const struct zap_region_hop* route; /* this region, then each source in turn */
   size_t route_length;
+  uint64_t huge_bytes; /* how much of the region's memory is in huge pages */
 };
 
 typedef void (*zap_region_info_fn_t)(const struct zap_region_info* info, void* context);
@@ -129,6 +130,44 @@ zap_err_t zap_region_fetch_add(zap_region_t region, uint64_t offset, uint64_t ad
                                uint64_t* previous);
 zap_err_t zap_region_compare_swap(zap_region_t region, uint64_t offset, uint64_t expected,
                                   uint64_t desired, uint64_t* previous);
+
+/* Many ranges in one call: zap_region_readv(3). All are checked before any byte moves. */
+
+struct zap_range {
+  uint64_t offset;
+  void* buf;
+  size_t len;
+};
+
+/* `count` evenly spaced ranges of `len` bytes. A stride that is 0 stands for `len`. */
+struct zap_strided {
+  uint64_t offset; /* of the first range */
+  void* buf;
+  size_t len;
+  size_t count;
+  uint64_t stride; /* from the start of one range to the start of the next, in the region */
+  size_t buf_stride;
+};
+
+zap_err_t zap_region_readv(zap_region_t region, const struct zap_range* ranges, size_t count);
+zap_err_t zap_region_writev(zap_region_t region, const struct zap_range* ranges, size_t count);
+zap_err_t zap_region_read_strided(zap_region_t region, const struct zap_strided* ranges);
+zap_err_t zap_region_write_strided(zap_region_t region, const struct zap_strided* ranges);
+
+/* Each buffer must lie in `map`. The calls copy `ranges`, of which there can be up to this many. */
+#define ZAP_MAX_ASYNC_RANGES 1048576
+
+zap_err_t zap_region_readv_async(zap_region_t region, zap_map_t map, const struct zap_range* ranges,
+                                 size_t count, zap_region_done_fn_t done, void* context);
+zap_err_t zap_region_writev_async(zap_region_t region, zap_map_t map,
+                                  const struct zap_range* ranges, size_t count,
+                                  zap_region_done_fn_t done, void* context);
+zap_err_t zap_region_read_strided_async(zap_region_t region, zap_map_t map,
+                                        const struct zap_strided* ranges, zap_region_done_fn_t done,
+                                        void* context);
+zap_err_t zap_region_write_strided_async(zap_region_t region, zap_map_t map,
+                                         const struct zap_strided* ranges,
+                                         zap_region_done_fn_t done, void* context);
 
 /* Versioned regions: zap_region_load(3). Any pointer that receives a version may be NULL. */
 

@@ -58,6 +58,21 @@ enum {
   ZAP_TP_AGAIN = 16     /* the link yielded to other links: call transmit() again */
 };
 
+/* A peer's map that is mapped in this process, so that any thread can copy with no call on the
+ * link. Each such thread has one of ZAP_TP_LANES lanes to itself. It calls begin(), and if that
+ * succeeds, it copies a few MiB at most and calls end(). `changes` says whether it writes the
+ * memory. */
+enum { ZAP_TP_LANES = 128 };
+
+struct zap_view {
+  unsigned char* start;
+  bool writable;
+  bool (*begin)(struct zap_view* view, unsigned lane, bool changes); /* is the map still there? */
+  bool (*end)(struct zap_view* view, unsigned lane, bool changes);   /* did the copy take effect? */
+  void (*populate)(struct zap_view* view, uint64_t offset,
+                   uint64_t length); /* before a long copy */
+};
+
 /* The plugin's table. To fail, a function returns the result of zap_tp_error(). */
 struct zap_transport {
   size_t size;           /* sizeof(struct zap_transport) */
@@ -108,6 +123,10 @@ struct zap_transport {
   /* Optional: returns a new mapping of a peer's whole map, or NULL. The core will munmap() it.
    * The key and the length are those that the plugin notified for the map. */
   void* (*attach)(void* self, uint64_t map_key, uint64_t map_length);
+
+  /* Optional: returns a view of a peer's whole map, or NULL. The view must stay valid until the
+   * plugin has passed it to zap_tp_withdraw_view(), which it does in stop() at the latest. */
+  struct zap_view* (*view)(void* self, uint64_t map_key, uint64_t map_length);
 };
 
 /* The one symbol that zap_<name>.so exports. */
@@ -153,6 +172,9 @@ zap_err_t zap_tp_identify(zap_link_t link, const char* identity);
 /* Declares that the peer's host goes on sending its writes after the peer has gone. Call it before
  * notifying CONNECT_REQUEST. zap_fence() then submits a read of no bytes, which has no map. */
 void zap_tp_need_fence(zap_link_t link);
+
+/* Returns once no thread uses the view, or can start to. */
+void zap_tp_withdraw_view(struct zap_view* view);
 
 /* Creates the link for a peer that has reached `listener`, and calls `start` to set it up. */
 zap_err_t zap_tp_incoming(zap_link_t listener,

@@ -1,5 +1,7 @@
 // zap_alloc(3), and how a plugin gets at that memory.
 #include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
 #include <zap/ext.h>
 
 #include <map>
@@ -20,6 +22,7 @@ struct Allocation : Immovable {
 
   Fd memory;
   Mapping mapping;
+  std::size_t huge_bytes = 0;
 };
 
 // By address, under process_mutex().
@@ -46,6 +49,31 @@ void reserve(const Allocation& allocation) {
   }
 }
 
+// Puts a huge page at `start` if the kernel will. A kernel that is set to use them for shared
+// memory does so at the first fault, and any since Linux 6.1 does so on request.
+bool make_huge_page(unsigned char* start) {
+  constexpr int kCollapse = 25;  // MADV_COLLAPSE, which the C library may lack
+  const auto page = static_cast<std::size_t>(getpagesize());
+  madvise(start, page, MADV_POPULATE_WRITE);
+  madvise(start, kHugePageSize, kCollapse);
+  unsigned char last_page = 0;
+  return mincore(start + kHugePageSize - page, page, &last_page) == 0 && (last_page & 1) != 0;
+}
+
+// A failure can mean a long search for free memory, so it gives up after a few in a row.
+void use_huge_pages(Allocation& allocation) {
+  constexpr unsigned kMostFailures = 4;
+  const Mapping& mapping = allocation.mapping;
+  madvise(mapping.data(), mapping.size(), MADV_HUGEPAGE);
+  unsigned failures = 0;
+  for (std::size_t at = 0; at + kHugePageSize <= mapping.size() && failures < kMostFailures;
+       at += kHugePageSize) {
+    const bool made = make_huge_page(mapping.data() + at);
+    failures = made ? 0 : failures + 1;
+    allocation.huge_bytes += made ? kHugePageSize : 0;
+  }
+}
+
 void* allocate(std::size_t size) {
   if (size == 0) {
     throw Failure(ZAP_ERR_PARAMETER, "the length must be at least 1");
@@ -54,6 +82,9 @@ void* allocate(std::size_t size) {
     check_available(size);
   }
   auto allocation = std::make_unique<Allocation>(size);
+  if (size >= kHugePageSize) {
+    use_huge_pages(*allocation);
+  }
   reserve(*allocation);
   void* start = allocation->mapping.data();
   const std::lock_guard lock(process_mutex());
@@ -99,6 +130,16 @@ zap_err_t zap_dealloc(void* memory) {
       throw Failure(ZAP_ERR_PARAMETER, "{:#x} is not what zap_alloc() gave", address_of(memory));
     }
   });
+}
+
+size_t zap_huge_bytes(const void* memory) {
+  std::size_t bytes = 0;
+  guarded([&] {
+    const std::lock_guard lock(process_mutex());
+    const auto found = immortal<Allocations>().find(address_of(memory));
+    bytes = found == immortal<Allocations>().end() ? 0 : found->second->huge_bytes;
+  });
+  return bytes;
 }
 
 int zap_tp_open_memory(zap_map_t map) {

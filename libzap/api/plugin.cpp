@@ -58,6 +58,8 @@ zap_err_t zap_tp_identify(zap_link_t link, const char* identity) {
   return attempt([&] { link_of(link).addressing().set_identity(identity); }, set_error);
 }
 
+void zap_tp_withdraw_view(zap_view* view) { libzap::ViewReference::withdraw(*view); }
+
 zap_err_t zap_tp_incoming(zap_link_t listener, zap_err_t (*start)(zap_link_t, void*, void**),
                           void* argument) {
   const auto begin = [&](zap_link_t link, void** self) { return start(link, argument, self); };

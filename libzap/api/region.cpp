@@ -1,14 +1,11 @@
-// The functions of zap/region.h for clients, handles and raw regions.
+// The functions of zap/region.h for clients and handles.
 #include "libzap/api/region_arguments.hpp"
-#include "libzap/region/transfer.hpp"
 #include "support/owned.hpp"
 
 using namespace libzap;
 using namespace libzap::region;
 
 namespace {
-
-RemoteMemory& memory_of(zap_region_t region) { return handle_of(region).bytes(); }
 
 std::vector<std::string> list_of(const char* const* texts) {
   std::vector<std::string> list;
@@ -34,7 +31,8 @@ void describe(const Description& description, zap_region_info_fn_t report, void*
                              description.stale_cause.c_str(),
                              description.series,
                              route.data(),
-                             route.size()};
+                             route.size(),
+                             description.huge_bytes};
   required(report, "the function to report to")(&info, context);
 }
 
@@ -67,33 +65,6 @@ Task<> list_regions(Client& client, zap_region_info_fn_t report, void* context) 
 Task<> open_region(zap_region_t* out, Client& client, std::string name, unsigned access) {
   Handle::Ptr handle = co_await Handle::open(client, name, access);
   *out = handle.release();
-}
-
-zap_err_t run_transfer(zap_region_t region, zap_op_kind kind, uint64_t offset, const void* buf,
-                       size_t len) {
-  return guarded([&] {
-    RemoteMemory& memory = memory_of(region);
-    memory.client().block_on(transfer(memory, kind, offset, checked(buf, len)));
-  });
-}
-
-[[gnu::flatten]] zap_err_t start_transfer(zap_region_t region, zap_map_t map, Operation operation) {
-  const auto start = [&] {
-    operation.map = &checked(map);
-    required(operation.done, "the callback");
-    memory_of(region).start(operation);
-  };
-  return guarded(start);
-}
-
-zap_err_t run_atomic(zap_region_t region, uint64_t offset, zap_atomic change, uint64_t* previous) {
-  return guarded([&] {
-    RemoteMemory& memory = memory_of(region);
-    const uint64_t value = memory.client().block_on(atomic_on(memory, offset, change));
-    if (previous != nullptr) {
-      *previous = value;
-    }
-  });
 }
 
 }  // namespace
@@ -222,35 +193,4 @@ zap_err_t zap_region_map(zap_region_t region, void** out) {
     *required(out, "the place for the pointer") = nullptr;
     *out = handle_of(region).client().block_on(memory_of(region).map());
   });
-}
-
-zap_err_t zap_region_read(zap_region_t region, uint64_t offset, void* buf, size_t len) {
-  return run_transfer(region, ZAP_OP_READ, offset, buf, len);
-}
-
-zap_err_t zap_region_write(zap_region_t region, uint64_t offset, const void* buf, size_t len) {
-  return run_transfer(region, ZAP_OP_WRITE, offset, buf, len);
-}
-
-zap_err_t zap_region_read_async(zap_region_t region, uint64_t offset, zap_map_t map, void* buf,
-                                size_t len, zap_region_done_fn_t done, void* context) {
-  return start_transfer(region, map,
-                        {ZAP_OP_READ, offset, len, nullptr, buf, nullptr, done, context});
-}
-
-zap_err_t zap_region_write_async(zap_region_t region, uint64_t offset, zap_map_t map,
-                                 const void* buf, size_t len, zap_region_done_fn_t done,
-                                 void* context) {
-  return start_transfer(region, map,
-                        {ZAP_OP_WRITE, offset, len, nullptr, buf, nullptr, done, context});
-}
-
-zap_err_t zap_region_fetch_add(zap_region_t region, uint64_t offset, uint64_t addend,
-                               uint64_t* previous) {
-  return run_atomic(region, offset, {0, addend, 0, ZAP_ATOMIC_ADD}, previous);
-}
-
-zap_err_t zap_region_compare_swap(zap_region_t region, uint64_t offset, uint64_t expected,
-                                  uint64_t desired, uint64_t* previous) {
-  return run_atomic(region, offset, {0, desired, expected, ZAP_ATOMIC_SWAP}, previous);
 }

@@ -14,6 +14,8 @@ inline Handle& handle_of(zap_region_t region) {
   return *static_cast<Handle*>(required(region, "the region"));
 }
 
+inline RemoteMemory& memory_of(zap_region_t region) { return handle_of(region).bytes(); }
+
 // Runs `work` and then the application's callback. `owner` keeps alive what the work uses.
 inline Task<> then_call_back([[maybe_unused]] std::shared_ptr<void> owner, Task<> work,
                              zap_region_done_fn_t done, void* context) {

@@ -6,6 +6,7 @@
 
 #include "libzap/core/loop/caller_executor.hpp"
 #include "libzap/core/loop/loop_executor.hpp"
+#include "libzap/region/bounce_buffers.hpp"
 #include "libzap/region/connection.hpp"
 #include "libzap/region/follower.hpp"
 #include "libzap/region/name_lookup.hpp"
@@ -32,6 +33,11 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   T block_on(Task<T> task) const {
     check_own_process();
     return CallerExecutor(group(), settings_.poll).run(std::move(task));
+  }
+
+  // Whether block_on() would run a task.
+  [[nodiscard]] bool may_block() const {
+    return !fork_guard_.inherited() && !IoThread::inside(group());
   }
 
   // Throws Failure if the task cannot start. The task must keep alive whatever it uses.
@@ -74,6 +80,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   [[nodiscard]] Group* group() const { return group_.get(); }
   [[nodiscard]] const std::string& address() const { return addresses_[current_].text; }
   [[nodiscard]] Follower& follower() { return follower_; }
+  [[nodiscard]] BounceBuffers& bounce_buffers() { return bounce_buffers_; }
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -99,6 +106,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   std::atomic<std::size_t> current_ = 0;  // the index of the address that last answered
   std::shared_ptr<Client> handle_;
   Follower follower_{*this};
+  BounceBuffers bounce_buffers_;
   Event freed_;
   bool loss_reported_ = false;  // only the round under way uses this
 

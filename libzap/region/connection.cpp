@@ -36,6 +36,7 @@ ConnectionPtr Connection::connect(const Address& address, std::vector<SocketAddr
   auto connection = std::make_shared<Connection>(address, settings.handshake_timeout);
   const unsigned capabilities = Transport::named(address.transport).plugin().capabilities;
   connection->direct_ = (capabilities & ZAP_CAP_DIRECT) != 0;
+  connection->registers_ = (capabilities & ZAP_CAP_REGISTRATION) != 0;
   if ((capabilities & ZAP_CAP_WRITE_ACK) == 0) {
     connection->sink_ = std::make_unique<MappedBuffer>(1);
   }

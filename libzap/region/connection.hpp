@@ -19,6 +19,9 @@ class EventHandler {
  public:
   virtual void on_event(const zap_event& event) noexcept = 0;
 
+  // The same on the thread of a blocking call. It returns false to leave the event to on_event().
+  virtual bool on_polled_event(const zap_event& event) noexcept = 0;
+
  protected:
   ~EventHandler() = default;
 };
@@ -75,6 +78,15 @@ class Connection : Immovable {
   [[nodiscard]] Endpoint& endpoint() const { return rpc_->endpoint(); }
   [[nodiscard]] bool is_up() const { return endpoint().state == ZAP_EP_CONNECTED; }
   [[nodiscard]] bool is_direct() const { return direct_; }
+  [[nodiscard]] bool registers() const { return registers_; }  // its local maps, with an adapter
+
+  // As in the core's Connection.
+  void poll_until(const Event& done) const {
+    endpoint().connection().poll_until(done, on_polled_event);
+  }
+  void send_from_this_thread() const {
+    endpoint().connection().send_from_this_thread(on_polled_event);
+  }
 
   // Where the read that confirms a write can land. It is null if the transport needs no such read.
   [[nodiscard]] Map* sink() const { return sink_ ? &sink_->map() : nullptr; }
@@ -88,6 +100,9 @@ class Connection : Immovable {
 
  private:
   static void on_event(zap_ep_t ep, zap_event_t event);
+  static bool on_polled_event(const zap_event& event) noexcept {
+    return static_cast<EventHandler*>(event.context)->on_polled_event(event);
+  }
   static void on_moved(zap_rpc_request_t request, const void* data, std::size_t length, void* self);
   void on_share(const zap_event& event);
   void on_change() noexcept;
@@ -101,6 +116,7 @@ class Connection : Immovable {
   const std::chrono::milliseconds timeout_;
   std::shared_ptr<rpc::Connection> rpc_;
   bool direct_ = false;
+  bool registers_ = false;
   std::unique_ptr<MappedBuffer> sink_;
   std::shared_ptr<Connection> self_;
   Event handshake_over_;

@@ -24,6 +24,9 @@ class Handle : public zap_region, Immovable {
   Task<> sync() const;
 
   [[nodiscard]] RemoteMemory& bytes() const;
+  [[nodiscard]] RemoteMemory* bytes_or_null() const {
+    return is_whole_versioned() ? nullptr : memory_.get();
+  }
   [[nodiscard]] const std::shared_ptr<Versioned>& versioned() const;
 
   Task<Ptr> hold(Version& held) const;

@@ -6,6 +6,16 @@
 
 namespace libzap::region {
 
+std::uint64_t History::operations() {
+  if (uncounted_read_.exchange(false)) {
+    note(Use::kRead);
+  }
+  if (uncounted_write_.exchange(false)) {
+    note(Use::kWrite);
+  }
+  return operations_;
+}
+
 void History::note_loss(Loss loss) {
   loss_ = write_loss_unreported_ ? std::max(loss_, loss) : loss;
   loss_unreported_ = true;
@@ -18,10 +28,11 @@ void History::note(const Description& description) {
   if (description.epoch == epoch_ || (description.flags & ZAP_REGION_VERSIONED) != 0) {
     return;
   }
+  const bool has_uncovered = operations() > covered_;
   const Position whole_epoch{std::exchange(epoch_, description.epoch), kAny};
   const bool lost_writes =
       last_write_ != 0 && !description.includes(last_write_ > covered_ ? whole_epoch : position_);
-  if (operations_ > covered_ || has_pointer_) {
+  if (has_uncovered || has_pointer_) {
     position_ = whole_epoch;
     covered_ = operations_;
   }

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <atomic>
+
 #include "protocol/protocol.hpp"
 
 namespace libzap::region {
 
 // Tells a handle of a raw region when content that it has read or written may have been lost: in a
 // crash, by a roll-back to an older checkpoint, or by a fall-back to another daemon. The handle's
-// lock guards it.
+// lock guards it, except where a comment says otherwise.
 class History {
  public:
   enum class Use : bool { kRead, kWrite };
@@ -16,7 +18,14 @@ class History {
     ++operations_;
     last_write_ = use == Use::kWrite ? operations_ : last_write_;
   }
-  [[nodiscard]] std::uint64_t operations() const { return operations_; }
+  [[nodiscard]] std::uint64_t operations();
+
+  // As note(), without the lock. Only the first of a run of such operations writes to this object.
+  void note_unlocked(Use use) {
+    if (std::atomic<bool>& flag = use == Use::kRead ? uncounted_read_ : uncounted_write_; !flag) {
+      flag = true;
+    }
+  }
 
   // From now on the application can use the content without any operation.
   void note_pointer() { has_pointer_ = true; }
@@ -29,9 +38,14 @@ class History {
   // Throws Failure at the first use after a loss. If writes were lost and that use was a read, the
   // next write or sync fails too, so that it cannot seem to confirm them.
   void check(const std::string& name, Use use) {
-    if (use == Use::kRead ? loss_unreported_ : loss_unreported_ || write_loss_unreported_) {
+    if (has_loss_to_report(use)) {
       throw_loss(name, use);
     }
+  }
+
+  // This needs no lock.
+  [[nodiscard]] bool has_loss_to_report(Use use) const {
+    return loss_unreported_ || (use == Use::kWrite && write_loss_unreported_);
   }
 
   // For a transfer in pieces, which must fail even if another thread has been told.
@@ -48,6 +62,8 @@ class History {
   std::uint64_t epoch_ = 0;
   std::uint64_t operations_ = 0;
   std::uint64_t last_write_ = 0;  // as a count of operations, or 0
+  std::atomic<bool> uncounted_read_ = false;
+  std::atomic<bool> uncounted_write_ = false;
   bool has_pointer_ = false;
 
   // The first `covered_` operations are in any content that includes `position_`.
@@ -56,8 +72,8 @@ class History {
 
   std::uint64_t losses_ = 0;
   Loss loss_ = Loss::kReads;
-  bool loss_unreported_ = false;
-  bool write_loss_unreported_ = false;
+  std::atomic<bool> loss_unreported_ = false;
+  std::atomic<bool> write_loss_unreported_ = false;
 };
 
 }  // namespace libzap::region

@@ -7,6 +7,8 @@ namespace {
 constexpr unsigned kMostTries = 8;
 constexpr const char* kTooManyTries = "the same operation was cut short 8 times: ";
 
+constexpr std::size_t kMostRangesKept = 1024;  // by a spare operation
+
 // Whether the daemon has refused the access, as it does for memory that has moved or gone.
 bool was_refused(zap_err_t status) {
   return status >= ZAP_ERR_REMOTE_MAP && status <= ZAP_ERR_REMOTE_PERMISSION;
@@ -47,6 +49,9 @@ RemoteMemory::RemoteMemory(Client& client, Target target, unsigned access, std::
 
 void RemoteMemory::seal() {
   sealed_ = true;
+  if (is_writable()) {
+    view_.await_uses();
+  }
   unmap();
 }
 
@@ -66,7 +71,7 @@ void RemoteMemory::check_no_loss_since(std::uint64_t losses) {
 }
 
 Task<void*> RemoteMemory::map() {
-  check({});
+  check(Operation());
   return pointer_.map({shared_from_this(), &pointer_});
 }
 
@@ -108,45 +113,66 @@ void RemoteMemory::Op::retain_map() {
   }
 }
 
-void RemoteMemory::check(const Operation& operation) const {
-  if (sealed_) {
-    throw Failure(ZAP_ERR_PARAMETER, "this version of '{}' has been committed or released",
-                  target_.name);
+bool RemoteMemory::find_view() {
+  Lock lock(mutex_);
+  if (!binding_.connection->is_direct()) {
+    return false;
   }
-  if (!range_within(operation.offset, operation.length, 0, size_)) {
-    throw Failure(ZAP_ERR_REMOTE_LEN, "{} bytes at offset {} lie outside '{}', which has {} bytes",
-                  operation.length, operation.offset, target_.name, size_);
+  const Binding binding{binding_.connection, share_reference(*binding_.map)};
+  lock.unlock();
+  if (!ViewReference::Use(view_)) {
+    binding.connection->endpoint().connection().find_view(*binding.map, view_);
   }
-  if (operation.kind != ZAP_OP_READ && access_ != kAllAccess) {
-    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "'{}' was opened only to read", target_.name);
+  return true;
+}
+
+bool RemoteMemory::admit_direct(History::Use use) noexcept {
+  if (is_draft() && is_renewal_due()) {
+    renew_draft_unlocked();
   }
-  if (operation.kind == ZAP_OP_ATOMIC && operation.offset % sizeof(std::uint64_t) != 0) {
-    throw Failure(ZAP_ERR_PARAMETER, "the offset {} is not a multiple of 8", operation.offset);
-  }
-  if (operation.map != nullptr &&
-      !operation.map->covers(address_of(operation.data), operation.length)) {
-    throw Failure(ZAP_ERR_LOCAL_LEN, "the buffer lies outside its map");
-  }
+  return !sealed_ && unawaited_ == 0 && !history_.has_loss_to_report(use);
 }
 
 void RemoteMemory::start(const Operation& operation) {
   check(operation);
   const Lock lock(mutex_);
-  if (target_.slot != 0 && is_writable()) {
+  enqueue(operation, false, Driver::kIoThread);
+}
+
+ConnectionPtr RemoteMemory::start_awaited(const Operation& operation, bool may_poll) {
+  check(operation);
+  const Lock lock(mutex_);
+  const bool polls = may_poll && bound_ && unawaited_ == 0 &&
+                     binding_.connection->endpoint().connection().may_poll();
+  enqueue(operation, true, polls ? Driver::kCaller : Driver::kIoThread);
+  return polls && bound_ ? binding_.connection : nullptr;
+}
+
+// The caller holds the lock.
+void RemoteMemory::enqueue(const Operation& operation, bool awaited, Driver driver) {
+  if (is_draft()) {
     renew_draft();
   }
   std::unique_ptr<Op> op = pool_.take();
   static_cast<Operation&>(*op) = operation;
+  if (!operation.ranges.empty()) {
+    op->own_ranges.assign(operation.ranges.begin(), operation.ranges.end());
+    op->ranges = op->own_ranges;
+  }
+  op->awaited = awaited;
   op->tries = 0;
   op->memory = this;
   if (bound_) {
-    submit(*op);
+    submit(*op, driver);
   }
   if (!bound_) {
     request_repair();
   }
   if (unfinished_++ == 0) {
     self_ = shared_from_this();
+  }
+  if (!awaited) {
+    unawaited_.store(unawaited_ + 1, std::memory_order_release);
   }
   Op* started = op.release();
   if (started->events_due != 1) {
@@ -160,14 +186,23 @@ void RemoteMemory::start(const Operation& operation) {
 // Tells the daemon that the writer is making progress, which it cannot see for itself. The caller
 // holds the lock.
 void RemoteMemory::renew_draft() {
-  if (const Time now = Clock::now(); now - renewed_ > client_->timeout() / 4) {
-    renewed_ = now;
+  if (is_renewal_due()) {
+    renewed_ = Clock::now();
     binding_.connection->call_async(Method::kRenew, encode(target_));
   }
 }
 
+void RemoteMemory::renew_draft_unlocked() noexcept {
+  const Lock lock(mutex_);
+  guarded([&] { renew_draft(); });
+}
+
+bool RemoteMemory::is_renewal_due() const {
+  return Clock::now() - renewed_.load() > client_->timeout() / 4;
+}
+
 // Posts the operation, or unbinds the memory if the connection is down. The caller holds the lock.
-void RemoteMemory::submit(Op& op) {
+void RemoteMemory::submit(Op& op, Driver driver) {
   history_.check(target_.name, op.use());
   Endpoint& endpoint = binding_.connection->endpoint();
   const Map& remote = *binding_.map;
@@ -176,11 +211,14 @@ void RemoteMemory::submit(Op& op) {
   op.status = ZAP_ERR_OK;
   try {
     if (op.kind == ZAP_OP_ATOMIC) {
-      post_atomic(endpoint, remote, there, *op.atomic, context);
-    } else {
+      post_atomic(endpoint, remote, there, *op.atomic, context, driver);
+    } else if (op.ranges.empty()) {
       post_transfer(endpoint, op.kind, *op.map, op.data, remote, there, op.length, context);
+    } else {
+      post_ranges(op, driver);
     }
   } catch (const Failure& failure) {
+    op.bounce.buffer.reset();
     if (failure.status() != ZAP_ERR_NOT_CONNECTED) {
       throw;
     }
@@ -190,22 +228,50 @@ void RemoteMemory::submit(Op& op) {
   ++in_flight_;
   ++op.tries;
   op.events_due = 1;
-  // An adapter may complete a write before it is in the peer's memory, but not a later read.
   if (Map* sink = binding_.connection->sink(); sink != nullptr && op.kind == ZAP_OP_WRITE) {
-    const auto follow = [&] {
-      post_transfer(endpoint, ZAP_OP_READ, *sink, pointer_to(sink->address()), remote,
-                    pointer_to(remote.address()), 1, context);
-      ++op.events_due;
-    };
-    attempt(follow, [&](zap_err_t status, const char* cause) {
-      op.fail(status, cause);
-      return status;
-    });
+    confirm_write(op, *sink, driver);
   }
 }
 
-[[gnu::flatten]] void RemoteMemory::on_event(Op& op, const zap_event& event) noexcept {
-  Lock lock(mutex_);
+void RemoteMemory::post_ranges(Op& op, Driver driver) {
+  const bool bounces = op.map == nullptr && binding_.connection->registers();
+  if (bounces) {
+    client_->bounce_buffers().pack(op.bounce, op.kind, op.ranges);
+  }
+  Map& unbounced = op.map == nullptr ? *any_memory_ : *op.map;
+  EventHandler* context = &op;
+  post_batch(binding_.connection->endpoint(), op.kind,
+             bounces ? op.bounce.buffer->map() : unbounced, *binding_.map,
+             bounces ? op.bounce.ranges : op.ranges, context, driver);
+}
+
+// An adapter may complete a write before it is in the peer's memory, but not a later read.
+void RemoteMemory::confirm_write(Op& op, Map& sink, Driver driver) noexcept {
+  const zap_range byte{0, pointer_to(sink.address()), 1};
+  EventHandler* context = &op;
+  const auto follow = [&] {
+    post_batch(binding_.connection->endpoint(), ZAP_OP_READ, sink, *binding_.map, {&byte, 1},
+               context, driver);
+    ++op.events_due;
+  };
+  attempt(follow, [&](zap_err_t status, const char* cause) {
+    op.fail(status, cause);
+    return status;
+  });
+}
+
+// While the memory is unbound, an event can end other operations, whose callbacks must not run
+// here.
+bool RemoteMemory::Op::on_polled_event(const zap_event& event) noexcept {
+  Lock lock(memory->mutex_);
+  if (!memory->bound_) {
+    return false;
+  }
+  memory->on_event(*this, event, std::move(lock));
+  return true;
+}
+
+[[gnu::flatten]] void RemoteMemory::on_event(Op& op, const zap_event& event, Lock lock) noexcept {
   if (event.status != ZAP_ERR_OK && op.status == ZAP_ERR_OK) {
     op.fail(event.status, zap_last_error());
   }
@@ -213,6 +279,10 @@ void RemoteMemory::submit(Op& op) {
     return;
   }
   --in_flight_;
+  if (op.bounce.buffer && op.status == ZAP_ERR_OK) {
+    client_->bounce_buffers().unpack(op.bounce, op.kind, op.ranges);
+  }
+  op.bounce.buffer.reset();  // after a failure, a driver may not have finished with it
   Ops ended;
   if (op.status == ZAP_ERR_OK) {
     if (op.kind == ZAP_OP_ATOMIC) {
@@ -222,7 +292,7 @@ void RemoteMemory::submit(Op& op) {
     ended.push(&op);
   } else if (op.kind == ZAP_OP_ATOMIC && !was_refused(op.status)) {
     op.status = ZAP_ERR_FLUSH;
-    op.explain("the word may or may not have changed: ");
+    op.explain(kAtomicInDoubt);
     ended.push(&op);
   } else if (is_local_fault(op.status)) {
     ended.push(&op);
@@ -338,6 +408,12 @@ void RemoteMemory::run_callbacks(Ops ended, Lock lock) noexcept {
     const bool retained_map = std::exchange(op->retains_map, false);
     if (status != ZAP_ERR_OK) {
       set_error(status, op->cause.c_str());
+    }
+    if (!op->awaited) {
+      unawaited_.store(unawaited_ - 1, std::memory_order_release);
+    }
+    if (op->own_ranges.capacity() > kMostRangesKept) {
+      op->own_ranges = std::vector<zap_range>();
     }
     pool_.give(op);
     if (--unfinished_ == 0) {

@@ -13,19 +13,15 @@ struct Operation {
   zap_op_kind kind = ZAP_OP_READ;
   std::uint64_t offset = 0;
   std::size_t length = 0;
-  Map* map = nullptr;  // of a read or a write
+  Map* map = nullptr;  // of a read or a write; null for any memory, which needs `ranges`
   const void* data = nullptr;
   zap_atomic* atomic = nullptr;
   zap_region_done_fn_t done = nullptr;
   void* context = nullptr;
+  std::span<const zap_range> ranges{};  // unless empty, in place of `offset`, `length` and `data`
 };
 
-// Registered memory through which one small transfer at a time is copied. A copy costs far less
-// than an adapter's registration.
-struct BounceBuffer {
-  std::atomic<bool> in_use = false;
-  std::unique_ptr<MappedBuffer> memory;
-};
+constexpr const char* kAtomicInDoubt = "the word may or may not have changed: ";
 
 // Memory in the daemon: a raw region, or the head or a slot of a versioned one. Its operations take
 // effect in the order in which they were started. Any thread may use it.
@@ -52,22 +48,38 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   [[nodiscard]] std::uint64_t region_size() const { return region_size_; }
   [[nodiscard]] std::uint64_t region_flags() const { return region_flags_; }
 
-  // check() throws Failure for an operation that start() would refuse.
+  // check() throws Failure for what must not be started. allows() is a quick form of it.
   void check(const Operation& operation) const;
+  void check(zap_op_kind kind, const Ranges& ranges, Map* map) const;
+  [[nodiscard]] bool allows(zap_op_kind kind, const zap_range& range) const {
+    return range_within(range.offset, range.len, 0, size_) &&
+           (kind == ZAP_OP_READ || is_writable());
+  }
+
+  // Both copy `ranges`, which the caller has checked. The second is for an operation that a
+  // coroutine awaits. If it returns a connection, the caller must poll that.
   void start(const Operation& operation);
+  ConnectionPtr start_awaited(const Operation& operation, bool may_poll);
   bool is_idle();
   Task<Description> sync();
 
   // A transfer in several operations calls these two around them, as content may be lost between.
   std::uint64_t losses();
   void check_no_loss_since(std::uint64_t losses);
-  BounceBuffer& bounce_buffer() { return bounce_buffer_; }
+
+  // For direct.hpp. find_view() refreshes view(), and returns false if the transport has no views.
+  // admit_direct() says whether a step may go ahead, during a use of the view.
+  bool find_view();
+  [[nodiscard]] const ViewReference& view() const { return view_; }
+  bool admit_direct(History::Use use) noexcept;
+  void note_direct(History::Use use) { history_.note_unlocked(use); }
 
   Task<void*> map();
   void unmap() { pointer_.unmap(); }
 
   // Unmaps the pointer, and refuses further operations.
   void seal();
+  [[nodiscard]] bool is_sealed() const { return sealed_; }
 
   // Keeps a hold or a draft alive for as long as operations on its slot can be under way.
   void keep(std::shared_ptr<void> claim) { claim_ = std::move(claim); }
@@ -81,13 +93,19 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   };
 
   struct Op final : Operation, EventHandler {
-    void on_event(const zap_event& event) noexcept override { memory->on_event(*this, event); }
+    void on_event(const zap_event& event) noexcept override {
+      memory->on_event(*this, event, Lock(memory->mutex_));
+    }
+    bool on_polled_event(const zap_event& event) noexcept override;
     [[gnu::noinline]] void fail(zap_err_t failure, const char* why) noexcept;
     [[gnu::noinline]] void explain(const char* lead) noexcept;
     void retain_map();
 
     RemoteMemory* memory = nullptr;
     Op* next = nullptr;
+    std::vector<zap_range> own_ranges;
+    BounceBuffers::Bounce bounce;
+    bool awaited = false;
     bool retains_map = false;
     unsigned events_due = 0;
     unsigned tries = 0;
@@ -96,9 +114,15 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   };
   using Ops = Chain<Op, &Op::next>;
 
+  [[nodiscard]] bool is_draft() const { return target_.slot != 0 && is_writable(); }
+  [[nodiscard]] bool is_renewal_due() const;
   [[gnu::noinline]] void renew_draft();
-  void submit(Op& op);
-  void on_event(Op& op, const zap_event& event) noexcept;
+  [[gnu::noinline]] void renew_draft_unlocked() noexcept;
+  void enqueue(const Operation& operation, bool awaited, Driver driver);
+  void submit(Op& op, Driver driver = Driver::kIoThread);
+  [[gnu::noinline]] void post_ranges(Op& op, Driver driver);
+  [[gnu::noinline]] void confirm_write(Op& op, Map& sink, Driver driver) noexcept;
+  void on_event(Op& op, const zap_event& event, Lock lock) noexcept;
   [[gnu::noinline]] void request_repair();
   static Task<> repair(Ptr self, bool were_sent);
   Task<> rebind(bool were_sent);
@@ -114,20 +138,22 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   const std::uint64_t region_flags_;
   std::atomic<bool> sealed_ = false;
   std::shared_ptr<void> claim_;
-  BounceBuffer bounce_buffer_;
+  ViewReference view_;
+  const MapReference any_memory_{new Map(0, UINT64_MAX, ZAP_ACCESS_NONE)};  // never registered
 
   QuickMutex mutex_;
   Binding binding_;
   bool bound_ = true;
   bool repairing_ = false;
   std::size_t in_flight_ = 0;
-  std::size_t unfinished_ = 0;  // operations whose callback has not begun
-  Ptr self_;                    // while there are any
-  Ops failed_;                  // to be sent again
-  Ops waiting_;                 // started while the memory was unbound
+  std::size_t unfinished_ = 0;              // operations whose callback has not begun
+  std::atomic<std::size_t> unawaited_ = 0;  // those of them that a blocking call must not overtake
+  Ptr self_;                                // while there are any
+  Ops failed_;                              // to be sent again
+  Ops waiting_;                             // started while the memory was unbound
   Pool<Op> pool_{1024};
   History history_;
-  Time renewed_ = Clock::now();  // of a draft
+  std::atomic<Time> renewed_ = Clock::now();  // of a draft
   Pointer pointer_{*client_, target_, access_, mutex_, history_};
 };
 

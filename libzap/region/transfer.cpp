@@ -1,94 +1,135 @@
 #include "libzap/region/transfer.hpp"
 
+#include <algorithm>
 #include <array>
 
+#include "libzap/region/direct.hpp"
 #include "support/async/completion.hpp"
-#include "support/owned.hpp"
 
 namespace libzap::region {
 namespace {
 
-constexpr std::size_t kBounceSize = 16 * kKiB;
+// A transfer goes in pieces, of which several are in flight. With an adapter, each of those has a
+// bounce buffer.
+constexpr std::size_t kRangesPerPiece = 512;
+constexpr std::size_t kPiecesInFlight = 8;
 
-void start(RemoteMemory& remote, Operation operation, Completion& completion) {
-  completion.start([&](Completion* context) {
-    operation.done = Completion::on_done;
-    operation.context = context;
-    return attempt([&] { remote.start(operation); }, set_error);
-  });
+// One operation, which the waiting thread polls for where that pays.
+class Piece : Immovable {
+ public:
+  void start(RemoteMemory& remote, Operation operation, bool may_block) {
+    completion_.start([&](Completion* context) {
+      operation.done = Completion::on_done;
+      operation.context = context;
+      return attempt([&] { polled_ = remote.start_awaited(operation, may_block); }, set_error);
+    });
+  }
+
+  void send_now() const {
+    if (polled_) {
+      polled_->send_from_this_thread();
+    }
+  }
+
+  // One of these two must follow each start(), before the thread sleeps.
+  void poll() {
+    if (const ConnectionPtr connection = std::move(polled_)) {
+      connection->poll_until(completion_.ended());
+    }
+  }
+  void leave_to_io_thread() {
+    if (const ConnectionPtr connection = std::move(polled_)) {
+      connection->endpoint().connection().stop_polling();
+    }
+  }
+
+  [[nodiscard]] bool has_ended() const { return completion_.ended().is_set(); }
+  Event::Wait wait() { return completion_.wait(); }
+  void check() const { completion_.check(); }
+
+ private:
+  Completion completion_;
+  ConnectionPtr polled_;
+};
+
+Event::Wait wait_for(Piece& piece, std::span<Piece> window) {
+  piece.poll();
+  if (!piece.has_ended()) {
+    std::ranges::for_each(window, &Piece::leave_to_io_thread);
+  }
+  return piece.wait();
 }
 
-void give_back(BounceBuffer* buffer) { buffer->in_use = false; }
-
-// Each piece has a map of its own, so that an adapter locks only a few MiB at a time.
-Task<> transfer_in_pieces(RemoteMemory& remote, zap_op_kind kind, std::uint64_t offset,
-                          Bytes local) {
-  struct Piece {
-    Completion completion;
-    MapReference map;
-  };
+Task<> transfer_in_pieces(RemoteMemory& remote, zap_op_kind kind, const Ranges& ranges,
+                          bool may_block) {
   const std::uint64_t losses = remote.losses();
-  std::array<Piece, 4> window;
+  std::array<Piece, kPiecesInFlight> window;
+  RangeCutter cutter(ranges);
+  std::vector<zap_range> part;
+  std::size_t started = 0;
   std::exception_ptr failure;
   try {
-    for (std::size_t done = 0; done < local.size(); done += kMiB) {
-      Piece& piece = window[done / kMiB % window.size()];
-      co_await piece.completion.wait();
-      piece.completion.check();
-      const Bytes part = local.subspan(done, std::min(kMiB, local.size() - done));
-      piece.map.reset(new Map(address_of(part.data()), part.size(), ZAP_ACCESS_NONE));
-      start(remote, {kind, offset + done, part.size(), piece.map.get(), part.data()},
-            piece.completion);
-    }
+    do {
+      Piece& piece = window[started % window.size()];
+      co_await wait_for(piece, window);
+      piece.check();
+      cutter.cut(part, BounceBuffers::kLongest, kRangesPerPiece);
+      piece.start(remote, {.kind = kind, .ranges = part}, may_block);
+      ++started;
+      if (!cutter.at_end()) {
+        piece.send_now();
+      }
+    } while (!cutter.at_end());
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
-  for (Piece& piece : window) {
-    co_await piece.completion.wait();
+  for (std::size_t index = started - std::min(started, window.size()); index < started; ++index) {
+    co_await wait_for(window[index % window.size()], window);
   }
   if (failure) {
     std::rethrow_exception(failure);
   }
   for (const Piece& piece : window) {
-    piece.completion.check();
+    piece.check();
   }
-  remote.check_no_loss_since(losses);
+  if (started > 1) {
+    remote.check_no_loss_since(losses);
+  }
 }
 
 }  // namespace
 
-Task<> transfer(RemoteMemory& remote, zap_op_kind kind, std::uint64_t offset, Bytes local) {
-  remote.check({kind, offset, local.size()});
-  if (local.size() > kBounceSize || remote.bounce_buffer().in_use.exchange(true)) {
-    co_await transfer_in_pieces(remote, kind, offset, local);
-    co_return;
-  }
-  const Owned<BounceBuffer, give_back> bounce(&remote.bounce_buffer());
-  if (!bounce->memory) {
-    bounce->memory = std::make_unique<MappedBuffer>(kBounceSize);
-  }
-  Map& map = bounce->memory->map();
-  unsigned char* copy = pointer_to(map.address());
-  if (kind == ZAP_OP_WRITE) {
-    copy_to(copy, local);
-  }
-  Completion completion;
-  start(remote, {kind, offset, local.size(), &map, copy}, completion);
-  co_await completion.wait();
-  completion.check();
-  if (kind == ZAP_OP_READ) {
-    copy_to(pointer_to(address_of(local.data())), {copy, local.size()});
+Task<> transfer(RemoteMemory& remote, zap_op_kind kind, Ranges ranges) {
+  remote.check(kind, ranges, nullptr);
+  const bool may_block = co_await MayBlock();
+  if (!may_block || !remote.find_view() || !copy_directly(remote, kind, ranges)) {
+    co_await transfer_in_pieces(remote, kind, ranges, may_block);
   }
 }
 
-Task<std::uint64_t> atomic_on(RemoteMemory& remote, std::uint64_t offset,
-                              const zap_atomic& change) {
-  zap_atomic atomic = change;
-  Completion completion;
-  start(remote, {ZAP_OP_ATOMIC, offset, sizeof atomic.previous, nullptr, nullptr, &atomic},
-        completion);
-  co_await completion.wait();
-  completion.check();
+Failure atomic_in_doubt(const RemoteMemory& remote) {
+  return {ZAP_ERR_FLUSH, "{}the daemon went away, or took back the memory of '{}', meanwhile",
+          kAtomicInDoubt, remote.target().name};
+}
+
+Task<std::uint64_t> atomic_on(RemoteMemory& remote, std::uint64_t offset, zap_atomic atomic) {
+  const Operation operation{ZAP_OP_ATOMIC, offset,  sizeof atomic.previous,
+                            nullptr,       nullptr, &atomic};
+  remote.check(operation);
+  const bool may_block = co_await MayBlock();
+  const DirectAtomic direct = may_block && remote.find_view()
+                                  ? change_directly(remote, offset, atomic)
+                                  : DirectAtomic::kNotTried;
+  if (direct == DirectAtomic::kInDoubt) {
+    throw atomic_in_doubt(remote);
+  }
+  if (direct == DirectAtomic::kNotTried) {
+    Piece piece;
+    piece.start(remote, operation, may_block);
+    piece.poll();
+    co_await piece.wait();
+    piece.check();
+  }
   co_return atomic.previous;
 }
 

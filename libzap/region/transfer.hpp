@@ -1,4 +1,4 @@
-// Reads, writes and atomics that a coroutine can await. The caller's buffer needs no map.
+// Reads, writes and atomics that a coroutine can await. The caller's buffers need no map.
 #pragma once
 
 #include "libzap/region/remote_memory.hpp"
@@ -6,9 +6,16 @@
 namespace libzap::region {
 
 // `kind` is ZAP_OP_READ or ZAP_OP_WRITE.
-Task<> transfer(RemoteMemory& remote, zap_op_kind kind, std::uint64_t offset, Bytes local);
+Task<> transfer(RemoteMemory& remote, zap_op_kind kind, Ranges ranges);
+
+inline Task<> transfer(RemoteMemory& remote, zap_op_kind kind, std::uint64_t offset, Bytes local) {
+  return transfer(remote, kind, Ranges(offset, local));
+}
 
 // Returns the word's previous value.
-Task<std::uint64_t> atomic_on(RemoteMemory& remote, std::uint64_t offset, const zap_atomic& change);
+Task<std::uint64_t> atomic_on(RemoteMemory& remote, std::uint64_t offset, zap_atomic atomic);
+
+// The failure of an atomic operation whose memory was taken back while it ran.
+Failure atomic_in_doubt(const RemoteMemory& remote);
 
 }  // namespace libzap::region

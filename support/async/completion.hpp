@@ -34,6 +34,7 @@ class Completion : Immovable {
 
   // The wait ends at once if no operation is under way.
   Event::Wait wait() { return ended_.wait(); }
+  [[nodiscard]] const Event& ended() const { return ended_; }
 
   // Throws Failure if the last operation failed.
   void check() const {

@@ -96,9 +96,11 @@ Totals drive(const Options& options, Run& run, Drivers drivers) {
 }
 
 void report(const Options& options, const Run& run, const Totals& totals) {
-  const auto& [server, ops, seconds, cpu_seconds] = totals;
+  const auto& [server, calls, seconds, cpu_seconds] = totals;
+  const std::uint64_t ops = calls * options.batch;
+  const std::uint64_t size = run.workload.size / options.batch;
   const double rate = static_cast<double>(ops) / seconds;
-  const double megabytes = rate * static_cast<double>(run.workload.size) / 1e6;
+  const double megabytes = rate * static_cast<double>(size) / 1e6;
   const double median = run.latencies.percentile(0.5);
   const double tail = run.latencies.percentile(0.99);
   const std::string& address = server.text;
@@ -109,7 +111,8 @@ void report(const Options& options, const Run& run, const Totals& totals) {
   if (options.json) {
     cli::Json result({{"address", address},
                       {"op", options.op},
-                      {"size", run.workload.size},
+                      {"size", size},
+                      {"batch", options.batch},
                       {"window", run.workload.window},
                       {"connections", options.connections},
                       {"ops", ops},
@@ -126,9 +129,10 @@ void report(const Options& options, const Run& run, const Totals& totals) {
     cli::print_json(result);
   } else {
     cli::print_result(fmt::format(
-        "{} {} on {}, window {} x {}: {:.0f} ops/s, {:.1f} MB/s, p50 {:.1f} us, p99 {:.1f} us{}",
-        format_size(run.workload.size), options.op, address, run.workload.window,
-        options.connections, rate, megabytes, median, tail,
+        "{} {}{} on {}, window {} x {}: {:.0f} ops/s, {:.1f} MB/s, p50 {:.1f} us, p99 {:.1f} us{}",
+        format_size(size), options.op,
+        options.batch > 1 ? fmt::format(" in batches of {}", options.batch) : "", address,
+        run.workload.window, options.connections, rate, megabytes, median, tail,
         limit > 0 ? fmt::format("; memcpy {:.1f} MB/s", limit) : ""));
   }
 }
@@ -147,6 +151,11 @@ void measure(std::span<const cli::Address> addresses, Options options,
     options.workload.size = sizeof(std::uint64_t);
   }
   options.workload.check();
+  if (options.workload.slots_size() > Workload::kMaxBytes / options.batch) {
+    throw cli::Fatal(cli::Exit::kUsage, "--size times --window times --batch can be at most {}",
+                     format_size(Workload::kMaxBytes));
+  }
+  options.workload.size *= options.batch;
   if (options.region.empty()) {
     options.workload.token = AccessToken::of_this_user();
   }
@@ -159,7 +168,7 @@ void measure(std::span<const cli::Address> addresses, Options options,
     }
     const RegionClient client = cli::connect_to_daemon(options.daemon);
     const StopOnSignal stop_on_signal(*run);
-    drivers.push_back(std::make_unique<RegionDriver>(*run, client, options.region));
+    drivers.push_back(std::make_unique<RegionDriver>(*run, client, options.region, options.batch));
     const Totals totals = drive(options, *run, std::move(drivers));
     report(options, *run, totals);
     return;

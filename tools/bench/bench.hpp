@@ -16,6 +16,7 @@ struct Options {
   std::string op = "read";
   Workload workload;  // measure() sets `workload.op` from the name above.
   std::uint64_t connections = 1;
+  std::uint64_t batch = 1;  // measure() multiplies `workload.size` by this number of ranges.
   double seconds = 3;
   // Unless this is 0, each connection stops after this many operations, and `seconds` does not
   // apply.

@@ -21,11 +21,13 @@ RegionDriver::TemporaryRegion::~TemporaryRegion() {
   }
 }
 
-RegionDriver::RegionDriver(Run& run, const RegionClient& client, const std::string& name)
+RegionDriver::RegionDriver(Run& run, const RegionClient& client, const std::string& name,
+                           std::size_t batch)
     : WindowDriver(run),
       server_(zap_client_address(client.get())),
       temporary_region_(client, name, run.workload.pattern_size()),
-      region_(client.open(name)) {
+      region_(client.open(name)),
+      ranges_(batch) {
   start_slot_.driver = this;
   if (run.workload.op == Op::kRead) {
     region_.write(0, std::as_bytes(run.pattern.bytes()));
@@ -48,15 +50,35 @@ bool RegionDriver::wait(Clock::time_point deadline) {
   return over;
 }
 
+// The step is a prime above any number of ranges, so each range comes once.
+const zap_range* RegionDriver::scatter(std::size_t offset, MutableBytes bytes) {
+  constexpr std::size_t kPrime = 2'654'435'761;
+  const std::size_t length = bytes.size() / ranges_.size();
+  const std::size_t step = kPrime % ranges_.size() * length;
+  std::size_t at = bytes.size() - length;
+  for (zap_range& range : ranges_) {
+    range = {offset + at, &bytes[at], length};
+    at = at + step < bytes.size() ? at + step : at + step - bytes.size();
+  }
+  return ranges_.data();
+}
+
 void RegionDriver::read(std::size_t offset, MutableBytes into, WindowSlot& slot) {
-  cli::check(zap_region_read_async(region_.get(), offset, destination_.map(), into.data(),
-                                   into.size(), on_done, &slot));
+  cli::check(ranges_.size() == 1
+                 ? zap_region_read_async(region_.get(), offset, destination_.map(), into.data(),
+                                         into.size(), on_done, &slot)
+                 : zap_region_readv_async(region_.get(), destination_.map(), scatter(offset, into),
+                                          ranges_.size(), on_done, &slot));
   ++in_flight_;
 }
 
 void RegionDriver::submit(MutableBytes bytes, WindowSlot& slot) {
-  cli::check(zap_region_write_async(region_.get(), slot.offset, run_.pattern.map(), bytes.data(),
-                                    bytes.size(), on_done, &slot));
+  cli::check(ranges_.size() == 1
+                 ? zap_region_write_async(region_.get(), slot.offset, run_.pattern.map(),
+                                          bytes.data(), bytes.size(), on_done, &slot)
+                 : zap_region_writev_async(region_.get(), run_.pattern.map(),
+                                           scatter(slot.offset, bytes), ranges_.size(), on_done,
+                                           &slot));
   ++in_flight_;
 }
 

@@ -15,7 +15,8 @@ namespace libzap::bench {
 // threads use it.
 class RegionDriver final : public WindowDriver {
  public:
-  RegionDriver(Run& run, const RegionClient& client, const std::string& name);
+  // Unless `batch` is 1, each slot's bytes are moved as that many ranges, in a scattered order.
+  RegionDriver(Run& run, const RegionClient& client, const std::string& name, std::size_t batch);
 
   void start(std::uint64_t count) override;
   bool wait(Clock::time_point deadline) override;
@@ -33,11 +34,13 @@ class RegionDriver final : public WindowDriver {
 
   void read(std::size_t offset, MutableBytes into, WindowSlot& slot) override;
   void submit(MutableBytes bytes, WindowSlot& slot) override;
+  [[gnu::noinline]] const zap_range* scatter(std::size_t offset, MutableBytes bytes);
   static void on_done(zap_err_t status, void* context);
 
   const cli::Address server_;
   TemporaryRegion temporary_region_;
   const Region region_;
+  std::vector<zap_range> ranges_;
   WindowSlot start_slot_;
   QuickMutex mutex_;  // After a lost connection, completions come from other threads.
   std::size_t in_flight_ = 0;

@@ -30,7 +30,7 @@ class OwnLiveness : Immovable {
   std::promise<void> stop_;
 };
 
-// A read-only mapping of a peer's liveness page. Views owns it, and uses it under the link's lock.
+// A read-only mapping of a peer's liveness page. Views owns it, and any thread may use it.
 class PeerLiveness {
  public:
   explicit PeerLiveness(const Fd& page);  // throws Failure

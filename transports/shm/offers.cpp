@@ -36,7 +36,8 @@ void Offers::stop_waiting() {
 
 void Offers::await_copy(std::uint32_t key) {
   const auto deadline = Clock::now() + kCopyTimeout;
-  while (waits_ && segment_->theirs().copying == key) {
+  while (waits_ &&
+         segment_->theirs().is_copying([key](std::uint32_t used) { return used == key; })) {
     if (Clock::now() > deadline) {
       gave_up_ = true;
       stop_waiting();
@@ -125,7 +126,8 @@ void Offers::dispose(std::unique_ptr<Offers> offers) {
   }
   const auto now = offers->disposed_at_ = Clock::now();
   const auto is_over = [&](const std::unique_ptr<Offers>& each) {
-    if (each->slots_.empty() || each->segment_->theirs().copying == 0 ||
+    if (each->slots_.empty() ||
+        !each->segment_->theirs().is_copying([](std::uint32_t used) { return used != 0; }) ||
         now - each->disposed_at_ > kCopyTimeout) {
       each->stop_waiting();
     }

@@ -44,7 +44,11 @@ class RingPipe final : public stream::Pipe, stream::Bypass {
   bool reaches(const zap_op& op) override;
   unsigned take(OpChain& ops) override { return shared_->views.take(ops); }
   void* attach(std::uint64_t key, std::uint64_t length) override {
-    return shared_->views.attach(key, length);
+    const View* found = shared_->views.find(key, length);
+    return found == nullptr ? nullptr : found->map_again();
+  }
+  zap_view* view(std::uint64_t key, std::uint64_t length) override {
+    return shared_->views.find(key, length);
   }
 
   [[gnu::noinline]] void dial();

@@ -4,6 +4,9 @@
 // what it reads here, and copies bytes out before it looks at them.
 #pragma once
 
+#include <zap/transport.h>
+
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -27,15 +30,30 @@ struct Half {
   alignas(kApart) std::atomic<std::uint64_t> taken;    // bytes taken from the other side's
   alignas(kApart) std::atomic<std::uint32_t> asleep;   // the other side clears it, and rings
   alignas(kApart) std::atomic<std::uint32_t> copying;  // the key of the other's map in use, or 0
+  std::atomic<std::uint32_t> has_lanes;                // 1 once `lanes` may be in use
+
   alignas(
       kApart) std::atomic<std::uint32_t> gave_up;  // 1 once it awaits none of the other's copies
   std::atomic<std::uint32_t> withdrawals;          // offers withdrawn, ever
   alignas(4 * kKiB) std::array<std::atomic<std::uint32_t>, kOfferSlots> offered;  // live keys
   std::array<unsigned char, kRingSize> ring;
+
+  // Like `copying`, for the threads that write through a view by themselves.
+  struct alignas(kApart) Lane {
+    std::atomic<std::uint32_t> copying;
+  };
+  std::array<Lane, ZAP_TP_LANES> lanes;
+
+  // Returns whether `matches` is true of a key that is in use.
+  template <typename Matches>
+  [[nodiscard]] bool is_copying(const Matches& matches) const {
+    const auto in_lane = [&](const Lane& lane) { return matches(lane.copying.load()); };
+    return matches(copying.load()) || (has_lanes != 0 && std::ranges::any_of(lanes, in_lane));
+  }
 };
 
 static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
-static_assert(sizeof(Half) == 8 * kKiB + kRingSize);
+static_assert(sizeof(Half) == 24 * kKiB + kRingSize);
 
 // A mapping of the segment. The RingPipe and its Offers share it, and any thread may use it.
 class Segment {

@@ -1,20 +1,11 @@
 #include "transports/shm/views.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 
 #include "transports/stream/bypass.hpp"
 
 namespace libzap::shm {
 namespace {
-
-// These limit what all peers together can make this process map, to well short of the kernel's
-// usual limits.
-constexpr std::uint64_t kMostViews = 16384;
-constexpr std::uint64_t kMostBytesViewed = std::uint64_t{16} << 40;
-std::atomic<std::uint64_t> views_now;
-std::atomic<std::uint64_t> bytes_viewed;
 
 // A turn copies this much. Then the owner can withdraw a map, and other connections are served.
 constexpr std::size_t kBytesPerTurn = 4 * kMiB;
@@ -23,10 +14,13 @@ std::uint64_t& bytes_copied(zap_op& op) { return op.scratch[1]; }
 
 // Carries out an atomic, or copies up to `budget` more bytes of `op`. Returns how many bytes it has
 // moved.
-std::size_t advance(zap_op& op, unsigned char* theirs, std::size_t budget) {
+std::size_t advance(zap_op& op, View& view, std::size_t budget) {
+  const std::uint64_t offset = op.remote_address - view.offer().address;
+  unsigned char* theirs = view.start + offset;
   const std::size_t done = bytes_copied(op);
   const std::size_t piece =
       op.kind == ZAP_OP_ATOMIC ? op.length : std::min(op.length - done, budget);
+  view.populate_pages(offset + done, piece);
   if (op.kind == ZAP_OP_ATOMIC) {
     carry_out(atomic_of(op), *reinterpret_cast<std::uint64_t*>(theirs));
   } else if (op.kind == ZAP_OP_READ) {
@@ -40,29 +34,6 @@ std::size_t advance(zap_op& op, unsigned char* theirs, std::size_t budget) {
 }
 
 }  // namespace
-
-Views::View::View(const Packet& offered, const Fd& memory) : offer(offered) {
-  if (views_now >= kMostViews || offer.length > kMostBytesViewed ||
-      bytes_viewed + offer.length > kMostBytesViewed) {
-    throw Failure(ZAP_ERR_RESOURCE, "this process has mapped too much of its peers' memory");
-  }
-  mapping = Mapping(memory, offer.length, (offer.access & ZAP_ACCESS_WRITE) != 0);
-  ++views_now;
-  bytes_viewed += offer.length;
-}
-
-Views::View::~View() {
-  --views_now;
-  bytes_viewed -= offer.length;
-}
-
-bool Views::is_offered(const View& view) const {
-  return segment_.theirs().offered[view.offer.slot] == view.offer.key;
-}
-
-bool Views::owner_waits() const {
-  return segment_.theirs().gave_up == 0 && owner_ && owner_->is_alive();
-}
 
 void Views::watch_owner(const Fd& liveness_page) {
   try {
@@ -86,7 +57,7 @@ void Views::add(const Packet& offer, const Fd& memory) {
     return;
   }
   try {
-    slots_[offer.slot] = std::make_unique<View>(offer, memory);
+    slots_[offer.slot] = std::make_unique<View>(offer, memory, segment_, *owner_);
   } catch (const Failure& failure) {
     log(ZAP_LOG_INFO, "a peer's map is reached through the rings: {}",
         memory ? failure.what() : describe_errno(EMFILE));
@@ -99,34 +70,27 @@ void Views::drop_withdrawn() {
     return;
   }
   for (auto& view : slots_) {
-    if (view && !is_offered(*view)) {
+    if (view && !view->is_offered()) {
       view.reset();
     }
   }
 }
 
-const Views::View* Views::view_with_key(const zap_op& op) const {
+View* Views::view_with_key(const zap_op& op) const {
   const std::uint32_t slot = stream::ticket_of(op) - 1;
-  const View* view = slot < slots_.size() ? slots_[slot].get() : nullptr;
-  return view != nullptr && view->offer.key == stream::key_of(op) ? view : nullptr;
+  View* view = slot < slots_.size() ? slots_[slot].get() : nullptr;
+  return view != nullptr && view->offer().key == stream::key_of(op) ? view : nullptr;
 }
 
-void* Views::attach(std::uint64_t key, std::uint64_t length) const {
+View* Views::find(std::uint64_t key, std::uint64_t length) const {
   zap_op whole{};
   whole.remote_key = key;
-  const View* view = view_with_key(whole);
-  if (view == nullptr || view->offer.length != length) {
+  View* view = view_with_key(whole);
+  if (view == nullptr || view->offer().length != length) {
     return nullptr;
   }
-  // From a length of 0, this makes a second mapping of the same pages, with the same rights.
-  void* start = mremap(view->mapping.data(), 0, length, MREMAP_MAYMOVE);
-  return start == MAP_FAILED ? nullptr : start;
-}
-
-bool Views::View::fits(const zap_op& op) const {
-  return range_within(op.remote_address, op.length, offer.address, offer.length) &&
-         (op.kind == ZAP_OP_READ || (offer.access & ZAP_ACCESS_WRITE) != 0) &&
-         (op.kind != ZAP_OP_ATOMIC || offer.address % sizeof(std::uint64_t) == 0);
+  segment_.ours().has_lanes = 1;
+  return view;
 }
 
 bool Views::reaches(const zap_op& op) const {
@@ -139,11 +103,11 @@ unsigned Views::take(OpChain& ops) {
   std::size_t budget = kBytesPerTurn;
   unsigned outcome = 0;
   while (budget > 0 && !ops.empty() && reaches(*ops.front())) {
-    const View& view = *view_with_key(*ops.front());
-    copying = view.offer.key;
+    View& view = *view_with_key(*ops.front());
+    copying = view.offer().key;
     // The operation then goes as a request, which fails in its turn.
-    if (!is_offered(view) || !owner_waits()) {
-      slots_[view.offer.slot].reset();
+    if (!view.is_offered() || !view.owner_waits()) {
+      slots_[view.offer().slot].reset();
       break;
     }
     outcome = ZAP_TP_ALIVE | ZAP_TP_ADVANCED;
@@ -155,7 +119,7 @@ unsigned Views::take(OpChain& ops) {
 
 // Takes the operations at the front that are between the same two maps, and returns what is left of
 // the budget.
-[[gnu::flatten]] std::size_t Views::take_run(OpChain& ops, const View& view, std::size_t budget) {
+[[gnu::flatten]] std::size_t Views::take_run(OpChain& ops, View& view, std::size_t budget) {
   zap_op* op = ops.front();
   const std::uint64_t key = op->remote_key;
   Pin pin;
@@ -163,10 +127,9 @@ unsigned Views::take(OpChain& ops) {
     zap_tp_complete(link_, ops.pop(), ZAP_ERR_MAPPING);
     return budget;
   }
-  const std::uint64_t shift = address_of(view.mapping.data()) - view.offer.address;
   std::size_t touched = 0;
   do {
-    budget -= std::min(budget, advance(*op, pointer_to(op->remote_address + shift), budget));
+    budget -= std::min(budget, advance(*op, view, budget));
     ++touched;
     op = op->next;
   } while (budget > 0 && op != nullptr && op->remote_key == key && op->map == pin.map() &&
@@ -175,7 +138,7 @@ unsigned Views::take(OpChain& ops) {
   // This process may have been suspended in the middle. Either the owner sees all of the copies
   // before it moves or saves the memory, or this side sees that it has not waited for them.
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  const bool in_time = owner_waits();
+  const bool in_time = view.owner_waits();
   for (; touched > 0 && (!in_time || bytes_copied(*ops.front()) == ops.front()->length);
        --touched) {
     zap_tp_complete(link_, ops.pop(), in_time ? ZAP_ERR_OK : ZAP_ERR_FLUSH);

@@ -4,15 +4,12 @@
 #include <optional>
 #include <vector>
 
-#include "transports/plugin.hpp"
-#include "transports/shm/channel.hpp"
-#include "transports/shm/liveness.hpp"
-#include "transports/shm/segment.hpp"
+#include "transports/shm/view.hpp"
 
 namespace libzap::shm {
 
-// The peer's maps that are mapped here, so that a read or a write is one copy. offers.hpp says how
-// they are withdrawn. The RingPipe owns this object, and uses it under the link's lock.
+// The peer's maps that are mapped here, so that a read or a write is one copy. The RingPipe owns
+// this object, and uses it under the link's lock.
 class Views : Immovable {
  public:
   Views(zap_link_t link, const Segment& segment) : link_(link), segment_(segment) {}
@@ -28,22 +25,13 @@ class Views : Immovable {
   // These implement the functions of stream::Bypass.
   [[nodiscard]] bool reaches(const zap_op& op) const;
   unsigned take(OpChain& ops);
-  [[nodiscard]] void* attach(std::uint64_t key, std::uint64_t length) const;
+
+  // Returns the view of a whole map, or null.
+  [[nodiscard]] View* find(std::uint64_t key, std::uint64_t length) const;
 
  private:
-  struct View : Immovable {
-    View(const Packet& offered, const Fd& memory);
-    ~View();
-    [[nodiscard]] bool fits(const zap_op& op) const;
-
-    const Packet offer;
-    Mapping mapping;
-  };
-
-  [[nodiscard]] const View* view_with_key(const zap_op& op) const;
-  std::size_t take_run(OpChain& ops, const View& view, std::size_t budget);
-  [[nodiscard]] bool is_offered(const View& view) const;
-  [[nodiscard]] bool owner_waits() const;
+  [[nodiscard]] View* view_with_key(const zap_op& op) const;
+  std::size_t take_run(OpChain& ops, View& view, std::size_t budget);
 
   zap_link_t link_;
   const Segment& segment_;

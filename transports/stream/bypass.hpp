@@ -24,8 +24,9 @@ class Bypass : Immovable {
   // next.
   virtual unsigned take(OpChain& ops) = 0;
 
-  // Implements attach() of struct zap_transport.
+  // These implement attach() and view() of struct zap_transport.
   virtual void* attach(std::uint64_t /*key*/, std::uint64_t /*length*/) { return nullptr; }
+  virtual zap_view* view(std::uint64_t /*key*/, std::uint64_t /*length*/) { return nullptr; }
 
   // Returns whether every operation that take() took has completed.
   [[nodiscard]] virtual bool idle() const { return true; }

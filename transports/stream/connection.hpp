@@ -38,6 +38,9 @@ class Connection : public LinkHandler {
   void* attach(std::uint64_t key, std::uint64_t length) override {
     return bypass_ == nullptr ? nullptr : bypass_->attach(key, length);
   }
+  zap_view* view(std::uint64_t key, std::uint64_t length) override {
+    return bypass_ == nullptr ? nullptr : bypass_->view(key, length);
+  }
   void close() override;
   void stop() override;
 

@@ -20,6 +20,7 @@ class RawBacking final : public Backing {
   [[nodiscard]] bool is_written_in_place() const override { return true; }
   void describe(region::Description& description) const override {
     description.placement = placement_;
+    description.huge_bytes = segment_ ? segment_->huge_bytes() : 0;
   }
   [[nodiscard]] zap_map_t map_for(const region::Target& target, unsigned access,
                                   const HasClaim& has_claim) const override;

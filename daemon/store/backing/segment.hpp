@@ -19,6 +19,7 @@ class Segment : Immovable {
 
   [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] MutableBytes bytes() const { return {memory_.get(), size_}; }
+  [[nodiscard]] std::size_t huge_bytes() const { return zap_huge_bytes(memory_.get()); }
 
   // Null once that map has been withdrawn.
   [[nodiscard]] zap_map_t map(unsigned access) const;

@@ -86,6 +86,7 @@ void VersionedBacking::describe(region::Description& description) const {
   description.size =
       std::max(description.size, version_.length);  // the region may have just shrunk
   description.placement = placement_;
+  description.huge_bytes = current_ ? current_->huge_bytes() : 0;
   description.version = version_;
   description.source = source_.text;
   description.stale_cause = source_.stale_cause;

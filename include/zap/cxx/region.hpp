@@ -47,7 +47,11 @@ struct RegionInfo {
   std::string stale_cause{};
   std::uint64_t series = 0;
   std::vector<RegionHop> route{};
+  std::uint64_t huge_bytes = 0;
 };
+
+using Range = zap_range;
+using Strided = zap_strided;
 
 // An open region. zap_region_read(3) says what each call promises.
 class Region {
@@ -65,11 +69,36 @@ class Region {
   // The asynchronous forms. The span must lie in `map`.
   [[nodiscard]] Future<void> read(std::uint64_t offset, const Map& map,
                                   std::span<std::byte> into) const {
-    return start(zap_region_read_async, offset, map, into);
+    return start(zap_region_read_async, offset, map.get(), into.data(), into.size());
   }
   [[nodiscard]] Future<void> write(std::uint64_t offset, const Map& map,
                                    std::span<const std::byte> from) const {
-    return start(zap_region_write_async, offset, map, from);
+    return start(zap_region_write_async, offset, map.get(), from.data(), from.size());
+  }
+
+  // Batches: zap_region_readv(3). In the asynchronous forms, each buffer must lie in `map`.
+  void read(std::span<const Range> ranges) const {
+    detail::check(zap_region_readv(get(), ranges.data(), ranges.size()));
+  }
+  void write(std::span<const Range> ranges) const {
+    detail::check(zap_region_writev(get(), ranges.data(), ranges.size()));
+  }
+  void read(const Strided& ranges) const { detail::check(zap_region_read_strided(get(), &ranges)); }
+  void write(const Strided& ranges) const {
+    detail::check(zap_region_write_strided(get(), &ranges));
+  }
+
+  [[nodiscard]] Future<void> read(const Map& map, std::span<const Range> ranges) const {
+    return start(zap_region_readv_async, map.get(), ranges.data(), ranges.size());
+  }
+  [[nodiscard]] Future<void> write(const Map& map, std::span<const Range> ranges) const {
+    return start(zap_region_writev_async, map.get(), ranges.data(), ranges.size());
+  }
+  [[nodiscard]] Future<void> read(const Map& map, const Strided& ranges) const {
+    return start(zap_region_read_strided_async, map.get(), &ranges);
+  }
+  [[nodiscard]] Future<void> write(const Map& map, const Strided& ranges) const {
+    return start(zap_region_write_strided_async, map.get(), &ranges);
   }
 
   // Both atomic operations return the word's previous value.
@@ -153,16 +182,15 @@ class Region {
     return version;
   }
 
-  template <typename Call, typename Byte>
-  Future<void> start(Call call, std::uint64_t offset, const Map& map, std::span<Byte> bytes) const {
+  template <typename Call, typename... Args>
+  [[nodiscard]] Future<void> start(Call call, Args... args) const {
     const auto done = [](zap_err_t status, void* context) {
       const auto state = std::move(static_cast<detail::Pending<void>*>(context)->self);
       state->settle([&] { detail::check(status); });
     };
     auto state = detail::make_pooled<detail::Pending<void>>(group_);
     state->self = state;
-    const zap_err_t status =
-        call(get(), offset, map.get(), bytes.data(), bytes.size(), done, state.get());
+    const zap_err_t status = call(get(), args..., done, state.get());
     if (status != ZAP_ERR_OK) {
       state->self.reset();
       detail::check(status);
@@ -291,6 +319,7 @@ class RegionClient {
                                                                 info->source,
                                                                 info->stale_cause,
                                                                 info->series});
+        added.huge_bytes = info->huge_bytes;
         for (const zap_region_hop& hop : std::span(info->route, info->route_length)) {
           added.route.push_back({hop.daemon, hop.region, hop.address});
         }

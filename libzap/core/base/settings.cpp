@@ -54,7 +54,7 @@ Settings Settings::from_environment() {
   Settings settings;
   settings.threads_per_pool = count_or("ZAP_IO_MAX", online_cpus / 2);
   if_set("ZAP_LOG", [](auto text) { set_log_level(choice(text, kLogLevels)); });
-  if_set("ZAP_POLL", [&](auto text) { settings.poll = PollMode(choice(text, kPollModes)); });
+  if_set("ZAP_POLL", [&](auto text) { settings.set_poll(PollMode(choice(text, kPollModes))); });
   if_set("ZAP_QUEUE_MAX", [&](auto text) {
     const std::uint64_t size = parse_size(text);
     settings.queue_max = size == 0 ? settings.queue_max : size;

@@ -15,11 +15,17 @@ enum class PollMode : std::uint8_t { kSleep, kAdaptive, kBusy };
 // Read by zap_new(). An accepted endpoint has its listener's.
 struct Settings {
   PollMode poll = PollMode::kSleep;
+  bool callers_poll = true;  // in blocking calls on regions, unless `poll` was set to sleep
   std::size_t threads_per_pool = 1;
   std::uint64_t queue_max = 256 * kMiB;
   unsigned queue_depth = 0;  // the transport's own, unless a group sets it
   std::chrono::milliseconds handshake_timeout{10'000};
   std::chrono::milliseconds peer_timeout{20'000};
+
+  void set_poll(PollMode mode) {
+    poll = mode;
+    callers_poll = mode != PollMode::kSleep;
+  }
 
   // Throws Failure, naming the variable, for a value that makes no sense.
   static Settings from_environment();

@@ -1,7 +1,5 @@
 #include "libzap/core/endpoint/connection.hpp"
 
-#include <thread>
-
 namespace libzap {
 namespace {
 
@@ -169,7 +167,36 @@ void Connection::submit(ItemPtr op, Map* local) {
     }
   }
   inbox_.push(op.release());
-  schedule(std::move(lock));
+  announce_inbox(std::move(lock));
+}
+
+void Connection::submit_batch(ItemChain& ops, Map& local) {
+  local.reset_after_fork();
+  for (Item* op = ops.front(); op != nullptr; op = op->next_item) {
+    op->map = &local;
+    link_->admit(*op);
+  }
+  Lock lock(mutex_);
+  if (endpoint_.state != ZAP_EP_CONNECTED) {
+    lock.unlock();
+    endpoint_.check_connected();
+  }
+  ops.back().retains_map = true;
+  local.retain();
+  inbox_.append(ops);
+  announce_inbox(std::move(lock));
+}
+
+void Connection::announce_inbox(Lock lock) {
+  if (!inbox_.back().caller_polls) {
+    polling_.end_loan();
+    schedule(std::move(lock));
+  }
+}
+
+void Connection::find_view(const Map& remote, ViewReference& reference) {
+  const std::lock_guard lock(*link_);
+  link_->find_view(remote, reference);
 }
 
 Mapping Connection::map_directly(const Map& remote) {
@@ -198,35 +225,6 @@ void Connection::close(Closing how) {
   }
 }
 
-// The caller may exit next, so its messages must leave first. But it may also hold a lock that a
-// callback is waiting for, so it drives the link itself rather than wait for the link's thread.
-void Connection::drain_on_this_thread() {
-  using namespace std::chrono_literals;
-  // Once all is in the kernel, a peer that has stalled is left to the link's thread.
-  constexpr auto kLongestLinger = 500ms;
-  std::uint64_t advances = 0;
-  Time last_advance = Clock::now();
-  for (auto pause = 0us;; std::this_thread::sleep_for(pause)) {
-    const std::lock_guard lock(*link_);
-    apply_requests(false);
-    link_->progress(-1, ZAP_TP_READABLE | ZAP_TP_WRITABLE);
-    const bool advanced = std::exchange(advances, link_->advances()) != link_->advances();
-    last_advance = advanced ? Clock::now() : last_advance;
-    const auto waited = Clock::now() - last_advance;
-    if (waited >= endpoint_.settings().peer_timeout) {
-      watchdog_.time_out(*link_, Watchdog::Wait::kClose);
-    }
-    if (link_->ended()) {
-      link_->stop();
-    }
-    if (link_->ended() || (link_->lingering() && waited >= kLongestLinger)) {
-      break;
-    }
-    pause = advanced ? 0us : std::min(2 * pause + 20us, 1000us);
-  }
-  schedule();
-}
-
 // NOLINTNEXTLINE(bugprone-exception-escape): what throws runs only inside attempt()
 [[gnu::flatten]] void Connection::run(IoThread& thread) noexcept {
   if (finished_) {
@@ -245,11 +243,13 @@ void Connection::drain_on_this_thread() {
 
   or_end_link([&] {
     apply_requests(true);
-    link_->attach(thread, *this);
+    const Time loan_end = polling_.loan_end(thread.now());
+    loan_end == kNever ? link_->attach(thread, *this) : link_->detach();
     thread.set_alarm(
         *this, std::min({link_->timer(), watchdog_.next_tick(waiting_for().wait, thread.now()),
-                         overlay != nullptr ? overlay->alarm.load() : kNever}));
+                         loan_end, overlay != nullptr ? overlay->alarm.load() : kNever}));
   });
+  const bool lent = !link_->is_attached();
   report_outstanding(thread, link_->outstanding());
   const bool ended = link_->ended();
   ItemChain events = link_->take_events();
@@ -264,7 +264,7 @@ void Connection::drain_on_this_thread() {
   if (again) {
     schedule();
   }
-  if (is_live()) {
+  if (is_live() && !lent) {
     thread.heat(*this, endpoint_.settings().poll, link_->must_arm());
   }
 }

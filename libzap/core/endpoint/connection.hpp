@@ -1,8 +1,10 @@
 #pragma once
 
+#include "libzap/core/endpoint/caller_polling.hpp"
 #include "libzap/core/endpoint/dialer.hpp"
 #include "libzap/core/endpoint/link_runner.hpp"
 #include "libzap/core/endpoint/watchdog.hpp"
+#include "support/async/event.hpp"
 
 namespace libzap {
 
@@ -33,9 +35,25 @@ class Connection final : public LinkRunner {
 
   // Queues an operation. `local` is the map that it uses, or null.
   void submit(ItemPtr op, Map* local);
+  void submit_batch(ItemChain& ops, Map& local);  // takes all of the operations, or none
   void admit(Item& op) { link_->admit(op); }
   Mapping map_directly(const Map& remote);  // empty where the transport cannot
+  void find_view(const Map& remote, ViewReference& reference);
   void request_turn() { schedule(); }
+
+  // A blocking call that may poll marks its operations with `caller_polls`, and must then call
+  // poll_until() or stop_polling(), which send them. The first returns once `done` is set, or
+  // leaves the rest to the I/O thread. `take` gets successful completions of such operations, under
+  // the link's lock, and returns false to leave one to the I/O thread. No callback of the
+  // application's runs.
+  using TakeCompletion = bool (*)(const zap_event& event) noexcept;
+  bool may_poll() { return endpoint_.settings().callers_poll && polling_.is_due(); }
+  void poll_until(const Event& done, TakeCompletion take) noexcept;
+  void send_from_this_thread(TakeCompletion take) noexcept;  // ahead of poll_until()
+  void stop_polling() {
+    polling_.end_loan();
+    schedule();
+  }
 
   void close(Closing how);
   void abort() override { close(Closing::kAbort); }
@@ -57,7 +75,9 @@ class Connection final : public LinkRunner {
   [[nodiscard]] IoThread& choose_thread(int pool) const;
   void begin_answer();
   bool redial();
+  void announce_inbox(Lock lock);
   void drain_on_this_thread();
+  bool poll_once(TakeCompletion take);
 
   void run(IoThread& thread) noexcept override;
   void on_alarm(Time now) override;
@@ -76,6 +96,7 @@ class Connection final : public LinkRunner {
   EndpointBase& endpoint_;
   std::atomic<std::uint64_t> queued_bytes_ = 0;
   std::atomic<std::uint64_t> outstanding_ = 0;
+  CallerPolling polling_;
 
   // These change under mutex_, as the endpoint's state does. The atomics may be read without it.
   std::atomic<Phase> phase_ = Phase::kIdle;

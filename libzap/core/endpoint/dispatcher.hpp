@@ -27,6 +27,7 @@ class Dispatcher : Immovable {
   // Whether an overlay has been set, even if it has been dropped since. Any thread may ask.
   [[nodiscard]] bool is_overlaid() const { return overlaid_; }
 
+  [[nodiscard]] zap_event event_for(const Item& item) const;
   void dispatch(Item& item) { dispatch(item, overlay_.get()); }
   void dispatch(Item& item, Overlay* overlay);
 

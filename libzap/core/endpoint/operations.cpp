@@ -100,6 +100,40 @@ void post_share(Endpoint& endpoint, Map& map, Bytes message) {
   endpoint.connection().submit(std::move(op), &local);
 }
 
+[[gnu::flatten]] void post_batch(Endpoint& endpoint, zap_op_kind kind, Map& local,
+                                 const Map& remote, std::span<const zap_range> ranges,
+                                 void* context, Driver driver) {
+  const bool reading = kind == ZAP_OP_READ;
+  check_local(local);
+  check_remote(endpoint, remote, pointer_to(remote.address()), 0,
+               reading ? ZAP_ACCESS_READ : ZAP_ACCESS_WRITE);
+  ItemPool& pool = ItemPool::of_this_thread();
+  ItemChain ops;
+  try {
+    for (const zap_range& range : ranges) {
+      Item& op = *pool.take();
+      ops.push(&op);
+      op.kind = kind;
+      op.data = static_cast<unsigned char*>(range.buf);
+      op.length = range.len;
+      op.remote_key = remote.key();
+      op.remote_address = remote.address() + range.offset;
+      op.batch_continues = true;
+      op.caller_polls = driver == Driver::kCaller;
+    }
+    Item& last = ops.back();
+    last.batch_continues = false;
+    last.event = reading ? ZAP_EVENT_READ_COMPLETE : ZAP_EVENT_WRITE_COMPLETE;
+    last.context = context;
+    endpoint.connection().submit_batch(ops, local);
+  } catch (...) {
+    while (Item* op = ops.pop()) {
+      pool.give(op);
+    }
+    throw;
+  }
+}
+
 void register_map(Endpoint& endpoint, Map& local, zap_op_kind kind) {
   endpoint.check_connected();
   check_local(local);
@@ -114,7 +148,7 @@ void register_map(Endpoint& endpoint, Map& local, zap_op_kind kind) {
 }
 
 void post_atomic(Endpoint& endpoint, const Map& remote, const void* word, const zap_atomic& atomic,
-                 void* context) {
+                 void* context, Driver driver) {
   check_remote(endpoint, remote, word, sizeof atomic.previous, kAllAccess);
   if ((endpoint.plugin().capabilities & ZAP_CAP_ATOMICS) == 0) {
     throw Failure(ZAP_ERR_NOT_SUPPORTED, "the transport {} has no atomics", endpoint.plugin().name);
@@ -132,6 +166,7 @@ void post_atomic(Endpoint& endpoint, const Map& remote, const void* word, const 
   op->length = sizeof atomic.previous;
   op->remote_key = remote.key();
   op->remote_address = address_of(word);
+  op->caller_polls = driver == Driver::kCaller;
   endpoint.connection().submit(std::move(op), nullptr);
 }
 

@@ -23,7 +23,10 @@ Settings settings_of(const zap_group_options& options) {
     throw Failure(ZAP_ERR_PARAMETER, "the queue depth must be from {} to {}", kShallowest,
                   kDeepest);
   }
-  settings.poll = poll == ZAP_POLL_DEFAULT ? settings.poll : PollMode(poll - ZAP_POLL_SLEEP);
+  if (poll != ZAP_POLL_DEFAULT) {
+    settings.set_poll(PollMode(poll - ZAP_POLL_SLEEP));
+  }
+  settings.callers_poll = settings.callers_poll && options.passive == 0;  // they turn its loop
   settings.queue_max = options.queue_max == 0 ? settings.queue_max : options.queue_max;
   settings.queue_depth = options.queue_depth;
   return settings;

@@ -16,6 +16,8 @@ struct ItemState {
   bool done = false;
   bool for_overlay = false;
   bool retains_map = false;
+  bool batch_continues = false;  // it has no event, and passes a failure on to the next operation
+  bool caller_polls = false;     // its submitter is going to call Connection::poll_until()
   void* context = nullptr;
   std::size_t queued_bytes = 0;  // what it counts towards ZAP_QUEUE_MAX
 };

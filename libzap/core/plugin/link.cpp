@@ -134,6 +134,13 @@ Mapping Link::map_directly(const Map& remote) {
           remote.length()};
 }
 
+void Link::find_view(const Map& remote, ViewReference& reference) {
+  const bool possible = !ended_ && plugin_.view != nullptr;
+  if (zap_view* view = possible ? plugin_.view(self_, remote.key(), remote.length()) : nullptr) {
+    reference.set(*view);
+  }
+}
+
 void Link::ring_timer(Time now) {
   if (timer_ <= now) {
     timer_ = kNever;
@@ -197,7 +204,12 @@ void Link::complete(Item& op, zap_err_t status) {
   op.status = status;
   op.done = true;
   while (!pending_.empty() && pending_.front()->done) {
-    events_.push(pending_.pop());
+    Item& oldest = *pending_.pop();
+    if (batch_status_ != ZAP_ERR_OK) [[unlikely]] {
+      oldest.status = batch_status_;
+    }
+    batch_status_ = oldest.batch_continues ? oldest.status : ZAP_ERR_OK;
+    events_.push(&oldest);
     ++completed_;
   }
 }

@@ -10,6 +10,7 @@
 #include "libzap/core/loop/io_thread.hpp"
 #include "libzap/core/memory/grants.hpp"
 #include "libzap/core/memory/item.hpp"
+#include "libzap/core/memory/view.hpp"
 #include "libzap/core/plugin/addressing.hpp"
 #include "support/quick_mutex.hpp"
 #include "support/shared_memory.hpp"
@@ -38,7 +39,15 @@ class Link : public zap_link, Immovable {
       : plugin_(plugin), settings_(settings), addressing_(addressing) {}
   ~Link();
 
-  void lock() { mutex_.lock(); }
+  // A thread that polls uses try_lock(), which gives way to the threads that wait in lock().
+  void lock() {
+    if (!mutex_.try_lock()) [[unlikely]] {
+      ++waiters_;
+      mutex_.lock();
+      --waiters_;
+    }
+  }
+  bool try_lock() { return waiters_.load(std::memory_order_relaxed) == 0 && mutex_.try_lock(); }
   void unlock() { mutex_.unlock(); }
 
   // A link is started by one of these three, which need no lock. If the endpoint's address is a
@@ -57,6 +66,7 @@ class Link : public zap_link, Immovable {
   // them to `runnable`. detach() takes them out.
   void attach(IoThread& thread, Runnable& runnable);
   void detach();
+  [[nodiscard]] bool is_attached() const { return thread_ != nullptr; }
 
   // Calls into the plugin. They do nothing once the link has ended.
   void answer(bool accept, Bytes data);
@@ -64,6 +74,7 @@ class Link : public zap_link, Immovable {
   bool progress(int fd, unsigned events);  // returns whether a turn is now needed
   void arm();
   Mapping map_directly(const Map& remote);
+  void find_view(const Map& remote, ViewReference& reference);
   void close();
   void stop();
   void ring_timer(Time now);
@@ -91,6 +102,8 @@ class Link : public zap_link, Immovable {
 
   // The events for the callback, in order. After stop(), they include the flushed operations.
   ItemChain take_events() { return std::move(events_); }
+  [[nodiscard]] Item* next_event() const { return events_.front(); }
+  ItemPtr take_next_event() { return ItemPtr(events_.pop()); }
 
   [[nodiscard]] bool needs_run() const { return !events_.empty() || buffered_input_ || ended_; }
   [[nodiscard]] bool wants_turn() const { return wants_turn_; }
@@ -114,6 +127,7 @@ class Link : public zap_link, Immovable {
   OnPeer on_peer_;
   void* self_ = nullptr;
   QuickMutex mutex_;
+  std::atomic<unsigned> waiters_ = 0;
 
   IoThread* thread_ = nullptr;
   std::array<Watch, 3> watches_;
@@ -128,6 +142,7 @@ class Link : public zap_link, Immovable {
   std::uint64_t completed_ = 0;
   std::uint64_t signs_of_life_ = 0;
   std::uint64_t advances_ = 0;
+  zap_err_t batch_status_ = ZAP_ERR_OK;  // the first failure in the batch that is completing
   bool lingering_ = false;
   bool buffered_input_ = false;
   bool wants_turn_ = false;

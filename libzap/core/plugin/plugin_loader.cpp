@@ -100,7 +100,7 @@ void* load_keeping_signals(const fs::path& file) {
   return library;
 }
 
-const zap_transport& open_plugin(std::string_view name, const fs::path& file) {
+zap_transport open_plugin(std::string_view name, const fs::path& file) {
   const auto refusal = [&](std::string_view why) {
     return Failure(ZAP_ERR_TRANSPORT, "cannot load transport '{}' from {}: {}", name, file.string(),
                    why);
@@ -118,16 +118,16 @@ const zap_transport& open_plugin(std::string_view name, const fs::path& file) {
     throw refusal(fmt::format("it has plugin interface {}, and this library has {}; rebuild it",
                               table->version, ZAP_TRANSPORT_VERSION));
   }
-  static_assert(offsetof(zap_transport, attach) + sizeof(void*) == sizeof(zap_transport),
-                "a plugin may end here: copy its table into one of zeros before adding a member");
-  if (table->size < sizeof(zap_transport) || !is_whole(*table)) {
+  if (table->size < offsetof(zap_transport, view) || !is_whole(*table)) {
     throw refusal("its struct zap_transport lacks a required member");
   }
   if (name != table->name) {
     throw refusal(fmt::format("it calls itself '{}'", printable(table->name)));
   }
   std::ignore = library.release();
-  return *table;
+  zap_transport known{};  // the plugin's table may end before the last optional members
+  std::memcpy(&known, table, std::min(table->size, sizeof known));
+  return known;
 }
 
 }  // namespace
@@ -147,7 +147,7 @@ std::set<std::string> plugin_names() {
   return names;
 }
 
-const zap_transport& load_plugin(std::string_view name) {
+zap_transport load_plugin(std::string_view name) {
   const auto folders = plugin_folders();
   if (is_transport_name(name)) {
     for (const std::string& folder : folders) {

@@ -13,6 +13,6 @@ std::set<std::string> plugin_names();
 
 // Finds zap_<name>.so and loads it for good. Throws Failure: PARAMETER if there is no such file,
 // TRANSPORT if there is one that will not do.
-const zap_transport& load_plugin(std::string_view name);
+zap_transport load_plugin(std::string_view name);
 
 }  // namespace libzap

@@ -26,7 +26,7 @@ Transport& Transport::named(std::string_view name) {
     return *transport;
   }
   // Outside our lock, because a library's constructor may call zap_get() under the loader's.
-  const zap_transport& plugin = load_plugin(name);
+  const zap_transport plugin = load_plugin(name);
   const std::lock_guard lock(process_mutex());
   Transport* rival = find_loaded(name);
   return rival != nullptr ? *rival : immortal<std::list<Transport>>().emplace_back(plugin);

@@ -30,7 +30,7 @@ class Transport : public zap, Immovable {
  private:
   IoThread& start_thread(int pool);
 
-  const zap_transport& plugin_;
+  const zap_transport plugin_;
   const std::size_t pool_count_ = pool_count_from_environment();
   std::list<IoThread> threads_;  // under process_mutex(); endpoints point to them, so none leaves
 };
