@@ -31,6 +31,9 @@ PKG_CHECK_MODULES([FMT], [fmt >= 8])
 PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1])
 PKG_CHECK_MODULES([OPENSSL], [openssl >= 3.0])
 PKG_CHECK_MODULES([PROTOCOL], [libcrypto >= 3.0 libxxhash >= 0.8])
+given_libs=$LIBS LIBS="$PROTOCOL_LIBS $LIBS"
+AC_CHECK_FUNCS([XXH3_64bits_dispatch])
+LIBS=$given_libs
 PKG_CHECK_MODULES([DAEMON], [libevent_extra >= 2.1 yaml-cpp >= 0.6])
 PKG_CHECK_MODULES([JSON], [nlohmann_json >= 3.9])
 AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include <CLI/Version.hpp>]])], [],

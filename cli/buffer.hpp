@@ -18,6 +18,7 @@ class Buffer : Immovable {
 
   [[nodiscard]] MutableBytes bytes() const { return {pages_.data(), pages_.size()}; }
   [[nodiscard]] zap_map_t map() const { return map_.get(); }
+  [[nodiscard]] const Map& mapped() const { return map_; }
 
  private:
   Mapping pages_;

@@ -112,6 +112,7 @@ libcore_la_SOURCES = \
   libzap/core/loop/signal.hpp \
   libzap/core/loop/thread_stats.cpp \
   libzap/core/loop/thread_stats.hpp \
+  libzap/core/loop/time_sharing.hpp \
   libzap/core/memory/grants.cpp \
   libzap/core/memory/grants.hpp \
   libzap/core/memory/item.cpp \

@@ -1,10 +1,10 @@
 #include "protocol/version.hpp"
 
-#include <xxhash.h>
-
 #include <algorithm>
 #include <array>
 #include <ctime>
+
+#include "support/xxhash.hpp"
 
 namespace libzap::region {
 namespace {

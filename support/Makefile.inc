@@ -37,4 +37,5 @@ libsupport_la_SOURCES = \
   support/units.cpp \
   support/units.hpp \
   support/users.cpp \
-  support/users.hpp
+  support/users.hpp \
+  support/xxhash.hpp

@@ -62,10 +62,12 @@ void File::await(short events, std::string_view what) const {
   poll(&watched, 1, -1);
 }
 
-std::size_t File::read(MutableBytes into) const {
+// `read_some` is like read(2), and also gets how many bytes have been read before.
+template <typename ReadSome>
+std::size_t File::fill(MutableBytes into, const ReadSome& read_some) const {
   std::size_t done = 0;
   for (ssize_t count = -1; done < into.size() && count != 0;) {
-    count = ::read(fd(), into.data() + done, into.size() - done);
+    count = read_some(into.subspan(done), static_cast<off_t>(done));
     if (count < 0) {
       await(POLLIN, "cannot read");
     } else {
@@ -73,6 +75,18 @@ std::size_t File::read(MutableBytes into) const {
     }
   }
   return done;
+}
+
+std::size_t File::read(MutableBytes into) const {
+  return fill(into, [&](MutableBytes rest, off_t /*done*/) {
+    return ::read(fd(), rest.data(), rest.size());
+  });
+}
+
+std::size_t File::read_at(off_t position, MutableBytes into) const {
+  return fill(into, [&](MutableBytes rest, off_t done) {
+    return pread(fd(), rest.data(), rest.size(), position + done);
+  });
 }
 
 std::string File::read_all(std::size_t most) const {

@@ -31,6 +31,7 @@ class File {
 
   // Returns fewer bytes than were asked for only at the end of the file.
   [[nodiscard]] std::size_t read(MutableBytes into) const;
+  [[nodiscard]] std::size_t read_at(off_t position, MutableBytes into) const;  // does not seek
   [[nodiscard]] std::string read_all(std::size_t most) const;
 
   void write(Bytes bytes) const;
@@ -44,6 +45,8 @@ class File {
   [[nodiscard]] Failure failure(std::string_view what) const;
 
  private:
+  template <typename ReadSome>
+  std::size_t fill(MutableBytes into, const ReadSome& read_some) const;
   void await(short events, std::string_view what) const;
 
   Fd fd_;

@@ -19,6 +19,8 @@ zapctl_SOURCES = \
   tools/main.cpp \
   tools/output.cpp \
   tools/output.hpp \
+  tools/parallel_write.cpp \
+  tools/parallel_write.hpp \
   tools/pipeline.cpp \
   tools/pipeline.hpp \
   tools/publish.cpp \

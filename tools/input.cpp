@@ -3,9 +3,13 @@
 #include <fcntl.h>
 #include <sys/vfs.h>
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
-#include <vector>
+
+#include "cli/buffer.hpp"
+#include "support/failure.hpp"
+#include "support/xxhash.hpp"
 
 namespace libzap::tools {
 namespace {
@@ -38,47 +42,48 @@ bool has_just_changed(const struct stat& status) {
 
 }  // namespace
 
-Input::Hash Input::new_hash() {
-  Hash hash(XXH3_createState());
-  if (!hash) {
-    throw std::bad_alloc();
-  }
-  XXH3_64bits_reset(hash.get());
-  return hash;
-}
-
 Input::Input(File file)
     : file_(std::move(file)), before_(file_.status()), start_(lseek(file_.fd(), 0, SEEK_CUR)) {
   if (S_ISREG(before_.st_mode)) {
-    hash_ = new_hash();
     timestamps_reliable_ = !has_just_changed(before_) && writers_of(file_) == Writers::kNone;
+  }
+}
+
+void Input::note(std::uint64_t offset, Bytes bytes) {
+  const bool is_kept = S_ISREG(before_.st_mode) && !bytes.empty();
+  const std::uint64_t hash = is_kept ? XXH3_64bits(bytes.data(), bytes.size()) : 0;
+  const std::lock_guard lock(mutex_);
+  done_ += bytes.size();
+  if (is_kept) {
+    pieces_.push_back({offset, bytes.size(), hash});
   }
 }
 
 std::size_t Input::read(MutableBytes into) {
   const std::size_t count = file_.read(into);
-  done_ += count;
-  if (hash_) {
-    XXH3_64bits_update(hash_.get(), into.data(), count);
-  }
+  note(done_, into.first(count));
   return count;
 }
 
-// Reads the same range a second time. If the hashes match, the file held all of those bytes between
-// the two passes.
-bool Input::reads_the_same_again() const {
-  std::vector<unsigned char> buffer(std::min<std::uint64_t>(done_, 256 * kKiB));
-  const Hash again = new_hash();
-  file_.seek(start_);
-  for (std::uint64_t left = done_; left > 0;) {
-    const auto piece = MutableBytes(buffer).first(std::min<std::uint64_t>(left, buffer.size()));
-    if (file_.read(piece) != piece.size()) {
-      return false;
-    }
-    XXH3_64bits_update(again.get(), piece.data(), piece.size());
-    left -= piece.size();
+void Input::read_at(std::uint64_t offset, MutableBytes into) {
+  if (file_.read_at(start_ + static_cast<off_t>(offset), into) != into.size()) {
+    throw Failure(ZAP_ERR_LOCAL_OPERATION, "{} changed while it was being read", file_.name());
   }
-  return XXH3_64bits_digest(again.get()) == XXH3_64bits_digest(hash_.get());
+  note(offset, into);
+}
+
+// Reads the same pieces a second time. If the hashes match, the file held all of those bytes
+// between the two passes.
+bool Input::reads_the_same_again() const {
+  if (pieces_.empty()) {
+    return true;
+  }
+  const cli::Buffer buffer(std::ranges::max(pieces_, {}, &Piece::length).length);
+  return std::ranges::all_of(pieces_, [&](const Piece& piece) {
+    const MutableBytes again = buffer.bytes().first(piece.length);
+    return file_.read_at(start_ + static_cast<off_t>(piece.offset), again) == again.size() &&
+           XXH3_64bits(again.data(), again.size()) == piece.hash;
+  });
 }
 
 Input::Change Input::change() const {

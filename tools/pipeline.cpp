@@ -8,13 +8,12 @@ namespace libzap::tools {
 Pipeline::Pipeline(const Region& region, std::uint64_t offset)
     : region_(region),
       offset_(offset),
-      memory_(std::clamp<std::uint64_t>(region.size(), 1, slots_.size() * kPieceSize)),
-      map_(std::as_writable_bytes(std::span(memory_))) {}
+      buffer_(std::clamp<std::uint64_t>(region.size(), 1, slots_.size() * kPieceSize)) {}
 
 Pipeline::Slot& Pipeline::next_slot(std::uint64_t limit) {
   const std::size_t index = started_ % slots_.size();
-  slots_[index].bytes = MutableBytes(memory_).subspan(
-      index * kPieceSize, std::min<std::uint64_t>(kPieceSize, limit - sent_));
+  slots_[index].bytes = buffer_.bytes().subspan(index * kPieceSize,
+                                                std::min<std::uint64_t>(kPieceSize, limit - sent_));
   return slots_[index];
 }
 
@@ -37,7 +36,7 @@ void Pipeline::write(std::uint64_t limit, const std::function<std::size_t(Mutabl
       limit = sent_ + filled;
     }
     if (!slot.bytes.empty()) {
-      slot.arrival = region_.write(offset_ + sent_, map_, std::as_bytes(slot.bytes));
+      slot.arrival = region_.write(offset_ + sent_, buffer_.mapped(), std::as_bytes(slot.bytes));
       sent_ += slot.bytes.size();
       ++started_;
     }
@@ -48,7 +47,8 @@ void Pipeline::read(std::uint64_t limit, const std::function<bool(Bytes)>& use) 
   while (done_ < limit) {
     if (sent_ < limit && !is_full()) {
       Slot& slot = next_slot(limit);
-      slot.arrival = region_.read(offset_ + sent_, map_, std::as_writable_bytes(slot.bytes));
+      slot.arrival =
+          region_.read(offset_ + sent_, buffer_.mapped(), std::as_writable_bytes(slot.bytes));
       sent_ += slot.bytes.size();
       ++started_;
     } else if (!use(await_oldest())) {

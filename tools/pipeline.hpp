@@ -3,9 +3,9 @@
 #include <array>
 #include <cstdint>
 #include <functional>
-#include <vector>
 #include <zap/cxx/region.hpp>
 
+#include "cli/buffer.hpp"
 #include "support/bytes.hpp"
 
 namespace libzap::tools {
@@ -40,8 +40,8 @@ class Pipeline {
   const Region& region_;
   const std::uint64_t offset_;
   std::array<Slot, 4> slots_;
-  std::vector<unsigned char> memory_;
-  Map map_;
+  // Some processors read a file five times as slowly into memory that is just off a page's start.
+  const cli::Buffer buffer_;
   std::size_t started_ = 0;
   std::size_t ended_ = 0;
   std::uint64_t sent_ = 0;

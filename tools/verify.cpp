@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <cstring>
 #include <string>
-#include <vector>
 #include <zap/cxx/region.hpp>
 
 #include "cli/program.hpp"
@@ -30,11 +29,11 @@ Comparison compare(const File& input, const Region& region, const Arguments& arg
   const auto length = bytes_left_in(input);
   const std::uint64_t limit =
       std::min(bytes_from_offset(region, args), length.value_or(UINT64_MAX));
-  std::vector<unsigned char> buffer(Pipeline::kPieceSize);
+  const cli::Buffer buffer(Pipeline::kPieceSize);
   Comparison found;
   Progress progress(length);
   Pipeline(region, args.offset).read(limit, [&](Bytes piece) {
-    const Bytes wanted(buffer.data(), input.read({buffer.data(), piece.size()}));
+    const Bytes wanted = buffer.bytes().first(input.read(buffer.bytes().first(piece.size())));
     if (std::memcmp(wanted.data(), piece.data(), wanted.size()) != 0) {
       const auto [ours, theirs] = std::ranges::mismatch(wanted, piece);
       found.equal += static_cast<std::uint64_t>(ours - wanted.begin());

@@ -5,11 +5,13 @@
 #include <utility>
 #include <zap/cxx/region.hpp>
 
+#include "cli/address.hpp"
 #include "cli/program.hpp"
 #include "support/bytes.hpp"
 #include "support/file.hpp"
 #include "tools/input.hpp"
 #include "tools/output.hpp"
+#include "tools/parallel_write.hpp"
 #include "tools/pipeline.hpp"
 #include "tools/regions.hpp"
 #include "tools/terminal.hpp"
@@ -64,7 +66,8 @@ std::string report_partial_write(const Error& error, std::uint64_t arrived, cons
 }
 
 // Copies the input into the region, and returns how many bytes it wrote.
-std::uint64_t send_file(Input& input, const Region& region, bool is_draft, const Arguments& args) {
+std::uint64_t send_file(Input& input, const RegionClient& client, const Region& region,
+                        bool is_draft, const Arguments& args) {
   const std::uint64_t available = bytes_from_offset(region, args);
   const auto length = bytes_left_in(input.file());
   if (length && *length > available) {
@@ -73,19 +76,25 @@ std::uint64_t send_file(Input& input, const Region& region, bool is_draft, const
                 input.file().name(), *length, args.region, available, args.offset);
   }
   Progress progress(length);
-  Pipeline pipeline(region, args.offset);
+  ParallelWrite start(region, args.offset);
+  std::optional<Pipeline> rest;
+  const auto done = [&] { return start.done() + (rest ? rest->done() : 0); };
   try {
-    pipeline.write(available, [&](MutableBytes buffer) {
-      progress.show(pipeline.done());
+    if (length && cli::Address(client.address()).can(ZAP_CAP_DIRECT)) {
+      start.run(input, *length, progress);
+    }
+    rest.emplace(region, args.offset + start.done());
+    rest->write(available - start.done(), [&](MutableBytes buffer) {
+      progress.show(done());
       return input.read(buffer);
     });
   } catch (const Error& error) {
+    const bool has_started = start.has_started() || (rest && rest->has_started());
     throw Failure(error.status(), "{} ({})", error.what(),
-                  is_draft || !pipeline.has_started()
-                      ? "nothing was written"
-                      : report_partial_write(error, pipeline.done(), args));
+                  is_draft || !has_started ? "nothing was written"
+                                           : report_partial_write(error, done(), args));
   }
-  return pipeline.done();
+  return done();
 }
 
 // Throws Fatal if `found` differs from --length. `found` need not be exact once it is over that
@@ -147,7 +156,7 @@ void write_region(const Arguments& args) {
     std::optional<Region> draft = draft_for(region, args);
     const Region& target = draft ? *draft : region;
     Input input(std::move(checked));
-    const std::uint64_t written = send_file(input, target, draft.has_value(), args);
+    const std::uint64_t written = send_file(input, client, target, draft.has_value(), args);
     const bool whole = written < bytes_from_offset(target, args) || !has_more(input);
     if (draft && !whole) {
       throw Fatal(Exit::kFailed, "{} has more than the {} bytes of '{}'; nothing was written",

@@ -55,7 +55,8 @@ enum {
   ZAP_TP_MORE = 2,  /* input is buffered: deliver the events so far, then call progress() again */
   ZAP_TP_ADVANCED = 4,  /* an operation got further, even if it did not complete */
   ZAP_TP_LINGERING = 8, /* after close(): all data has left this process, but not arrived */
-  ZAP_TP_AGAIN = 16     /* the link yielded to other links: call transmit() again */
+  ZAP_TP_AGAIN = 16,    /* the link yielded to other links: call transmit() again */
+  ZAP_TP_BULK = 32      /* the call moved tens of KiB, so links with less to move come first */
 };
 
 /* A peer's map that is mapped in this process, so that any thread can copy with no call on the

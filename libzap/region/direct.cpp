@@ -10,7 +10,7 @@ constexpr std::size_t kBytesPerStep = 4 * kMiB;
 constexpr std::size_t kCostOfARange = 256;
 
 // Scattered ranges miss the cache, so each is fetched while those before it are being copied.
-constexpr std::size_t kRangesAhead = 4;
+constexpr std::size_t kRangesAhead = 8;
 constexpr std::size_t kBytesFetchedAhead = 256;
 
 // One operation's use of the view.

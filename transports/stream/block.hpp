@@ -11,6 +11,7 @@ namespace libzap::stream {
 // bytes are in it, so an idle connection has none, and busy ones share memory that is already in
 // the cache.
 constexpr std::size_t kBlockSize = 64 * kKiB;
+constexpr std::size_t kBulkBytes = kBlockSize / 2;  // in one read or write, for ZAP_TP_BULK
 using BlockBytes = std::array<unsigned char, kBlockSize>;
 
 struct ReturnBlock {

@@ -49,12 +49,12 @@ void decode_fields(Bytes head, uint32_t body, Frame& frame) {
       break;
     case kReadRequest:
       frame.key = load<uint32_t>(head, 20);
-      frame.address = load_be<uint64_t>(head, 24);
+      frame.address = address_in_request(head);
       frame.length = load_be<uint32_t>(head, 32);
       break;
     case kWriteRequest:
       frame.key = load<uint32_t>(head, 20);
-      frame.address = load_be<uint64_t>(head, 24);
+      frame.address = address_in_request(head);
       frame.payload = load_be<uint32_t>(head, 32);
       break;
     case kReadResponse:

@@ -65,6 +65,9 @@ void encode(const Frame& frame, MutableBytes out);
 // and throws Failure if it cannot begin a frame.
 std::optional<Frame> decode(Bytes bytes);
 
+// Returns the address field of what may be the head of a read or a write request.
+inline std::uint64_t address_in_request(Bytes head) { return load_be<std::uint64_t>(head, 24); }
+
 // Returns a whole frame of the handshake. Unless `features` is 0, a trailer offers them if it fits.
 std::vector<unsigned char> encode_greeting(FrameType type, Bytes data, std::uint32_t features);
 

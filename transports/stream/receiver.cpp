@@ -54,6 +54,7 @@ bool Receiver::read() {
     return false;
   }
   outcome_ |= received->total > 0 ? unsigned{ZAP_TP_ALIVE} : 0U;
+  outcome_ |= received->total >= kBulkBytes ? unsigned{ZAP_TP_BULK} : 0U;
   got_ += received->direct;
   return true;
 }
@@ -69,6 +70,7 @@ bool Receiver::read() {
       frame_ = *head;
       input_.consume(head_size(frame_.type));
       begin_frame(stage);
+      prefetch_ahead();
     }
     const std::size_t body = std::size_t{frame_.payload} + frame_.trailer;
     const std::size_t count = std::min(input_.bytes().size(), body - got_);
@@ -113,6 +115,26 @@ bool Receiver::must_stall(const Frame& frame) {
     stall_ = Stall::kForCallbacks;
   }
   return stall_ != Stall::kNone;
+}
+
+// The requests of a batch are alike, and each misses the cache. So this guesses where a later one
+// starts, and fetches its memory if that lies in the same map.
+void Receiver::prefetch_ahead() {
+  constexpr std::size_t kFramesAhead = 8;
+  const std::size_t head = head_size(kReadRequest);
+  const std::size_t later = kFramesAhead * (head + frame_.payload) - head;
+  if ((frame_.type != kReadRequest && frame_.type != kWriteRequest) ||
+      input_.bytes().size() < later + head) {
+    return;
+  }
+  if (Pin pin; last_map_.key != frame_.key &&
+               pin.look_up(link_, frame_.key, frame_.address, 0, ZAP_ACCESS_NONE) == ZAP_ERR_OK) {
+    last_map_ = {frame_.key, address_of(zap_map_addr(pin.map())), zap_map_len(pin.map())};
+  }
+  const std::uint64_t address = address_in_request(input_.bytes().subspan(later));
+  if (range_within(address, 1, last_map_.address, last_map_.length)) {
+    __builtin_prefetch(pointer_to(address));
+  }
 }
 
 void Receiver::begin_frame(Stage stage) {

@@ -57,6 +57,7 @@ class Receiver : Immovable {
 
  private:
   bool must_stall(const Frame& frame);
+  void prefetch_ahead();
   void begin_frame(Stage stage);
   unsigned char* destination(Pin& pin);
   void end_frame();
@@ -72,6 +73,13 @@ class Receiver : Immovable {
   std::uint32_t features_ = 0;
   unsigned outcome_ = 0;
   bool closing_ = false;
+
+  // The addresses that the map with this key had when it was last looked up.
+  struct {
+    std::uint32_t key = 0;
+    std::uint64_t address = 0;
+    std::uint64_t length = 0;
+  } last_map_;
 
   Input input_;
   Stall stall_ = Stall::kNone;

@@ -46,7 +46,8 @@ bool Sender::fill() {
 void Sender::write_once() {
   try {
     const bool has_own = output_.written() < own_end_;
-    if (output_.write_to(pipe_) > 0) {
+    if (const std::size_t count = output_.write_to(pipe_); count > 0) {
+      outcome_ |= count >= kBulkBytes ? unsigned{ZAP_TP_BULK} : 0U;
       outcome_ |= blocked_ ? unsigned{ZAP_TP_ALIVE} : 0U;  // only the peer can have made that room
       outcome_ |= has_own ? unsigned{ZAP_TP_ADVANCED} : 0U;
     }

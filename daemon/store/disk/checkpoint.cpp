@@ -1,12 +1,12 @@
 #include "daemon/store/disk/checkpoint.hpp"
 
 #include <unistd.h>
-#include <xxhash.h>
 
 #include <algorithm>
 
 #include "support/owned.hpp"
 #include "support/races.hpp"
+#include "support/xxhash.hpp"
 
 namespace libzap::daemon {
 namespace {

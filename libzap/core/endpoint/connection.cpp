@@ -254,6 +254,7 @@ void Connection::close(Closing how) {
   const bool ended = link_->ended();
   ItemChain events = link_->take_events();
   const bool again = link_->needs_run() || link_->wants_turn();
+  const bool bulk = link_->take_bulk();
   lock.unlock();
 
   deliver(std::move(events));
@@ -265,7 +266,7 @@ void Connection::close(Closing how) {
     schedule();
   }
   if (is_live() && !lent) {
-    thread.heat(*this, endpoint_.settings().poll, link_->must_arm());
+    thread.heat(*this, endpoint_.settings().poll, link_->must_arm(), bulk);
   }
 }
 

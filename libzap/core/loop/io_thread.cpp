@@ -99,7 +99,10 @@ void IoThread::set_alarm(Runnable& runnable, Time when) {
   }
 }
 
-void IoThread::heat(Runnable& runnable, PollMode mode, bool must_arm) {
+void IoThread::heat(Runnable& runnable, PollMode mode, bool must_arm, bool moved_bulk) {
+  if (mode != PollMode::kSleep) {
+    sharing_.note_turn(runnable.account_, now_, moved_bulk);
+  }
   if (mode == PollMode::kAdaptive) {
     runnable.hot_until_ = spin_until_ = now_ + kAdaptiveSpin;
   } else if (mode == PollMode::kBusy) {
@@ -107,7 +110,9 @@ void IoThread::heat(Runnable& runnable, PollMode mode, bool must_arm) {
     busy_endpoints_ += std::exchange(runnable.busy_, true) ? 0U : 1U;
   }
   // Polling a socket is a system call, so it beats one epoll_wait() only for a single socket.
-  if (!runnable.hot_ && (must_arm || (mode != PollMode::kSleep && hot_.empty()))) {
+  if (!must_arm && rests(runnable)) {
+    runnable.hot_until_ = {};
+  } else if (!runnable.hot_ && (must_arm || (mode != PollMode::kSleep && hot_.empty()))) {
     runnable.hot_ = true;
     runnable.retain();
     hot_.push(&runnable);
@@ -117,6 +122,7 @@ void IoThread::heat(Runnable& runnable, PollMode mode, bool must_arm) {
 void IoThread::remove(Runnable& runnable) {
   set_alarm(runnable, kNever);
   runnable.hot_until_ = {};
+  runnable.account_ = {};
   busy_endpoints_ -= std::exchange(runnable.busy_, false) ? 1U : 0U;
 }
 
@@ -177,7 +183,8 @@ void IoThread::wait(int timeout_ms) {
   // A runnable is destroyed only after it has run, so every watch in this batch is still there.
   for (int index = 0; index < count; ++index) {
     const epoll_event& event = events[static_cast<std::size_t>(index)];
-    if (const auto* watch = static_cast<const Watch*>(event.data.ptr)) {
+    if (const auto* watch = static_cast<const Watch*>(event.data.ptr);
+        watch != nullptr && !rests(*watch->runnable)) {
       const unsigned readable = (event.events & ~EPOLLOUT) != 0 ? ZAP_TP_READABLE : 0;
       const unsigned writable = (event.events & ~EPOLLIN) != 0 ? ZAP_TP_WRITABLE : 0;
       watch->runnable->on_ready(*watch, readable | writable);
@@ -192,7 +199,9 @@ std::size_t IoThread::poll_hot() {
   while (Runnable* runnable = runnables.pop()) {
     ++count;
     const bool cooling = now_ >= runnable->hot_until_;
-    runnable->poll(cooling);
+    if (cooling || !rests(*runnable)) {
+      runnable->poll(cooling);
+    }
     if (cooling) {
       runnable->hot_ = false;  // if that poll found something, the run that follows heats it again
       runnable->release();
@@ -219,8 +228,13 @@ bool IoThread::run_queued() {
   }
   // What these runs queue waits for the next turn, so that no runnable can starve the rest.
   auto runnables = std::move(queue_);
-  const bool any = !runnables.empty();
+  bool any = false;
   while (Runnable* runnable = runnables.pop()) {
+    if (rests(*runnable)) {
+      queue_.push(runnable);
+      continue;
+    }
+    any = true;
     runnable->run(*this);
     runnable->release();
     last_work_ = now_;

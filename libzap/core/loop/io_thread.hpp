@@ -88,7 +88,7 @@ class IoThread : Immovable {
   // From this thread.
   [[nodiscard]] Time now() const { return now_; }
   void set_alarm(Runnable& runnable, Time when);
-  void heat(Runnable& runnable, PollMode mode, bool must_arm);
+  void heat(Runnable& runnable, PollMode mode, bool must_arm, bool moved_bulk);
   void remove(Runnable& runnable);
 
  private:
@@ -106,6 +106,9 @@ class IoThread : Immovable {
   std::size_t poll_hot();
   void ring_alarms();
   bool run_queued();
+  [[nodiscard]] bool rests(const Runnable& runnable) const {
+    return sharing_.rests(runnable.account_, now_);
+  }
 
   const Group* group_;
   ForkGuard fork_guard_;
@@ -133,6 +136,7 @@ class IoThread : Immovable {
   Chain<Runnable, &Runnable::next_to_run_> queue_;
   Chain<Runnable, &Runnable::next_hot_> hot_;
   Runnable::Alarms alarms_;
+  TimeSharing sharing_;
   std::size_t busy_endpoints_ = 0;
   Time now_;
   Time spin_until_;

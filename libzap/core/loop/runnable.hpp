@@ -3,6 +3,7 @@
 #include <set>
 
 #include "libzap/core/base/counted.hpp"
+#include "libzap/core/loop/time_sharing.hpp"
 #include "support/quick_mutex.hpp"
 #include "support/time.hpp"
 
@@ -61,6 +62,7 @@ class Runnable : Immovable {
   Runnable* next_to_run_ = nullptr;
   Runnable* next_hot_ = nullptr;
   Time hot_until_;
+  TimeSharing::Account account_;
   Time alarm_ = kNever;
   Alarms::node_type spare_alarm_;  // so that setting an alarm does not allocate
   bool hot_ = false;

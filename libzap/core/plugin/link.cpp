@@ -119,6 +119,7 @@ void Link::note(unsigned outcome) {
   advances_ += (outcome & ZAP_TP_ADVANCED) != 0 ? 1 : 0;
   lingering_ = lingering_ || (outcome & ZAP_TP_LINGERING) != 0;
   wants_turn_ = wants_turn_ || (outcome & ZAP_TP_AGAIN) != 0;
+  moved_bulk_ = moved_bulk_ || (outcome & ZAP_TP_BULK) != 0;
   buffered_input_ = buffered_input_ || (outcome & ZAP_TP_MORE) != 0;
 }
 

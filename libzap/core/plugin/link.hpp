@@ -107,6 +107,7 @@ class Link : public zap_link, Immovable {
 
   [[nodiscard]] bool needs_run() const { return !events_.empty() || buffered_input_ || ended_; }
   [[nodiscard]] bool wants_turn() const { return wants_turn_; }
+  bool take_bulk() { return std::exchange(moved_bulk_, false); }
   [[nodiscard]] bool has_events() const { return !events_.empty(); }
   [[nodiscard]] bool ended() const { return ended_; }
   Ending& ending() { return ending_; }
@@ -146,6 +147,7 @@ class Link : public zap_link, Immovable {
   bool lingering_ = false;
   bool buffered_input_ = false;
   bool wants_turn_ = false;
+  bool moved_bulk_ = false;
   bool closing_ = false;
   bool ended_ = false;
   bool stopped_ = false;
