@@ -26,7 +26,8 @@ using Clock = std::chrono::steady_clock;
 
 // The benchmark's parameters and state. Each process has its own copy, which its main thread and
 // I/O threads share. Each connection has `window` slots, which all read or write the server's one
-// map. All slots take their bytes from one buffer, and each has its own destination.
+// map. All slots take their bytes from one buffer. Each connection has one destination, as in the
+// other projects' benchmarks.
 struct Job {
   bool reads;
   std::size_t size;
@@ -96,8 +97,7 @@ void on_server_event(zap_ep_t ep, zap_event_t event) {
 // Writes the server's address to `channel`, and serves until the client closes that.
 [[noreturn]] void serve(int channel) {
   zap_ep_t ep =
-      zap_new(open_with_memory(job->reads ? 1 : job->connections * job->window, job->reads),
-              on_server_event);
+      zap_new(open_with_memory(job->reads ? 1 : job->connections, job->reads), on_server_event);
   sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
   sockaddr_in none{};
   socklen_t size = sizeof address;
@@ -113,8 +113,9 @@ void on_server_event(zap_ep_t ep, zap_event_t event) {
 }
 
 void post(zap_ep_t ep, Slot& slot) {
-  char* local = &job->memory[job->reads ? slot.index * job->size : 0];
-  char* remote = zap_map_addr(slot.remote) + (job->reads ? 0 : slot.index * job->size);
+  char* local = &job->memory[job->reads ? slot.index / job->window * job->size : 0];
+  char* remote =
+      zap_map_addr(slot.remote) + (job->reads ? 0 : slot.index / job->window * job->size);
   check(job->reads ? zap_read(ep, slot.remote, remote, job->map, local, job->size, &slot)
                    : zap_write(ep, job->map, local, slot.remote, remote, job->size, &slot));
 }
@@ -171,7 +172,7 @@ void measure(int channel, pid_t server, std::chrono::milliseconds length) {
   constexpr std::size_t kMaxConnecting = 256;
   std::vector<Slot> slots(job->connections * job->window);
   std::vector<zap_ep_t> eps(job->connections);
-  zap_t zap = open_with_memory(slots.size(), !job->reads);
+  zap_t zap = open_with_memory(job->reads ? job->connections : 1, !job->reads);
   sockaddr_in address{};
   if (read(channel, &address, sizeof address) != sizeof address) {
     fail("the server did not start");

@@ -131,6 +131,7 @@ zap_test_SOURCES = \
   test/rpc/interface_test.cpp \
   test/service/access_test.cpp \
   test/service/async_client_test.cpp \
+  test/service/batch_test.cpp \
   test/service/bench_test.cpp \
   test/service/client_test.cpp \
   test/service/collect_test.cpp \
@@ -146,6 +147,7 @@ zap_test_SOURCES = \
   test/service/operation_test.cpp \
   test/service/owner_test.cpp \
   test/service/persistence_test.cpp \
+  test/service/plain_calls_test.cpp \
   test/service/raw_client.hpp \
   test/service/relay.cpp \
   test/service/relay.hpp \
@@ -176,6 +178,7 @@ zap_test_SOURCES = \
   test/tls/certificates_test.cpp \
   test/unit/codec_test.cpp \
   test/unit/host_memory_test.cpp \
+  test/unit/polling_test.cpp \
   test/unit/quick_mutex_test.cpp \
   test/unit/rates_test.cpp \
   test/unit/selection_test.cpp \

@@ -23,20 +23,26 @@ from .samples import Counts, Measurement, write_samples
 _SERVER = "10.77.0.1"
 _BENCH_PORT = 20001
 _BENCH = ["zapctl", "bench", "-x", f"rdma:{_SERVER}:{_BENCH_PORT}"]
+_DAEMON = f"rdma:{_SERVER}:20004"
 _WRITE_BW = "ib_write_bw -d rxe0 -F -p 20002 -s 65536 -t 8 -n 600".split()
 _READ_LAT = "ib_read_lat -d rxe0 -F -p 20003 -s 64 -n 4000".split()
 _CONNECT_ATTEMPTS = 30
 
 _LARGE_WRITES = ["--op", "write", "--size", "64K", "--window", "8"]
+_BUSY = ["--json", "--seconds", "2", "--poll", "busy"]
+_ON_REGION = ["zapctl", "bench", "-x", _DAEMON, "--region", "bench", *_BUSY]
 _COUNTED_WORK: dict[str, Command] = {
-    "64 B read, window 1": [],
-    "64 B read, window 64": ["--window", "64"],
-    "64 B write, window 64": ["--op", "write", "--window", "64"],
-    "4 KiB write, window 64": ["--op", "write", "--size", "4K", "--window", "64"],
-    "64 KiB write, window 8": _LARGE_WRITES,
+    "64 B read, window 1": [*_BENCH, *_BUSY],
+    "64 B read, window 64": [*_BENCH, *_BUSY, "--window", "64"],
+    "64 B write, window 64": [*_BENCH, *_BUSY, "--op", "write", "--window", "64"],
+    "4 KiB write, window 64": [*_BENCH, *_BUSY, "--op", "write", "--size", "4K", "--window", "64"],
+    "64 KiB write, window 8": [*_BENCH, *_BUSY, *_LARGE_WRITES],
+    "64 B read, in batches of 1,000": [*_ON_REGION, "--batch", "1000"],
+    "Plain 1 MiB read, in pieces of 256 KiB": ["plain-region", _DAEMON, "read", "1M", "1", "2s"],
 }
 _COUNTS_LINE = re.compile(
-    r"(\d+) operations took (\d+) work requests, (\d+) doorbells, (\d+) completions and (\d+) cop"
+    r"(\d+) operations took (\d+) work requests, (\d+) doorbells, (\d+) completions "
+    r"and (\d+) copies, with (\d+) registrations"
 )
 
 
@@ -54,11 +60,12 @@ def _serve(seconds: int) -> None:
 
         perftests = {start(command): command for command in (_WRITE_BW, _READ_LAT)}
         listen = ["zapctl", "bench", "--listen", "-x", f"rdma:*:{_BENCH_PORT}", "--poll", "sleep"]
-        zapctl = cleanup.enter_context(Child(listen))
+        daemon = ["zapd", "-x", _DAEMON, "--poll", "sleep"]
+        servers = [cleanup.enter_context(Child(command)) for command in (listen, daemon)]
         while (left := deadline - time.monotonic()) > 0:
-            for ended in select.select([zapctl, *perftests], [], [], left)[0]:
-                if ended is zapctl:
-                    raise Failure(f"{zapctl.name} has ended")
+            for ended in select.select([*servers, *perftests], [], [], left)[0]:
+                if ended in servers:
+                    raise Failure(f"{ended.name} has ended")
                 ended.close()
                 command = perftests.pop(ended)
                 perftests[start(command)] = command
@@ -79,8 +86,8 @@ def _measure(recorder: Recorder, rounds: int, log: Path) -> None:
             mean_us = output.column(r"\s*64\s", 5)
             recorder.rate("ib_read_lat", Measurement(1e6 / mean_us))
             _measure_modes(recorder, [])
-    for title, options in _COUNTED_WORK.items():
-        recorder.samples.append(_count(title, options, log))
+    for title, command in _COUNTED_WORK.items():
+        recorder.samples.append(_count(title, command, log))
 
 
 def _run_once_served(command: Command, log: Path) -> str:
@@ -103,18 +110,19 @@ def _measure_modes(recorder: Recorder, options: Command) -> None:
         recorder.rate(poll, bench_measurement(output))
 
 
-def _count(title: str, options: Command, log: Path) -> Counts:
+def _count(title: str, command: Command, log: Path) -> Counts:
     """The rdma plugin logs its counts as a connection ends."""
-    run(_bench_command("busy", options), env={"ZAP_LOG": "debug"}, log=log)
+    run(command, env={"ZAP_LOG": "debug"}, log=log)
     text = log.read_text(errors="replace")
     if not (line := _COUNTS_LINE.search(text)):
-        raise Failure(f"zapctl bench logged no counts for '{title}'", text)
+        raise Failure(f"the plugin logged no counts for '{title}'", text)
     return Counts(title, *map(int, line.groups()))
 
 
 def _main() -> int:
     libraries, rounds, pattern = f"{sys.argv[1]}/.libs", int(sys.argv[2]), re.compile(sys.argv[3])
-    os.environ.update(PATH=f"{libraries}:{os.environ['PATH']}", LD_LIBRARY_PATH=libraries)
+    path = f"{libraries}:{sys.argv[1]}:{os.environ['PATH']}"
+    os.environ.update(PATH=path, LD_LIBRARY_PATH=libraries)
     if os.environ["LAB_HOST"] == "1":
         _serve(lab.timeout_seconds(rounds))
     else:

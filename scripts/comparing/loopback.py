@@ -73,7 +73,7 @@ class Loopback:
             output = self._bench("busy", "shm", "busy", work).output
             rate("memcpy", Measurement(1e6 * output.field("memcpy_mb_per_s") / work.size))
             self._region_and_modes("shm", work)
-        if start_row(Row("shm, 64 B RPC, window 1", ("UCX",), 0.5)):
+        if start_row(Row("shm, 64 B RPC, window 1", ("UCX",), 0.6)):
             work = Work("rpc", 64, 1)
             rate("UCX", ucx("ucp_am_lat", work, 3_000_000))
             self._bench("busy", "shm", "busy", work)

@@ -73,6 +73,21 @@ def ldms(workspace: Workspace, work: Work) -> Output | None:
     return Output("plain-zap on LDMS", run(command, env=env, log=workspace.log("ldms")))
 
 
+def valkey(workspace: Workspace, work: Work, count: int) -> Measurement | None:
+    """One connection makes `count` GETs or SETs of one key, in a pipeline as deep as the window."""
+    if not (is_installed("valkey-server") and is_installed("valkey-benchmark")):
+        return None
+    port, test = _free_port(), "GET" if work.op == "read" else "SET"
+    command: Command = ["valkey-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
+    options: list[Word] = ["-h", "127.0.0.1", "-p", port, "--csv", "-c", 1, "-d", work.size]
+    with Child([*command, "--dir", workspace.folder]) as server:
+        server.await_condition(lambda: _sockets_on(port, "--listening"), "listen")
+        run(["valkey-benchmark", *options, "-t", "SET", "-n", 1])
+        text = run(["valkey-benchmark", *options, "-t", test, "-n", count, "-P", work.window])
+        server.terminate()
+    return Measurement(Output("valkey-benchmark", text.replace('"', "")).column(test, 1, ","))
+
+
 def bare_tcp(workspace: Workspace, work: Work) -> Measurement:
     text = run([workspace.build / "bare-tcp", work.size, work.window, f"{work.seconds}s"])
     return Measurement(Output("bare-tcp", text).column(r"\d", 0))

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from common.command_line import run_script
 
-from .samples import Counts, read_samples
+from .samples import DEFAULT_SETTINGS, Counts, read_samples
 from .summary import RowResults, Spread, Summary
 
 _REGION_TARGET = 0.8
 
+_PLAIN_COLUMNS = ["Work", "Default settings", "Peers and limits", "Target", "Ratio"]
 _COMPARISON_COLUMNS = [
     "Work",
     "`zapctl bench`",
@@ -36,6 +37,7 @@ _COUNT_COLUMNS = [
     "Work requests for each doorbell",
     "Completions for each operation",
     "Copies for each",
+    "Registrations in all",
 ]
 
 
@@ -50,15 +52,17 @@ class _Unit:
 def tables(summary: Summary) -> str:
     """A table that would have no rows is left out."""
     text = ""
-    if rows := summary.rows.values():
-        text += _table(_COMPARISON_COLUMNS, [_comparison_cells(row) for row in rows])
+    if rows := [row for row in summary.rows.values() if row.ours() == DEFAULT_SETTINGS]:
+        text += _table(_PLAIN_COLUMNS, [_comparison_cells(row)[:-1] for row in rows])
+    if rows := [row for row in summary.rows.values() if row.ours() != DEFAULT_SETTINGS]:
+        text += "\n" + _table(_COMPARISON_COLUMNS, [_comparison_cells(row) for row in rows])
         text += "\n" + _table(_MODE_COLUMNS, [_mode_cells(row) for row in rows])
     if figures := summary.figures.items():
         cells = [[title, _with_range(Spread.of(values))] for title, values in figures]
         text += "\n" + _table(_FIGURE_COLUMNS, cells)
     if summary.counts:
         text += "\n" + _table(_COUNT_COLUMNS, [_count_cells(each) for each in summary.counts])
-    return text
+    return text.lstrip()
 
 
 def plot_data(summary: Summary) -> str:
@@ -66,7 +70,7 @@ def plot_data(summary: Summary) -> str:
     lines = []
     for title, results in summary.rows.items():
         if best := results.best_reference():
-            ratio = results.ratio("busy", best)
+            ratio = results.ratio(results.ours(), best)
             numbers = (ratio.median, ratio.least, ratio.most, results.row.target)
             lines.append("\t".join([f"{title} / {best}", *(f"{each:g}" for each in numbers)]))
     return "".join(f"{line}\n" for line in lines)
@@ -83,10 +87,10 @@ def _comparison_cells(results: RowResults) -> list[str]:
     target = ratio = plain_ratio = ""
     if best := results.best_reference():
         target = f"{row.target:g} x {best}"
-        ratio = _against_target(results.ratio("busy", best), row.target)
+        ratio = _against_target(results.ratio(results.ours(), best), row.target)
         if "plain" in results.contenders:
             plain_ratio = _against_target(results.ratio("plain", best), row.target)
-    ours = _rate_with_range(results, "busy")
+    ours = _rate_with_range(results, results.ours())
     return [row.title, ours, "<br>".join(others), target, ratio, plain_ratio]
 
 
@@ -104,6 +108,7 @@ def _count_cells(counts: Counts) -> list[str]:
         f"{counts.work_requests / counts.doorbells:.1f}",
         f"{counts.completions / counts.operations:.3f}",
         f"{counts.copies / counts.operations:.2f}",
+        str(counts.registrations),
     ]
 
 

@@ -5,7 +5,7 @@ Each line of that file is one sample, with tabs between these fields:
     row     TITLE REFERENCES TARGET BYTES
     rate    TITLE CONTENDER ROUND OPERATIONS_A_SECOND [CPU_US_FOR_EACH]
     figure  TITLE VALUE
-    counts  TITLE OPERATIONS WORK_REQUESTS DOORBELLS COMPLETIONS COPIES
+    counts  TITLE OPERATIONS WORK_REQUESTS DOORBELLS COMPLETIONS COPIES REGISTRATIONS
 """
 
 from collections.abc import Iterable
@@ -13,6 +13,9 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from common.command_line import Failure
+
+# This contender is a program that changes no setting of libzap or zapd.
+DEFAULT_SETTINGS = "default"
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class Counts:
     doorbells: int
     completions: int
     copies: int
+    registrations: int
 
 
 Sample = Row | Rate | Figure | Counts
@@ -107,6 +111,6 @@ def _decode(line: str) -> Sample:
             return Rate(title, contender, int(round_), Measurement(*map(float, numbers)))
         case ["figure", title, value]:
             return Figure(title, float(value))
-        case ["counts", title, *numbers] if len(numbers) == 5:
+        case ["counts", title, *numbers] if len(numbers) == 6:
             return Counts(title, *map(int, numbers))
     raise ValueError("its kind is unknown, or it has the wrong number of fields")

@@ -4,10 +4,10 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from .samples import Counts, Figure, Measurement, Rate, Row, Sample
+from .samples import DEFAULT_SETTINGS, Counts, Figure, Measurement, Rate, Row, Sample
 
 # These contenders are libzap. Every other one is a peer or a limit.
-_LIBZAP = ("busy", "busy again", "adaptive", "sleep", "plain", "region")
+_LIBZAP = ("busy", "busy again", "adaptive", "sleep", "plain", "region", DEFAULT_SETTINGS)
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,10 @@ class RowResults:
 
     row: Row
     contenders: dict[str, list[Measurement]] = field(default_factory=dict)
+
+    def ours(self) -> str:
+        """The result is the contender to which the row's target applies."""
+        return DEFAULT_SETTINGS if DEFAULT_SETTINGS in self.contenders else "busy"
 
     def peers_and_limits(self) -> list[str]:
         return [name for name in self.contenders if name not in _LIBZAP]

@@ -22,7 +22,8 @@ TEST(Compare, ARatioIsTheMedianOfEachRoundsToTheBestPeer) {
       samples << "rate\twork\t" << name << '\t' << round << '\t' << rates[round] << "\t1\n";
     }
   }
-  samples << "figure\tsize\t10\nfigure\tsize\t9\ncounts\twrites\t100\t128\t2\t4\t50\n"
+  samples << "figure\tsize\t10\nfigure\tsize\t9\ncounts\twrites\t100\t128\t2\t4\t50\t3\n"
+          << "row\tplain\tpeer\t1\t0\nrate\tplain\tpeer\t1\t10\nrate\tplain\tdefault\t1\t30\n"
           << std::flush;
   const std::string report =
       expect_success({"/usr/bin/env", "PYTHONPATH=" + source_path("scripts"), "python3", "-m",
@@ -30,7 +31,8 @@ TEST(Compare, ARatioIsTheMedianOfEachRoundsToTheBestPeer) {
   EXPECT_THAT(report, HasSubstr("| work | 6.00 k/s (2.00 to 9.00) | fast 2.00 k/s (1.00 to 4.00)"));
   EXPECT_THAT(report, HasSubstr("| 2.5 x fast | 2.00 (1.50 to 4.50), **missed** |"));
   EXPECT_THAT(report, HasSubstr("| size | 9.50 (9.00 to 10.0) |"));
-  EXPECT_THAT(report, HasSubstr("| writes | 64.0 | 0.040 | 0.50 |"));
+  EXPECT_THAT(report, HasSubstr("| writes | 64.0 | 0.040 | 0.50 | 3 |"));
+  EXPECT_THAT(report, HasSubstr("| 1 x peer | 3.00 (3.00 to 3.00) |\n"));
 }
 
 TEST(Compare, ItsOwnProgramsDoTheirWork) {

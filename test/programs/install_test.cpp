@@ -24,6 +24,7 @@ void expect_example_plugin_to_serve(const std::string& folder) {
   expect_failure({zapd, "-x", "newer:/x"}, 1, "it has plugin interface 2, and this library has 1");
   expect_failure({zapd, "-x", "library:/x"}, 1, "it is not a zap plugin");
   expect_failure({zapd, "-x", "partial:/x"}, 1, "lacks a required member");
+  expect_failure({zapd, "-m", "reader", "-x", "shorter:/no/server"}, 3, "cannot connect to");
   expect_failure({zapd, "-x", "renamed:/x"}, 1, "it calls itself 'unix'");
 }
 

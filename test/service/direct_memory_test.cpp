@@ -49,7 +49,7 @@ class TrappedBuffer : Immovable {
   }
   ~TrappedBuffer() { sigaction(SIGSEGV, &before_, nullptr); }
 
-  // Runs `event` while `copy` is suspended. In a passive group, the copy is made by its caller.
+  // Runs `event` while `copy` is suspended.
   void interrupt(const std::function<void()>& copy, const std::function<void()>& event) const {
     auto copying = std::async(std::launch::async, copy);
     EXPECT_NO_THROW({
@@ -120,6 +120,37 @@ TEST_P(Upheaval, ASuspendedReadIsDoneAgain) {
                      write_text(boss_.open("kept"), 0, std::string(kSize, 'N'));
                    });
   EXPECT_TRUE(buffer.is_all('N'));
+}
+
+TEST_F(DirectMemory, AThreadThatIsSuspendedInACopyHoldsUpNoOtherOnItsHandle) {
+  Region region = boss_.open("kept");
+  const TrappedBuffer buffer('B');
+  buffer.interrupt([&] { region.read(0, buffer.bytes()); },
+                   [&] {
+                     write_text(region, kSize - 16, "other");
+                     EXPECT_EQ(read_text(region, kSize - 16, 5), "other");
+                     EXPECT_EQ(region.fetch_add(kSize - 8, 1), 0U);
+                   });
+}
+
+TEST_F(DirectMemory, AdditionsFromSeveralThreadsAreEachMadeOnceAcrossMoves) {
+  Region region = boss_.open("kept");
+  std::atomic<bool> stopping = false;
+  const auto add = [&] {
+    std::uint64_t count = 0;
+    for (; !stopping; ++count) {
+      region.fetch_add(0, 1);
+    }
+    return count;
+  };
+  std::array adders{std::async(std::launch::async, add), std::async(std::launch::async, add)};
+  EXPECT_NO_THROW({
+    move_region(daemon_, "kept");
+    move_region(daemon_, "kept");
+  });
+  stopping = true;
+  const std::uint64_t made = adders[0].get() + adders[1].get();
+  EXPECT_EQ(region.fetch_add(0, 0), made);
 }
 
 // Nothing drives the group in between, so it has not heard from its socket.

@@ -199,6 +199,20 @@ TEST_F(ShmPeer, AnUnmapWaitsForACopyEvenAfterTheConnectionHasEnded) {
   }
 }
 
+TEST_F(ShmPeer, AnUnmapWaitsForAWriteInAnyLane) {
+  const auto memory = allocated(noise(4096));
+  ShmScript script(listener_.address());
+  const auto peer = admit(script);
+  must(zap_share(peer->ep(), memory->map(), nullptr, 0));
+  const shm::Packet offer = script.next_offer().packet;
+  script.segment.ours().has_lanes = 1;
+  script.segment.ours().lanes.back().copying = offer.key;
+  const auto unmapped = std::async(std::launch::async, [&] { memory->unmap(); });
+  wait_for([&] { return script.segment.theirs().offered.at(offer.slot) == 0; }, "the withdrawal");
+  EXPECT_EQ(unmapped.wait_for(20ms), std::future_status::timeout);
+  script.segment.ours().lanes.back().copying = 0;
+}
+
 TEST_F(ShmPeer, APeerThatNeverFinishesItsCopyIsDropped) {
   const auto memory = allocated(noise(4096));
   ShmScript script(listener_.address());

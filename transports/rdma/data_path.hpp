@@ -44,7 +44,7 @@ class DataPath : Immovable {
   // itself.
   unsigned take_outcome();
 
-  void log_costs() const { sends_.log_costs(); }
+  void log_costs() const { sends_.log_costs(domain_->maps_registered()); }
 
   [[nodiscard]] bool has_received() const { return ever_received_; }
   [[nodiscard]] bool has_transfers() const { return sends_.has_transfers(); }

@@ -87,6 +87,7 @@ ibv_mr* Domain::registration(zap_map_t map, Use use) {
   if (!added.front()) {
     return nullptr;
   }
+  ++maps_registered_;
   lock.lock();
   registrations_.splice(registrations_.end(), added);
   return registrations_.back()->get();

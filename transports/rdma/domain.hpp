@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <condition_variable>
 #include <list>
 #include <memory>
@@ -38,6 +39,8 @@ class Domain : Immovable {
   // Returns the flags of ibv_reg_mr(3) for what a map allows its peers.
   [[nodiscard]] unsigned remote_access(zap_map_t map) const;
 
+  [[nodiscard]] std::uint64_t maps_registered() const { return maps_registered_; }
+
   MemoryRegion register_buffers(MutableBytes memory, unsigned remote_rights = 0);
 
  private:
@@ -52,6 +55,8 @@ class Domain : Immovable {
   Owned<ibv_pd, ibv_dealloc_pd> pd_;
   bool has_windows_;
   std::array<char, 3> owners_{};  // an address for each use, by which its hooks are found
+
+  std::atomic<std::uint64_t> maps_registered_ = 0;  // ever
 
   std::mutex mutex_;  // never held across a registration, which can take seconds
   std::condition_variable changed_;

@@ -145,10 +145,11 @@ bool SendQueue::confirm_all() {
   return iwarp_ && has_unconfirmed_;
 }
 
-void SendQueue::log_costs() const {
+void SendQueue::log_costs(std::uint64_t registrations) const {
   log(ZAP_LOG_DEBUG,
-      "{} operations took {} work requests, {} doorbells, {} completions and {} copies",
-      operations_, added_, doorbells_, completions_, copies_);
+      "{} operations took {} work requests, {} doorbells, {} completions and {} copies, with {} "
+      "registrations",
+      operations_, added_, doorbells_, completions_, copies_, registrations);
 }
 
 void SendQueue::on_completion(const ibv_wc& completion) {

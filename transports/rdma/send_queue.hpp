@@ -73,8 +73,9 @@ class SendQueue {
   // Completes the operations that `completion` stands for. Throws Failure if it is an error.
   void on_completion(const ibv_wc& completion);
 
-  // Logs how many work requests, doorbells, completions and copies the operations have taken.
-  void log_costs() const;
+  // Logs how many work requests, doorbells, completions and copies the operations have taken, and
+  // the registrations in the connection's domain.
+  void log_costs(std::uint64_t registrations) const;
 
  private:
   struct Entry {

@@ -110,7 +110,8 @@ void IoThread::heat(Runnable& runnable, PollMode mode, bool must_arm, bool moved
     busy_endpoints_ += std::exchange(runnable.busy_, true) ? 0U : 1U;
   }
   // Polling a socket is a system call, so it beats one epoll_wait() only for a single socket.
-  if (!must_arm && rests(runnable)) {
+  // It also takes the socket's lock, which holds up a stream of large packets.
+  if (!must_arm && TimeSharing::moves_bulk(runnable.account_, now_)) {
     runnable.hot_until_ = {};
   } else if (!runnable.hot_ && (must_arm || (mode != PollMode::kSleep && hot_.empty()))) {
     runnable.hot_ = true;

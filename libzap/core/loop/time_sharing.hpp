@@ -20,7 +20,7 @@ class TimeSharing {
   // `began` is when the thread's turn began.
   void note_turn(Account& account, Time began, bool bulk) {
     if (!bulk) {
-      last_light_ = began - account.last_bulk > kStaysBulk ? began : last_light_;
+      last_light_ = moves_bulk(account, began) ? last_light_ : began;
     } else if (began - last_light_ < 2 * kQuiet) {
       account.last_bulk = Clock::now();
       account.rests_until = account.last_bulk + std::min<Clock::duration>(
@@ -28,6 +28,10 @@ class TimeSharing {
     } else {
       account.last_bulk = began;
     }
+  }
+
+  static bool moves_bulk(const Account& account, Time now) {
+    return now - account.last_bulk < kStaysBulk;
   }
 
   [[nodiscard]] bool rests(const Account& account, Time now) const {

@@ -1,0 +1,161 @@
+// Blocking calls, which run in the caller's thread.
+#include <sys/resource.h>
+
+#include <future>
+
+#include "test/service/daemon.hpp"
+
+namespace libzap::test {
+namespace {
+
+const std::string kRegion = "regions: {name: r, size: 64K}";
+
+void make_a_run_of_calls(const Region& region) {
+  for (int count = 0; count < 300; ++count) {
+    read_text(region, 0, 8);
+  }
+}
+
+TEST_P(Regions, ThreadsShareAHandleWithAsynchronousCalls) {
+  constexpr std::uint64_t kThreads = 3;
+  constexpr std::uint64_t kRounds = 60;
+  const Daemon daemon({any_port()}, kRegion);
+  const RegionClient client = daemon.client();
+  Region region = client.open("r");
+  const auto work = [&](std::uint64_t thread) {
+    std::string text(8, ' ');
+    const Map map(std::as_writable_bytes(std::span(text)));
+    for (std::uint64_t round = 0; round < kRounds; ++round) {
+      fmt::format_to(text.data(), "{:4}{:4}", thread, round);
+      Future<void> written;
+      if (round % 20 == 19) {
+        written = region.write(8 * thread, map, map.bytes());
+      } else {
+        write_text(region, 8 * thread, text);
+      }
+      EXPECT_EQ(read_text(region, 8 * thread, 8), text);
+      region.fetch_add(0, 1);
+    }
+  };
+  std::vector<std::future<void>> threads;
+  for (std::uint64_t thread = 1; thread <= kThreads; ++thread) {
+    threads.push_back(std::async(std::launch::async, work, thread));
+  }
+  std::ranges::for_each(threads, &std::future<void>::get);
+  EXPECT_EQ(region.fetch_add(0, 0), kThreads * kRounds);
+}
+
+TEST(PlainCalls, AfterARunOfThemTheClientGoesToSleepAndStillHearsOfALoss) {
+  Daemon daemon(kOnSock, kRegion);
+  std::atomic<bool> lost = false;
+  zap_client_options options{};
+  options.size = sizeof options;
+  options.context = &lost;
+  options.on_loss = [](zap_err_t /*status*/, const char* /*cause*/, void* flag) {
+    *static_cast<std::atomic<bool>*>(flag) = true;
+  };
+  const char* address = daemon.address().c_str();
+  zap_client_t made = nullptr;
+  ASSERT_EQ(zap_client_connect(&made, &address, 1, &options), ZAP_ERR_OK);
+  const RegionClient client(made);
+  const Region region = client.open("r");
+
+  make_a_run_of_calls(region);
+  const auto sleeps_through = [] {
+    rusage before{};
+    rusage after{};
+    getrusage(RUSAGE_SELF, &before);
+    std::this_thread::sleep_for(200ms);
+    getrusage(RUSAGE_SELF, &after);
+    return after.ru_nvcsw - before.ru_nvcsw < 10;
+  };
+  wait_for(sleeps_through, "the client's threads to sleep");
+  make_a_run_of_calls(region);
+  daemon.stop(SIGKILL);
+  wait_for([&] { return lost.load(); }, "the notice");
+}
+
+TEST(PlainCalls, OneThatGetsNoAnswerAfterARunOfThemTimesOut) {
+  const Daemon daemon(kOnSock, kRegion);
+  const RegionClient client = daemon.client("", 2s);
+  const Region region = client.open("r");
+  make_a_run_of_calls(region);
+  daemon.process().pause();
+  expect_error([&] { read_text(region, 0, 8); }, ZAP_ERR_TIMEOUT, "did not answer");
+  daemon.process().signal(SIGCONT);
+}
+
+// The group's only thread is held in a callback, and the daemon is stopped.
+TEST(PlainCalls, OnShmTheyNeedNoOtherThreadButAreStillRefusedInACallback) {
+  const Daemon daemon(kOnShm, kRegion);
+  const Group group({.threads = 1});
+  const RegionClient client(daemon.address(), {.group = group, .timeout = kPatience});
+  Region region = client.open("r");
+  read_text(region, 0, 1);
+  struct Held {
+    zap_region_t region;
+    std::promise<zap_err_t> status{};
+    std::promise<void> released{};
+  } held{region.get()};
+  const auto hold = [](zap_err_t /*status*/, void* context) {
+    Held& self = *static_cast<Held*>(context);
+    const auto released = self.released.get_future();
+    char byte = 0;
+    self.status.set_value(zap_region_read(self.region, 0, &byte, 1));
+    released.wait();
+  };
+  std::array<std::byte, 1> byte{};
+  const Map map(byte);
+  auto status = held.status.get_future();
+  ASSERT_EQ(zap_region_read_async(region.get(), 0, map.get(), byte.data(), 1, hold, &held),
+            ZAP_ERR_OK);
+  EXPECT_EQ(status.get(), ZAP_ERR_BUSY);
+  daemon.process().pause();
+  write_text(region, 8, "direct");
+  EXPECT_EQ(read_text(region, 8, 6), "direct");
+  EXPECT_EQ(region.compare_swap(0, 0, 7), 0U);
+  EXPECT_EQ(region.fetch_add(0, 1), 7U);
+  daemon.process().signal(SIGCONT);
+  held.released.set_value();
+  region.read(0, map, byte).get();
+}
+
+// Returns how many bytes of its shared memory a process has in huge pages.
+std::uint64_t huge_bytes_of(const Process& process) {
+  const std::string sizes = slurp(fmt::format("/proc/{}/smaps_rollup", process.pid()));
+  const std::string name = "ShmemPmdMapped:";
+  return kKiB * std::stoull(sizes.substr(sizes.find(name) + name.size()));
+}
+
+TEST(HugePages, StatSaysWhatTheKernelSays) {
+  const Daemon daemon(kOnShm, kRegion);
+  const RegionClient client = daemon.client();
+  client.create("large", 5 * kMiB);
+  const std::uint64_t huge = client.stat("large").huge_bytes;
+  EXPECT_EQ(daemon.ask({"stat", "large"})["huge_pages"], huge > 0);
+  EXPECT_EQ(daemon.ask({"stat", "r"})["huge_pages"], false);
+
+  const Region region = client.open("large");
+  EXPECT_EQ(address_of(region.map().data()) % (2 * kMiB), 0U);
+  const Daemon other(kOnSock, kRegion);
+  const RegionClient remote = other.client();
+  remote.create("large", 5 * kMiB);
+  read_text(remote.open("large"), 0, 5 * kMiB);  // so that the daemon has mapped each page
+  EXPECT_EQ(remote.stat("large").huge_bytes, huge_bytes_of(other.process()));
+}
+
+TEST(ParallelWrite, ALargeFileArrivesWholeFromWhereItsDescriptorStands) {
+  const Daemon daemon(kOnShm,
+                      "regions: [{name: r, size: 10M}, {name: v, size: 10M, versioned: true}]");
+  const std::string content = noise(9 * kMiB + 12345);
+  const std::string file = daemon.put("input", content);
+  const RegionClient client = daemon.client();
+  EXPECT_EQ(daemon.ask({"write", "r", file, "--offset", "7"})["bytes"], content.size());
+  EXPECT_TRUE(read_text(client.open("r"), 7, content.size() + 1) == content + '\0');
+  expect_success(
+      in_shell("{ head -c 5 >/dev/null; \"$@\"; } <" + file, daemon.ctl({"write", "v"})));
+  EXPECT_TRUE(load_text(client.open("v")) == content.substr(5));
+}
+
+}  // namespace
+}  // namespace libzap::test
