@@ -30,7 +30,7 @@ void inspect(const std::string& name, zap_finding_fn_t report, void* context) {
 
   Dl_info file{"", nullptr, nullptr, nullptr};
   if (plugin != nullptr) {
-    dladdr(plugin, &file);
+    dladdr(reinterpret_cast<const void*>(plugin->connect), &file);
   }
   const std::string longest = plugin == nullptr ? "" : std::to_string(plugin->max_message);
   const std::string declared = plugin == nullptr ? "" : capabilities_in_words(*plugin);

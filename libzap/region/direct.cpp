@@ -44,15 +44,18 @@ class Access : Immovable {
   // Copies a range of any length. `budget` is what is left of the current step.
   [[nodiscard]] bool copy_in_steps(zap_range range, std::size_t& budget) const {
     do {
-      if (!end_step() || !begin_step()) {
-        return false;
+      if (budget <= kCostOfARange) {
+        budget = kBytesPerStep;
+        if (!end_step() || !begin_step()) {
+          return false;
+        }
       }
-      const std::size_t length = std::min(range.len, kBytesPerStep);
+      const std::size_t length = std::min(range.len, budget);
       use_.populate(range.offset, length);
       copy({range.offset, range.buf, length});
       range = {range.offset + length, pointer_to(address_of(range.buf) + length),
                range.len - length};
-      budget = kBytesPerStep - length;
+      budget -= std::min(budget, length + kCostOfARange);
     } while (range.len > 0);
     return true;
   }

@@ -6,7 +6,6 @@ namespace libzap::rpc {
 namespace {
 
 constexpr std::size_t kLongestKept = 4 * kKiB;
-constexpr std::chrono::seconds kLongTimeout{2};  // which may be a hundredth longer
 
 void keep_copy(Call& call, Bytes bytes) {
   constexpr std::size_t kShortestBuffer = 128;
@@ -35,8 +34,7 @@ void Caller::check_room(Bytes payload, bool large) const {
 Call& Caller::start(std::shared_ptr<Caller> self, std::uint32_t method, Bytes payload,
                     std::chrono::milliseconds timeout) {
   endpoint().check_own_process();
-  const Time deadline =
-      timeout.count() < 0 ? kNever : (timeout < kLongTimeout ? Clock::now() : soon()) + timeout;
+  const Time deadline = timeout.count() < 0 ? kNever : Clock::now() + timeout;
   std::unique_ptr<MappedBuffer> buffer = channel_.wrap(payload);
   const auto lock = channel_.lock();
   if (channel_.failed()) {
@@ -145,7 +143,7 @@ void Caller::on_answer(const Header& header, Bytes payload, MapReference remote)
   Slot& slot = slots_[header.slot];
   buffer_bytes_ -= size_of(slot.buffer);
   slot.buffer.reset();
-  if (slot.call != nullptr && slot.call->deadline <= soon()) {
+  if (slot.call != nullptr) {
     expire_if_due(*slot.call, Clock::now(), true);
   }
   if (Call* call = slot.call; call != nullptr && !call->has_outcome) {

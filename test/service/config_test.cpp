@@ -28,7 +28,8 @@ TEST(Configuration, HowItWasSavedOrSpeltDoesNotChangeItsMeaning) {
   };
   const json expected = json::parse(R"([[{"name": "naïve", "size": 2097152, "persist": true,
                                           "versioned": false,
-                                          "access": "read", "checkpoint": null}], 16777216, true])");
+                                          "access": "read", "checkpoint": null,
+                                          "huge_pages": false}], 16777216, true])");
   for (const std::string& yaml : {
            clean,
            replaced(clean, "\n", "\r\n"),
