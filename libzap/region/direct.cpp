@@ -9,9 +9,9 @@ namespace {
 constexpr std::size_t kBytesPerStep = 4 * kMiB;
 constexpr std::size_t kCostOfARange = 256;
 
-// Scattered ranges miss the cache, so each is fetched while those before it are being copied.
+// Scattered ranges miss the cache, so the start of each is fetched while those before it are being
+// copied.
 constexpr std::size_t kRangesAhead = 8;
-constexpr std::size_t kBytesFetchedAhead = 256;
 
 // One operation's use of the view.
 class Access : Immovable {
@@ -60,13 +60,6 @@ class Access : Immovable {
     return true;
   }
 
-  void prefetch(const zap_range& range) const {
-    constexpr std::size_t kCacheLine = 64;
-    for (std::size_t done = 0; done < std::min(range.len, kBytesFetchedAhead); done += kCacheLine) {
-      __builtin_prefetch(at(range.offset + done));
-    }
-  }
-
  private:
   [[nodiscard]] History::Use use() const {
     return changes_ ? History::Use::kWrite : History::Use::kRead;
@@ -97,7 +90,7 @@ bool copy_directly(RemoteMemory& remote, zap_op_kind kind, const zap_range& rang
   std::size_t budget = kBytesPerStep;
   for (std::size_t index = 0; index < ranges.size(); ++index) {
     if (index + kRangesAhead < ranges.size()) {
-      access.prefetch(ranges[index + kRangesAhead]);
+      __builtin_prefetch(access.at(ranges[index + kRangesAhead].offset));
     }
     const zap_range range = ranges[index];
     if (range.len <= kLongestShortCopy && range.len + kCostOfARange <= budget) {

@@ -16,6 +16,9 @@ class CallerPolling {
   // A caller polls for this long after the last progress, which spans a round trip in a cluster.
   static constexpr std::chrono::microseconds kLongestPoll{200};
 
+  // A poll that moves something and takes longer than this has lost the CPU to another program.
+  static constexpr std::chrono::microseconds kLongestMove{700};
+
   // Polling may not pay, as on a slow link or a shared CPU. Each poll in vain then makes more calls
   // go without.
   bool is_due() {
@@ -28,7 +31,7 @@ class CallerPolling {
 
   // These two are called under the link's lock.
   void note_success(Time now) {
-    backoff_ /= 2;
+    backoff_ -= (backoff_ + 7) / 8;
     const unsigned before = now < last_success_ + kLoan ? streak_.load() : 0;
     streak_.store(std::min(before + 1, kStreakForLoan), std::memory_order_relaxed);
     last_success_ = now;

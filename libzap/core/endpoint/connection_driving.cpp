@@ -64,23 +64,31 @@ void Connection::send_from_this_thread(TakeCompletion take) noexcept {
 
 [[gnu::flatten]] void Connection::poll_until(const Event& done, TakeCompletion take) noexcept {
   Time now = Clock::now();
+  Time moved_at = now;
+  Time yielded_at = now;
   bool finished = done.is_set();
-  for (Time moved_at = now; !finished && now - moved_at < CallerPolling::kLongestPoll;) {
+  bool pays = true;
+  while (!finished && pays) {
     std::unique_lock lock(*link_, std::try_to_lock);
     const bool moved = lock && poll_once(take);
     lock = {};
     finished = done.is_set();
+    if (!finished && now - std::max(moved_at, yielded_at) >= kYieldInterval) {
+      std::this_thread::yield();
+      yielded_at = now;
+    }
     now = Clock::now();
+    pays = now - moved_at < (moved ? CallerPolling::kLongestMove : CallerPolling::kLongestPoll);
     moved_at = moved ? now : moved_at;
   }
   const std::lock_guard lock(*link_);
-  if (finished) {
+  if (pays) {
     polling_.note_success(now);
   } else {
     polling_.note_failure();
   }
   const bool awaits_loan = link_->is_attached() && polling_.loan_end(now) != kNever;
-  if (!finished || awaits_loan || link_->needs_run() || link_->wants_turn()) {
+  if (!pays || awaits_loan || link_->needs_run() || link_->wants_turn()) {
     schedule();
   }
 }

@@ -22,8 +22,6 @@ constexpr auto kAdaptiveSpin = 200us;
 constexpr auto kBusyHeat = 10ms;
 // While it polls hot endpoints, the loop looks at the other descriptors this often.
 constexpr auto kWaitInterval = 10us;
-// A spinning thread may be holding up the very peer or application that it waits for.
-constexpr auto kYieldInterval = 20us;
 
 // An idle loop polls this many times for each reading of the clock, which costs as much as a poll.
 constexpr std::size_t kPollsPerTurn = 16;

@@ -21,6 +21,9 @@ namespace libzap {
 
 class Group;
 
+// A polling thread yields this often, as it may be holding up the very thread that it waits for.
+constexpr std::chrono::microseconds kYieldInterval{20};
+
 // Where a thread runs and allocates.
 struct Affinity {
   std::optional<cpu_set_t> cpus;
