@@ -92,7 +92,7 @@ void measure_batches(const Region& region, const std::string& op, std::size_t si
   const bool writes = op == "write";
   const double local = calls_a_second(length, kBatches, [&](std::size_t done) {
     for (const Range& range : batches[done % kBatches]) {
-      std::byte* row = table.get() + range.offset;
+      void* row = table.get() + range.offset;
       std::memcpy(writes ? row : range.buf, writes ? range.buf : row, range.len);
     }
   });

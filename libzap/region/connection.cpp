@@ -34,9 +34,10 @@ struct Connection::PendingCall {
 ConnectionPtr Connection::connect(const Address& address, std::vector<SocketAddress> candidates,
                                   Group* group, const Settings& settings) {
   auto connection = std::make_shared<Connection>(address, settings.handshake_timeout);
-  const unsigned capabilities = Transport::named(address.transport).plugin().capabilities;
+  const zap_transport& plugin = Transport::named(address.transport).plugin();
+  const unsigned capabilities = plugin.capabilities;
   connection->direct_ = (capabilities & ZAP_CAP_DIRECT) != 0;
-  connection->registers_ = (capabilities & ZAP_CAP_REGISTRATION) != 0;
+  connection->registers_ = (capabilities & ZAP_CAP_REGISTRATION) != 0 || plugin.admit != nullptr;
   if ((capabilities & ZAP_CAP_WRITE_ACK) == 0) {
     connection->sink_ = std::make_unique<MappedBuffer>(1);
   }

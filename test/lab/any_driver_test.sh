@@ -103,7 +103,7 @@ test_a_client_on_soft_iwarp_does_not_write_beside_another_writer() {
   eventually quietly zapctl verify default "$file" -x $rdma
   if [[ $LAB_DRIVER == siw ]]; then
     expect 1 "Soft-iWARP must be a raw region's only writer" zapctl write default "$file" --offset 1M -x $rdma
-    expect 1 'without the right to write' zapd -m writer -x $rdma
+    expect 4 'without the right to write' zapd -m writer -x $rdma
   else
     expect 0 '' zapctl write default "$file" --offset 1M -x $rdma
   fi
