@@ -52,8 +52,11 @@ void Pipeline::read(std::uint64_t limit, const std::function<bool(Bytes)>& use) 
       sent_ += slot.bytes.size();
       ++started_;
     } else if (!use(await_oldest())) {
-      return;
+      break;
     }
+  }
+  while (ended_ < started_) {  // a hold cannot be released while it is being read
+    await_oldest();
   }
 }
 

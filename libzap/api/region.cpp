@@ -178,7 +178,11 @@ zap_err_t zap_region_open_async(zap_region_t* out, zap_client_t client, const ch
   });
 }
 
-void zap_region_close(zap_region_t region) { delete static_cast<Handle*>(region); }
+void zap_region_close(zap_region_t region) {
+  if (region != nullptr && !handle_of(region).client().is_inherited()) {
+    delete &handle_of(region);
+  }
+}
 
 uint64_t zap_region_size(zap_region_t region) { return static_cast<Handle*>(region)->size(); }
 

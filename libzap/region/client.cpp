@@ -110,9 +110,9 @@ Client& Client::make(std::vector<Address> addresses, const zap_client_options& o
 }
 
 void Client::free() {
+  check_own_process();
   const auto last = std::move(handle_);
   freed_.set();
-  check_own_process();
   Lock lock(mutex_);
   const std::array connections{std::move(connection_), round_ ? round_->candidate : nullptr};
   if (round_ && round_->lookup) {
@@ -136,7 +136,7 @@ void Client::check_not_freed() const {
 }
 
 void Client::check_own_process() const {
-  if (fork_guard_.inherited()) {
+  if (is_inherited()) {
     throw Failure(ZAP_ERR_ENDPOINT, "the client belongs to the parent process; make a new one");
   }
 }

@@ -35,10 +35,13 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
     return CallerExecutor(group(), settings_.poll).run(std::move(task));
   }
 
+  // A child process must take none of the locks of a client that it has inherited, or of that
+  // client's handles: a thread of the parent may have held one at the fork.
+  [[nodiscard]] bool is_inherited() const { return fork_guard_.inherited(); }
+  void check_own_process() const;
+
   // Whether block_on() would run a task.
-  [[nodiscard]] bool may_block() const {
-    return !fork_guard_.inherited() && !IoThread::inside(group());
-  }
+  [[nodiscard]] bool may_block() const { return !is_inherited() && !IoThread::inside(group()); }
 
   // Throws Failure if the task cannot start. The task must keep alive whatever it uses.
   void spawn(Task<> task);
@@ -88,7 +91,6 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   // One round of tries at the addresses. Whoever needs a connection meanwhile shares its result.
   struct Round;
 
-  void check_own_process() const;
   Task<ConnectionPtr> reconnect(ConnectionPtr old, Round& round);
   Task<ConnectionPtr> try_addresses(std::size_t first, Round& round);
   Task<ConnectionPtr> try_address(const Address& address, Round& round);

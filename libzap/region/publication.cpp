@@ -37,6 +37,7 @@ Publication& Publication::open(Client& client, PublishRequest request, Bytes buf
 }
 
 void Publication::free() {
+  client_->check_own_process();
   const auto last = std::move(handle_);
   const Lock lock(mutex_);
   const auto revoked = std::exchange(maps_, {});
@@ -73,6 +74,7 @@ void Publication::commit(std::size_t length) {
 // One notice is on its way at a time. Without a connection none is needed, as the daemon pulls
 // whatever is published anew.
 void Publication::notify() {
+  client_->check_own_process();
   const Lock lock(mutex_);
   if (!connection_) {
     return;

@@ -134,6 +134,7 @@ bool RemoteMemory::admit_direct(History::Use use) noexcept {
 }
 
 void RemoteMemory::start(const Operation& operation) {
+  client_->check_own_process();
   check(operation);
   const Lock lock(mutex_);
   enqueue(operation, false, Driver::kIoThread);

@@ -12,6 +12,10 @@ void RemoteMemory::check(const Operation& operation) const {
     throw Failure(ZAP_ERR_REMOTE_LEN, "{} bytes at offset {} lie outside '{}', which has {} bytes",
                   operation.length, operation.offset, target_.name, size_);
   }
+  if (operation.kind != ZAP_OP_READ && access_ != kAllAccess && target_.slot != 0) {
+    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "a hold of '{}' can only be read; write to a draft",
+                  target_.name);
+  }
   if (operation.kind != ZAP_OP_READ && access_ != kAllAccess) {
     throw Failure(ZAP_ERR_REMOTE_PERMISSION, "'{}' was opened only to read", target_.name);
   }
@@ -41,8 +45,9 @@ void RemoteMemory::check(zap_op_kind kind, const Ranges& ranges, Map* map) const
     try {
       check({kind, range.offset, range.len, range.len == 0 ? nullptr : map, range.buf});
     } catch (const Failure& failure) {
-      throw ranges.size() == 1 ? failure
-                               : Failure(failure.status(), "range {}: {}", index, failure.what());
+      throw ranges.size() == 1 && !ranges.is_list()
+          ? failure
+          : Failure(failure.status(), "range {}: {}", index, failure.what());
     }
   }
 }

@@ -256,5 +256,27 @@ TEST_F(Files, WithALengthAnyOtherInputChangesNothing) {
   }
 }
 
+TEST(ParallelWrite, ALargeFileArrivesWholeFromWhereItsDescriptorStands) {
+  const Daemon daemon(kOnShm,
+                      "regions: [{name: r, size: 10M}, {name: v, size: 10M, versioned: true}]");
+  const std::string content = noise(9 * kMiB + 12345);
+  const std::string file = daemon.put("input", content);
+  const RegionClient client = daemon.client();
+  EXPECT_EQ(daemon.ask({"write", "r", file, "--offset", "7"})["bytes"], content.size());
+  EXPECT_TRUE(read_text(client.open("r"), 7, content.size() + 1) == content + '\0');
+  expect_success(
+      in_shell("{ head -c 5 >/dev/null; \"$@\"; } <" + file, daemon.ctl({"write", "v"})));
+  EXPECT_TRUE(load_text(client.open("v")) == content.substr(5));
+}
+
+TEST(Verify, ADifferenceEarlyInALargeVersionIsReportedAsOne) {
+  const Daemon daemon(kOnSock, "regions: {name: v, size: 8M, versioned: true}");
+  expect_success(daemon.ctl({"write", "v", daemon.put("one", noise(8 * kMiB, 1))}));
+  const std::string other = daemon.put("other", std::string(8 * kMiB, 0));
+  for (int count = 0; count < 5; ++count) {
+    expect_failure(daemon.ctl({"verify", "v", other}), 1, "differs from");
+  }
+}
+
 }  // namespace
 }  // namespace libzap::test

@@ -1,5 +1,6 @@
 // Blocking calls, which run in the caller's thread.
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include <future>
 
@@ -26,7 +27,7 @@ TEST_P(Regions, ThreadsShareAHandleWithAsynchronousCalls) {
     std::string text(8, ' ');
     const Map map(std::as_writable_bytes(std::span(text)));
     for (std::uint64_t round = 0; round < kRounds; ++round) {
-      fmt::format_to(text.data(), "{:4}{:4}", thread, round);
+      fmt::format("{:4}{:4}", thread, round).copy(text.data(), text.size());
       Future<void> written;
       if (round % 20 == 19) {
         written = region.write(8 * thread, map, map.bytes());
@@ -120,6 +121,43 @@ TEST(PlainCalls, OnShmTheyNeedNoOtherThreadButAreStillRefusedInACallback) {
   region.read(0, map, byte).get();
 }
 
+// The thread that writes may hold any of the handle's locks at the fork.
+TEST(PlainCalls, AChildIsRefusedItsParentsHandlesAndCanCloseThem) {
+  const Daemon daemon(kOnShm + kOnSock, kRegion);
+  for (const std::size_t index : {0U, 1U}) {
+    const RegionClient client(daemon.address(index), {.timeout = kPatience});
+    const Region region = client.open("r");
+    std::array<std::byte, 1> byte{};
+    const Map map(byte);
+    region.read(0, byte);
+    std::optional<std::jthread> writer;
+    if (!is_sanitized()) {  // whose own locks a fork can leave held
+      writer.emplace([&](const std::stop_token& stop) {
+        while (!stop.stop_requested()) {
+          write_text(region, 0, std::string(64 * kKiB, 'w'));
+          region.write(0, map, byte).get();
+        }
+      });
+    }
+    for (int count = 0; count < (writer ? 200 : 1); ++count) {
+      const pid_t child = fork();
+      if (child == 0) {
+        alarm(20);
+        const auto ignore = [](zap_err_t /*status*/, void* /*context*/) {};
+        const bool refused = zap_region_read(region.get(), 0, byte.data(), 1) == ZAP_ERR_ENDPOINT &&
+                             zap_region_read_async(region.get(), 0, map.get(), byte.data(), 1,
+                                                   ignore, nullptr) == ZAP_ERR_ENDPOINT;
+        zap_region_close(region.get());
+        zap_client_free(client.get());
+        _exit(refused ? 0 : 1);
+      }
+      int status = -1;
+      waitpid(child, &status, 0);
+      ASSERT_EQ(status, 0);
+    }
+  }
+}
+
 // Returns how many bytes of its shared memory a process has in huge pages.
 std::uint64_t huge_bytes_of(const Process& process) {
   const std::string sizes = slurp(fmt::format("/proc/{}/smaps_rollup", process.pid()));
@@ -142,19 +180,6 @@ TEST(HugePages, StatSaysWhatTheKernelSays) {
   remote.create("large", 5 * kMiB);
   read_text(remote.open("large"), 0, 5 * kMiB);  // so that the daemon has mapped each page
   EXPECT_EQ(remote.stat("large").huge_bytes, huge_bytes_of(other.process()));
-}
-
-TEST(ParallelWrite, ALargeFileArrivesWholeFromWhereItsDescriptorStands) {
-  const Daemon daemon(kOnShm,
-                      "regions: [{name: r, size: 10M}, {name: v, size: 10M, versioned: true}]");
-  const std::string content = noise(9 * kMiB + 12345);
-  const std::string file = daemon.put("input", content);
-  const RegionClient client = daemon.client();
-  EXPECT_EQ(daemon.ask({"write", "r", file, "--offset", "7"})["bytes"], content.size());
-  EXPECT_TRUE(read_text(client.open("r"), 7, content.size() + 1) == content + '\0');
-  expect_success(
-      in_shell("{ head -c 5 >/dev/null; \"$@\"; } <" + file, daemon.ctl({"write", "v"})));
-  EXPECT_TRUE(load_text(client.open("v")) == content.substr(5));
 }
 
 }  // namespace
