@@ -52,7 +52,9 @@ EndpointHandle Endpoint::make(Transport& transport, zap_cb_fn_t callback, Group*
 
 // In a child process, destroying a link would end the parent's connection.
 void Endpoint::destroy() noexcept {
-  if (!is_inherited() || (!listener_.has_link() && !connection_.has_link())) {
+  const Listener* listener = listener_;
+  if (!is_inherited() ||
+      !((listener != nullptr && listener->has_link()) || connection_.has_link())) {
     delete this;
   }
 }
@@ -106,7 +108,11 @@ void Endpoint::listen(const Address& address) {
 }
 
 void Endpoint::listen(const Address* address, const std::vector<SocketAddress>& candidates) {
-  start(Addressing::Role::kListener, address, {}, [&] { listener_.start(candidates); });
+  auto fresh = std::make_unique<Listener>(*this);
+  if (Listener* none = nullptr; listener_.compare_exchange_strong(none, fresh.get())) {
+    std::ignore = fresh.release();
+  }
+  start(Addressing::Role::kListener, address, {}, [&] { listener_.load()->start(candidates); });
 }
 
 void Endpoint::connect(const Address& address, std::vector<SocketAddress> candidates, Bytes data) {
@@ -142,7 +148,7 @@ void Endpoint::close(Connection::Closing how) {
     return;
   }
   if (now == ZAP_EP_LISTENING || listens_) {
-    listener_.abort();
+    listener_.load()->abort();
   } else {
     connection_.close(how);
   }

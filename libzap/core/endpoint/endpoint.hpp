@@ -58,7 +58,7 @@ class Endpoint final : public EndpointBase {
   Endpoint(Transport& transport, zap_cb_fn_t callback, const Settings& settings,
            std::shared_ptr<Group> group)
       : EndpointBase(transport, callback, settings, std::move(group)) {}
-  ~Endpoint() override = default;
+  ~Endpoint() override { delete listener_; }
 
   void destroy() noexcept override;
   void start(Addressing::Role role, const Address* address, std::string host,
@@ -66,7 +66,7 @@ class Endpoint final : public EndpointBase {
 
   std::atomic<std::uint32_t> users_ = 1;
   std::atomic<bool> listens_ = false;
-  Listener listener_{*this};
+  std::atomic<Listener*> listener_ = nullptr;  // owned; made only for an endpoint that listens
   Connection connection_{*this};
 };
 
