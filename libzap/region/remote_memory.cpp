@@ -114,15 +114,16 @@ void RemoteMemory::Op::retain_map() {
 }
 
 bool RemoteMemory::find_view() {
+  if (const ViewReference::Use known(view_); known) {
+    return true;
+  }
   Lock lock(mutex_);
   if (!binding_.connection->is_direct()) {
     return false;
   }
   const Binding binding{binding_.connection, share_reference(*binding_.map)};
   lock.unlock();
-  if (!ViewReference::Use(view_)) {
-    binding.connection->endpoint().connection().find_view(*binding.map, view_);
-  }
+  binding.connection->endpoint().connection().find_view(*binding.map, view_);
   return true;
 }
 

@@ -1,5 +1,7 @@
 #include "libzap/core/memory/view.hpp"
 
+#include <pthread.h>
+
 #include <set>
 #include <thread>
 
@@ -13,6 +15,15 @@ using References = std::set<std::pair<const zap_view*, ViewReference*>>;
 References* references = nullptr;
 
 }  // namespace
+
+// A child has none of the threads that were in the lanes.
+void ViewReference::free_lanes_after_forks() {
+  pthread_atfork(nullptr, nullptr, [] {
+    for (Lane& lane : lanes_) {
+      lane.view = nullptr;
+    }
+  });
+}
 
 bool ViewReference::Use::find_lane() {
   static std::atomic<unsigned> next;

@@ -77,6 +77,7 @@ class ViewReference : Immovable {
   };
 
   void clear();
+  [[gnu::constructor]] static void free_lanes_after_forks();
   static void await_lanes(const zap_view* view);
 
   static inline std::array<Lane, ZAP_TP_LANES> lanes_;
