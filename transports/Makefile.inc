@@ -72,6 +72,8 @@ librings_la_SOURCES = \
   transports/shm/rings.cpp \
   transports/shm/rings.hpp \
   transports/shm/segment.hpp \
+  transports/shm/view.cpp \
+  transports/shm/view.hpp \
   transports/shm/views.cpp \
   transports/shm/views.hpp
 
@@ -87,9 +89,7 @@ zap_shm_la_SOURCES = \
   transports/shm/ring_pipe.cpp \
   transports/shm/ring_pipe.hpp \
   transports/shm/socket_name.cpp \
-  transports/shm/socket_name.hpp \
-  transports/shm/view.cpp \
-  transports/shm/view.hpp
+  transports/shm/socket_name.hpp
 
 plugin_LTLIBRARIES += zap_tls.la
 zap_tls_la_LDFLAGS = $(PLUGIN_LINK_FLAGS)
