@@ -350,6 +350,9 @@ void DataPath::on_message(Bytes bytes) {
     return;
   }
   const bool plain = message.type == MessageType::kSend || message.type == MessageType::kSendMapped;
+  if (!plain) {
+    sends_.note_remote_key(message.key);
+  }
   const std::uint64_t flags = ((message.access & kAdapterAtomics) != 0 ? kTakesAdapterAtomics : 0) |
                               (!plain && key_lists_.complete(message) ? kHasKeyList : 0);
   const zap_notice notice{

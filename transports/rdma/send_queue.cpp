@@ -7,10 +7,6 @@ namespace {
 constexpr std::size_t kRequestsPerSignal = 32;
 constexpr std::size_t kBytesWorthASignal = 64 * kKiB;
 
-// No peer checks the key of an empty transfer, but iWARP adapters reserve 0, and use this for
-// theirs.
-constexpr std::uint32_t kEmptyTransferKey = 1;
-
 }  // namespace
 
 bool SendQueue::Batch::has_room() const {
@@ -114,7 +110,7 @@ void SendQueue::Batch::add_probe(zap_op* op) {
     add(IBV_WR_RDMA_READ, bytes_at(own.addr, 1), own.lkey, op, true).wr.rdma = {word->address,
                                                                                 word->key};
   } else {
-    add(IBV_WR_RDMA_READ, {}, 0, op, true).wr.rdma.rkey = kEmptyTransferKey;
+    add(IBV_WR_RDMA_READ, {}, 0, op, true).wr.rdma.rkey = queue_.empty_read_key_;
   }
 }
 

@@ -63,6 +63,12 @@ class SendQueue {
   // of the peer's.
   void set_probe_word(std::uint64_t address, std::uint32_t key) { probe_word_ = {address, key}; }
 
+  // Soft-RoCE checks the key of an empty read that is sent again after a loss, so those reads name
+  // the last map that the peer has shared.
+  void note_remote_key(std::uint32_t key) {
+    empty_read_key_ = key == 0 || iwarp_ ? empty_read_key_ : key;
+  }
+
   // Prepares for a close: from now on, a completion shows that the peer has all that came before.
   // Returns true if that takes a probe.
   bool confirm_all();
@@ -78,6 +84,9 @@ class SendQueue {
   void log_costs(std::uint64_t registrations) const;
 
  private:
+  // An adapter ignores the key of an empty transfer, but those of iWARP reserve 0, and use this.
+  static constexpr std::uint32_t kEmptyTransferKey = 1;
+
   struct Entry {
     zap_op* op;
     bool last;     // of its operation's requests
@@ -102,6 +111,7 @@ class SendQueue {
   bool has_unconfirmed_ = false;  // a message of the application's, with no read behind it
   bool confirms_all_ = false;
   std::optional<RemoteWord> probe_word_;
+  std::uint32_t empty_read_key_ = kEmptyTransferKey;
   std::uint64_t messages_added_ = 0;
   std::uint64_t messages_retired_ = 0;
   bool advanced_ = false;
