@@ -133,6 +133,7 @@ test_both_ends_of_an_idle_connection_notice_a_partition_and_connect_again_after_
   eventually server_said 'ended: the peer*@(went silent|stopped answering)'
   eventually has_connections 0
   on_both tc qdisc delete dev eth1 root
+  on_both ip neighbour flush dev eth1 # a lookup that began during the partition could still fail
   write_to $server_at
   verify_at $server_at
 }
