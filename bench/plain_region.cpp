@@ -92,8 +92,11 @@ void measure_batches(const Region& region, const std::string& op, std::size_t si
   const bool writes = op == "write";
   const double local = calls_a_second(length, kBatches, [&](std::size_t done) {
     for (const Range& range : batches[done % kBatches]) {
-      void* row = table.get() + range.offset;
-      std::memcpy(writes ? row : range.buf, writes ? range.buf : row, range.len);
+      if (writes) {
+        std::memcpy(table.get() + range.offset, range.buf, range.len);
+      } else {
+        std::memcpy(range.buf, table.get() + range.offset, range.len);
+      }
     }
   });
   const Content expected = rows;

@@ -53,8 +53,8 @@ EndpointHandle Endpoint::make(Transport& transport, zap_cb_fn_t callback, Group*
 // In a child process, destroying a link would end the parent's connection.
 void Endpoint::destroy() noexcept {
   const Listener* listener = listener_;
-  if (!is_inherited() ||
-      !((listener != nullptr && listener->has_link()) || connection_.has_link())) {
+  const bool has_link = (listener != nullptr && listener->has_link()) || connection_.has_link();
+  if (!is_inherited() || !has_link) {
     delete this;
   }
 }
