@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include <future>
+#include <thread>
 
 #include "test/service/daemon.hpp"
 
