@@ -1,6 +1,6 @@
-# For scripts/compare: a limit, a benchmark that runs on LDMS's zap too, one of the blocking calls,
+# For scripts/compare: a limit, a benchmark that runs on LDMS's zap too, two of the blocking calls,
 # and a paced client.
-bench_programs = bare-tcp plain-zap plain-region steady-reader
+bench_programs = bare-tcp plain-zap plain-region plain-versions steady-reader
 bare_tcp_LDADD = libsupport.la
 bare_tcp_SOURCES = bench/bare_tcp.cpp
 plain_zap_LDFLAGS = $(AM_LDFLAGS) -no-install
@@ -9,6 +9,9 @@ plain_zap_SOURCES = bench/plain_zap.cpp
 plain_region_LDFLAGS = $(AM_LDFLAGS) -no-install
 plain_region_LDADD = libsupport.la libzap.la
 plain_region_SOURCES = bench/plain_region.cpp
+plain_versions_LDFLAGS = $(AM_LDFLAGS) -no-install
+plain_versions_LDADD = libsupport.la libzap.la
+plain_versions_SOURCES = bench/plain_versions.cpp
 steady_reader_LDFLAGS = $(AM_LDFLAGS) -no-install
 steady_reader_LDADD = libsupport.la libzap.la
 steady_reader_SOURCES = bench/steady_reader.cpp
@@ -29,6 +32,7 @@ small_pages_SOURCES = bench/small_pages.cpp
 # "make bench" builds them, and so do the tests, which run them.
 check_PROGRAMS += $(bench_programs)
 product_objects += $(bare_tcp_OBJECTS) $(plain_zap_OBJECTS) $(plain_region_OBJECTS) \
-  $(steady_reader_OBJECTS) $(many_producers_OBJECTS) $(soak_client_OBJECTS) $(small_pages_OBJECTS)
+  $(plain_versions_OBJECTS) $(steady_reader_OBJECTS) $(many_producers_OBJECTS) \
+  $(soak_client_OBJECTS) $(small_pages_OBJECTS)
 bench: all $(bench_programs)
 .PHONY: bench

@@ -8,7 +8,11 @@ noinst_LTLIBRARIES += libcheckpoint.la
 product_objects += $(libcheckpoint_la_OBJECTS)
 libcheckpoint_la_SOURCES = \
   daemon/store/disk/checkpoint.cpp \
-  daemon/store/disk/checkpoint.hpp
+  daemon/store/disk/checkpoint.hpp \
+  daemon/store/disk/checkpoint_reading.cpp \
+  daemon/store/disk/checkpoint_writing.cpp \
+  daemon/store/disk/format_1.cpp \
+  daemon/store/disk/layout.hpp
 
 noinst_LTLIBRARIES += libdaemon.la
 libdaemon_la_LIBADD = $(DAEMON_LIBS)
@@ -26,6 +30,8 @@ libdaemon_la_SOURCES = \
   daemon/collect/collector.hpp \
   daemon/collect/feed.cpp \
   daemon/collect/feed.hpp \
+  daemon/collect/mirror.cpp \
+  daemon/collect/mirror.hpp \
   daemon/collect/producer.cpp \
   daemon/collect/producer.hpp \
   daemon/collect/provision.cpp \
@@ -34,6 +40,8 @@ libdaemon_la_SOURCES = \
   daemon/collect/remote_daemon.hpp \
   daemon/collect/ticker.cpp \
   daemon/collect/ticker.hpp \
+  daemon/collect/uplink.cpp \
+  daemon/collect/uplink.hpp \
   daemon/collect/upstream.cpp \
   daemon/collect/upstream.hpp \
   daemon/config/config.cpp \
@@ -72,6 +80,7 @@ libdaemon_la_SOURCES = \
   daemon/runtime/reserve.hpp \
   daemon/runtime/scheduler.cpp \
   daemon/runtime/scheduler.hpp \
+  daemon/runtime/semaphore.hpp \
   daemon/runtime/systemd.cpp \
   daemon/runtime/systemd.hpp \
   daemon/runtime/trimmer.cpp \
@@ -100,6 +109,8 @@ libdaemon_la_SOURCES = \
   daemon/store/backing/raw_backing.hpp \
   daemon/store/backing/segment.cpp \
   daemon/store/backing/segment.hpp \
+  daemon/store/backing/slot.cpp \
+  daemon/store/backing/slot.hpp \
   daemon/store/backing/slot_pool.cpp \
   daemon/store/backing/slot_pool.hpp \
   daemon/store/backing/source.hpp \
@@ -120,6 +131,8 @@ libdaemon_la_SOURCES = \
   daemon/store/plan.hpp \
   daemon/store/region.cpp \
   daemon/store/region.hpp \
+  daemon/store/save_job.cpp \
+  daemon/store/save_job.hpp \
   daemon/test_peers.cpp \
   daemon/warnings.cpp \
   daemon/warnings.hpp

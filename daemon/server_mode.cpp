@@ -31,7 +31,7 @@ void check_only(const Config& config) {
   for (const Checkpoint& header : stored) {
     std::ignore = folder.reservation_of(header.spec.name);
     if (header.saved_ms != 0) {
-      folder.verify(header.spec.name);
+      warn_if_unfinished(folder, folder.verify(header.spec.name));
     }
   }
   warn_of_likely_mistakes(config, stored);

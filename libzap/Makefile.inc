@@ -11,6 +11,7 @@ libzap_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete -Wl,-Bsymb
   -Wl,--version-script=$(srcdir)/libzap/libzap.map
 product_objects += $(libzap_la_OBJECTS)
 libzap_la_SOURCES = \
+  libzap/api/copies.cpp \
   libzap/api/region.cpp \
   libzap/api/region_arguments.hpp \
   libzap/api/region_data.cpp \
@@ -23,6 +24,8 @@ libzap_la_SOURCES = \
   libzap/region/client.hpp \
   libzap/region/connection.cpp \
   libzap/region/connection.hpp \
+  libzap/region/copy.cpp \
+  libzap/region/copy.hpp \
   libzap/region/direct.cpp \
   libzap/region/direct.hpp \
   libzap/region/follower.cpp \
@@ -46,6 +49,7 @@ libzap_la_SOURCES = \
   libzap/region/transfer.hpp \
   libzap/region/version_history.cpp \
   libzap/region/version_history.hpp \
+  libzap/region/written_blocks.hpp \
   libzap/region/versioned.cpp \
   libzap/region/versioned.hpp
 

@@ -35,6 +35,7 @@ dist_man_MANS = \
   man/zap_region_open_async.3 \
   man/zap_region_read.3 \
   man/zap_region_readv.3 \
+  man/zap_region_refresh.3 \
   man/zap_rpc_call.3 \
   man/zap_rpc_connect.3 \
   man/zap_rpc_reply.3 \

@@ -5,6 +5,8 @@ product_objects += $(libprotocol_la_OBJECTS)
 libprotocol_la_SOURCES = \
   protocol/automatic_key.cpp \
   protocol/automatic_key.hpp \
+  protocol/blocks.cpp \
+  protocol/blocks.hpp \
   protocol/codec.hpp \
   protocol/key.cpp \
   protocol/key.hpp \

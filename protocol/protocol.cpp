@@ -13,6 +13,12 @@ Failure lapsed(const std::string& name) {
       name};
 }
 
+std::string describe_mismatch(std::uint64_t of_client, std::uint64_t of_daemon) {
+  return fmt::format(
+      "this client speaks version {} of the region protocol, and the daemon version {}; upgrade {}",
+      of_client, of_daemon, of_client < of_daemon ? "the client's libzap" : "zapd");
+}
+
 bool Description::includes(const Position& position) const {
   return position.branch == 0 || position.branch == epoch ||
          std::ranges::count(intact, position.branch) > 0 ||

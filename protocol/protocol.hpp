@@ -8,7 +8,7 @@
 
 namespace libzap::region {
 
-constexpr std::uint64_t kProtocolVersion = 1;
+constexpr std::uint64_t kProtocolVersion = 2;
 constexpr std::size_t kLongestRequest = 64 * kKiB;
 
 // A failure's code is a zap_err_t. ZAP_ERR_NOT_CONNECTED asks for the call on a new connection.
@@ -23,8 +23,8 @@ enum class Method : std::uint32_t {
   kRemove,              // Target -> nothing
   kSync,                // Target -> Description
   kStatus,              // nothing -> JSON text
-  kHold,                // Target -> ClaimReply
-  kDraft,               // WaitRequest -> ClaimReply
+  kHold,                // HoldRequest -> ClaimReply
+  kDraft,               // DraftRequest -> ClaimReply
   kRenew,               // Target -> nothing
   kCommit,              // CommitRequest -> Version
   kRelease,             // Target -> nothing
@@ -46,6 +46,9 @@ constexpr std::uint64_t kAny = UINT64_MAX;  // generation, or offset
 Failure lapsed(const std::string& name);
 Failure too_long(const std::string& name, std::uint64_t length, std::uint64_t size);
 
+// Says why a client and a daemon with different versions of the protocol cannot work together.
+std::string describe_mismatch(std::uint64_t of_client, std::uint64_t of_daemon);
+
 struct Hello {
   std::uint64_t version = kProtocolVersion;
   std::string identity;  // a key's name. Without one, the transport says who the client is.
@@ -63,10 +66,12 @@ struct Hello {
 struct Challenge {
   std::uint64_t version = kProtocolVersion;
   std::string nonce;
-  std::uint64_t automatic_key =
-      0;  // 1 if the daemon expects kProve, with that key or an empty proof
+  std::uint64_t automatic_key = 0;  // 1 if it expects kProve, with that key or an empty proof
+  std::uint64_t epoch = 0;          // as in Description
 
-  static auto fields(auto& self) { return std::tie(self.version, self.nonce, self.automatic_key); }
+  static auto fields(auto& self) {
+    return std::tie(self.version, self.nonce, self.automatic_key, self.epoch);
+  }
 };
 
 struct Proof {
@@ -175,20 +180,40 @@ struct WaitRequest {
   }
 };
 
+struct HoldRequest {
+  Target target;
+  std::uint64_t yields = 0;  // 1 if a writer that is short of memory may take the slot
+
+  static auto fields(auto& self) { return std::tie(self.target, self.yields); }
+};
+
+// A draft starts as the current version. A *lazy* one gets the blocks that its writer leaves out
+// only at the commit, so that writer must write whole blocks, and read none.
+struct DraftRequest {
+  WaitRequest turn;
+  std::uint64_t lazy = 0;
+
+  static auto fields(auto& self) { return std::tie(self.turn, self.lazy); }
+};
+
 // A *claim* is a hold or a draft. The daemon keeps its slot for the client that has its token.
 struct ClaimReply {
   std::uint64_t slot = 0;
   std::uint64_t token = 0;
   Description description;
+  std::uint64_t capacity = 0;  // of the slot, without its list of hashes
 
-  static auto fields(auto& self) { return std::tie(self.slot, self.token, self.description); }
+  static auto fields(auto& self) {
+    return std::tie(self.slot, self.token, self.description, self.capacity);
+  }
 };
 
 struct CommitRequest {
   Target target;
   std::uint64_t length = 0;
+  BlockSet written{};
 
-  static auto fields(auto& self) { return std::tie(self.target, self.length); }
+  static auto fields(auto& self) { return std::tie(self.target, self.length, self.written); }
 };
 
 struct PublishRequest {

@@ -4,33 +4,16 @@
 #include <array>
 #include <ctime>
 
-#include "support/xxhash.hpp"
-
 namespace libzap::region {
 namespace {
 
 using Words = std::array<std::uint64_t, Version::kPackedSize / sizeof(std::uint64_t)>;
 
 std::uint64_t seal_of(const Words& words) {
-  return big_endian(checksum_of_value(bytes_at(words.data(), sizeof words - sizeof words.back())));
+  return big_endian(short_hash_of(bytes_at(words.data(), sizeof words - sizeof words.back())));
 }
 
 }  // namespace
-
-std::uint64_t checksum_of_value(Bytes value) { return XXH3_64bits(value.data(), value.size()); }
-
-RunningChecksum::RunningChecksum() : state_(XXH3_createState(), XXH3_freeState) {
-  if (!state_) {
-    throw std::bad_alloc();
-  }
-  XXH3_64bits_reset(state_.get());
-}
-
-void RunningChecksum::add(Bytes piece) {
-  XXH3_64bits_update(state_.get(), piece.data(), piece.size());
-}
-
-std::uint64_t RunningChecksum::value() const { return XXH3_64bits_digest(state_.get()); }
 
 std::uint64_t unix_ms() {
   timespec now{};

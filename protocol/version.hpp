@@ -3,28 +3,12 @@
 #pragma once
 
 #include <algorithm>
-#include <memory>
 #include <optional>
 #include <tuple>
 
-#include "support/bytes.hpp"
-
-struct XXH3_state_s;
+#include "protocol/blocks.hpp"
 
 namespace libzap::region {
-
-std::uint64_t checksum_of_value(Bytes value);
-
-// The same checksum, of a value that is given in pieces.
-class RunningChecksum {
- public:
-  RunningChecksum();
-  void add(Bytes piece);
-  [[nodiscard]] std::uint64_t value() const;
-
- private:
-  std::shared_ptr<XXH3_state_s> state_;
-};
 
 // Unix time by the coarse clock, which never takes a system call. It is never 0.
 std::uint64_t unix_ms();
@@ -66,7 +50,15 @@ struct ControlBlock {
   static constexpr std::size_t kLiveAt = 0;
   static constexpr std::size_t kCopiedAt = Version::kPackedSize;
   static constexpr std::size_t kAskedAt = 2 * Version::kPackedSize;
-  static constexpr std::size_t kCopyAt = 3 * Version::kPackedSize;
+  static constexpr std::size_t kLiveListAt = 3 * Version::kPackedSize;
+
+  // `capacity` is the size of the buffer.
+  explicit ControlBlock(std::uint64_t capacity)
+      : copied_list_at(kLiveListAt + blocks_in(capacity) * sizeof(Hash)),
+        copy_at(copied_list_at + blocks_in(capacity) * sizeof(Hash)) {}
+
+  std::size_t copied_list_at;
+  std::size_t copy_at;
 };
 
 }  // namespace libzap::region

@@ -1,6 +1,7 @@
 EXTRA_DIST += test/lab test/ldms test/programs/install.sh test/programs/manual.sh \
   docs/examples/zap_unix.c \
-  test/service/format-1 test/service/hosts.sh test/service/tree.sh test/service/two_hosts.sh \
+  test/service/format-1 test/service/format-1-versioned test/service/format-2 \
+  test/service/hosts.sh test/service/tree.sh test/service/two_hosts.sh \
   test/survival/late_write.sh test/survival/partition.sh test/survival/small_buffers.sh
 
 TEST_PROGRAM_FLAGS = $(TEST_OPTIMIZATION) -Wall -pthread
@@ -100,6 +101,7 @@ zap_test_SOURCES = \
   test/core/threads_test.cpp \
   test/harness/adapters.hpp \
   test/harness/certificates.hpp \
+  test/harness/checkpoint_file.hpp \
   test/harness/device_mask.cpp \
   test/harness/device_mask.hpp \
   test/harness/environment.hpp \
@@ -133,6 +135,8 @@ zap_test_SOURCES = \
   test/service/async_client_test.cpp \
   test/service/batch_test.cpp \
   test/service/bench_test.cpp \
+  test/service/changes_test.cpp \
+  test/service/checkpoints_test.cpp \
   test/service/client_test.cpp \
   test/service/collect_test.cpp \
   test/service/commands_test.cpp \
@@ -144,6 +148,7 @@ zap_test_SOURCES = \
   test/service/files_test.cpp \
   test/service/generations_test.cpp \
   test/service/lost_content_test.cpp \
+  test/service/mirror_test.cpp \
   test/service/operation_test.cpp \
   test/service/owner_test.cpp \
   test/service/persistence_test.cpp \
@@ -177,6 +182,7 @@ zap_test_SOURCES = \
   test/survival/soak_test.cpp \
   test/tls/certificates_test.cpp \
   test/unit/codec_test.cpp \
+  test/unit/checkpoint_test.cpp \
   test/unit/host_memory_test.cpp \
   test/unit/polling_test.cpp \
   test/unit/quick_mutex_test.cpp \

@@ -226,7 +226,8 @@ class RegionCommands {
   }
 
   CLI::Option* add_offset(CLI::App& command) {
-    return cli::add_size(command, "--offset", args_.offset, "Where in the region", true);
+    return cli::add_size(command, "--offset", args_.offset, "Where in the region", true)
+        ->each([this](const std::string& /*text*/) { args_.has_offset = true; });
   }
 
   void add_create() {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/buffer.hpp"
+#include "protocol/blocks.hpp"
 
 namespace libzap::tools {
 namespace {
@@ -22,7 +23,13 @@ void ParallelWrite::work(Input& input, Progress* progress) {
     try {
       input.read_at(at, buffer.bytes());
       has_started_ = true;
-      region_.write(offset_ + at, std::as_bytes(buffer.bytes()));
+      const std::vector<Range> ranges =
+          only_changes_ ? region_.diff(offset_ + at, std::as_bytes(buffer.bytes()))
+                        : std::vector{Range{offset_ + at, buffer.bytes().data(), kPieceSize}};
+      region_.write(ranges);
+      for (const Range& range : ranges) {
+        moved_ += range.len;
+      }
     } catch (...) {
       for (std::uint64_t end = end_; at < end && !end_.compare_exchange_weak(end, at);) {
       }
@@ -36,7 +43,7 @@ void ParallelWrite::work(Input& input, Progress* progress) {
 
 // A helper that gets no thread of its own is deferred, and then finds no work left.
 void ParallelWrite::run(Input& input, std::uint64_t length, Progress& progress) {
-  if (length < kShortest) {
+  if (length < kShortest || (only_changes_ && offset_ % region::kBlockSize != 0)) {
     return;
   }
   end_ = length - length % kPieceSize;

@@ -15,7 +15,9 @@ namespace libzap::tools {
 // command makes one for each transfer, and calls it on the main thread.
 class ParallelWrite {
  public:
-  ParallelWrite(const Region& region, std::uint64_t offset) : region_(region), offset_(offset) {}
+  // With `only_changes` the region is a draft, and the blocks that it has are left out.
+  ParallelWrite(const Region& region, std::uint64_t offset, bool only_changes)
+      : region_(region), offset_(offset), only_changes_(only_changes) {}
 
   // Writes as many whole pieces as `length` has, unless that is too short to gain by it. The rest
   // is left for Input::read().
@@ -23,6 +25,7 @@ class ParallelWrite {
 
   // Returns how many bytes have arrived, counted from the start up to the first gap.
   [[nodiscard]] std::uint64_t done() const { return std::min(next_.load(), end_.load()); }
+  [[nodiscard]] std::uint64_t moved() const { return moved_; }  // what was not left out
   [[nodiscard]] bool has_started() const { return has_started_; }
 
  private:
@@ -30,6 +33,8 @@ class ParallelWrite {
 
   const Region& region_;
   const std::uint64_t offset_;
+  const bool only_changes_;
+  std::atomic<std::uint64_t> moved_ = 0;
   std::atomic<std::uint64_t> next_ = 0;
   std::atomic<std::uint64_t> end_ = 0;  // A failure lowers this to its piece.
   std::atomic<bool> has_started_ = false;

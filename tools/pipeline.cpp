@@ -2,29 +2,43 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
+
+#include "protocol/blocks.hpp"
 
 namespace libzap::tools {
 
 Pipeline::Pipeline(const Region& region, std::uint64_t offset)
-    : region_(region),
-      offset_(offset),
-      buffer_(std::clamp<std::uint64_t>(region.size(), 1, slots_.size() * kPieceSize)) {}
+    : region_(region), offset_(offset), buffer_(slots_.size() * kPieceSize) {}
 
+// The first piece ends where a later one can begin with a block.
 Pipeline::Slot& Pipeline::next_slot(std::uint64_t limit) {
   const std::size_t index = started_ % slots_.size();
-  slots_[index].bytes = buffer_.bytes().subspan(index * kPieceSize,
-                                                std::min<std::uint64_t>(kPieceSize, limit - sent_));
+  const std::uint64_t room = kPieceSize - (offset_ + sent_) % region::kBlockSize;
+  slots_[index].bytes = buffer_.bytes().subspan(index * kPieceSize, std::min(room, limit - sent_));
   return slots_[index];
+}
+
+std::vector<Range> Pipeline::ranges_to_move(const Slot& slot, bool compare) {
+  std::vector<Range> ranges =
+      compare ? region_.diff(offset_ + sent_, std::as_bytes(slot.bytes))
+              : std::vector{Range{offset_ + sent_, slot.bytes.data(), slot.bytes.size()}};
+  for (const Range& range : ranges) {
+    moved_ += range.len;
+  }
+  return ranges;
 }
 
 Bytes Pipeline::await_oldest() {
   Slot& slot = slots_[ended_++ % slots_.size()];
-  slot.arrival.get();
+  if (std::optional<Future<void>> arrival = std::exchange(slot.arrival, std::nullopt)) {
+    arrival->get();
+  }
   done_ += slot.bytes.size();
   return slot.bytes;
 }
 
-void Pipeline::write(std::uint64_t limit, const std::function<std::size_t(MutableBytes)>& fill) {
+void Pipeline::write(std::uint64_t limit, const Fill& fill) {
   while (sent_ < limit || ended_ < started_) {
     if (sent_ == limit || is_full()) {
       await_oldest();
@@ -36,7 +50,9 @@ void Pipeline::write(std::uint64_t limit, const std::function<std::size_t(Mutabl
       limit = sent_ + filled;
     }
     if (!slot.bytes.empty()) {
-      slot.arrival = region_.write(offset_ + sent_, buffer_.mapped(), std::as_bytes(slot.bytes));
+      if (const std::vector<Range> ranges = ranges_to_move(slot, only_changes_); !ranges.empty()) {
+        slot.arrival = region_.write(buffer_.mapped(), ranges);
+      }
       sent_ += slot.bytes.size();
       ++started_;
     }
@@ -47,8 +63,10 @@ void Pipeline::read(std::uint64_t limit, const std::function<bool(Bytes)>& use) 
   while (done_ < limit) {
     if (sent_ < limit && !is_full()) {
       Slot& slot = next_slot(limit);
-      slot.arrival =
-          region_.read(offset_ + sent_, buffer_.mapped(), std::as_writable_bytes(slot.bytes));
+      const bool has_guess = guess_ && guess_(slot.bytes) > 0;
+      if (const std::vector<Range> ranges = ranges_to_move(slot, has_guess); !ranges.empty()) {
+        slot.arrival = region_.read(buffer_.mapped(), ranges);
+      }
       sent_ += slot.bytes.size();
       ++started_;
     } else if (!use(await_oldest())) {

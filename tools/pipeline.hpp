@@ -3,6 +3,8 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <vector>
 #include <zap/cxx/region.hpp>
 
 #include "cli/buffer.hpp"
@@ -18,11 +20,19 @@ class Pipeline {
 
   // Each transfers `limit` bytes. write() stops early if `fill` does not fill a whole buffer, and
   // read() stops early if `use` returns false.
-  void write(std::uint64_t limit, const std::function<std::size_t(MutableBytes)>& fill);
+  using Fill = std::function<std::size_t(MutableBytes)>;
+  void write(std::uint64_t limit, const Fill& fill);
   void read(std::uint64_t limit, const std::function<bool(Bytes)>& use);
+
+  // For a draft: write() leaves out the blocks that it has.
+  void send_only_changes() { only_changes_ = true; }
+
+  // For a hold: read() lets `fill` put likely content in each buffer, and fetches what differs.
+  void start_from(Fill fill) { guess_ = std::move(fill); }
 
   // Returns how many bytes have arrived, counted from the start up to the first gap.
   [[nodiscard]] std::uint64_t done() const { return done_; }
+  [[nodiscard]] std::uint64_t moved() const { return moved_; }  // what was not left out
   [[nodiscard]] bool has_started() const { return started_ > 0; }
 
   static constexpr std::size_t kPieceSize = kMiB;
@@ -30,10 +40,11 @@ class Pipeline {
  private:
   struct Slot {
     MutableBytes bytes;
-    Future<void> arrival;
+    std::optional<Future<void>> arrival;  // unless nothing had to move
   };
 
   Slot& next_slot(std::uint64_t limit);
+  std::vector<Range> ranges_to_move(const Slot& slot, bool compare);
   Bytes await_oldest();
   [[nodiscard]] bool is_full() const { return started_ - ended_ == slots_.size(); }
 
@@ -46,6 +57,9 @@ class Pipeline {
   std::size_t ended_ = 0;
   std::uint64_t sent_ = 0;
   std::uint64_t done_ = 0;
+  std::uint64_t moved_ = 0;
+  bool only_changes_ = false;
+  Fill guess_;
 };
 
 }  // namespace libzap::tools

@@ -1,8 +1,11 @@
 // zapctl read copies a region into a file, or to standard output.
+#include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <zap/cxx/region.hpp>
@@ -32,15 +35,29 @@ std::string in_hex(Bytes bytes) {
   return text;
 }
 
-void receive(const Region& region, const Arguments& args, std::uint64_t length, bool with_bar,
-             const std::function<void(Bytes)>& use) {
+// `earlier` may fill a buffer with what a version is likely to have there. Returns how many bytes
+// had to be fetched.
+std::uint64_t receive(const Region& region, const Arguments& args, std::uint64_t length,
+                      bool with_bar, const std::function<void(Bytes)>& use,
+                      const Pipeline::Fill& earlier = {}) {
   Progress progress(length, with_bar);
   Pipeline pipeline(region, args.offset);
+  pipeline.start_from(earlier);
   pipeline.read(length, [&](Bytes piece) {
     use(piece);
     progress.show(pipeline.done());
     return true;
   });
+  return pipeline.moved();
+}
+
+// Reads the file that is about to be replaced. Whatever cannot be read from there is fetched.
+Pipeline::Fill earlier_content(const std::string& path) {
+  const auto file = std::make_shared<Fd>(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  return [file](MutableBytes into) {
+    return static_cast<std::size_t>(
+        std::max<ssize_t>(read(file->get(), into.data(), into.size()), 0));
+  };
 }
 
 void print_region(const ReadSource& source, const Arguments& args, std::uint64_t length) {
@@ -51,7 +68,9 @@ void print_region(const ReadSource& source, const Arguments& args, std::uint64_t
   };
   const bool on_terminal = isatty(output.fd()) != 0;
   if (args.json) {
-    std::string opening = result_of(args, length, source.generation).dump();
+    Json result = result_of(args, length, source.generation);
+    result["moved_bytes"] = length;
+    std::string opening = result.dump();
     print(opening.replace(opening.size() - 1, 1, R"(,"hex":")"));
     receive(region, args, length, !on_terminal, [&](Bytes piece) { print(in_hex(piece)); });
     print("\"}\n");
@@ -86,11 +105,15 @@ void read_region(const Arguments& args) {
         }
         Destination output(args.file);
         streams = output.is_stream();
-        receive(region, args, length, true, [&](Bytes piece) { output.file().write(piece); });
+        const std::uint64_t moved = receive(
+            region, args, length, true, [&](Bytes piece) { output.file().write(piece); },
+            source.generation && !streams ? earlier_content(args.file) : nullptr);
         source.finish();
         output.commit();
         if (args.json) {
-          print_json(result_of(args, length, source.generation));
+          Json result = result_of(args, length, source.generation);
+          result["moved_bytes"] = moved;
+          print_json(result);
         }
       });
 }

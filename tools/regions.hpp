@@ -19,6 +19,7 @@ struct Arguments {
   std::string region;
   std::string file = "-";
   std::uint64_t offset = 0;
+  bool has_offset = false;
   std::optional<std::uint64_t> length;
   bool sync = false;
   bool names_only = false;

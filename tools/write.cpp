@@ -1,4 +1,5 @@
 // zapctl write copies a file into a region.
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -32,9 +33,6 @@ std::optional<Region> draft_for(const Region& region, const Arguments& args) {
   if (args.sync && (region.flags() & ZAP_REGION_PERSIST) == 0) {
     refuse("not persistent, so --sync cannot work");
   }
-  if (is_versioned(region) && args.offset != 0) {
-    refuse("versioned, and so is written whole, without --offset");
-  }
   if (!is_versioned(region) && args.if_generation) {
     refuse("not versioned, so --if-generation cannot work");
   }
@@ -53,7 +51,7 @@ std::string report_partial_write(const Error& error, std::uint64_t arrived, cons
   const std::uint64_t known = is_kept ? arrived : 0;
   if (args.json) {
     Json result = result_of(args, known, {});
-    result.update({{"synced", false}, {"complete", false}});
+    result.update({{"moved_bytes", known}, {"synced", false}, {"complete", false}});
     print_json(result);
   }
   return fmt::format(
@@ -65,9 +63,13 @@ std::string report_partial_write(const Error& error, std::uint64_t arrived, cons
       args.region, args.offset + known);
 }
 
-// Copies the input into the region, and returns how many bytes it wrote.
-std::uint64_t send_file(Input& input, const RegionClient& client, const Region& region,
-                        bool is_draft, const Arguments& args) {
+struct Sent {
+  std::uint64_t written;  // how many bytes of the input the region now has
+  std::uint64_t moved;    // how many of those had to be sent
+};
+
+Sent send_file(Input& input, const RegionClient& client, const Region& region, bool is_draft,
+               const Arguments& args) {
   const std::uint64_t available = bytes_from_offset(region, args);
   const auto length = bytes_left_in(input.file());
   if (length && *length > available) {
@@ -76,7 +78,7 @@ std::uint64_t send_file(Input& input, const RegionClient& client, const Region& 
                 input.file().name(), *length, args.region, available, args.offset);
   }
   Progress progress(length);
-  ParallelWrite start(region, args.offset);
+  ParallelWrite start(region, args.offset, is_draft);
   std::optional<Pipeline> rest;
   const auto done = [&] { return start.done() + (rest ? rest->done() : 0); };
   try {
@@ -84,6 +86,9 @@ std::uint64_t send_file(Input& input, const RegionClient& client, const Region& 
       start.run(input, *length, progress);
     }
     rest.emplace(region, args.offset + start.done());
+    if (is_draft) {
+      rest->send_only_changes();
+    }
     rest->write(available - start.done(), [&](MutableBytes buffer) {
       progress.show(done());
       return input.read(buffer);
@@ -94,7 +99,15 @@ std::uint64_t send_file(Input& input, const RegionClient& client, const Region& 
                   is_draft || !has_started ? "nothing was written"
                                            : report_partial_write(error, done(), args));
   }
-  return done();
+  return {done(), start.moved() + rest->moved()};
+}
+
+// With --offset, the new version keeps the rest of the current one, which cannot change while the
+// draft is open.
+std::uint64_t length_of_version(const Region& region, std::uint64_t written,
+                                const Arguments& args) {
+  return args.has_offset ? std::max(region.peek().length, written == 0 ? 0 : args.offset + written)
+                         : written;
 }
 
 // Throws Fatal if `found` differs from --length. `found` need not be exact once it is over that
@@ -156,23 +169,24 @@ void write_region(const Arguments& args) {
     std::optional<Region> draft = draft_for(region, args);
     const Region& target = draft ? *draft : region;
     Input input(std::move(checked));
-    const std::uint64_t written = send_file(input, client, target, draft.has_value(), args);
+    const auto [written, moved] = send_file(input, client, target, draft.has_value(), args);
     const bool whole = written < bytes_from_offset(target, args) || !has_more(input);
     if (draft && !whole) {
-      throw Fatal(Exit::kFailed, "{} has more than the {} bytes of '{}'; nothing was written",
-                  input.file().name(), written, args.region);
+      throw Fatal(Exit::kFailed, "{} has more than the {} bytes of '{}'{}; nothing was written",
+                  input.file().name(), written, args.region, args.offset == 0 ? "" : " from there");
     }
     if (whole) {
       check_input(input, written, draft.has_value(), args);
     }
     const Generation generation =
-        draft ? Generation(draft->commit(written).generation) : std::nullopt;
+        draft ? Generation(draft->commit(length_of_version(region, written, args)).generation)
+              : std::nullopt;
     if (args.sync) {
       region.sync();
     }
     if (args.json) {
       Json result = result_of(args, written, generation);
-      result.update({{"synced", args.sync}, {"complete", whole}});
+      result.update({{"moved_bytes", moved}, {"synced", args.sync}, {"complete", whole}});
       print_json(result);
     }
     if (!whole) {

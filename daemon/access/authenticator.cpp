@@ -5,6 +5,10 @@
 namespace libzap::daemon {
 
 Task<region::Challenge> Authenticator::begin_login(PeerPtr peer, const region::Hello& hello) {
+  if (hello.version != region::kProtocolVersion) {  // no release tries again after this status
+    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "{}",
+                  region::describe_mismatch(hello.version, region::kProtocolVersion));
+  }
   if (hello.nonce.size() != region::kNonceSize || hello.client.size() != region::kNonceSize) {
     throw Failure(ZAP_ERR_PARAMETER, "a nonce must have {} bytes", region::kNonceSize);
   }

@@ -20,17 +20,13 @@ void Pull::end(const Outcome& outcome) {
 }
 
 Feed::Feed(CollectContext& context, RegionPtr region, Source source,
-           std::chrono::milliseconds period, std::function<void()> wake)
+           std::chrono::milliseconds period, Owner owner)
     : context_(context),
       region_(std::move(region)),
       versions_(*region_->backing_as<VersionedBacking>()),
       stale_after_(std::clamp(period, 1000ms, 10'000ms)),
-      wake_(std::move(wake)),
-      overdue_(context.scheduler.loop(), [this] {
-        if (began_ && !stopped_) {
-          mark_stale(delay_.empty() ? "its source is slow to answer" : delay_);
-        }
-      }) {
+      owner_(std::move(owner)),
+      overdue_(context.scheduler.loop(), [this] { check_progress(); }) {
   if (versions_.source().text == source.text) {
     mirrored_.emplace();
   }
@@ -66,13 +62,32 @@ void Feed::mark_stale(const std::string& cause) {
   versions_.set_stale_cause(cause);
 }
 
+void Feed::check_progress() {
+  if (!began_ || stopped_) {
+    return;
+  }
+  if (owner_.has_got_on_since(Clock::now() - stale_after_)) {
+    overdue_.start(stale_after_);
+  } else {
+    mark_stale(delay_.empty() ? "its source is slow to answer" : delay_);
+  }
+}
+
+// A pull that keeps starting over makes progress, but may never end.
+void Feed::note_delay(const char* cause) {
+  delay_ = cause;
+  if (began_ && !stopped_ && Clock::now() - *began_ >= stale_after_) {
+    mark_stale(delay_);
+  }
+}
+
 std::shared_ptr<Pull> Feed::request_pull() {
   if (!requested_) {
     requested_ = std::make_shared<Pull>();
   }
   std::shared_ptr<Pull> pull = requested_;
   if (!began_) {
-    wake_();
+    owner_.wake();
   }
   return pull;
 }
@@ -94,7 +109,7 @@ void Feed::end(const Outcome& failure) {
   if (stopped_) {
     return;
   }
-  begin();  // a pattern's region gets its feed only when its first value has arrived
+  begin();  // a pattern's region gets its feed only during its first pull
   const Time now = Clock::now();
   const Time began = std::exchange(began_, std::nullopt).value_or(now);
   overdue_.stop();
@@ -109,7 +124,7 @@ void Feed::end(const Outcome& failure) {
     pull->end(failure);
   }
   if (requested_) {
-    wake_();
+    owner_.wake();
   }
 }
 

@@ -45,9 +45,16 @@ class Pull : Immovable {
 // stale. A Producer or an Upstream owns the feed, and makes the pulls.
 class Feed : Immovable {
  public:
-  // The region must be versioned, and have no other feed. `wake` asks the owner for a pull.
+  struct Owner {
+    std::function<void()> wake;  // asks for a pull
+
+    // Whether the source has given any of a value since that time, or the daemon is at work on one.
+    std::function<bool(Time)> has_got_on_since;
+  };
+
+  // The region must be versioned, and have no other feed.
   Feed(CollectContext& context, RegionPtr region, Source source, std::chrono::milliseconds period,
-       std::function<void()> wake);
+       Owner owner);
   ~Feed();
 
   // The region keeps its version, as a stale one.
@@ -60,7 +67,7 @@ class Feed : Immovable {
   // The owner reports its pulls by these. begin() does nothing while a pull is under way.
   void on_tick(const Ticker::Tick& tick);
   void begin();
-  void note_delay(std::string cause) { delay_ = std::move(cause); }
+  void note_delay(const char* cause);  // why the pull has to try again
   void end(const Outcome& failure);
 
   [[nodiscard]] const RegionPtr& region() const { return region_; }
@@ -73,12 +80,13 @@ class Feed : Immovable {
 
  private:
   void mark_stale(const std::string& cause);
+  void check_progress();
 
   CollectContext& context_;
   const RegionPtr region_;
   VersionedBacking& versions_;
-  const std::chrono::milliseconds stale_after_;  // after which a pull makes the region stale
-  const std::function<void()> wake_;
+  const std::chrono::milliseconds stale_after_;  // without progress
+  const Owner owner_;
   cli::MainLoop::Timer overdue_;
   bool stopped_ = false;
   std::shared_ptr<Pull> requested_;  // null unless somebody waits for the next pull

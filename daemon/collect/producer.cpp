@@ -8,6 +8,8 @@ namespace {
 using namespace std::chrono_literals;
 using region::ControlBlock;
 
+constexpr const char* kOvertaken = "its producer changes it faster than it can be read";
+
 char* place_in(zap_map_t map, std::size_t offset) {
   return pointer_to<char>(address_of(zap_map_addr(map)) + offset);
 }
@@ -19,8 +21,10 @@ Producer::Producer(CollectContext& context, const RegionPtr& region, PeerPtr pee
     : context_(context),
       peer_(std::move(peer)),
       maps_(std::move(maps)),
+      seen_(ControlBlock::kLiveListAt + region::shared_list_size(maps_.buffer.size())),
       feed_(context, region, {Source::Kind::kProducer, peer_->text()},
-            std::chrono::milliseconds(request.every_ms), [this] { pull(); }),
+            std::chrono::milliseconds(request.every_ms),
+            {[this] { pull(); }, [this](Time time) { return got_on_ >= time; }}),
       ticker_(context.scheduler.loop(), request, [this](const Ticker::Tick& tick) {
         if (!feed_.is_stopped()) {
           feed_.on_tick(tick);
@@ -68,14 +72,16 @@ Task<> Producer::pull_once() {
 // `first_seen` is the generation that was the newest when the pull began. Only a later copy will
 // do.
 Task<Producer::RetryReason> Producer::try_once(std::optional<std::uint64_t>& first_seen) {
-  co_await read(maps_.control_block.get(), 0, seen_map_.get(), ControlBlock::kAskedAt);
+  co_await read_control_block(0, 0, ControlBlock::kAskedAt);
   const auto live = Version::unpack(&seen_[ControlBlock::kLiveAt]);
   const auto copied = Version::unpack(&seen_[ControlBlock::kCopiedAt]);
   if (live && !first_seen) {
     first_seen = live->generation;
   }
   if (copied && first_seen && copied->generation > *first_seen) {
-    co_return co_await fetch(*copied, maps_.control_block.get(), ControlBlock::kCopyAt);
+    const ControlBlock layout(maps_.buffer.size());
+    const Place copy{maps_.control_block.get(), layout.copy_at, layout.copied_list_at};
+    co_return co_await fetch(*copied, copy);
   }
   if (!live || (live->flags & Version::kUpdating) != 0) {
     co_return "its producer is in the middle of an update";
@@ -83,58 +89,143 @@ Task<Producer::RetryReason> Producer::try_once(std::optional<std::uint64_t>& fir
   if (live->generation == 0) {
     throw Failure(ZAP_ERR_REMOTE_OPERATION, "its producer has committed nothing yet");
   }
-  co_return co_await fetch(*live, maps_.buffer.get(), 0);
+  const Place buffer{maps_.buffer.get(), 0, ControlBlock::kLiveListAt};
+  co_return co_await fetch(*live, buffer);
 }
 
-// Reads the value straight into a draft, and commits that if it matches the checksum.
-Task<Producer::RetryReason> Producer::fetch(const Version& version, zap_map_t from,
-                                            std::size_t offset) {
+// It is empty for a value that needs no list.
+std::span<const region::Hash> Producer::seen_list(const Version& version) const {
+  return {reinterpret_cast<const region::Hash*>(seen_.data() + ControlBlock::kLiveListAt),
+          region::shared_list_size(version.length) / sizeof(region::Hash)};
+}
+
+Task<Producer::RetryReason> Producer::fetch(const Version& version, Place place) {
   if (feed_.is_stopped() || feed_.has(version)) {
     co_return nullptr;
   }
+  if (version.length > maps_.buffer.size()) {
+    throw Failure(ZAP_ERR_REMOTE_LEN, "its producer has committed more than its buffer holds");
+  }
+  if (const auto list = seen_list(version); !list.empty()) {
+    co_await read_control_block(place.list_at, ControlBlock::kLiveListAt, list.size_bytes());
+    if (region::checksum_of(list) != version.checksum) {
+      co_return kOvertaken;
+    }
+  }
+  const auto end_work = [](Producer* self) {
+    self->filling_ = false;
+    self->got_on_ = {};
+  };
+  const std::unique_ptr<Producer, void (*)(Producer*)> working(this, end_work);
+  got_on_ = kNever;
+  co_return co_await fill_and_commit(version, place);
+}
+
+// Reads what has changed straight into a draft, and commits that if it matches the checksum.
+Task<Producer::RetryReason> Producer::fill_and_commit(const Version& version, Place place) {
   VersionedBacking& versions = feed_.versions();
-  const VersionedBacking::DraftRequest request{[this] { return !feed_.is_stopped(); }};
+  const VersionedBacking::DraftRequest request{.is_wanted = [this] { return !feed_.is_stopped(); },
+                                               .lazy = true};
   const VersionedBacking::Claim claim = co_await versions.draft(request);
   try {
-    const bool filled = co_await fill(claim, from, offset, version.length);
-    if (!filled || feed_.is_stopped()) {
+    VersionedBacking::Commit commit{.version = version, .check_checksum = true};
+    const std::vector<Run> runs = plan(*claim.slot, commit);
+    const bool filled = co_await fill(claim, place, runs);
+    if (!filled) {
       versions.release(claim.token);
       co_return "its memory has moved";
     }
-    context_.counts.bytes += version.length;
-    const VersionedBacking::Commit commit{version, true};
     co_await versions.commit(claim.token, commit);
     co_return nullptr;
   } catch (const std::exception&) {
-    filling_ = false;
     versions.release(claim.token);
     if (current_failure().status() != ZAP_ERR_LAPSED) {
       throw;
     }
-    co_return "its producer changes it faster than it can be read";
+    co_return kOvertaken;
   }
 }
 
-// Returns false if the draft was taken back before the read could start.
-Task<bool> Producer::fill(const VersionedBacking::Claim& claim, zap_map_t from, std::size_t offset,
-                          std::size_t length) {
+// Notes the blocks that the current version lacks, and returns those that must be read. The draft
+// may have some from a try that was overtaken.
+std::vector<Producer::Run> Producer::plan(const Slot& draft,
+                                          VersionedBacking::Commit& commit) const {
+  constexpr std::size_t kLongestRun = kMiB;
+  const std::uint64_t length = commit.version.length;
+  const auto wanted = seen_list(commit.version);
+  std::vector<Run> runs;
+  for (std::uint64_t block = 0; block < region::blocks_in(length); ++block) {
+    const auto is_in = [&](const region::HashList& list) {
+      return !wanted.empty() && region::has_block(list, block, wanted[block]);
+    };
+    if (is_in(feed_.versions().hashes())) {
+      continue;
+    }
+    commit.written.add(block);
+    if (is_in(draft.hashes())) {
+      continue;
+    }
+    const std::uint64_t offset = block * region::kBlockSize;
+    if (runs.empty() || runs.back().offset + runs.back().length != offset ||
+        runs.back().length == kLongestRun) {
+      runs.push_back({offset, 0});
+    }
+    runs.back().length += region::length_of_block(length, block);
+  }
+  return runs;
+}
+
+// Returns false if the draft was taken back meanwhile.
+Task<bool> Producer::fill(const VersionedBacking::Claim& claim, Place place,
+                          const std::vector<Run>& runs) {
+  const auto has_draft = [&] {
+    return feed_.versions().is_claimed(claim.token) && !feed_.is_stopped();
+  };
   zap_map_t into = claim.slot->map(region::kReadWrite);
   filling_ = true;
   if (Registrar::is_needed(*peer_, into)) {
     co_await context_.registrar.register_map(*peer_, into, ZAP_USE_READ_INTO);
   }
-  const bool claimed = feed_.versions().is_claimed(claim.token) && !feed_.is_stopped();
-  if (claimed) {
-    co_await read(from, offset, into, length);
+  std::array<Completion, 8> window;
+  std::size_t started = 0;
+  std::exception_ptr failure;
+  got_on_ = Clock::now();
+  for (std::size_t ended = 0; ended < runs.size(); ++ended) {
+    for (; started < std::min(runs.size(), ended + window.size()) && !failure && has_draft();
+         ++started) {
+      const Run& run = runs[started];
+      window[started % window.size()].start([&](Completion* context) {
+        return zap_read(peer_->ep.get(), place.map,
+                        place_in(place.map, place.value_at + run.offset), into,
+                        place_in(into, run.offset), run.length, context);
+      });
+    }
+    if (ended == started) {
+      break;
+    }
+    Completion& read = window[ended % window.size()];
+    co_await read.wait();
+    try {
+      read.check();
+      answered_ = got_on_ = Clock::now();
+      context_.counts.bytes += runs[ended].length;
+    } catch (const std::exception&) {
+      failure = failure ? failure : std::current_exception();
+    }
   }
   filling_ = false;
-  co_return claimed;
+  got_on_ = kNever;
+  if (failure) {
+    std::rethrow_exception(failure);
+  }
+  co_return has_draft();
 }
 
-Task<> Producer::read(zap_map_t from, std::size_t offset, zap_map_t into, std::size_t length) {
+Task<> Producer::read_control_block(std::size_t offset, std::size_t seen_at, std::size_t length) {
+  zap_map_t from = maps_.control_block.get();
   const auto submit = [&](Completion* context) {
-    return zap_read(peer_->ep.get(), from, place_in(from, offset), into, place_in(into, 0), length,
-                    context);
+    return zap_read(peer_->ep.get(), from, place_in(from, offset), seen_map_.get(),
+                    place_in(seen_map_.get(), seen_at), length, context);
   };
   co_await complete(submit);
   answered_ = Clock::now();

@@ -5,7 +5,7 @@
 
 namespace libzap::daemon {
 
-// Pulls a buffer that a peer has published. It has at most one operation under way, and needs no
+// Pulls a buffer that a peer has published. It needs no
 // more of the peer's CPU than its transport does. The collector owns it, on the main thread.
 class Producer : public std::enable_shared_from_this<Producer>, Immovable {
  public:
@@ -33,23 +33,39 @@ class Producer : public std::enable_shared_from_this<Producer>, Immovable {
   // Why a try has not got the value, so that another is needed. It is null if the pull is over.
   using RetryReason = const char*;
 
+  // Where the producer has a value and its list. The list is in the control block.
+  struct Place {
+    zap_map_t map;
+    std::size_t value_at;
+    std::size_t list_at;
+  };
+
+  // Adjacent blocks that one operation reads.
+  struct Run {
+    std::uint64_t offset;
+    std::size_t length;
+  };
+
   static Task<> run_pulls(std::shared_ptr<Producer> self);
   Task<> pull_once();
   Task<RetryReason> try_once(std::optional<std::uint64_t>& first_seen);
-  Task<RetryReason> fetch(const Version& version, zap_map_t from, std::size_t offset);
-  Task<bool> fill(const VersionedBacking::Claim& claim, zap_map_t from, std::size_t offset,
-                  std::size_t length);
-  Task<> read(zap_map_t from, std::size_t offset, zap_map_t into, std::size_t length);
+  Task<RetryReason> fetch(const Version& version, Place place);
+  Task<RetryReason> fill_and_commit(const Version& version, Place place);
+  std::vector<Run> plan(const Slot& draft, VersionedBacking::Commit& commit) const;
+  Task<bool> fill(const VersionedBacking::Claim& claim, Place place, const std::vector<Run>& runs);
+  [[nodiscard]] std::span<const region::Hash> seen_list(const Version& version) const;
+  Task<> read_control_block(std::size_t offset, std::size_t seen_at, std::size_t length);
   Task<> ask_for_copy();
 
   CollectContext& context_;
   const PeerPtr peer_;
   const Maps maps_;
-  std::array<unsigned char, region::ControlBlock::kCopyAt> seen_{};  // of the control block
+  std::vector<unsigned char> seen_;  // of the control block, with one list
   const Map seen_map_{std::as_writable_bytes(std::span(seen_))};
   Feed feed_;
   Ticker ticker_;
   Time answered_;
+  Time got_on_;  // when the last bytes of a value came, or kNever while the daemon is at work
   bool filling_ = false;
   bool running_ = false;
   bool pull_due_ = false;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "support/async/completion.hpp"
-#include "support/units.hpp"
 
 namespace libzap::daemon {
 namespace {
@@ -120,26 +119,13 @@ Task<region::Version> RemoteDaemon::peek(const RegionHandle& region) {
   co_return own_form(version);
 }
 
-Task<RemoteDaemon::Value> RemoteDaemon::load(const RegionHandle& region, std::uint64_t length,
-                                             std::uint64_t longest) {
-  while (length <= longest) {
-    Value value{{}, std::make_unique_for_overwrite<unsigned char[]>(length)};
-    zap_region_version found{};
-    const auto submit = [&](Completion* context) {
-      return zap_region_load_async(region.get(), value.bytes.get(), length, &found,
-                                   Completion::on_done, context);
-    };
-    const Outcome failure = co_await outcome_of(complete(submit));
-    if (!failure) {
-      value.version = own_form(found);
-      co_return value;
-    }
-    if (failure->status() != ZAP_ERR_LOCAL_LEN || found.length <= length) {
-      throw Failure(*failure);
-    }
-    length = found.length;  // a longer version has come meanwhile
-  }
-  throw Failure(ZAP_ERR_LOCAL_LEN, "its {} would pass the memory limit", format_size(length));
+Task<region::Version> RemoteDaemon::refresh(const RegionHandle& region, zap_copy_t copy) {
+  zap_region_version version{};
+  const auto submit = [&](Completion* context) {
+    return zap_region_refresh_async(region.get(), copy, &version, Completion::on_done, context);
+  };
+  co_await complete(submit);
+  co_return own_form(version);
 }
 
 }  // namespace libzap::daemon

@@ -11,8 +11,8 @@
 namespace libzap::daemon {
 
 // Another daemon, which this one reads through the library's asynchronous client, as any program
-// could. The client has an I/O thread of its own, so no source delays another. An Upstream owns
-// this object, and uses it from the main thread, with one call under way at a time.
+// could. The client has an I/O thread of its own, so no source delays another. An Uplink owns
+// this object, and uses it from the main thread.
 class RemoteDaemon : Immovable {
  public:
   using RegionHandle = Owned<zap_region, zap_region_close>;
@@ -24,26 +24,24 @@ class RemoteDaemon : Immovable {
     std::vector<region::Hop> route;  // the region itself, its source, and so on
   };
 
-  struct Value {
-    region::Version version;
-    std::unique_ptr<unsigned char[]> bytes;
-  };
-
   explicit RemoteDaemon(Workers& workers);
 
   [[nodiscard]] bool has_client() const { return client_ != nullptr; }
   Task<> connect(const Collection& entry);
 
-  // Makes the call that is under way fail, and all later ones until the next connect().
+  // Names the run of the daemon that last answered. It is 0 without a client.
+  [[nodiscard]] std::uint64_t epoch() const {
+    return client_ ? zap_client_daemon(client_.get()) : 0;
+  }
+
+  // Makes the calls that are under way fail, and all later ones until the next connect().
   Task<> disconnect();
 
   Task<std::vector<Info>> list();
   Task<Info> stat(const std::string& name);
   Task<RegionHandle> open(const std::string& name);
   static Task<region::Version> peek(const RegionHandle& region);
-
-  // `length` is that of the version that was last seen. A value of over `longest` bytes is refused.
-  static Task<Value> load(const RegionHandle& region, std::uint64_t length, std::uint64_t longest);
+  static Task<region::Version> refresh(const RegionHandle& region, zap_copy_t copy);
 
  private:
   Workers& workers_;

@@ -11,8 +11,8 @@ std::uint64_t offset_for(const region::PublishRequest& schedule) {
   if (schedule.offset_ms != region::kAny) {
     return schedule.every_ms == 0 ? 0 : schedule.offset_ms % schedule.every_ms;
   }
-  return region::checksum_of_value(region::bytes_of(schedule.name)) % kTimeSlots *
-         schedule.every_ms / kTimeSlots;
+  return region::short_hash_of(region::bytes_of(schedule.name)) % kTimeSlots * schedule.every_ms /
+         kTimeSlots;
 }
 
 }  // namespace

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "daemon/collect/provision.hpp"
-
 namespace libzap::daemon {
 namespace {
 
@@ -14,39 +12,18 @@ region::PublishRequest schedule_of(const Collection& entry) {
           entry.offset ? static_cast<std::uint64_t>(entry.offset->count()) : region::kAny};
 }
 
-// Any other failure would hit every region of the round, each after its own timeout.
-bool is_of_one_region(const Failure& failure) {
-  return failure.status() >= ZAP_ERR_LOCAL_LEN && failure.status() <= ZAP_ERR_REMOTE_OPERATION;
-}
-
-// Why a mirror is stale though its pull has worked, if it is.
-Outcome staleness(const Feed& feed, const region::Version& at_source) {
-  if (!feed.has(at_source) && at_source.generation != 0) {
-    return Failure(ZAP_ERR_REMOTE_OPERATION,
-                   "its source has gone back to generation {}, so it keeps its newer value until "
-                   "the source commits again",
-                   at_source.generation);
-  }
-  if ((at_source.flags & region::Version::kStale) != 0) {
-    return Failure(ZAP_ERR_REMOTE_OPERATION, "it is stale at its source");
-  }
-  if (!feed.has(at_source)) {
-    return Failure(ZAP_ERR_REMOTE_OPERATION,
-                   "its source has gone back, and has no version yet, so it keeps its value");
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 Upstream::Upstream(CollectContext& context, Workers& workers, const Collection& entry)
     : context_(context),
       entry_(entry),
-      daemon_(workers),
+      uplink_(workers),
       ticker_(context.scheduler.loop(), schedule_of(entry), [this](const Ticker::Tick& tick) {
-        for (const auto& [name, feed] : feeds_) {
-          feed->on_tick(tick);
-          feed->begin();
+        for (const auto& [name, member] : members_) {
+          if (Feed* feed = member.mirror->feed()) {
+            feed->on_tick(tick);
+            feed->begin();
+          }
         }
         start_round();
       }) {}
@@ -59,17 +36,41 @@ void Upstream::start_round() {
 }
 
 void Upstream::stop() {
+  const Failure cause(ZAP_ERR_NOT_CONNECTED, "it is no longer collected");
   stopped_ = true;
-  feeds_.clear();
+  uplink_.note_failure(cause);
+  for (const auto& [name, member] : members_) {
+    member.mirror->stop(cause.what());
+  }
   context_.scheduler.spawn(disconnect(shared_from_this()));
 }
 
-Task<> Upstream::disconnect(std::shared_ptr<Upstream> self) { co_await self->daemon_.disconnect(); }
+Task<> Upstream::disconnect(std::shared_ptr<Upstream> self) {
+  co_await self->uplink_.daemon.disconnect();
+}
 
-void Upstream::check_running() const {
-  if (stopped_) {
-    throw Failure(ZAP_ERR_NOT_CONNECTED, "it is no longer collected");
+std::string Upstream::last_error() const {
+  const auto failing = std::ranges::find_if(
+      members_, [](const auto& named) { return !named.second.last_error.empty(); });
+  return !source_error_.empty() || failing == members_.end() ? source_error_
+                                                             : failing->second.last_error;
+}
+
+// Keeps the cause of a failure, and logs it if it is new.
+void Upstream::report(std::string& kept, const Outcome& failure) const {
+  const char* cause = failure ? failure->what() : "";
+  if (std::exchange(kept, cause) != cause && failure && !stopped_) {
+    log::warn("cannot collect {}: {}", entry_.title(), cause);
   }
+}
+
+Upstream::Member& Upstream::member_for(const std::string& name) {
+  if (!members_.contains(name)) {
+    auto mirror =
+        std::make_unique<Mirror>(context_, entry_, uplink_, name, [this] { start_round(); });
+    members_.emplace(name, Member{std::move(mirror)});
+  }
+  return members_.at(name);
 }
 
 Task<> Upstream::run_rounds(std::shared_ptr<Upstream> self) {
@@ -78,185 +79,110 @@ Task<> Upstream::run_rounds(std::shared_ptr<Upstream> self) {
   self->running_ = true;
   // A region that is named in full is there from the start, to say why it is empty.
   if (!std::exchange(self->started_, true) && !self->entry_.is_pattern()) {
-    co_await outcome_of(self->provide_feed(self->entry_.region, 0));
+    co_await outcome_of(self->member_for(self->entry_.region).mirror->provide_feed(0));
   }
   while (std::exchange(self->round_due_, false) && !self->stopped_) {
     co_await self->run_round();
   }
 }
 
+// While the uplink is down, each pull fails at once with its cause.
 Task<> Upstream::run_round() {
-  std::set<std::string> unvisited;
-  for (const auto& [name, feed] : feeds_) {
-    feed->begin();
-    unvisited.insert(name);
-  }
-  std::string last_error;
-  const Outcome failure = co_await outcome_of(pull_all(unvisited, last_error));
-  if (stopped_) {
-    co_return;
-  }
-  for (const std::string& name : unvisited) {
-    feeds_.at(name)->end(
-        failure.value_or(Failure(ZAP_ERR_REMOTE_MAP, "its source no longer has it")));
-    if (!failure) {
-      feeds_.extract(name).mapped()->stop("its source no longer has it");
+  for (const auto& [name, member] : members_) {
+    if (Feed* feed = member.mirror->feed()) {
+      feed->begin();
     }
   }
-  last_error = failure ? failure->what() : last_error;
-  if (std::exchange(last_error_, last_error) != last_error && !last_error.empty()) {
-    log::warn("cannot collect {}: {}", entry_.title(), last_error_);
+  if (uplink_.failure()) {
+    co_await recover();
+  }
+  const Outcome failure = co_await outcome_of(find_regions());
+  if (failure) {
+    uplink_.note_failure(*failure);
+  }
+  if (failure || members_.empty()) {
+    report(source_error_, uplink_.failure());
+  }
+  for (auto next = members_.begin(); next != members_.end() && !stopped_;) {
+    const auto member = next++;
+    member->second.pull_due = true;
+    if (!member->second.pulling) {
+      context_.scheduler.spawn(run_pulls(shared_from_this(), member));
+    }
   }
   if (failure) {
-    remotes_.clear();
-    co_await daemon_.disconnect();
+    co_await uplink_.daemon.disconnect();
   }
 }
 
-// It throws a failure of the whole source. That of one region goes to `trouble`.
-Task<> Upstream::pull_all(std::set<std::string>& unvisited, std::string& last_error) {
-  if (!daemon_.has_client()) {
-    co_await daemon_.connect(entry_);
+// Nothing of the failed connection is left when this returns.
+Task<> Upstream::recover() {
+  co_await uplink_.daemon.disconnect();
+  while (pulling_ > 0) {
+    co_await pull_ended_.wait();
+  }
+  for (const auto& [name, member] : members_) {
+    member.mirror->close_handle();
+  }
+  if (!stopped_) {
+    uplink_.reset();
+  }
+}
+
+Task<> Upstream::find_regions() {
+  uplink_.check();
+  if (!uplink_.daemon.has_client()) {
+    co_await uplink_.daemon.connect(entry_);
     next_listing_ = {};
   }
-  co_await find_remotes();
-  for (auto& named : remotes_) {
-    const Outcome failure = co_await pull(named.first, named.second);
-    unvisited.erase(named.first);
-    last_error = failure ? failure->what() : last_error;
-  }
-}
-
-Task<> Upstream::find_remotes() {
   if (Clock::now() < next_listing_) {
     co_return;
   }
   next_listing_ = Clock::now() + std::clamp<std::chrono::milliseconds>(5 * entry_.every, 1s, 1min);
   if (!entry_.is_pattern()) {
-    remotes_[entry_.region].info.reset();
+    member_for(entry_.region).mirror->set_info(std::nullopt);
     co_return;
   }
-  const std::vector<RemoteDaemon::Info> all = co_await daemon_.list();
-  std::map<std::string, Remote> matching;
+  const std::vector<RemoteDaemon::Info> all = co_await uplink_.daemon.list();
+  for (auto& [name, member] : members_) {
+    member.listed = false;
+  }
   for (const RemoteDaemon::Info& info : all) {
     if ((info.flags & ZAP_REGION_VERSIONED) != 0 && matches_name(entry_.region, info.name)) {
-      Remote& remote = matching[info.name] = std::move(remotes_[info.name]);
-      remote.info = info;
-    }
-  }
-  remotes_ = std::move(matching);
-}
-
-// Pulls one region, ends its feed's pull, and returns its failure.
-Task<Outcome> Upstream::pull(const std::string& name, Remote& remote) {
-  Reading reading;
-  const bool was_open = remote.handle != nullptr;
-  Outcome failure = co_await outcome_of(read(name, remote, reading));
-  if (failure && was_open &&
-      (failure->status() == ZAP_ERR_REMOTE_MAP || failure->status() == ZAP_ERR_FLUSH)) {
-    remote = {};  // the other daemon has been restarted, or the region made anew
-    failure = co_await outcome_of(read(name, remote, reading));
-  }
-  check_running();
-  if (failure && !is_of_one_region(*failure)) {
-    throw Failure(*failure);
-  }
-  if (failure) {
-    remote.handle.reset();
-    remote.taken.reset();
-  } else if (reading.value) {
-    failure = co_await outcome_of(keep(name, reading));
-    remote.taken = failure ? std::nullopt : std::optional(reading.version);
-  }
-  if (const auto found = feeds_.find(name); found != feeds_.end()) {
-    Feed& feed = *found->second;
-    feed.versions().set_route(std::move(reading.route));
-    if (!failure && feed.has(reading.version)) {
-      feed.note_mirrored({reading.version.generation, reading.series});
-    }
-    feed.end(failure ? failure : staleness(feed, reading.version));
-  }
-  co_return failure;
-}
-
-Task<> Upstream::read(const std::string& name, Remote& remote, Reading& reading) {
-  if (remote.info) {
-    trace_route(name, *remote.info, reading);
-  }
-  if (!remote.handle) {
-    remote.handle = co_await daemon_.open(name);
-    remote.info.reset();
-  }
-  if ((zap_region_flags(remote.handle.get()) & ZAP_REGION_VERSIONED) == 0) {
-    throw Failure(ZAP_ERR_REMOTE_OPERATION, "'{}' is not versioned at its source", name);
-  }
-  // From this call on, the handle fails if the source numbers its versions anew.
-  reading.version = co_await RemoteDaemon::peek(remote.handle);
-  if (!remote.info) {
-    const RemoteDaemon::Info info = co_await daemon_.stat(name);
-    remote.info = info;
-    trace_route(name, info, reading);
-  }
-  reading.series = remote.info ? remote.info->series : 0;
-  if (!remote.taken || !remote.taken->is_same_as(reading.version)) {
-    RemoteDaemon::Value value = co_await RemoteDaemon::load(
-        remote.handle, reading.version.length, context_.catalog.usage().limits().memory);
-    reading.version = value.version;
-    reading.value = std::move(value.bytes);
-  }
-  reading.size = std::max(zap_region_size(remote.handle.get()), reading.version.length);
-}
-
-// Gives the reading its route, and throws Failure if that leads back here. A pattern would make new
-// names for ever, so for a pattern any region that this daemon has passed on closes a cycle.
-void Upstream::trace_route(const std::string& name, const RemoteDaemon::Info& info,
-                           Reading& reading) const {
-  constexpr std::size_t kLongestRoute = 64;
-  const std::string name_here = entry_.name_here(name);
-  std::string chain = fmt::format("'{}' here", name_here);
-  reading.route.clear();
-  for (const region::Hop& hop :
-       std::span(info.route).first(std::min(info.route.size(), kLongestRoute))) {
-    const bool is_source = reading.route.empty();
-    reading.route.push_back(
-        {hop.daemon, hop.region, is_source ? entry_.from.front() : hop.address});
-    chain += fmt::format(" from '{}' at {}", hop.region, reading.route.back().address);
-    if (hop.daemon == context_.catalog.epoch() &&
-        (hop.region == name_here || (entry_.is_pattern() && !is_source))) {
-      throw Failure(ZAP_ERR_REMOTE_OPERATION,
-                    "the collectors form a cycle, which would take {}, and that is this daemon",
-                    chain);
+      Member& member = member_for(info.name);
+      member.listed = true;
+      member.mirror->set_info(info);
     }
   }
 }
 
-// Commits a value that was loaded, unless the mirror has it or a newer one.
-Task<> Upstream::keep(const std::string& name, const Reading& reading) {
-  co_await provide_feed(name, reading.size);
-  const Feed& feed = *feeds_.at(name);
-  const RegionPtr region = feed.region();  // the feed may be destroyed during the commit
-  const region::Version& version = reading.version;
-  // The same value may come under a new number, which only a persistent region has cause to refuse.
-  const bool has_it =
-      feed.has(version) &&
-      (region->persists() || feed.versions().version().generation == version.generation);
-  if (version.generation != 0 && !has_it && !feed.is_ahead_of(version, reading.series)) {
-    context_.counts.bytes += version.length;
-    const VersionedBacking::Commit commit{version, true, {version.generation, reading.series}};
-    co_await feed.versions().put(bytes_at(reading.value.get(), version.length), commit);
-  }
-}
-
-Task<> Upstream::provide_feed(const std::string& name, std::uint64_t size) {
-  const Feed* own = feeds_.contains(name) ? feeds_.at(name).get() : nullptr;
-  const std::string name_here = entry_.name_here(name);
-  const RegionPtr region = co_await provision(context_, name_here, size, &entry_, own);
-  check_running();
-  if (own == nullptr) {
-    Source source{Source::Kind::kMirror, fmt::format("'{}' at {}", name, entry_.from.front())};
-    auto feed = std::make_unique<Feed>(context_, region, std::move(source), entry_.every,
-                                       [this] { start_round(); });
-    feeds_.emplace(name, std::move(feed));
+// A region that is no longer listed is pulled once more, to learn what has become of it.
+Task<> Upstream::run_pulls(std::shared_ptr<Upstream> self, Members::iterator member) {
+  Member& state = member->second;
+  bool is_gone = false;
+  const auto end_pulls = [&](Upstream* upstream) {
+    state.pulling = false;
+    if (is_gone) {
+      upstream->members_.erase(member);
+    }
+    --upstream->pulling_;
+    upstream->pull_ended_.notify_all();
+  };
+  const std::unique_ptr<Upstream, decltype(end_pulls)> pulling(self.get(), end_pulls);
+  ++self->pulling_;
+  state.pulling = true;
+  while (std::exchange(state.pull_due, false) && !is_gone) {
+    const Mirror::Result result = co_await state.mirror->pull();
+    self->report(self->source_error_, self->uplink_.failure());
+    if (self->uplink_.failure()) {
+      co_await self->uplink_.daemon.disconnect();
+    } else if (self->entry_.is_pattern() &&
+               (result.was_removed || (result.is_missing && !state.listed))) {
+      state.mirror->stop("its source no longer has it");
+      is_gone = true;
+    } else {
+      self->report(state.last_error, result.failure);
+    }
   }
 }
 

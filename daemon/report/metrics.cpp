@@ -57,6 +57,7 @@ void add_regions(Exposition& out, const Catalog& catalog, const Descriptions& re
 void add_checkpoints(Exposition& out, const Report& report) {
   const Checkpointer::Counts& counts = report.checkpointer.counts();
   out.single("checkpoints_total", counts.written, "Checkpoints written.");
+  out.single("checkpoint_bytes_total", counts.bytes, "The bytes that they wrote.");
   out.single("checkpoint_seconds_total", counts.seconds, "The time that they took.");
   out.single("checkpoint_failures_total", counts.failed, "Checkpoints that failed.");
   out.single("region_moves_total", report.catalog.moves(),
@@ -91,7 +92,7 @@ void add_versions(Exposition& out, Descriptions regions, const Collector& collec
   out.single("pulls_total", pulls.ended.total(), "Pulls that have ended.");
   out.single("pull_failures_total", pulls.failed, "Those that left their region stale.");
   out.single("pull_seconds_total", pulls.seconds, "The time that they took.");
-  out.single("pull_bytes_total", pulls.bytes, "The values that they read.");
+  out.single("pull_bytes_total", pulls.bytes, "The bytes of values that they fetched.");
   out.single("pulls_due_total", pulls.due, "Pulls that an interval has called for.");
   out.single("pulls_on_time_total", pulls.on_time, "Those that worked before the next was due.");
 }

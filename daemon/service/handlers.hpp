@@ -2,8 +2,6 @@
 // handlers.cpp.
 #pragma once
 
-#include <set>
-
 #include "daemon/access/authenticator.hpp"
 #include "daemon/collect/collector.hpp"
 #include "daemon/peers/fence.hpp"
@@ -20,7 +18,6 @@ struct CallContext {
   Collector& collector;
   Registrar& registrar;
   const Fence& fence;
-  const std::set<PeerPtr>& peers;
   std::function<std::string(const Identity& asker)> status;
 };
 

@@ -6,7 +6,8 @@ namespace libzap::daemon::handle {
 Reply hello(CallContext& daemon, Call& call) {
   call.peer->stage = Peer::Stage::kShutOut;
   const auto request = call.decode<region::Hello>();
-  const region::Challenge challenge = co_await daemon.authenticator.begin_login(call.peer, request);
+  region::Challenge challenge = co_await daemon.authenticator.begin_login(call.peer, request);
+  challenge.epoch = daemon.catalog.epoch();
   co_return encode(challenge);
 }
 

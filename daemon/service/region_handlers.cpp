@@ -94,9 +94,6 @@ Reply remove(CallContext& daemon, Call& call) {
   daemon.access.require_admin(*call.peer, "create or remove regions");
   const RegionPtr region = daemon.access.find(*call.peer, call.decode<region::Target>(), 0);
   co_await daemon.catalog.remove(region);
-  for (const PeerPtr& peer : daemon.peers) {
-    peer->opened.erase(region->name());
-  }
   log::info("{} removed '{}'", call.peer->text(), region->name());
   co_return "";
 }

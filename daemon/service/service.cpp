@@ -27,10 +27,15 @@ Service::Service(Scheduler& scheduler, Catalog& catalog, Checkpointer& checkpoin
       access_(catalog, config),
       sessions_(scheduler.loop(), access_, timeouts.session),
       collector_(scheduler, catalog, registrar_, config),
-      context_{catalog,    checkpointer, access_, authenticator_, sessions_,
-               collector_, registrar_,   fence_,  peers_,         std::move(status)},
+      context_{catalog,    checkpointer, access_, authenticator_,   sessions_,
+               collector_, registrar_,   fence_,  std::move(status)},
       acceptor_(scheduler.loop(), *this, config.io, handled_methods()) {
   acceptor_.set_limit(config.limits.connections);
+  catalog.when_removed([this](const std::string& name) {
+    for (const PeerPtr& peer : peers_) {
+      peer->opened.erase(name);
+    }
+  });
 }
 
 void Service::on_arrival(const PeerPtr& peer) {

@@ -34,32 +34,34 @@ std::string grant(CallContext& daemon, const Peer& peer, const VersionedRegion& 
   daemon.sessions.of(peer).add_claim(claim.token, found);
   const unsigned allowed = daemon.access.access(peer, *found.region);
   return encode(region::ClaimReply{claim.slot->id(), claim.token,
-                                   daemon.catalog.describe(*found.region, allowed)});
+                                   daemon.catalog.describe(*found.region, allowed),
+                                   claim.slot->capacity()});
 }
 
 }  // namespace
 
 Reply hold(CallContext& daemon, Call& call) {
-  const auto target = call.decode<region::Target>();
+  const auto request = call.decode<region::HoldRequest>();
   for (;; require_stage(call)) {
-    const VersionedRegion found = find_versioned(daemon, *call.peer, target, ZAP_ACCESS_READ);
+    const VersionedRegion found =
+        find_versioned(daemon, *call.peer, request.target, ZAP_ACCESS_READ);
     daemon.sessions.of(*call.peer).check_room_for_claim();
     if (!found.region->is_moving()) {
-      co_return grant(daemon, *call.peer, found, found.versions->hold());
+      co_return grant(daemon, *call.peer, found, found.versions->hold(request.yields != 0));
     }
     co_await found.region->move_ended();
   }
 }
 
 Reply draft(CallContext& daemon, Call& call) {
-  const auto request = call.decode<region::WaitRequest>();
+  const auto request = call.decode<region::DraftRequest>();
   const VersionedRegion found =
-      find_versioned(daemon, *call.peer, request.target, region::kReadWrite);
+      find_versioned(daemon, *call.peer, request.turn.target, region::kReadWrite);
   daemon.sessions.of(*call.peer).check_room_for_claim();
   check_not_collected(found);
   const VersionedBacking::DraftRequest turn{
-      [&call] { return call.peer->is_logged_in() && call.is_awaited(); }, request,
-      time_in(request, std::chrono::days(1))};
+      [&call] { return call.peer->is_logged_in() && call.is_awaited(); }, request.turn,
+      time_in(request.turn, std::chrono::days(1)), request.lazy != 0};
   const VersionedBacking::Claim claim = co_await found.versions->draft(turn);
   co_return grant(daemon, *call.peer, found, claim);
 }
@@ -81,7 +83,8 @@ Reply commit(CallContext& daemon, Call& call) {
     versions.release(request.target.token);
     check_not_collected(claim);
   }
-  const VersionedBacking::Commit what{{.length = request.length, .time_ms = region::unix_ms()}};
+  const VersionedBacking::Commit what{{.length = request.length, .time_ms = region::unix_ms()},
+                                      request.written};
   co_await versions.commit(request.target.token, what);
   if (!versions.source().is_collected) {
     versions.set_source({});

@@ -20,12 +20,16 @@ void Catalog::restore(const Checkpoint& header) {
   usage_.add(header.spec.name, initial_charge(header.spec));
   const auto region = std::make_shared<Region>(header, make_backing(context_, header.spec));
   allocate(*region);
+  std::optional<Saved> saved;
   if (header.saved_ms != 0) {
     region->backing().restore(header, [&](MutableBytes into) {
-      region->note_saved(header, checkpointer_.folder()->load(region->name(), into));
+      return saved.emplace(checkpointer_.folder()->load(region->name(), into)).hashes;
     });
   }
-  activate(region);
+  if (saved) {
+    warn_if_unfinished(*checkpointer_.folder(), *saved);
+  }
+  activate(region, std::move(saved));
 }
 
 // This blocks.
@@ -40,10 +44,10 @@ void Catalog::allocate(Region& region) const {
   }
 }
 
-void Catalog::activate(const RegionPtr& region) {
+void Catalog::activate(const RegionPtr& region, std::optional<Saved> saved) {
   entries_[region->name()] = {region, true};
   if (region->persists()) {
-    checkpointer_.add(region);
+    checkpointer_.add(region, std::move(saved));
   }
 }
 
@@ -162,6 +166,7 @@ Task<> Catalog::remove(RegionPtr region) {
   }
   const Outcome failure = co_await outcome_of(region->backing().close());
   forget(*region);
+  on_removed_(region->name());
   throw_if(failure);
 }
 

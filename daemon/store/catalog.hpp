@@ -25,6 +25,9 @@ class Catalog : Immovable {
   Task<> create_all(const std::vector<region::Spec>& specs, const Config::Limits& limits);
 
   Task<> remove(RegionPtr region);
+  void when_removed(std::function<void(const std::string& name)> callback) {
+    on_removed_ = std::move(callback);
+  }
 
   // As Region::move(). A failure stays a fault until a move works, or is no longer needed.
   Task<> move(RegionPtr region);
@@ -48,7 +51,7 @@ class Catalog : Immovable {
   std::vector<RegionPtr> add_pending(const std::vector<region::Spec>& specs,
                                      const Config::Limits& limits);
   Task<> allocate_all(const std::vector<RegionPtr>& regions);
-  void activate(const RegionPtr& region);
+  void activate(const RegionPtr& region, std::optional<Saved> saved = {});
   void forget(const Region& region);
 
   Checkpointer& checkpointer_;
@@ -56,6 +59,7 @@ class Catalog : Immovable {
   Usage usage_;
   BackingContext context_;
   std::map<std::string, Entry> entries_;
+  std::function<void(const std::string& name)> on_removed_;
   std::uint64_t moves_ = 0;
   Workers workers_;
 };

@@ -2,40 +2,9 @@
 
 #include <algorithm>
 
+#include "daemon/store/save_job.hpp"
+
 namespace libzap::daemon {
-namespace {
-
-// A worker's part of one checkpoint.
-struct SaveJob {
-  // Whether the file on disk has that checksum, and the live bytes have it too.
-  [[nodiscard]] bool is_unchanged(const std::optional<Checksum>& saved, Bytes live) const {
-    return saved && saved == checksum_of(live) && folder.has_checkpoint(header.spec.name);
-  }
-
-  void run(Snapshot& snapshot) {
-    const Bytes live = snapshot.bytes();
-    try {
-      if (!is_unchanged(skip_if, live)) {
-        written = folder.save(header, live);
-      }
-    } catch (const Failure& failure) {
-      if (is_unchanged(fall_back_on, live)) {
-        return;
-      }
-      throw Failure(ZAP_ERR_REMOTE_OPERATION, "the checkpoint of '{}' failed: {}", header.spec.name,
-                    failure.what());
-    }
-    snapshot.after_save(folder);
-  }
-
-  const StateFolder& folder;
-  Checkpoint header;
-  std::optional<Checksum> skip_if{};       // the last file stays if the bytes still have this sum
-  std::optional<Checksum> fall_back_on{};  // the same, but only if no new file can be written
-  std::optional<Checksum> written{};
-};
-
-}  // namespace
 
 Checkpointer::Checkpointer(Scheduler& scheduler, Faults& faults, const Config& config)
     : scheduler_(scheduler),
@@ -67,8 +36,8 @@ void Checkpointer::check_no_checkpoint(const std::string& name) const {
   }
 }
 
-void Checkpointer::add(const RegionPtr& region) {
-  entries_[region->name()] = std::make_shared<Entry>(Entry{region});
+void Checkpointer::add(const RegionPtr& region, std::optional<Saved> saved) {
+  entries_[region->name()] = std::make_shared<Entry>(Entry{region, std::move(saved)});
 }
 
 bool Checkpointer::is_current(const EntryPtr& entry) const {
@@ -87,7 +56,7 @@ Task<> Checkpointer::sync(RegionPtr region) {
   if (entry->syncs_begun == begun_before) {
     entry->last_sync = Failure(ZAP_ERR_RESOURCE, "out of memory");  // unless save() returns
     ++entry->syncs_begun;
-    entry->last_sync = co_await save(*region, Trigger::kSync);
+    entry->last_sync = co_await save(*entry, When::kWhileServing);
   }
   throw_if(entry->last_sync);
 }
@@ -101,7 +70,7 @@ Task<> Checkpointer::run_round() {
       const EntryPtr& entry = next->second;
       const AsyncMutex::Guard turn = co_await entry->region->lock_maintenance();
       if (is_current(entry) && !stopping_) {
-        co_await save(*entry->region, Trigger::kInterval);
+        co_await save(*entry, When::kWhileServing);
       }
     }
   } catch (const std::bad_alloc&) {
@@ -117,12 +86,29 @@ Task<> Checkpointer::save_last() {
     saves.spawn(save_last_of(entry));
   }
   co_await saves.join();
+  const Outcome failure = co_await outcome_of(save_clean_stops());
+  if (failure) {
+    log::warn("clients may take this stop for a crash: {}", failure->what());
+  }
+}
+
+Task<> Checkpointer::save_clean_stops() {
+  std::vector<CleanStop> stops;
+  for (const auto& [name, entry] : entries_) {
+    if (const std::optional<CleanStop>& stop = entry->clean_stop) {
+      stops.push_back(*stop);
+    }
+  }
+  if (!stops.empty()) {
+    const auto write_file = [&] { folder_->save_clean_stops(stops); };
+    co_await small_jobs_.run(write_file);
+  }
 }
 
 Task<> Checkpointer::save_last_of(EntryPtr entry) {
   const AsyncMutex::Guard turn = co_await entry->region->lock_maintenance();
   if (is_current(entry) && !entry->saved_at_stop) {
-    const Outcome failure = co_await save(*entry->region, Trigger::kStop);
+    const Outcome failure = co_await save(*entry, When::kAtStop);
     entry->saved_at_stop = !failure;
   }
 }
@@ -133,40 +119,36 @@ std::size_t Checkpointer::unsaved() const {
 }
 
 // The caller has the region's turn.
-Task<Outcome> Checkpointer::save(Region& region, Trigger trigger) {
-  Outcome failure = co_await outcome_of(write(region, trigger));
-  faults_.note(region.name(), Faults::Job::kCheckpoint, failure);
-  if (failure) {
-    ++counts_.failed;
-    region.forget_saved_sum();
-  }
+Task<Outcome> Checkpointer::save(Entry& entry, When when) {
+  Outcome failure = co_await outcome_of(write(entry, when));
+  faults_.note(entry.region->name(), Faults::Job::kCheckpoint, failure);
+  counts_.failed += failure ? 1U : 0U;
   co_return failure;
 }
 
-Task<> Checkpointer::write(Region& region, Trigger trigger) {
+Task<> Checkpointer::write(Entry& entry, When when) {
   constexpr std::size_t kEpochsKept = 16;
+  constexpr std::uint64_t kLargestSmall = 16 * kMiB;
   const Time began = Clock::now();
-  SaveJob job{*folder_, region.header()};
-  const std::uint64_t saved_generation = job.header.version.generation;
+  Region& region = *entry.region;
+  SaveJob job{*folder_, entry.saved, region.header(), when == When::kAtStop};
   job.header.saved_ms = region::unix_ms();
-  if (trigger == Trigger::kStop) {
-    std::vector<std::uint64_t>& intact = job.header.intact;
+  std::vector<std::uint64_t>& intact = job.header.intact;
+  if (job.is_last) {
     intact.insert(intact.begin(), epoch_);
     intact.resize(std::min(intact.size(), kEpochsKept));
   }
-  const std::unique_ptr<Snapshot> snapshot = region.backing().snapshot(
-      job.header, trigger == Trigger::kStop ? Backing::Checkpointing::kAtStop
-                                            : Backing::Checkpointing::kWhileServing);
-  if (job.header.version.generation == saved_generation) {
-    job.skip_if = trigger == Trigger::kInterval ? region.saved_sum() : std::nullopt;
-    job.fall_back_on = trigger == Trigger::kStop ? region.saved_sum() : std::nullopt;
-  }
+  const std::unique_ptr<Snapshot> snapshot = region.backing().snapshot(job.header, when);
   const auto write_file = [&] { job.run(*snapshot); };
-  co_await workers_.run(write_file);
+  Workers& workers = job.header.data_size() <= kLargestSmall ? small_jobs_ : large_jobs_;
+  co_await workers.run(write_file);
   if (job.written) {
     ++counts_.written;
+    counts_.bytes += *job.written;
     counts_.seconds += std::chrono::duration<double>(Clock::now() - began).count();
-    region.note_saved(job.header, *job.written);
+    region.note_saved(job.header);
+  } else if (job.is_last && entry.saved) {
+    entry.clean_stop = {{entry.saved->seal.begin(), entry.saved->seal.end()}, intact};
   }
 }
 

@@ -12,6 +12,7 @@ class Checkpointer : Immovable {
   struct Counts {
     std::uint64_t written = 0;
     std::uint64_t failed = 0;
+    std::uint64_t bytes = 0;
     double seconds = 0;
   };
 
@@ -27,8 +28,8 @@ class Checkpointer : Immovable {
   // Throws Failure if the folder has a checkpoint of that name.
   void check_no_checkpoint(const std::string& name) const;
 
-  // A region gets checkpoints from add() until remove().
-  void add(const RegionPtr& region);
+  // A region gets checkpoints from add() until remove(). `saved` is what it was restored from.
+  void add(const RegionPtr& region, std::optional<Saved> saved = {});
   void remove(const Region& region) { entries_.erase(region.name()); }
 
   // Saves the region by a checkpoint that begins after this call. All who ask before a checkpoint
@@ -42,21 +43,24 @@ class Checkpointer : Immovable {
   [[nodiscard]] std::size_t unsaved() const;
 
  private:
-  enum class Trigger : std::uint8_t { kSync, kInterval, kStop };
+  using When = Backing::Checkpointing;
 
   struct Entry {
     RegionPtr region;
+    std::optional<Saved> saved;  // whoever has the region's turn may use it
     std::uint64_t syncs_begun = 0;
     Outcome last_sync{};
     bool saved_at_stop = false;
+    std::optional<CleanStop> clean_stop{};
   };
   using EntryPtr = std::shared_ptr<Entry>;
 
   [[nodiscard]] bool is_current(const EntryPtr& entry) const;
   Task<> run_round();
   Task<> save_last_of(EntryPtr entry);
-  Task<Outcome> save(Region& region, Trigger trigger);
-  Task<> write(Region& region, Trigger trigger);
+  Task<> save_clean_stops();
+  Task<Outcome> save(Entry& entry, When when);
+  Task<> write(Entry& entry, When when);
 
   Scheduler& scheduler_;
   Faults& faults_;
@@ -68,7 +72,11 @@ class Checkpointer : Immovable {
   cli::MainLoop::Timer timer_;
   bool in_round_ = false;
   bool stopping_ = false;
-  Workers workers_;  // apart from the catalog's, so that a slow disk holds up nothing else
+
+  // These are apart from the catalog's workers, so that a slow disk holds up nothing else, and from
+  // each other, so that a small region does not wait for large ones.
+  Workers small_jobs_;
+  Workers large_jobs_;
 };
 
 }  // namespace libzap::daemon

@@ -58,4 +58,11 @@ std::vector<Checkpoint> plan_start(const Config& config, const StateFolder* fold
   return plan;
 }
 
+void warn_if_unfinished(const StateFolder& folder, const Saved& saved) {
+  if (saved.unfinished != 0) {
+    log::warn("the checkpoint '{}' ends with {} bytes of an unfinished update, which are left out",
+              folder.file_of(saved.header.spec.name), saved.unfinished);
+  }
+}
+
 }  // namespace libzap::daemon

@@ -13,4 +13,7 @@ void check_fit(const Declaration& declared, const region::Spec& stored, const st
 // Only the former have a saved_ms. Throws Failure.
 std::vector<Checkpoint> plan_start(const Config& config, const StateFolder* folder);
 
+// Logs it if the region's checkpoint file has bytes after its last whole record.
+void warn_if_unfinished(const StateFolder& folder, const Saved& saved);
+
 }  // namespace libzap::daemon

@@ -26,10 +26,8 @@ void Region::declare(const region::Rights& rights) {
   declared_ = rights;
   feed_owner_.reset();
   // The rights that the region was created with must not come back if the declaration goes.
-  const bool had_rights = !std::exchange(header_.spec.rights, {}).empty();
-  if (std::exchange(header_.was_declared, 1) == 0 || had_rights) {
-    forget_saved_sum();
-  }
+  header_.spec.rights = {};
+  header_.was_declared = 1;
 }
 
 void Region::give_to_feed(const FeedOwner& owner, region::Rights rights) {
@@ -67,8 +65,7 @@ void Region::make_persistent(const StateFolder& folder) {
   header_.was_declared = 1;
 }
 
-void Region::note_saved(const Checkpoint& header, const Checksum& sum) {
-  saved_sum_ = sum;
+void Region::note_saved(const Checkpoint& header) {
   header_.saved_ms = header.saved_ms;
   header_.version = header.version;
   header_.lineage = header.lineage;

@@ -59,16 +59,11 @@ class Region : Immovable {
   // The header of the last checkpoint, with the present size and rights.
   [[nodiscard]] Checkpoint header() const;
   void make_persistent(const StateFolder& folder);
-
-  // The checksum of the last checkpoint's bytes. It is unknown if that file must be written anew.
-  [[nodiscard]] const std::optional<Checksum>& saved_sum() const { return saved_sum_; }
-  void note_saved(const Checkpoint& header, const Checksum& sum);
-  void forget_saved_sum() { saved_sum_.reset(); }
+  void note_saved(const Checkpoint& header);
 
  private:
   Checkpoint header_;
   const std::shared_ptr<Backing> backing_;
-  std::optional<Checksum> saved_sum_;
   std::optional<region::Rights> declared_;
   std::optional<FeedOwner> feed_owner_;
   std::vector<DirectAccess> direct_;

@@ -34,6 +34,9 @@ void zap_client_free(zap_client_t client);
 /* Returns the address at which the daemon last answered. */
 const char* zap_client_address(zap_client_t client);
 
+/* Identifies the run of the daemon that last answered, as in struct zap_region_hop. */
+uint64_t zap_client_daemon(zap_client_t client);
+
 /* Gets the daemon's listeners, clients and rates as a JSON object. The caller must free() it. */
 zap_err_t zap_client_status(zap_client_t client, char** json);
 
@@ -47,7 +50,7 @@ enum zap_region_version_flag { ZAP_REGION_VERSION_STALE = 1 };
 struct zap_region_version {
   uint64_t generation;
   uint64_t length;
-  uint64_t checksum; /* the 64-bit XXH3 hash of the value */
+  uint64_t checksum; /* a hash of the value: zap_region_load(3) */
   uint64_t time_ms;  /* when the value was first committed, in Unix time by that host's clock */
   uint64_t flags;
   uint64_t reserved[3]; /* zeros */
@@ -190,6 +193,30 @@ zap_err_t zap_region_watch(zap_region_t region, uint64_t seen, int timeout_ms,
 /* Makes the daemon pull a collected region from its source now. */
 zap_err_t zap_region_pull(zap_region_t region, struct zap_region_version* out);
 
+/* Keeping a copy of a value up to date: zap_region_refresh(3). A copy knows what its buffers hold,
+ * so nothing else may write to them. */
+
+typedef struct zap_copy* zap_copy_t;
+
+enum zap_copy_flag { ZAP_COPY_FILLED = 1 /* the buffers may already hold much of the value */ };
+
+zap_err_t zap_copy_new(zap_copy_t* out, void* buf, size_t capacity, unsigned flags);
+zap_err_t zap_copy_new_ranges(zap_copy_t* out, const struct zap_range* ranges, size_t count,
+                              unsigned flags);
+void zap_copy_free(zap_copy_t copy);
+
+/* Says that the bytes of a whole copy are now in another buffer, as after realloc(). */
+zap_err_t zap_copy_move(zap_copy_t copy, void* buf, size_t capacity);
+
+/* Brings the copy up to the current version, and fetches only the blocks that differ. */
+zap_err_t zap_region_refresh(zap_region_t region, zap_copy_t copy, struct zap_region_version* out);
+
+/* Returns the ranges that the last refresh changed. They are valid until the next one. */
+const struct zap_range* zap_copy_changes(zap_copy_t copy, size_t* count);
+
+/* Returns how many bytes all refreshes have fetched so far. Any thread may ask at any time. */
+uint64_t zap_copy_moved_bytes(zap_copy_t copy);
+
 /* Reading or writing a version in pieces: zap_region_hold(3). Use a hold or a draft like a raw
  * region, and close it with zap_region_close(). Both belong to the client session, so they survive
  * a reconnection: zap-region(7). */
@@ -200,6 +227,11 @@ zap_err_t zap_region_release(zap_region_t hold);
 
 zap_err_t zap_region_draft(zap_region_t* out, zap_region_t region, uint64_t if_generation);
 zap_err_t zap_region_commit(zap_region_t draft, uint64_t length, struct zap_region_version* out);
+
+/* Reports the parts of `buf` that may differ from what a hold or a draft has at `offset`. */
+typedef void (*zap_range_fn_t)(const struct zap_range* range, void* context);
+zap_err_t zap_region_diff(zap_region_t region, uint64_t offset, const void* buf, size_t len,
+                          zap_range_fn_t report, void* context);
 
 /* The asynchronous forms of the calls above: zap_region_open_async(3). Unless the call itself
  * fails, `done` is called once, on an I/O thread. */
@@ -218,6 +250,9 @@ zap_err_t zap_region_peek_async(zap_region_t region, struct zap_region_version* 
 zap_err_t zap_region_load_async(zap_region_t region, void* buf, size_t capacity,
                                 struct zap_region_version* out, zap_region_done_fn_t done,
                                 void* context);
+zap_err_t zap_region_refresh_async(zap_region_t region, zap_copy_t copy,
+                                   struct zap_region_version* out, zap_region_done_fn_t done,
+                                   void* context);
 
 /* A buffer for the daemon to collect: zap_publish(3) */
 

@@ -105,6 +105,8 @@ const char* zap_client_address(zap_client_t client) {
   return static_cast<Client*>(client)->address().c_str();
 }
 
+uint64_t zap_client_daemon(zap_client_t client) { return static_cast<Client*>(client)->epoch(); }
+
 zap_err_t zap_client_status(zap_client_t client, char** json) {
   return guarded([&] {
     *required(json, "the place for the text") = nullptr;

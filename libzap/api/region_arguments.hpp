@@ -16,6 +16,15 @@ inline Handle& handle_of(zap_region_t region) {
 
 inline RemoteMemory& memory_of(zap_region_t region) { return handle_of(region).bytes(); }
 
+inline const std::shared_ptr<Versioned>& versioned(zap_region_t region) {
+  return handle_of(region).versioned();
+}
+
+template <typename T>
+T block_on(zap_region_t region, Task<T> task) {
+  return handle_of(region).client().block_on(std::move(task));
+}
+
 // Runs `work` and then the application's callback. `owner` keeps alive what the work uses.
 inline Task<> then_call_back([[maybe_unused]] std::shared_ptr<void> owner, Task<> work,
                              zap_region_done_fn_t done, void* context) {
@@ -46,6 +55,12 @@ inline zap_region_version public_form(const Version& version) {
           version.time_ms,
           version.flags & Version::kStale,
           {}};
+}
+
+inline void give(zap_region_version* out, const Version& version) {
+  if (out != nullptr) {
+    *out = public_form(version);
+  }
 }
 
 }  // namespace libzap::region

@@ -9,44 +9,14 @@ namespace {
 
 static_assert(Version::kStale == ZAP_REGION_VERSION_STALE);
 
-const std::shared_ptr<Versioned>& versioned(zap_region_t region) {
-  return handle_of(region).versioned();
-}
-
 Publication& publication_of(zap_publication_t publication) {
   return *static_cast<Publication*>(required(publication, "the publication"));
 }
 
-void give(zap_region_version* out, const Version& version) {
-  if (out != nullptr) {
-    *out = public_form(version);
-  }
-}
-
-template <typename T>
-T block_on(zap_region_t region, Task<T> task) {
-  return handle_of(region).client().block_on(std::move(task));
-}
-
-MutableBytes buffer_of(void* buf, size_t capacity) {
-  return {static_cast<unsigned char*>(buf), checked(buf, capacity).size()};
-}
-
-// These two keep the region alive, as its handle may be closed during an asynchronous call.
+// This keeps the region alive, as its handle may be closed during an asynchronous call.
 Task<> peek(std::shared_ptr<Versioned> region, zap_region_version* out) {
   const Version version = co_await region->peek();
   give(out, version);
-}
-
-Task<> load_value(std::shared_ptr<Versioned> region, MutableBytes into, zap_region_version* out) {
-  Version found;
-  try {
-    co_await region->load(into, found);
-  } catch (const std::exception&) {
-    give(out, found);
-    throw;
-  }
-  give(out, found);
 }
 
 }  // namespace
@@ -59,22 +29,6 @@ zap_err_t zap_region_peek_async(zap_region_t region, zap_region_version* out,
                                 zap_region_done_fn_t done, void* context) {
   return guarded([&] {
     start_async(handle_of(region).client(), peek(versioned(region), out), done, context);
-  });
-}
-
-zap_err_t zap_region_load(zap_region_t region, void* buf, size_t capacity,
-                          zap_region_version* out) {
-  give(out, {});
-  return guarded(
-      [&] { block_on(region, load_value(versioned(region), buffer_of(buf, capacity), out)); });
-}
-
-zap_err_t zap_region_load_async(zap_region_t region, void* buf, size_t capacity,
-                                zap_region_version* out, zap_region_done_fn_t done, void* context) {
-  give(out, {});
-  return guarded([&] {
-    start_async(handle_of(region).client(),
-                load_value(versioned(region), buffer_of(buf, capacity), out), done, context);
   });
 }
 
@@ -123,6 +77,17 @@ zap_err_t zap_region_draft(zap_region_t* out, zap_region_t region, uint64_t if_g
 
 zap_err_t zap_region_commit(zap_region_t draft, uint64_t length, zap_region_version* out) {
   return guarded([&] { give(out, block_on(draft, handle_of(draft).commit(length))); });
+}
+
+zap_err_t zap_region_diff(zap_region_t region, uint64_t offset, const void* buf, size_t len,
+                          zap_range_fn_t report, void* context) {
+  return guarded([&] {
+    required(report, "the function to report to");
+    for (const zap_range& range :
+         block_on(region, handle_of(region).diff(offset, checked(buf, len)))) {
+      report(&range, context);
+    }
+  });
 }
 
 zap_err_t zap_publish(zap_publication_t* out, zap_client_t client, const char* name,

@@ -11,6 +11,7 @@ Task<Claim::Ptr> Claim::request(Client& client, const Target& target, Method met
     claim->target_.slot = reply.slot;
     claim->target_.token = reply.token;
     claim->description_ = std::move(reply.description);
+    claim->capacity_ = reply.capacity;
     client.add_claim(reply.token);
   };
   co_await client.with_connection(make_call);
@@ -53,8 +54,9 @@ Task<std::string> Claim::end_by(Method method, std::string encoded,
   co_return reply;
 }
 
-Task<Version> Claim::commit(std::uint64_t length, VersionHistory& history) {
-  const std::string encoded = encode(CommitRequest{target_, length});
+Task<Version> Claim::commit(std::uint64_t length, const BlockSet& written,
+                            VersionHistory& history) {
+  const std::string encoded = encode(CommitRequest{target_, length, written});
   std::optional<ConnectionLost> first_loss;
   try {
     const auto version = decode<Version>(co_await end_by(Method::kCommit, encoded, first_loss));

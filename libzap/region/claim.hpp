@@ -19,12 +19,13 @@ class Claim : Immovable {
   ~Claim();
 
   [[nodiscard]] const Target& target() const { return target_; }
-  [[nodiscard]] const Description& description() const {
-    return description_;
-  }  // as it was at the grant
+  [[nodiscard]] std::uint64_t capacity() const { return capacity_; }  // of the slot
+
+  // The region as it was at the grant.
+  [[nodiscard]] const Description& description() const { return description_; }
 
   // Each of these ends the claim, and throws Failure if the claim has lapsed.
-  Task<Version> commit(std::uint64_t length, VersionHistory& history);
+  Task<Version> commit(std::uint64_t length, const BlockSet& written, VersionHistory& history);
   Task<> release();
 
  private:
@@ -35,6 +36,7 @@ class Claim : Immovable {
   const std::shared_ptr<Client> client_;
   Target target_;  // its token is 0 once the claim is over
   Description description_;
+  std::uint64_t capacity_ = 0;
 };
 
 }  // namespace libzap::region

@@ -23,7 +23,8 @@ Settings settings_for(const zap_client_options& options) {
 
 // Whether another try would get the same answer.
 bool is_refusal(const Failure& failure) {
-  return failure.status() == ZAP_ERR_REMOTE_PERMISSION || failure.status() == ZAP_ERR_PARAMETER;
+  return failure.status() == ZAP_ERR_REMOTE_PERMISSION || failure.status() == ZAP_ERR_PARAMETER ||
+         dynamic_cast<const OtherRelease*>(&failure) != nullptr;
 }
 
 // If the daemon did not end a connection, its path has failed, and trying the same address first
@@ -211,7 +212,7 @@ Task<ConnectionPtr> Client::try_address(const Address& address, Round& round) {
     }
     hello.claims = round.claims;
     const std::function<std::optional<Key>()> find_key = [this] { return automatic_key(); };
-    co_await connection->log_in(hello, key_, find_key);
+    epoch_ = co_await connection->log_in(hello, key_, find_key);
     watch(*connection);
     co_return connection;
   } catch (...) {

@@ -82,6 +82,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   [[nodiscard]] std::chrono::milliseconds timeout() const { return settings_.handshake_timeout; }
   [[nodiscard]] Group* group() const { return group_.get(); }
   [[nodiscard]] const std::string& address() const { return addresses_[current_].text; }
+  [[nodiscard]] std::uint64_t epoch() const { return epoch_; }  // of the daemon there
   [[nodiscard]] Follower& follower() { return follower_; }
   [[nodiscard]] BounceBuffers& bounce_buffers() { return bounce_buffers_; }
 
@@ -106,6 +107,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   Hello hello_;
   std::optional<Key> key_;
   std::atomic<std::size_t> current_ = 0;  // the index of the address that last answered
+  std::atomic<std::uint64_t> epoch_ = 0;
   std::shared_ptr<Client> handle_;
   Follower follower_{*this};
   BounceBuffers bounce_buffers_;

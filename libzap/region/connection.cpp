@@ -158,11 +158,15 @@ ConnectionLost Connection::cause() {
           failure ? failure->what() : "the connection has ended"};
 }
 
-Task<> Connection::log_in(Hello hello, const std::optional<Key>& key,
-                          const std::function<std::optional<Key>()>& automatic_key) {
+Task<std::uint64_t> Connection::log_in(Hello hello, const std::optional<Key>& key,
+                                       const std::function<std::optional<Key>()>& automatic_key) {
   co_await handshake_over_.wait();
   hello.nonce = random_bytes(kNonceSize);
   const auto challenge = decode<Challenge>(co_await call(Method::kHello, encode(hello)));
+  if (challenge.version != hello.version) {
+    throw OtherRelease(ZAP_ERR_NOT_SUPPORTED, "{}: {}", address_,
+                       describe_mismatch(hello.version, challenge.version));
+  }
   if (key) {
     const std::string ours = encode(key->prove(Key::Role::kClient, hello, challenge));
     const auto theirs = decode<Proof>(co_await call(Method::kProve, ours));
@@ -175,6 +179,7 @@ Task<> Connection::log_in(Hello hello, const std::optional<Key>& key,
     const Proof ours = own ? own->prove(Key::Role::kClient, hello, challenge) : Proof();
     co_await call(Method::kProve, encode(ours));
   }
+  co_return challenge.epoch;
 }
 
 Connection::CallPtr Connection::start(Method method, std::string_view request,

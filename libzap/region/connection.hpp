@@ -14,6 +14,12 @@ class ConnectionLost : public Failure {
   using Failure::Failure;
 };
 
+// The daemon speaks another version of the protocol.
+class OtherRelease : public Failure {
+ public:
+  using Failure::Failure;
+};
+
 // Gets the completion events of an operation that was posted with this object as its context.
 class EventHandler {
  public:
@@ -50,9 +56,10 @@ class Connection : Immovable {
       : address_(address.text), timeout_(timeout) {}
 
   // With a key, each side proves that it has that key. Without one, the daemon may ask for the
-  // automatic key, and lets the client in as a stranger if that is missing or wrong.
-  Task<> log_in(Hello hello, const std::optional<Key>& key,
-                const std::function<std::optional<Key>()>& automatic_key);
+  // automatic key, and lets the client in as a stranger if that is missing or wrong. Returns
+  // the daemon's epoch.
+  Task<std::uint64_t> log_in(Hello hello, const std::optional<Key>& key,
+                             const std::function<std::optional<Key>()>& automatic_key);
 
   // `extra` lengthens the timeout of a quick call.
   Task<std::string> call(Method method, std::string_view request, Pace pace = Pace::kQuick,

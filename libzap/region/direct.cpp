@@ -38,6 +38,9 @@ class Access : Immovable {
   void copy(const zap_range& range) const {
     auto* ours = static_cast<unsigned char*>(range.buf);
     unsigned char* theirs = at(range.offset);
+    if (changes_) {
+      remote_.note_write(range.offset, range.len);
+    }
     copy_to(changes_ ? theirs : ours, {changes_ ? ours : theirs, range.len});
   }
 
@@ -109,6 +112,7 @@ DirectAtomic change_directly(RemoteMemory& remote, std::uint64_t offset,
   if (!access.begin_step()) {
     return DirectAtomic::kNotTried;
   }
+  remote.note_write(offset, sizeof atomic.previous);
   carry_out(atomic, *reinterpret_cast<std::uint64_t*>(access.at(offset)));
   return access.end_step() ? DirectAtomic::kDone : DirectAtomic::kInDoubt;
 }

@@ -58,7 +58,9 @@ Task<Handle::Ptr> Handle::hold(Version& held) const {
 
 Task<Handle::Ptr> Handle::draft(std::uint64_t expected) const {
   const Claim::Ptr claim = co_await versioned()->draft(expected);
-  const RemoteMemory::Ptr slot = co_await RemoteMemory::open(client(), claim->target(), kAllAccess);
+  const RemoteMemory::Ptr slot =
+      co_await RemoteMemory::open(client(), claim->target(), kAllAccess, claim->capacity());
+  slot->track_writes();
   co_return std::make_unique<Handle>(slot, claim, versioned_);
 }
 
@@ -82,7 +84,39 @@ Task<Version> Handle::commit(std::uint64_t length) {
     throw too_long(bytes().target().name, length, size());
   }
   Claim& draft = seal_claim(ClaimKind::kDraft);
-  co_return co_await versioned_->commit(draft, length);
+  const BlockSet written = memory_->written()->as_set();
+  co_return co_await versioned_->commit(draft, length, written);
+}
+
+Task<const HashList*> Handle::list() {
+  const AsyncMutex::Guard one_at_a_time = co_await listing_.acquire();
+  if (!list_) {
+    list_ = co_await versioned_->list_of(*claim_);
+  }
+  co_return &*list_;
+}
+
+Task<std::vector<zap_range>> Handle::diff(std::uint64_t offset, Bytes bytes) {
+  if (!claim_) {
+    throw Failure(ZAP_ERR_PARAMETER, "this handle is not a hold or a draft");
+  }
+  const Ranges whole(offset, bytes);
+  memory_->check(ZAP_OP_READ, whole, nullptr);
+  const HashList* hashes = co_await list();
+  const std::uint64_t length = claim_->description().version.length;
+  const WrittenBlocks* written = memory_->written();
+  std::vector<zap_range> ranges;
+  for_each_block(whole[0], [&](const zap_range& part) {
+    const std::uint64_t block = part.offset / kBlockSize;
+    const bool comparable = block < hashes->size() && part.offset % kBlockSize == 0 &&
+                            part.len == length_of_block(length, block) &&
+                            (written == nullptr || !written->contains(block));
+    if (!comparable || (*hashes)[block] != hash_of(bytes_at(part.buf, part.len))) {
+      append_range(ranges, part);
+    }
+    memory_->note_progress();
+  });
+  co_return ranges;
 }
 
 }  // namespace libzap::region

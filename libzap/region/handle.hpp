@@ -34,15 +34,22 @@ class Handle : public zap_region, Immovable {
   Task<> release();
   Task<Version> commit(std::uint64_t length);
 
+  // For a hold or a draft: the parts of `bytes` that may differ from its own at `offset`.
+  Task<std::vector<zap_range>> diff(std::uint64_t offset, Bytes bytes);
+
  private:
   enum class ClaimKind : bool { kHold, kDraft };
 
   [[nodiscard]] bool is_whole_versioned() const { return versioned_ && !claim_; }
   Claim& seal_claim(ClaimKind kind);
+  Task<const HashList*> list();
 
   RemoteMemory::Ptr memory_;  // of a versioned region, its head
   std::shared_ptr<Versioned> versioned_;
   Claim::Ptr claim_;
+
+  AsyncMutex listing_;
+  std::optional<HashList> list_;  // of the claim's version; it is set once, under listing_
 };
 
 }  // namespace libzap::region

@@ -9,7 +9,7 @@ namespace {
 
 // The control block has room for a copy of the value. Those pages cost nothing until they are used.
 Mapping new_control_block(std::size_t capacity) {
-  const std::size_t size = ControlBlock::kCopyAt + capacity;
+  const std::size_t size = ControlBlock(capacity).copy_at + capacity;
   void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   return start == MAP_FAILED ? throw system_failure("cannot allocate a publication")
                              : Mapping(start, size);
@@ -59,16 +59,34 @@ void Publication::commit(std::size_t length) {
                   buffer_.size());
   }
   const Bytes value = buffer_.first(length);
-  version_ = {version_.generation + 1, length, checksum_of_value(value), unix_ms()};
+  const std::span<Hash> list = list_at(ControlBlock::kLiveListAt, length);
+  for (std::size_t block = 0; block < list.size(); ++block) {
+    list[block] = hash_of(block_of(value, block));
+  }
+  version_ = {version_.generation + 1, length, checksum_of(list), unix_ms()};
   version_.pack(control_block_.data() + ControlBlock::kLiveAt);
   const std::uint64_t asked = std::atomic_ref(*reinterpret_cast<std::uint64_t*>(
                                                   control_block_.data() + ControlBlock::kAskedAt))
                                   .load();
   if (asked != std::exchange(copied_for_, asked)) {
-    copy_to(control_block_.data() + ControlBlock::kCopyAt, value);
-    std::atomic_thread_fence(std::memory_order_release);
-    version_.pack(control_block_.data() + ControlBlock::kCopiedAt);
+    leave_copy(value, list);
   }
+}
+
+std::span<Hash> Publication::list_at(std::size_t offset, std::size_t length) const {
+  return {reinterpret_cast<Hash*>(control_block_.data() + offset), blocks_in(length)};
+}
+
+void Publication::leave_copy(Bytes value, std::span<const Hash> list) {
+  const ControlBlock layout(buffer_.size());
+  const std::span<Hash> copied = list_at(layout.copied_list_at, value.size());
+  for (std::size_t block = 0; block < list.size(); ++block) {
+    if (std::exchange(copied[block], list[block]) != list[block]) {
+      copy_to(control_block_.data() + layout.copy_at + block * kBlockSize, block_of(value, block));
+    }
+  }
+  std::atomic_thread_fence(std::memory_order_release);
+  version_.pack(control_block_.data() + ControlBlock::kCopiedAt);
 }
 
 // One notice is on its way at a time. Without a connection none is needed, as the daemon pulls

@@ -26,6 +26,8 @@ class Publication : public zap_publication,
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  [[nodiscard]] std::span<Hash> list_at(std::size_t offset, std::size_t length) const;
+  void leave_copy(Bytes value, std::span<const Hash> list);
   Task<> publish();
   Connection::CallPtr start_call(Connection& connection);
   void on_published(const ConnectionPtr& connection);

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "support/bytes.hpp"
+#include "protocol/blocks.hpp"
 
 namespace libzap::region {
 
@@ -46,12 +46,23 @@ inline void append_range(std::vector<zap_range>& list, const zap_range& range) {
   }
 }
 
+// Calls `use` with each part of `range` that lies in one block of the region.
+template <typename Use>
+void for_each_block(zap_range range, const Use& use) {
+  while (range.len > 0) {
+    const std::size_t length = std::min(range.len, kBlockSize - range.offset % kBlockSize);
+    use(zap_range{range.offset, range.buf, length});
+    range = {range.offset + length, pointer_to(address_of(range.buf) + length), range.len - length};
+  }
+}
+
 // Cuts ranges into pieces of a limited size. Empty ranges are left out.
 class RangeCutter {
  public:
   explicit RangeCutter(const Ranges& ranges) : ranges_(ranges) {}
 
   [[nodiscard]] bool at_end() const { return index_ == ranges_.size(); }
+  [[nodiscard]] std::size_t ranges_done() const { return index_; }
 
   // Fills `piece` with at least one range, which is empty only if no others are left.
   void cut(std::vector<zap_range>& piece, std::size_t most_bytes, std::size_t most_ranges);

@@ -72,6 +72,7 @@ void RemoteMemory::check_no_loss_since(std::uint64_t losses) {
 
 Task<void*> RemoteMemory::map() {
   check(Operation());
+  note_write(0, size_);  // stores through a pointer leave no trace
   return pointer_.map({shared_from_this(), &pointer_});
 }
 
@@ -128,9 +129,7 @@ bool RemoteMemory::find_view() {
 }
 
 bool RemoteMemory::admit_direct(History::Use use) noexcept {
-  if (is_draft() && is_renewal_due()) {
-    renew_draft_unlocked();
-  }
+  note_progress();
   return !sealed_ && unawaited_ == 0 && !history_.has_loss_to_report(use);
 }
 
@@ -153,7 +152,7 @@ ConnectionPtr RemoteMemory::start_awaited(const Operation& operation, bool may_p
 // The caller holds the lock.
 void RemoteMemory::enqueue(const Operation& operation, bool awaited, Driver driver) {
   if (is_draft()) {
-    renew_draft();
+    note_on_draft(operation);
   }
   std::unique_ptr<Op> op = pool_.take();
   static_cast<Operation&>(*op) = operation;
@@ -184,6 +183,17 @@ void RemoteMemory::enqueue(const Operation& operation, bool awaited, Driver driv
     waiting_.push(started);
   }
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): otherwise its completion has it
+
+// The caller holds the lock.
+void RemoteMemory::note_on_draft(const Operation& operation) {
+  if (operation.kind != ZAP_OP_READ) {
+    note_write(operation.offset, operation.length);
+    for (const zap_range& range : operation.ranges) {
+      note_write(range.offset, range.len);
+    }
+  }
+  renew_draft();
+}
 
 // Tells the daemon that the writer is making progress, which it cannot see for itself. The caller
 // holds the lock.

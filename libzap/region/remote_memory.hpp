@@ -1,6 +1,7 @@
 #pragma once
 
 #include "libzap/region/pointer.hpp"
+#include "libzap/region/written_blocks.hpp"
 
 namespace libzap::region {
 
@@ -84,6 +85,22 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   // Keeps a hold or a draft alive for as long as operations on its slot can be under way.
   void keep(std::shared_ptr<void> claim) { claim_ = std::move(claim); }
 
+  // The handle of a draft tracks its writes, from before the first. Otherwise written() is null.
+  void track_writes() { written_ = std::make_unique<WrittenBlocks>(size_); }
+  [[nodiscard]] const WrittenBlocks* written() const { return written_.get(); }
+  void note_write(std::uint64_t offset, std::uint64_t length) {
+    if (written_) [[unlikely]] {
+      written_->note(offset, length);
+    }
+  }
+
+  // Tells the daemon from time to time that the writer of a draft is getting on.
+  void note_progress() noexcept {
+    if (is_draft() && is_renewal_due()) {
+      renew_draft_unlocked();
+    }
+  }
+
  private:
   using Lock = std::unique_lock<QuickMutex>;
 
@@ -116,7 +133,8 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
 
   [[nodiscard]] bool is_draft() const { return target_.slot != 0 && is_writable(); }
   [[nodiscard]] bool is_renewal_due() const;
-  [[gnu::noinline]] void renew_draft();
+  [[gnu::noinline]] void note_on_draft(const Operation& operation);
+  void renew_draft();
   [[gnu::noinline]] void renew_draft_unlocked() noexcept;
   void enqueue(const Operation& operation, bool awaited, Driver driver);
   void submit(Op& op, Driver driver = Driver::kIoThread);
@@ -138,6 +156,7 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   const std::uint64_t region_flags_;
   std::atomic<bool> sealed_ = false;
   std::shared_ptr<void> claim_;
+  std::unique_ptr<WrittenBlocks> written_;
   ViewReference view_;
   const MapReference any_memory_{new Map(0, UINT64_MAX, ZAP_ACCESS_NONE)};  // never registered
 

@@ -60,11 +60,32 @@ Event::Wait wait_for(Piece& piece, std::span<Piece> window) {
   return piece.wait();
 }
 
+// Tells the caller of a transfer which of its ranges are complete. Pieces end in order.
+class Arrivals {
+ public:
+  explicit Arrivals(const std::function<void(std::size_t)>* report) : report_(report) {}
+
+  void note_start(std::size_t piece, const RangeCutter& cutter) {
+    ends_[piece % ends_.size()] = cutter.ranges_done();
+  }
+  void note_end(std::size_t piece) {
+    while (report_ != nullptr && reported_ < ends_[piece % ends_.size()]) {
+      (*report_)(reported_++);
+    }
+  }
+
+ private:
+  const std::function<void(std::size_t)>* report_;
+  std::array<std::size_t, kPiecesInFlight> ends_{};
+  std::size_t reported_ = 0;
+};
+
 Task<> transfer_in_pieces(RemoteMemory& remote, zap_op_kind kind, const Ranges& ranges,
-                          bool may_block) {
+                          bool may_block, const std::function<void(std::size_t)>* on_arrival) {
   const std::uint64_t losses = remote.losses();
   std::array<Piece, kPiecesInFlight> window;
   RangeCutter cutter(ranges);
+  Arrivals arrivals(on_arrival);
   std::vector<zap_range> part;
   std::size_t started = 0;
   std::exception_ptr failure;
@@ -73,9 +94,10 @@ Task<> transfer_in_pieces(RemoteMemory& remote, zap_op_kind kind, const Ranges& 
       Piece& piece = window[started % window.size()];
       co_await wait_for(piece, window);
       piece.check();
+      arrivals.note_end(started);  // of the piece that had this place
       cutter.cut(part, BounceBuffers::kLongest, kRangesPerPiece);
       piece.start(remote, {.kind = kind, .ranges = part}, may_block);
-      ++started;
+      arrivals.note_start(started++, cutter);
       if (!cutter.at_end()) {
         piece.send_now();
       }
@@ -95,6 +117,7 @@ Task<> transfer_in_pieces(RemoteMemory& remote, zap_op_kind kind, const Ranges& 
   if (started > 1) {
     remote.check_no_loss_since(losses);
   }
+  arrivals.note_end(started - 1);
 }
 
 }  // namespace
@@ -103,7 +126,35 @@ Task<> transfer(RemoteMemory& remote, zap_op_kind kind, Ranges ranges) {
   remote.check(kind, ranges, nullptr);
   const bool may_block = co_await MayBlock();
   if (!may_block || !remote.find_view() || !copy_directly(remote, kind, ranges)) {
-    co_await transfer_in_pieces(remote, kind, ranges, may_block);
+    co_await transfer_in_pieces(remote, kind, ranges, may_block, nullptr);
+  }
+}
+
+Task<> read_blocks(RemoteMemory& remote, std::span<const zap_range> ranges,
+                   const std::function<void(std::size_t)>& on_arrival) {
+  remote.check(ZAP_OP_READ, Ranges(ranges), nullptr);
+  const bool may_block = co_await MayBlock();
+  constexpr std::size_t kCachedBytes = 256 * kKiB;
+  std::size_t done = 0;
+  if (may_block && remote.find_view()) {
+    const Ranges all(ranges);
+    std::vector<zap_range> piece;
+    for (RangeCutter cutter(all); !cutter.at_end();) {
+      cutter.cut(piece, kCachedBytes, kRangesPerPiece);
+      if (!copy_directly(remote, ZAP_OP_READ, Ranges(piece))) {
+        break;
+      }
+      while (done < cutter.ranges_done()) {
+        on_arrival(done++);
+      }
+    }
+  }
+  if (done < ranges.size()) {
+    const Ranges rest(ranges.subspan(done));
+    const std::function<void(std::size_t)> report = [&](std::size_t index) {
+      on_arrival(done + index);
+    };
+    co_await transfer_in_pieces(remote, ZAP_OP_READ, rest, may_block, &report);
   }
 }
 

@@ -12,6 +12,11 @@ inline Task<> transfer(RemoteMemory& remote, zap_op_kind kind, std::uint64_t off
   return transfer(remote, kind, Ranges(offset, local));
 }
 
+// Reads ranges of at most a block each. It tells `on_arrival` of each one's index in turn, soon
+// after the bytes have come, when they are likely to be in the processor's cache.
+Task<> read_blocks(RemoteMemory& remote, std::span<const zap_range> ranges,
+                   const std::function<void(std::size_t)>& on_arrival);
+
 // Returns the word's previous value.
 Task<std::uint64_t> atomic_on(RemoteMemory& remote, std::uint64_t offset, zap_atomic atomic);
 

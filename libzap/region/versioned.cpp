@@ -19,20 +19,24 @@ void rethrow_unless_lapsed(const Failure& failure) {
   }
 }
 
-// On an I/O thread, a large value is hashed in slices, so that the thread's endpoints get turns.
-Task<std::uint64_t> checksum_of(Bytes value, const Client& client) {
-  constexpr std::size_t kSlice = 4 * kMiB;
-  const bool may_block = co_await MayBlock();
-  if (may_block || value.size() <= kSlice) {
-    co_return checksum_of_value(value);
+// A slot ends with the list of its version. Returns an empty list for a version that needs none,
+// and if the slot no longer has the version.
+Task<HashList> read_list(RemoteMemory& slot, const Version& version) {
+  const std::uint64_t size = shared_list_size(version.length);
+  HashList list;
+  if (size != 0 && size <= slot.size()) {
+    list.resize(blocks_in(version.length));
+    co_await transfer(slot, ZAP_OP_READ, slot.size() - size, room_in(list));
   }
-  RunningChecksum checksum;
-  for (std::size_t done = 0; done < value.size(); done += kSlice) {
-    client.check_not_freed();
-    checksum.add(value.subspan(done, std::min(kSlice, value.size() - done)));
-    co_await Yield();
+  if (checksum_of(list) != version.checksum) {
+    list.clear();
   }
-  co_return checksum.value();
+  co_return list;
+}
+
+// Without a hold, a reader that is overtaken may have to fetch all of that again.
+bool is_worth_a_hold(std::uint64_t missing, std::uint64_t length) {
+  return missing > std::max<std::uint64_t>(4 * kMiB, length / 8);
 }
 
 }  // namespace
@@ -65,10 +69,10 @@ void Versioned::forget_slot(std::uint64_t id) {
   std::erase_if(slots_, [id](const auto& slot) { return slot->target().slot == id; });
 }
 
-std::string Versioned::wait_request(std::uint64_t generation, milliseconds time) {
+WaitRequest Versioned::wait_request(std::uint64_t generation, milliseconds time) {
   const Version known = history_.known().seen;
-  return encode(WaitRequest{head_->target(), generation, static_cast<std::uint64_t>(time.count()),
-                            known.generation == generation ? known.time_ms : 0});
+  return {head_->target(), generation, static_cast<std::uint64_t>(time.count()),
+          known.generation == generation ? known.time_ms : 0};
 }
 
 Task<Description> Versioned::stat() {
@@ -85,19 +89,20 @@ Task<> Versioned::check_history(const VersionHistory::Known& before, const Versi
   }
 }
 
-Task<Claim::Ptr> Versioned::hold() {
+Task<Claim::Ptr> Versioned::hold(bool yields) {
+  const std::string request = encode(HoldRequest{head_->target(), yields ? 1U : 0U});
   const auto before = history_.known();
-  Claim::Ptr held =
-      co_await Claim::request(client(), head_->target(), Method::kHold, encode(head_->target()));
+  Claim::Ptr held = co_await Claim::request(client(), head_->target(), Method::kHold, request);
   history_.check_read(before, held->description().version, &held->description());
   co_return held;
 }
 
-Task<Claim::Ptr> Versioned::draft(std::uint64_t expected) {
+Task<Claim::Ptr> Versioned::draft(std::uint64_t expected, bool lazy) {
   if (!head_->is_writable()) {
     throw Failure(ZAP_ERR_REMOTE_PERMISSION, "'{}' was opened only to read", name());
   }
-  const std::string request = wait_request(expected, client().timeout());
+  const std::string request =
+      encode(DraftRequest{wait_request(expected, client().timeout()), lazy ? 1U : 0U});
   const auto before = history_.known();
   Claim::Ptr draft = co_await Claim::request(client(), head_->target(), Method::kDraft, request);
   history_.check_write(before, draft->description());
@@ -127,42 +132,71 @@ Task<Version> Versioned::peek() {
   co_return *version;
 }
 
-// Returns false if a writer has overtaken the read.
-Task<bool> Versioned::fetch(const Version& version, MutableBytes into) {
-  if (version.length > into.size()) {
-    throw Failure(ZAP_ERR_LOCAL_LEN, "the value of '{}' has {} bytes, and the buffer {}", name(),
-                  version.length, into.size());
+Task<HashList> Versioned::list_of(const Claim& claim) {
+  const Version& version = claim.description().version;
+  if (shared_list_size(version.length) == 0) {
+    co_return HashList();
   }
-  const MutableBytes value = into.first(version.length);
-  try {
-    if (!value.empty()) {
-      const RemoteMemory::Ptr slot = co_await open_slot(version.slot, ZAP_ACCESS_READ);
-      co_await transfer(*slot, ZAP_OP_READ, 0, value);
-    }
-  } catch (const Failure& failure) {
-    rethrow_unless_lapsed(failure);
-    forget_slot(version.slot);
-    co_return false;
-  }
-  const std::uint64_t checksum = co_await checksum_of(value, client());
-  co_return checksum == version.checksum;
+  const RemoteMemory::Ptr slot = co_await open_slot(claim.target().slot, ZAP_ACCESS_READ);
+  co_return co_await read_list(*slot, version);
 }
 
-// The first tries need no call to the daemon. A reader that keeps being overtaken takes a hold.
-Task<> Versioned::load(MutableBytes into, Version& found) {
-  constexpr unsigned kTriesWithoutHold = 2;
-  for (unsigned tries = 0; tries < kTriesWithoutHold + kMostClaims; ++tries) {
-    Claim::Ptr held;
-    if (tries < kTriesWithoutHold) {
-      found = co_await peek();
-    } else {
-      held = co_await hold();
-      found = held->description().version;
+// `held` is the hold of that version, or null. Only a hold can vouch for a part of a block.
+Task<Versioned::Try> Versioned::try_refresh(Copy& copy, const Version& version, Claim* held) {
+  RemoteMemory::Ptr slot;
+  HashList list;
+  if (copy.needs_list() && shared_list_size(version.length) != 0) {
+    slot = co_await open_slot(version.slot, ZAP_ACCESS_READ);
+    list = co_await read_list(*slot, version);
+    if (list.empty()) {
+      co_return Try::kOvertaken;
     }
-    const bool whole = co_await fetch(found, into);
-    if (whole) {
+  }
+  const std::uint64_t missing = co_await copy.plan(version.length, std::move(list), client());
+  if (missing > 0) {
+    if (held == nullptr && (!copy.is_whole() || is_worth_a_hold(missing, version.length))) {
+      co_return Try::kNeedsHold;
+    }
+    if (!slot) {
+      slot = co_await open_slot(version.slot, ZAP_ACCESS_READ);
+    }
+    co_await copy.fetch(*slot);
+    if (!copy.is_whole()) {
+      co_await held->release();
+    }
+  }
+  co_return copy.confirm(version) ? Try::kDone : Try::kOvertaken;
+}
+
+// The first tries need no call to the daemon, unless they have much to fetch. Then they take a hold
+// that yields to writers. A reader that keeps being overtaken takes one that does not.
+Task<> Versioned::refresh(Copy& copy, Version& found) {
+  constexpr unsigned kModestTries = 2;
+  bool needs_hold = false;
+  for (unsigned overtaken = 0; overtaken < kModestTries + kMostClaims;) {
+    Claim::Ptr held;
+    if (needs_hold || overtaken >= kModestTries) {
+      held = co_await hold(overtaken == 0);
+      found = held->description().version;
+    } else {
+      found = co_await peek();
+    }
+    if (copy.has(found)) {
       co_return;
     }
+    copy.check_fit(found.length, name());
+    Try outcome = Try::kOvertaken;
+    try {
+      outcome = co_await try_refresh(copy, found, held.get());
+    } catch (const Failure& failure) {
+      rethrow_unless_lapsed(failure);
+      forget_slot(found.slot);
+    }
+    if (outcome == Try::kDone) {
+      co_return;
+    }
+    needs_hold = needs_hold || outcome == Try::kNeedsHold;
+    overtaken += outcome == Try::kOvertaken ? 1U : 0U;
   }
   throw Failure(
       ZAP_ERR_REMOTE_OPERATION,
@@ -170,16 +204,43 @@ Task<> Versioned::load(MutableBytes into, Version& found) {
       found.generation, name());
 }
 
+// Writes the blocks of `value` that the current version lacks, and returns which those were.
+Task<BlockSet> Versioned::write_changes(const Claim& draft, Bytes value, const HashList& hashes) {
+  const RemoteMemory::Ptr slot = co_await open_slot(draft.target().slot, kAllAccess);
+  HashList current;
+  if (!hashes.empty()) {
+    current = co_await read_list(*slot, draft.description().version);
+  }
+  BlockSet written = BlockSet::fitting_a_request(value.size());
+  std::vector<zap_range> ranges;
+  for (std::uint64_t block = 0; block < blocks_in(value.size()); ++block) {
+    if (current.empty() || !has_block(current, block, hashes[block])) {
+      const Bytes bytes = block_of(value, block);
+      append_range(ranges,
+                   {block * kBlockSize, pointer_to(address_of(bytes.data())), bytes.size()});
+      written.add(block);
+    }
+  }
+  if (!ranges.empty()) {
+    co_await transfer(*slot, ZAP_OP_WRITE, Ranges(ranges));
+  }
+  co_return written;
+}
+
+// It hashes the value before it takes its turn. The draft is lazy if the commit can name exactly
+// the blocks that were written.
 Task<Version> Versioned::store(Bytes value, std::uint64_t expected) {
+  const bool may_fit = value.size() <= head_->region_size();  // unless the region has grown
+  const HashList hashes = may_fit && value.size() > kBlockSize ? hashes_of(value) : HashList();
+  const bool lazy = BlockSet::fitting_a_request(value.size()).shift == 0;
   for (unsigned tries = 0; tries < kMostClaims; ++tries) {
-    const Claim::Ptr claim = co_await draft(expected);
-    if (value.size() > claim->description().size) {
-      throw too_long(name(), value.size(), claim->description().size);
+    const Claim::Ptr claim = co_await draft(expected, lazy);
+    if (value.size() > claim->capacity()) {
+      throw too_long(name(), value.size(), claim->capacity());
     }
     try {
-      const RemoteMemory::Ptr slot = co_await open_slot(claim->target().slot, kAllAccess);
-      co_await transfer(*slot, ZAP_OP_WRITE, 0, value);
-      co_return co_await commit(*claim, value.size());
+      const BlockSet written = co_await write_changes(*claim, value, hashes);
+      co_return co_await commit(*claim, value.size(), written);
     } catch (const Failure& failure) {
       rethrow_unless_lapsed(failure);
       forget_slot(claim->target().slot);
@@ -193,7 +254,7 @@ Task<std::optional<Version>> Versioned::watch(std::uint64_t seen, Time deadline)
   do {
     const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now());
     const milliseconds wait = std::clamp(left, milliseconds(0), kLongestCall);
-    const std::string request = wait_request(seen, wait);
+    const std::string request = encode(wait_request(seen, wait));
     const auto before = history_.known();
     const auto version = decode<Version>(
         co_await client().call(Method::kWatch, request, Connection::Pace::kQuick, wait));
@@ -206,7 +267,7 @@ Task<std::optional<Version>> Versioned::watch(std::uint64_t seen, Time deadline)
 }
 
 Task<Version> Versioned::pull() {
-  const std::string request = wait_request(0, client().timeout());
+  const std::string request = encode(wait_request(0, client().timeout()));
   const auto before = history_.known();
   const auto version = decode<Version>(co_await client().call(Method::kPull, request));
   co_await check_history(before, version);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "libzap/region/claim.hpp"
-#include "libzap/region/remote_memory.hpp"
+#include "libzap/region/copy.hpp"
 
 namespace libzap::region {
 
@@ -14,8 +14,8 @@ class Versioned : Immovable {
 
   Task<Version> peek();
 
-  // Sets `found` even if it then refuses a buffer that is too small.
-  Task<> load(MutableBytes into, Version& found);
+  // Sets `found` even if it then refuses a copy that does not fit.
+  Task<> refresh(Copy& copy, Version& found);
   Task<Version> store(Bytes value, std::uint64_t expected);
 
   // Returns nothing if the generation is still `seen` at the deadline.
@@ -23,22 +23,29 @@ class Versioned : Immovable {
   Task<Version> pull();
   Task<> sync();
 
-  Task<Claim::Ptr> hold();
-  Task<Claim::Ptr> draft(std::uint64_t expected);
-  Task<Version> commit(Claim& draft, std::uint64_t length) {
-    return draft.commit(length, history_);
+  // protocol.hpp explains a hold that yields, and a lazy draft.
+  Task<Claim::Ptr> hold(bool yields = false);
+  Task<Claim::Ptr> draft(std::uint64_t expected, bool lazy = false);
+  Task<Version> commit(Claim& draft, std::uint64_t length, const BlockSet& written) {
+    return draft.commit(length, written, history_);
   }
 
+  // The list of the version that a claim holds, or that a draft started as. It may be empty.
+  Task<HashList> list_of(const Claim& claim);
+
  private:
+  enum class Try : std::uint8_t { kDone, kOvertaken, kNeedsHold };
+
   [[nodiscard]] Client& client() const { return head_->client(); }
   [[nodiscard]] const std::string& name() const { return head_->target().name; }
   Task<RemoteMemory::Ptr> open_slot(std::uint64_t id, unsigned access);
   RemoteMemory::Ptr find_slot(std::uint64_t id, unsigned access);
   void forget_slot(std::uint64_t id);
-  Task<bool> fetch(const Version& version, MutableBytes into);
+  Task<Try> try_refresh(Copy& copy, const Version& version, Claim* held);
+  Task<BlockSet> write_changes(const Claim& draft, Bytes value, const HashList& hashes);
   Task<Description> stat();
   Task<> check_history(const VersionHistory::Known& before, const Version& version);
-  std::string wait_request(std::uint64_t generation, std::chrono::milliseconds time);
+  WaitRequest wait_request(std::uint64_t generation, std::chrono::milliseconds time);
 
   const RemoteMemory::Ptr head_;
   VersionHistory history_;

@@ -53,19 +53,27 @@ test_a_write_and_a_verify_finish_over_the_second_link_when_either_end_of_the_fir
 has_stuck_bytes() { ss -Htn dst 10.77.1.1:20005 | awk '$3 > 1000 {found = 1} END {exit !found}'; }
 has_sent_all() { [[ -z $(ss -Htn exclude time-wait dst 10.77.1.1:20005) ]]; }
 
-# The newer writes come over the other link. Only Soft-iWARP has a socket in which bytes can stick.
-test_a_killed_writers_bytes_do_not_land_after_a_newer_write() {
-  local old=$TMPDIR/old new=$TMPDIR/new input=$TMPDIR/input other=sock:10.77.0.1:20000 writer
-  head -c 1M /dev/urandom >"$old"
-  head -c 1M /dev/urandom >"$new"
+# open_writer FILE ADDRESS OTHER_ADDRESS: starts a writer of the region "default", whose process goes
+# in $writer and whose input stays open as descriptor 3. It returns once FILE has been written.
+open_writer() {
+  local input
+  input=$(mktemp -u)
   mkfifo "$input"
-  serve zapd -x $other -x 'rdma:*:20005' --size 64M --timeout 10s
-  zapctl write default -x rdma:10.77.1.1:20005 <"$input" &
+  zapctl write default -x "$2" <"$input" &
   writer=$!
   afterwards quietly kill -KILL $writer
   exec 3>"$input"
-  cat "$old" >&3
-  eventually quietly zapctl verify default "$old" -x $other
+  cat "$1" >&3
+  eventually quietly zapctl verify default "$1" -x "$3"
+}
+
+# The newer writes come over the other link. Only Soft-iWARP has a socket in which bytes can stick.
+test_a_killed_writers_bytes_do_not_land_after_a_newer_write() {
+  local old=$TMPDIR/old new=$TMPDIR/new other=sock:10.77.0.1:20000 writer
+  head -c 1M /dev/urandom >"$old"
+  head -c 1M /dev/urandom >"$new"
+  serve zapd -x $other -x 'rdma:*:20005' --size 64M --timeout 10s
+  open_writer "$old" rdma:10.77.1.1:20005 $other
 
   kill -STOP $writer
   if [[ $LAB_DRIVER == siw ]]; then
@@ -91,16 +99,10 @@ test_a_killed_writers_bytes_do_not_land_after_a_newer_write() {
 
 # The earlier writer has the region open, so no wait at its opening could protect its later bytes.
 test_a_client_on_soft_iwarp_does_not_write_beside_another_writer() {
-  local file=$TMPDIR/file input=$TMPDIR/earlier rdma=rdma:10.77.1.1:20006 writer
+  local file=$TMPDIR/file rdma=rdma:10.77.1.1:20006 writer
   head -c 1M /dev/urandom >"$file"
-  mkfifo "$input"
   serve zapd -x sock:10.77.0.1:20000 -x 'rdma:*:20006' --size 4M
-  zapctl write default -x sock:10.77.0.1:20000 <"$input" &
-  writer=$!
-  afterwards quietly kill -KILL $writer
-  exec 3>"$input"
-  cat "$file" >&3
-  eventually quietly zapctl verify default "$file" -x $rdma
+  open_writer "$file" sock:10.77.0.1:20000 $rdma
   if [[ $LAB_DRIVER == siw ]]; then
     expect 1 "Soft-iWARP must be a raw region's only writer" zapctl write default "$file" --offset 1M -x $rdma
     expect 4 'without the right to write' zapd -m writer -x $rdma

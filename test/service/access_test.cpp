@@ -263,7 +263,8 @@ TEST(Access, AServerThatLacksTheKeyIsNotBelieved) {
     zap_rpc_reply(request, data, length);
   };
   const auto greet = [](zap_rpc_request_t request, const void*, size_t, void*) {
-    const std::string challenge = encode(region::Challenge{1, region::random_bytes(32)});
+    const std::string challenge =
+        encode(region::Challenge{region::kProtocolVersion, region::random_bytes(32)});
     zap_rpc_reply(request, challenge.data(), challenge.size());
   };
   const std::array methods{
@@ -275,6 +276,20 @@ TEST(Access, AServerThatLacksTheKeyIsNotBelieved) {
   expect_failure(Words{"zapctl", "ls", "-x", zap_ep_local_addr(zap_rpc_server_ep(impostor))} + key,
                  4, "did not prove");
   zap_rpc_server_free(impostor);
+}
+
+TEST(OtherRelease, TheClientRefusesItsDaemonByName) {
+  const auto greet = [](zap_rpc_request_t request, const void*, size_t, void*) {
+    const std::string challenge = encode(region::Challenge{1, region::random_bytes(32)});
+    zap_rpc_reply(request, challenge.data(), challenge.size());
+  };
+  const zap_rpc_method hello{static_cast<std::uint32_t>(Method::kHello), greet, nullptr};
+  const zap_rpc_options options{sizeof options, nullptr, &hello, 1, 0, nullptr, nullptr};
+  zap_rpc_server_t earlier = nullptr;
+  must(zap_rpc_listen(&earlier, "sock:127.0.0.1:0", &options));
+  expect_error([&] { const RegionClient client(zap_ep_local_addr(zap_rpc_server_ep(earlier))); },
+               ZAP_ERR_NOT_SUPPORTED, "the daemon version 1; upgrade zapd");
+  zap_rpc_server_free(earlier);
 }
 
 TEST(Access, AKeyThatOthersCanReadIsRefusedOnBothSides) {

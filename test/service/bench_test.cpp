@@ -14,6 +14,15 @@ TEST_P(Regions, TheBenchmarkMeasuresARegionOfItsOwnAndRemovesIt) {
   }
 }
 
+TEST(RegionBench, TheBenchmarkOfVersionsDoesItsWork) {
+  for (const std::string work : {"whole", "update"}) {
+    const Daemon daemon(kOnShm);
+    const json result =
+        json::parse(expect_success({"plain-versions", work, "2M", daemon.address()}));
+    EXPECT_GT(result[work == "whole" ? "store" : "update"], 0);
+  }
+}
+
 TEST(RegionBench, WithoutARegionItIsToldToGiveOne) {
   const Daemon daemon(kOnSock);
   expect_failure(daemon.ctl({"bench"}), 4, "zapctl bench needs --region");

@@ -308,8 +308,7 @@ TEST_P(Regions, ADaemonCollectsFromAnotherByNameAndByPattern) {
   producer.reset();
   await_state(above, "low/node", "one", "stale at its source");
   below.remove("node");
-  await_state(above, "low/node", "one", "no longer has it");
-  above.remove("low/node");
+  wait_for([&] { return above.list().size() == 3; }, "the mirror to go");
 
   upper.reload(named);
   await_state(above, "raw", "", "no longer collected");

@@ -116,6 +116,12 @@ std::string Daemon::get(const std::string& target) const {
   return response;
 }
 
+double Daemon::metric(const std::string& name) const {
+  const std::string response = get("/metrics");
+  const std::string start = "\nzapd_" + name + " ";
+  return std::stod(response.substr(response.find(start)).substr(start.size()));
+}
+
 bool can_make_hosts() {
   return Process({"/bin/sh", "-c",
                   "PATH=$PATH:/usr/sbin unshare -rn ip link add near type veth peer name far"})

@@ -70,6 +70,7 @@ class Daemon : Immovable {
 
   // The whole response to a GET, if it serves metrics.
   [[nodiscard]] std::string get(const std::string& target) const;
+  [[nodiscard]] double metric(const std::string& name) const;  // one that has no labels
 
  private:
   Folder folder_;

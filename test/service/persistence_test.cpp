@@ -11,7 +11,7 @@ namespace fs = std::filesystem;
 Words checkpoints_in(const std::string& folder) {
   Words files;
   for (const auto& entry : fs::directory_iterator(folder)) {
-    if (entry.path().filename() != "lock") {
+    if (entry.path().filename() != "lock" && entry.path().filename() != "last-stop") {
       files.push_back(entry.path());
     }
   }
@@ -250,7 +250,8 @@ TEST_F(Format1, ADamagedOrNewerFileIsRefusedByNameAndLeftAlone) {
       {good.substr(0, good.size() - 1), "is damaged"},
       {good + "x", "is damaged"},
       {changed(0), "is damaged"},
-      {changed(11), "has format 2, which needs a newer zapd"},
+      {good.substr(0, 11) + '\3' + good.substr(12), "has format 3, which needs a newer zapd"},
+      {changed(11), "is damaged"},
       {changed(12), "is damaged"},
       {changed(30), "is damaged: its header"},
       {changed(500), "is damaged: its data"},

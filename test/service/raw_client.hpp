@@ -36,7 +36,7 @@ class RawClient : Immovable {
   }
 
   static region::Hello hello(const std::string& identity) {
-    return {1, identity, region::random_bytes(32), region::random_bytes(32)};
+    return {region::kProtocolVersion, identity, region::random_bytes(32), region::random_bytes(32)};
   }
 
   // Gives the two requests that it made.

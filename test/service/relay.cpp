@@ -19,13 +19,6 @@ sockaddr_in loopback(std::uint16_t port) {
 
 Fd new_socket() { return Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)); }
 
-// Returns false at the end of either stream.
-bool forward(int from, int to) {
-  std::array<char, 65536> bytes{};
-  const ssize_t count = recv(from, bytes.data(), bytes.size(), 0);
-  return count > 0 && send(to, bytes.data(), count, MSG_NOSIGNAL) == count;
-}
-
 }  // namespace
 
 Relay::Relay(const std::string& server)
@@ -55,6 +48,14 @@ void Relay::serve(const std::stop_token& stop) {
   }
 }
 
+// Returns false at the end of either stream.
+bool Relay::forward(int from, int to) {
+  std::array<char, 65536> bytes{};
+  const ssize_t count = recv(from, bytes.data(), bytes.size(), 0);
+  carried_ += std::max<ssize_t>(count, 0);
+  return count > 0 && send(to, bytes.data(), count, MSG_NOSIGNAL) == count;
+}
+
 void Relay::carry(const Fd& client, const std::stop_token& stop) {
   const Fd server = new_socket();
   const sockaddr_in place = loopback(server_port_);
@@ -67,6 +68,7 @@ void Relay::carry(const Fd& client, const std::stop_token& stop) {
     }
     if (open && ends[1].revents != 0) {
       open = cut_ != Cut::kAtNextReply && forward(server.get(), client.get());
+      std::this_thread::sleep_for(std::chrono::milliseconds(slow_ ? kPollMs : 0));
     }
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <string>
 #include <thread>
 
@@ -26,8 +27,19 @@ class Relay : Immovable {
   // While the link is down, each new connection is ended at once.
   void set_down(bool down) { down_ = down; }
 
+  // A slow link carries 64 KiB from the daemon in 10 ms.
+  void set_slow(bool slow) { slow_ = slow; }
+
+  // Runs `work`, and returns how many bytes the link has carried meanwhile, in both directions.
+  std::uint64_t bytes_during(const std::function<void()>& work) const {
+    const std::uint64_t before = carried_;
+    work();
+    return carried_ - before;
+  }
+
  private:
   void serve(const std::stop_token& stop);
+  bool forward(int from, int to);
   void carry(const Fd& client, const std::stop_token& stop);
 
   const std::uint16_t server_port_;
@@ -35,6 +47,8 @@ class Relay : Immovable {
   std::string address_;
   std::atomic<Cut> cut_ = Cut::kNone;
   std::atomic<bool> down_ = false;
+  std::atomic<bool> slow_ = false;
+  std::atomic<std::uint64_t> carried_ = 0;
   std::jthread thread_;
 };
 

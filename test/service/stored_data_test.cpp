@@ -144,6 +144,7 @@ TEST(StoredData, ACheckpointKeepsTheModeOwnerAttributesAndPlaceOfTheOneBefore) {
 TEST(StoredData, ACheckFindsDamagedData) {
   Daemon daemon(kOnShm, kState);
   daemon.client().create("r", kMiB, {.persist = true});
+  write_text(daemon.client().open("r"), 0, noise(kMiB));
   daemon.stop();
   EXPECT_EQ(check(daemon), "");
   std::fstream(daemon.stored("r")).seekp(1'000'000) << "XXXX";

@@ -343,7 +343,7 @@ TEST(Versions, RightsHoldForSlotsAndARevokedMappingReachesNoVersion) {
   RawClient raw(daemon.address());
   raw.log_in(daemon, "b");
   const auto current = region::decode<region::ClaimReply>(
-      raw.call(region::Method::kHold, encode(region::Target{"v"})));
+      raw.call(region::Method::kHold, encode(region::HoldRequest{{"v"}})));
   const auto refused = [&](region::Method method, const std::string& request) {
     expect_error([&] { raw.call(method, request); }, ZAP_ERR_LAPSED, "taken back");
   };
@@ -378,7 +378,7 @@ TEST(Versions, ZapctlWritesAllOrNothingAndWatches) {
 
   expect_failure(daemon.ctl({"write", "v", file, "--if-generation", "0"}), 1,
                  "generation 1, not 0");
-  expect_failure(daemon.ctl({"write", "v", file, "--offset", "1"}), 1, "written whole");
+  expect_failure(daemon.ctl({"write", "v", file, "--offset", "4"}), 1, "has room for 4");
   expect_failure(in_shell("echo 123456789 | \"$@\"", daemon.ctl({"write", "v"})), 1,
                  "nothing was written");
   expect_failure(daemon.ctl({"atomic", "v", "--offset", "0", "--add", "1"}), 2, "is versioned");

@@ -3,8 +3,8 @@
 #include <rapidcheck.h>
 #include <rapidcheck/gtest.h>
 
-#include "daemon/store/disk/checkpoint.hpp"
 #include "libzap/rpc/wire.hpp"
+#include "protocol/protocol.hpp"
 #include "support/failure.hpp"
 #include "test/harness/memory.hpp"
 #include "transports/rdma/wire.hpp"
@@ -198,27 +198,18 @@ RC_GTEST_PROP(RegionCodec, AVersionsHeadUnpacksUnlessABitHasChanged, ()) {
   RC_ASSERT(!region::Version::unpack(bytes.data()).has_value());
 }
 
-RC_GTEST_PROP(CheckpointCodec, AFileReadsBackWholeUnlessABitHasChanged,
-              (const std::string& name, const std::vector<std::uint64_t>& words)) {
-  const Bytes data = bytes_at(words.data(), words.size() * sizeof words[0]);
-  const File file = File::inherit(Fd(memfd_create("checkpoint", 0)).get(), "it");
-  const daemon::Checkpoint header{{name, data.size(), ZAP_REGION_PERSIST, {}},
-                                  any<std::uint64_t>()};
-  const daemon::Checksum sum = header.write(file, data);
-  const auto read_back = [&] {
-    lseek(file.fd(), 0, SEEK_SET);
-    const auto seen = daemon::Checkpoint::read_header(file);
-    Octets copy(seen.data_size());
-    return seen.read_data(file, copy) == sum && std::ranges::equal(copy, data) &&
-           seen.spec.name == name && seen.id == header.id;
-  };
-  RC_ASSERT(read_back());
-  const off_t at = any<std::uint16_t>() % file.status().st_size;
-  unsigned char byte = 0;
-  RC_ASSERT(pread(file.fd(), &byte, 1, at) == 1);
-  byte ^= 1 << any<std::uint8_t>() % 8;
-  RC_ASSERT(pwrite(file.fd(), &byte, 1, at) == 1);
-  RC_ASSERT_THROWS_AS(read_back(), Failure);
+RC_GTEST_PROP(RegionCodec, ASetOfBlocksFitsARequestAndHasAtLeastWhatWasAdded, ()) {
+  const std::uint64_t length =
+      1 + any<std::uint64_t>() % (std::uint64_t{1} << any<std::uint8_t>() % 46);
+  const std::uint64_t offset = any<std::uint64_t>() % length;
+  auto set = region::BlockSet::fitting_a_request(length);
+  RC_ASSERT(set.end_within(length) == 0U);
+  set.add_bytes(offset, 1);
+  RC_ASSERT(set.contains(offset / region::kBlockSize));
+  RC_ASSERT(!set.contains(offset / region::kBlockSize + (std::uint64_t{1} << set.shift)));
+  RC_ASSERT(set.end_within(length) > offset && set.end_within(length) <= length);
+  RC_ASSERT(set.end_within(length) - offset <= region::kBlockSize << set.shift);
+  RC_ASSERT(encode(set).size() < region::kLongestRequest - kKiB);
 }
 
 RC_GTEST_PROP(Ranges, ContainmentAgreesWithArithmeticThatCannotOverflow, ()) {

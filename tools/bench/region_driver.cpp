@@ -10,7 +10,14 @@ namespace libzap::bench {
 RegionDriver::TemporaryRegion::TemporaryRegion(const RegionClient& owner, std::string region_name,
                                                std::size_t size)
     : client(owner), name(std::move(region_name)) {
-  client.create(name, size);
+  try {
+    client.create(name, size);
+  } catch (const Error& error) {
+    if (error.status() == ZAP_ERR_FLUSH) {
+      cli::say("Warning", fmt::format("'{}' may be left behind", name));
+    }
+    throw;
+  }
 }
 
 RegionDriver::TemporaryRegion::~TemporaryRegion() {

@@ -24,6 +24,7 @@ class Snapshot : Immovable {
   virtual ~Snapshot() = default;
 
   virtual Bytes bytes() = 0;
+  virtual region::HashList hashes() = 0;  // of the bytes, which others may be writing
   virtual void after_save(const StateFolder& /*folder*/) {}
 };
 
@@ -33,7 +34,7 @@ class Snapshot : Immovable {
 // Only one of snapshot(), move() and close() is in use at a time.
 class Backing : public std::enable_shared_from_this<Backing>, Immovable {
  public:
-  using Load = std::function<void(MutableBytes into)>;
+  using Load = std::function<region::HashList(MutableBytes into)>;
   using HasClaim = std::function<bool(std::uint64_t token)>;
   enum class Checkpointing : bool { kWhileServing, kAtStop };
 

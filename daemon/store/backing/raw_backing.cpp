@@ -19,6 +19,9 @@ class RawSnapshot final : public Snapshot {
     return segment_.bytes();
   }
 
+  // One-sided writes leave no trace, so it takes a scan to find what they have changed.
+  region::HashList hashes() override { return region::hashes_of(bytes()); }
+
  private:
   Segment& segment_;
   const Backing::Checkpointing when_;

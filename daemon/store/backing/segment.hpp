@@ -37,4 +37,6 @@ class Segment : Immovable {
   std::optional<Map> read_only_;
 };
 
+using SegmentPtr = std::shared_ptr<Segment>;
+
 }  // namespace libzap::daemon

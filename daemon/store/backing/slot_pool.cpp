@@ -2,20 +2,12 @@
 
 #include <algorithm>
 
-#include "support/races.hpp"
-
 namespace libzap::daemon {
 
-SlotPool::Slot SlotPool::new_segment(std::size_t size, Segment::For purpose) {
-  auto segment = std::make_shared<Segment>(size, purpose);
-  expect_races(segment->bytes());
-  return segment;
-}
-
 // Whoever still has a segment in hand keeps it from being freed.
-Task<> SlotPool::revoke_maps(Workers& workers, std::vector<Slot> segments) {
+Task<> SlotPool::revoke_maps(Workers& workers, std::vector<SegmentPtr> segments) {
   const auto revoke_all = [&] {
-    for (const Slot& segment : std::exchange(segments, {})) {
+    for (const SegmentPtr& segment : std::exchange(segments, {})) {
       segment->revoke_maps();
     }
   };
@@ -29,32 +21,32 @@ SlotPool::SlotPool(const BackingContext& context, const region::Spec& spec, InUs
       slot_size_(spec.size),
       charge_(least_charge(spec.size)) {}
 
-SlotPool::Slot SlotPool::allocate() {
+SlotPtr SlotPool::allocate() {
   while (slots_.size() < kReserved) {
-    slots_.push_back(new_segment(slot_size_));
+    slots_.push_back(std::make_shared<Slot>(slot_size_));
   }
   return slots_.front();
 }
 
-SlotPool::Slot SlotPool::find(std::uint64_t id) const {
+SlotPtr SlotPool::find(std::uint64_t id) const {
   const auto found = std::ranges::find(slots_, id, &Segment::id);
   return found == slots_.end() ? nullptr : *found;
 }
 
-bool SlotPool::is_reusable(const Slot& slot) const {
-  return slot->bytes().size() == slot_size_ && !not_reused_.contains(slot->id());
+bool SlotPool::is_reusable(const SlotPtr& slot) const {
+  return slot->capacity() == slot_size_ && !not_reused_.contains(slot->id());
 }
 
-SlotPool::Slot SlotPool::spare() const {
+SlotPtr SlotPool::spare() const {
   const auto found = std::ranges::find_if(
-      slots_, [this](const Slot& slot) { return is_reusable(slot) && !in_use_(slot); });
+      slots_, [this](const SlotPtr& slot) { return is_reusable(slot) && !in_use_(slot); });
   return found == slots_.end() ? nullptr : *found;
 }
 
 void SlotPool::recharge(std::uint64_t slot_size, std::uint64_t coming) {
   std::uint64_t charge = coming;
-  for (const Slot& slot : slots_) {
-    charge += slot->bytes().size();
+  for (const SlotPtr& slot : slots_) {
+    charge += slot->capacity();
   }
   charge = std::max(charge, least_charge(slot_size));
   context_.usage.change(name_, charge_, charge);
@@ -71,8 +63,8 @@ Task<> SlotPool::grow() {
     throw Failure(ZAP_ERR_RESOURCE, "readers are holding {} versions of '{}'", kMostSlots, name_);
   }
   recharge(slot_size_, slot_size_);
-  Slot made;
-  const auto make = [&made, size = coming_] { made = new_segment(size); };
+  SlotPtr made;
+  const auto make = [&made, size = coming_] { made = std::make_shared<Slot>(size); };
   std::exception_ptr failure;
   try {
     co_await context_.workers.run(make);
@@ -90,7 +82,7 @@ Task<> SlotPool::grow() {
   }
 }
 
-void SlotPool::retire(const Slot& slot) {
+void SlotPool::retire(const SlotPtr& slot) {
   std::erase(slots_, slot);
   not_reused_.erase(slot->id());
   recharge(slot_size_, coming_);
@@ -98,7 +90,7 @@ void SlotPool::retire(const Slot& slot) {
 }
 
 void SlotPool::retire_unusable() {
-  for (const Slot& slot : std::vector(slots_)) {
+  for (const SlotPtr& slot : std::vector(slots_)) {
     if (!is_reusable(slot) && !in_use_(slot)) {
       retire(slot);
     }
@@ -106,24 +98,26 @@ void SlotPool::retire_unusable() {
 }
 
 void SlotPool::retire_surplus() {
-  for (const Slot& slot : std::vector(slots_)) {
+  for (const SlotPtr& slot : std::vector(slots_)) {
     if (slots_.size() > kReserved && !in_use_(slot)) {
       retire(slot);
     }
   }
 }
 
-std::vector<SlotPool::Slot> SlotPool::replace_all(Slot only) {
-  std::vector<Slot> old = std::exchange(slots_, {std::move(only)});
+std::vector<SegmentPtr> SlotPool::replace_all(SlotPtr only) {
+  std::vector<SegmentPtr> old(slots_.begin(), slots_.end());
+  slots_ = {std::move(only)};
   not_reused_.clear();
   recharge(slot_size_, coming_);
   return old;
 }
 
 // The charge stays as it is, for the catalog to give back.
-std::vector<SlotPool::Slot> SlotPool::close() {
+std::vector<SegmentPtr> SlotPool::close() {
   closed_ = true;
-  return std::exchange(slots_, {});
+  const std::vector<SlotPtr> all = std::exchange(slots_, {});
+  return {all.begin(), all.end()};
 }
 
 }  // namespace libzap::daemon

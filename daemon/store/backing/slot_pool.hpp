@@ -3,34 +3,29 @@
 #include <set>
 
 #include "daemon/store/backing/backing.hpp"
-#include "daemon/store/backing/segment.hpp"
+#include "daemon/store/backing/slot.hpp"
 
 namespace libzap::daemon {
 
-// The slots of a versioned region, and what they count for. Each slot is a segment that holds one
-// version. Two are always reserved, and more are made while readers hold old versions.
-// A VersionedBacking owns the pool.
+// The slots of a versioned region, and what they count for. Two are always reserved, and more are
+// made while readers hold old versions. A VersionedBacking owns the pool.
 class SlotPool : Immovable {
  public:
-  using Slot = std::shared_ptr<Segment>;
-  using InUse = std::function<bool(const Slot&)>;
+  using InUse = std::function<bool(const SlotPtr&)>;
 
   static constexpr std::size_t kReserved = 2;
   static std::uint64_t least_charge(std::uint64_t size) {
     return kReserved * std::min(size, UINT64_MAX / kReserved);
   }
 
-  // Blocks, and throws Error. Readers may race with the writers of the memory.
-  static Slot new_segment(std::size_t size, Segment::For purpose = Segment::For::kGrowth);
-
   // Withdraws the segments from peers on a worker, as an unmap can wait for a peer.
-  static Task<> revoke_maps(Workers& workers, std::vector<Slot> segments);
+  static Task<> revoke_maps(Workers& workers, std::vector<SegmentPtr> segments);
 
   // The reserved slots are already counted in the usage.
   SlotPool(const BackingContext& context, const region::Spec& spec, InUse in_use);
 
   // Makes the reserved slots, and returns one of them. This blocks.
-  Slot allocate();
+  SlotPtr allocate();
 
   [[nodiscard]] std::uint64_t slot_size() const { return slot_size_; }
   [[nodiscard]] std::uint64_t charge() const { return charge_; }
@@ -38,8 +33,8 @@ class SlotPool : Immovable {
   [[nodiscard]] bool is_growing() const { return coming_ != 0; }
 
   // These two return null if there is no such slot.
-  [[nodiscard]] Slot find(std::uint64_t id) const;
-  [[nodiscard]] Slot spare() const;
+  [[nodiscard]] SlotPtr find(std::uint64_t id) const;
+  [[nodiscard]] SlotPtr spare() const;
 
   // Sets the size of later slots. Throws Failure at the memory limit.
   void resize(std::uint64_t slot_size);
@@ -48,8 +43,8 @@ class SlotPool : Immovable {
   Task<> grow();
 
   // A retired slot is withdrawn from peers, so nothing that they do later reaches another version.
-  void retire(const Slot& slot);
-  void never_reuse(const Slot& slot) { not_reused_.insert(slot->id()); }
+  void retire(const SlotPtr& slot);
+  void never_reuse(const SlotPtr& slot) { not_reused_.insert(slot->id()); }
 
   // Both retire only slots that are not in use. A slot is unusable if it may not be reused, and
   // surplus if it is beyond the reserve.
@@ -57,11 +52,11 @@ class SlotPool : Immovable {
   void retire_surplus();
 
   // These two return the slots that the pool had, for the caller to withdraw.
-  std::vector<Slot> replace_all(Slot only);
-  std::vector<Slot> close();
+  std::vector<SegmentPtr> replace_all(SlotPtr only);
+  std::vector<SegmentPtr> close();
 
  private:
-  [[nodiscard]] bool is_reusable(const Slot& slot) const;
+  [[nodiscard]] bool is_reusable(const SlotPtr& slot) const;
   void recharge(std::uint64_t slot_size, std::uint64_t coming);
 
   const BackingContext& context_;
@@ -70,7 +65,7 @@ class SlotPool : Immovable {
   std::uint64_t slot_size_;
   std::uint64_t charge_;
   std::uint64_t coming_ = 0;  // the size of the slot that is being made
-  std::vector<Slot> slots_;
+  std::vector<SlotPtr> slots_;
   std::set<std::uint64_t> not_reused_;  // by id
   bool closed_ = false;
 };

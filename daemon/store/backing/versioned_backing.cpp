@@ -2,10 +2,18 @@
 
 #include <algorithm>
 
+#include "support/races.hpp"
+
 namespace libzap::daemon {
 namespace {
 
 using namespace std::chrono_literals;
+
+SegmentPtr new_head(Segment::For purpose) {
+  auto head = std::make_shared<Segment>(region::Version::kPackedSize, purpose);
+  expect_races(head->bytes());
+  return head;
+}
 
 // Holds the current version during a checkpoint. The checkpoint at a stop also gives back the
 // generations that were reserved but not used.
@@ -16,14 +24,14 @@ class VersionSnapshot final : public Snapshot {
       : backing_(backing),
         name_(std::move(name)),
         reservation_(reservation),
-        length_(backing.version().length),
         held_(backing.hold()) {}
   ~VersionSnapshot() override {
     attempt([this] { backing_.release(held_.token); },
             [](zap_err_t status, const char* /*cause*/) { return status; });
   }
 
-  Bytes bytes() override { return held_.slot->bytes().first(length_); }
+  Bytes bytes() override { return held_.slot->value(); }
+  region::HashList hashes() override { return held_.slot->hashes(); }
 
   void after_save(const StateFolder& folder) override {
     if (reservation_) {  // if this fails, the next run only skips some numbers
@@ -35,7 +43,6 @@ class VersionSnapshot final : public Snapshot {
   VersionedBacking& backing_;
   const std::string name_;
   const std::optional<Reservation> reservation_;
-  const std::uint64_t length_;
   const VersionedBacking::Claim held_;
 };
 
@@ -44,7 +51,7 @@ class VersionSnapshot final : public Snapshot {
 VersionedBacking::VersionedBacking(const BackingContext& context, const region::Spec& spec)
     : context_(context),
       name_(spec.name),
-      slots_(context, spec, [this](const SlotPool::Slot& slot) { return is_in_use(slot); }),
+      slots_(context, spec, [this](const SlotPtr& slot) { return is_in_use(slot); }),
       surplus_timer_(context.scheduler.loop(), [this] {
         if (!paused_ && !closed_) {
           slots_.retire_surplus();
@@ -53,21 +60,21 @@ VersionedBacking::VersionedBacking(const BackingContext& context, const region::
       }) {}
 
 void VersionedBacking::allocate() {
-  head_ = SlotPool::new_segment(Version::kPackedSize);
+  head_ = new_head(Segment::For::kGrowth);
   placement_ = head_->id();
   current_ = slots_.allocate();
-  restore({}, [](MutableBytes /*slot*/) {});
+  restore({}, [](MutableBytes /*slot*/) { return region::HashList(); });
 }
 
 void VersionedBacking::restore(const Checkpoint& header, const Load& load) {
-  load(current_->bytes());
+  const std::uint64_t checksum = current_->adopt(header.version.length, load(current_->room()));
   generations_.restore(header.version.generation, header.lineage);
   // A version without a branch is of a release that made no reservations.
   if (header.version.branch != 0 && generations_.is_unreserved()) {
     generations_.skip_far_ahead();
   }
   version_ = header.version;
-  version_.checksum = region::checksum_of_value(current_->bytes().first(version_.length));
+  version_.checksum = checksum;
   version_.slot = current_->id();
   version_.flags = 0;
   write_head();
@@ -86,7 +93,7 @@ void VersionedBacking::describe(region::Description& description) const {
   description.size =
       std::max(description.size, version_.length);  // the region may have just shrunk
   description.placement = placement_;
-  description.huge_bytes = current_ ? current_->huge_bytes() : 0;
+  description.huge_bytes = current_ ? std::min(current_->huge_bytes(), current_->capacity()) : 0;
   description.version = version_;
   description.source = source_.text;
   description.stale_cause = source_.stale_cause;
@@ -102,7 +109,7 @@ zap_map_t VersionedBacking::map_for(const region::Target& target, unsigned acces
   if (target.slot == 0) {
     return head_->map(ZAP_ACCESS_READ);
   }
-  const SlotPool::Slot slot = slots_.find(target.slot);
+  const SlotPtr slot = slots_.find(target.slot);
   if (!slot || (access == region::kReadWrite && !has_claim(writer_of(target.slot))) ||
       (target.token != 0 && !(has_claim(target.token) && is_claimed(target.token)))) {
     throw region::lapsed(name_);
@@ -126,18 +133,18 @@ std::unique_ptr<Snapshot> VersionedBacking::snapshot(Checkpoint& header, Checkpo
 Task<> VersionedBacking::move() {
   paused_ = true;
   end_claims();
-  SlotPool::Slot new_head;
-  SlotPool::Slot new_slot;
-  const Bytes slot = current_->bytes();
-  const auto copy = [&, length = version_.length] {
-    new_head = SlotPool::new_segment(Version::kPackedSize, Segment::For::kMove);
-    new_slot = SlotPool::new_segment(slot.size(), Segment::For::kMove);
-    copy_to(new_slot->bytes().data(), slot.first(length));
+  SegmentPtr head;
+  SlotPtr new_slot;
+  const auto copy = [&, &slot = *current_] {
+    head = new_head(Segment::For::kMove);
+    new_slot = std::make_shared<Slot>(slot.capacity(), Segment::For::kMove);
+    copy_to(new_slot->room().data(), slot.value());
+    new_slot->adopt(slot.value().size(), slot.hashes());
   };
   const Outcome failure = co_await outcome_of(context_.workers.run(copy));
   if (!failure) {
-    std::vector<SlotPool::Slot> old = slots_.replace_all(new_slot);
-    old.push_back(std::exchange(head_, new_head));
+    std::vector<SegmentPtr> old = slots_.replace_all(new_slot);
+    old.push_back(std::exchange(head_, head));
     placement_ = head_->id();
     current_ = new_slot;
     version_.slot = current_->id();
@@ -163,7 +170,7 @@ Task<> VersionedBacking::close() {
   changed_.notify_all();
   committed_.notify_all();
   current_.reset();
-  std::vector<SlotPool::Slot> all = slots_.close();
+  std::vector<SegmentPtr> all = slots_.close();
   all.push_back(std::move(head_));
   co_await SlotPool::revoke_maps(context_.workers, std::move(all));
 }
@@ -204,14 +211,14 @@ Task<> VersionedBacking::watch(Time deadline) {
   check_open();
 }
 
-bool VersionedBacking::is_in_use(const SlotPool::Slot& slot) const {
+bool VersionedBacking::is_in_use(const SlotPtr& slot) const {
   return slot == current_ ||
          std::ranges::any_of(claims_, [&](const auto& claim) { return claim.second.slot == slot; });
 }
 
-VersionedBacking::Claim VersionedBacking::hold() {
+VersionedBacking::Claim VersionedBacking::hold(bool yields) {
   const std::uint64_t token = region::random_id();
-  claims_[token].slot = current_;
+  claims_[token] = {current_, kNever, yields};
   return {token, current_};
 }
 
@@ -225,7 +232,7 @@ void VersionedBacking::release(std::uint64_t token) {
 
 void VersionedBacking::end_lease() {
   if (const auto ended = std::exchange(lease_, std::nullopt)) {
-    const SlotPool::Slot slot = claims_.extract(ended->token).mapped().slot;
+    const SlotPtr slot = claims_.extract(ended->token).mapped().slot;
     if (ended->length) {  // a peer has had the slot
       slots_.retire(slot);
     }
@@ -270,13 +277,15 @@ void VersionedBacking::adopt(std::uint64_t token) {
   }
 }
 
-// Returns when the next orphan's grace ends. That time has passed if one was taken back now.
-Time VersionedBacking::take_back_orphans() {
+// Takes back the holds that yield, and those of orphans whose grace is over. Returns when the next
+// grace ends. That time has passed if a hold was taken back now.
+Time VersionedBacking::take_back_holds() {
   const Time now = Clock::now();
   Time first = kNever;
   std::erase_if(claims_, [&](const auto& claim) {
-    first = std::min(first, claim.second.reclaimable_at);
-    return claim.second.reclaimable_at <= now;
+    const Time due = claim.second.yields ? now : claim.second.reclaimable_at;
+    first = std::min(first, due);
+    return due <= now;
   });
   if (first <= now) {
     on_claims_changed();
@@ -317,9 +326,11 @@ Task<VersionedBacking::Claim> VersionedBacking::draft(const DraftRequest& reques
       check_expected(request.expected);
       const Claim claim{region::random_id(), slots_.spare()};
       if (claim.slot) {
-        claims_[claim.token].slot = claim.slot;
-        lease_ = Lease{claim.token, request.lease};
-        co_return claim;
+        const bool ready = co_await prepare(claim, request);
+        if (ready) {
+          co_return claim;
+        }
+        continue;
       }
       look_again = co_await make_room(give_up_at);
     }
@@ -328,6 +339,27 @@ Task<VersionedBacking::Claim> VersionedBacking::draft(const DraftRequest& reques
     }
   }
   throw Failure(ZAP_ERR_NOT_CONNECTED, "the writer of '{}' is no longer waiting", name_);
+}
+
+// Makes a spare slot the draft. Returns false if that was taken back meanwhile, or is not wanted.
+// The slot is a peer's only from the end, so it need not be retired before.
+Task<bool> VersionedBacking::prepare(const Claim& claim, const DraftRequest& request) {
+  claims_[claim.token].slot = claim.slot;
+  lease_ = Lease{claim.token, std::nullopt};
+  try {
+    const SlotPtr current = current_;
+    const auto begin = [&] { claim.slot->begin_draft(*current, request.lazy); };
+    co_await run_short_or_on_worker(claim.slot->most_work_to_begin(*current, request.lazy), begin);
+  } catch (const std::exception&) {
+    release(claim.token);
+    throw;
+  }
+  if (!is_claimed(claim.token) || !request.is_wanted()) {
+    release(claim.token);
+    co_return false;
+  }
+  lease_ = Lease{claim.token, request.lease};
+  co_return true;
 }
 
 // Tries to get a spare slot for a writer, and returns when to look for one again.
@@ -339,7 +371,7 @@ Task<Time> VersionedBacking::make_room(Time give_up_at) {
   if (!shortage || slots_.spare()) {
     co_return Clock::now();
   }
-  if (const Time next_orphan = take_back_orphans(); next_orphan != kNever) {
+  if (const Time next_orphan = take_back_holds(); next_orphan != kNever) {
     co_return next_orphan;
   }
   if (claims_.empty() || Clock::now() >= give_up_at) {
@@ -395,16 +427,16 @@ Task<> VersionedBacking::commit(std::uint64_t token, const Commit& commit) {
     if (!lease_ || lease_->token != token) {
       throw region::lapsed(name_);
     }
-    const SlotPool::Slot slot = claims_.at(token).slot;
+    const SlotPtr slot = claims_.at(token).slot;
     Version version = commit.version;
-    if (version.length > slot->bytes().size()) {
-      throw region::too_long(name_, version.length, slot->bytes().size());
+    if (version.length > slot->capacity()) {
+      throw region::too_long(name_, version.length, slot->capacity());
     }
     lease_->committing = true;
-    const auto sum_up = [&] {
-      version.checksum = region::checksum_of_value(slot->bytes().first(version.length));
+    const auto end_draft = [&, current = current_] {
+      version.checksum = slot->end_draft(*current, version.length, commit.written);
     };
-    co_await run_short_or_on_worker(version.length, sum_up);
+    co_await run_short_or_on_worker(version.length, end_draft);
     if (commit.check_checksum && version.checksum != commit.version.checksum) {
       throw region::lapsed(name_);
     }
@@ -453,15 +485,6 @@ void VersionedBacking::make_current(std::uint64_t token, const Version& version,
   write_head();
   committed_.notify_all();
   on_claims_changed();
-}
-
-Task<> VersionedBacking::put(Bytes value, const Commit& commit) {
-  const DraftRequest request{[] { return true; }};
-  const Claim claim = co_await draft(request);
-  const MutableBytes slot = claim.slot->bytes();
-  const auto copy = [&] { copy_to(slot.data(), value.first(std::min(value.size(), slot.size()))); };
-  co_await outcome_of(run_short_or_on_worker(value.size(), copy));  // commit() notices a failure
-  co_await this->commit(claim.token, commit);
 }
 
 }  // namespace libzap::daemon

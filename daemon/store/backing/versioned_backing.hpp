@@ -18,7 +18,7 @@ class VersionedBacking final : public Backing {
 
   struct Claim {
     std::uint64_t token = 0;
-    SlotPool::Slot slot{};
+    SlotPtr slot{};
   };
 
   struct DraftRequest {
@@ -26,10 +26,12 @@ class VersionedBacking final : public Backing {
     region::WaitRequest expected{{}, region::kAny};
     // How long a peer may stall while another writer waits. The daemon's own writers have no limit.
     std::optional<std::chrono::milliseconds> lease{};
+    bool lazy = false;  // as in region::DraftRequest
   };
 
   struct Commit {
     Version version;                  // gives the length, the time and the flags
+    region::BlockSet written{};       // the other blocks are those of the current version
     bool check_checksum = false;      // the commit lapses unless the slot matches that checksum
     Generations::Number at_source{};  // of a mirrored version
   };
@@ -52,6 +54,7 @@ class VersionedBacking final : public Backing {
   Task<> close() override;
 
   [[nodiscard]] const Version& version() const { return version_; }
+  [[nodiscard]] const region::HashList& hashes() const { return current_->hashes(); }
 
   // Sets the size for later versions. Throws Failure at the memory limit.
   void resize(std::uint64_t size);
@@ -65,7 +68,7 @@ class VersionedBacking final : public Backing {
   // Waits until the next commit, or until the deadline.
   Task<> watch(Time deadline);
 
-  Claim hold();
+  Claim hold(bool yields = false);                           // as in region::HoldRequest
   Task<Claim> draft(const DraftRequest& request);            // writers get their turns in order
   Task<> commit(std::uint64_t token, const Commit& commit);  // which ends the claim in any case
   void release(std::uint64_t token);
@@ -81,13 +84,11 @@ class VersionedBacking final : public Backing {
   void orphan(std::uint64_t token, bool mapped);
   void adopt(std::uint64_t token);
 
-  // A draft, a copy and a commit in one, for a mirror.
-  Task<> put(Bytes value, const Commit& commit);
-
  private:
   struct ClaimState {
-    SlotPool::Slot slot;
+    SlotPtr slot;
     Time reclaimable_at = kNever;  // of an orphan
+    bool yields = false;
   };
 
   struct Lease {
@@ -97,14 +98,15 @@ class VersionedBacking final : public Backing {
     bool committing = false;
   };
 
-  [[nodiscard]] bool is_in_use(const SlotPool::Slot& slot) const;
+  [[nodiscard]] bool is_in_use(const SlotPtr& slot) const;
   void write_head();
   void check_open() const;
   void check_expected(const region::WaitRequest& expected) const;
   [[nodiscard]] Time lease_expiry() const;
   void end_lease();
   void end_claims();
-  Time take_back_orphans();
+  Time take_back_holds();
+  Task<bool> prepare(const Claim& claim, const DraftRequest& request);
   Task<Time> make_room(Time give_up_at);
   Task<> grow();
   static Task<> grow_in_background(std::shared_ptr<Backing> owner, VersionedBacking& self);
@@ -117,8 +119,8 @@ class VersionedBacking final : public Backing {
   const std::string name_;
   const StateFolder* folder_ = nullptr;
   SlotPool slots_;
-  SlotPool::Slot head_;
-  SlotPool::Slot current_;
+  SegmentPtr head_;
+  SlotPtr current_;
   std::uint64_t placement_ = 0;  // the id of the last head
   Version version_;
   Generations generations_;

@@ -3,21 +3,14 @@
 
 #include <zap/region.h>
 
-#include <array>
-
 #include "protocol/protocol.hpp"
 #include "support/file.hpp"
 
 namespace libzap::daemon {
 
-using Checksum = std::array<unsigned char, 16>;
-
-// The checksum of memory that others may be writing.
-Checksum checksum_of(Bytes live);
-
-// The header of a checkpoint file: all that is stored of a region but its bytes.
+// The header of a checkpoint: all that is stored of a region but its bytes.
 struct Checkpoint {
-  static constexpr std::uint32_t kFormat = 1;
+  static constexpr std::uint32_t kFormat = 2;
 
   region::Spec spec;  // its rights are those that it was created with, not the configuration's
   std::uint64_t id = 0;
@@ -37,13 +30,47 @@ struct Checkpoint {
     return (spec.flags & ZAP_REGION_VERSIONED) != 0 ? version.length : spec.size;
   }
 
-  // Others may go on writing to `live`. No aligned 64-bit word of it is torn.
-  [[nodiscard]] Checksum write(const File& file, Bytes live) const;
-
-  // read_header() comes first. `into` is all zeros, and has at least the region's size.
-  static Checkpoint read_header(const File& file);
-  [[nodiscard]] Checksum read_data(const File& file, MutableBytes into) const;
-  void verify_data(const File& file) const;  // in place of read_data()
+  // Whether the two differ only in what changes at each checkpoint, or at each start.
+  [[nodiscard]] bool says_the_same_as(const Checkpoint& other) const;
 };
+
+// What a checkpoint file holds. A file is a series of *records*, each of which has a header and the
+// blocks that have changed since the record before.
+struct Saved {
+  Checkpoint header;             // of the last record
+  region::HashList hashes{};     // of the content
+  region::Hash seal{};           // names the header and the content
+  std::uint64_t end = 0;         // of the last record, or 0 if no other may follow it
+  std::uint64_t unfinished = 0;  // bytes after that, which do not count
+  struct stat file{};            // as it was left
+};
+
+// checkpoint_reading.cpp
+
+// Leaves the hashes empty, and checks no content.
+Saved read_headers(const File& file);
+
+// `into` is all zeros, and has at least the region's size. If it is empty, the content is only
+// checked.
+Saved read_checkpoint(const File& file, MutableBytes into);
+
+// checkpoint_writing.cpp. Others may go on writing to `live`, and no aligned 64-bit word of it is
+// torn. Both return once all is on the disk.
+
+// Fills a new file. `blocks` are those that have more than zeros.
+Saved write_checkpoint(const File& file, const Checkpoint& header, Bytes live,
+                       const region::BlockSet& blocks);
+
+// Adds a record to the file that `before` describes. `blocks` are those that differ from it.
+Saved append_checkpoint(const File& file, Saved before, const Checkpoint& header, Bytes live,
+                        const region::BlockSet& blocks);
+
+// checkpoint.cpp
+
+region::HashList hashes_of_zeros(std::uint64_t length);
+region::BlockSet blocks_that_differ(const region::HashList& now, const region::HashList& before);
+
+// How many bytes the blocks have in a content of that length, within which they must lie.
+std::uint64_t size_of(const region::BlockSet& blocks, std::uint64_t length);
 
 }  // namespace libzap::daemon

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 
 #include "support/replacement.hpp"
 #include "support/units.hpp"
@@ -19,6 +20,13 @@ namespace fs = std::filesystem;
 constexpr std::string_view kFinished = ".zap";
 constexpr std::string_view kUnfinished = ".zap.tmp";
 constexpr std::size_t kDigits = 20;  // of each number in a reservation
+constexpr std::string_view kLastStop = "last-stop";
+
+// The region is its own cache.
+void finish_with(const File& file, Saved& saved) {
+  saved.file = file.status();
+  posix_fadvise(file.fd(), 0, 0, POSIX_FADV_DONTNEED);
+}
 
 }  // namespace
 
@@ -67,11 +75,37 @@ bool StateFolder::has_checkpoint(const std::string& name) const {
   return access(file_of(name).c_str(), F_OK) == 0;
 }
 
+// Without this file, a handle may only be warned of a loss that has not happened.
+std::vector<CleanStop> StateFolder::clean_stops() const {
+  try {
+    const File file = File::open(path_ / kLastStop, O_RDONLY);
+    const auto size = static_cast<std::size_t>(file.status().st_size);
+    return region::decode<std::vector<CleanStop>>(file.read_all(size));
+  } catch (const Failure&) {
+    return {};
+  }
+}
+
+void StateFolder::save_clean_stops(const std::vector<CleanStop>& stops) const {
+  const fs::path target = path_ / kLastStop;
+  Replacement next(target, target.string().append(kUnfinished), S_IRUSR | S_IWUSR);
+  next.file().write(region::bytes_of(region::encode(stops)));
+  next.commit();
+  sync_folder(path_);
+}
+
 std::vector<Checkpoint> StateFolder::survey() const {
+  std::map<std::string, std::vector<std::uint64_t>> intact;
+  for (CleanStop& stop : clean_stops()) {
+    intact[stop.seal] = std::move(stop.intact);
+  }
   std::vector<Checkpoint> headers;
   for (const std::string& file : files_ending(kFinished)) {
-    const std::string& name =
-        headers.emplace_back(Checkpoint::read_header(File::open(file, O_RDONLY))).spec.name;
+    Saved saved = read_headers(File::open(file, O_RDONLY));
+    if (auto found = intact.extract(std::string(saved.seal.begin(), saved.seal.end()))) {
+      saved.header.intact = std::move(found.mapped());
+    }
+    const std::string& name = headers.emplace_back(std::move(saved.header)).spec.name;
     if (file != file_of(name)) {
       throw Failure(ZAP_ERR_LOCAL_OPERATION,
                     "the checkpoint '{}' is of the region '{}', and so must be named '{}'", file,
@@ -81,33 +115,57 @@ std::vector<Checkpoint> StateFolder::survey() const {
   return headers;
 }
 
-Checksum StateFolder::load(const std::string& name, MutableBytes into) const {
+Saved StateFolder::load(const std::string& name, MutableBytes into) const {
   const File file = File::open(file_of(name), O_RDONLY);
-  const Checkpoint header = Checkpoint::read_header(file);
-  if (header.spec.size > into.size()) {
-    throw Failure(ZAP_ERR_LOCAL_OPERATION, "the checkpoint {} has just changed", file.name());
-  }
-  const Checksum sum = header.read_data(file, into);
-  posix_fadvise(file.fd(), 0, 0, POSIX_FADV_DONTNEED);
-  return sum;
+  Saved saved = read_checkpoint(file, into);
+  finish_with(file, saved);
+  return saved;
 }
 
-void StateFolder::verify(const std::string& name) const {
-  const File file = File::open(file_of(name), O_RDONLY);
-  Checkpoint::read_header(file).verify_data(file);
-  posix_fadvise(file.fd(), 0, 0, POSIX_FADV_DONTNEED);
+bool StateFolder::still_has(const Saved& saved) const {
+  const auto identity = [](const struct stat& file) {
+    return std::tie(file.st_dev, file.st_ino, file.st_size, file.st_mtim.tv_sec,
+                    file.st_mtim.tv_nsec);
+  };
+  struct stat now{};
+  return stat(file_of(saved.header.spec.name).c_str(), &now) == 0 &&
+         identity(now) == identity(saved.file);
+}
+
+// A second link to the file may be a backup, which must stay as it is.
+bool StateFolder::may_append(const Saved& saved) const {
+  const std::string path = file_of(saved.header.spec.name);
+  struct stat now{};
+  return saved.end != 0 && stat(path.c_str(), &now) == 0 && now.st_nlink == 1 &&
+         access(path.c_str(), W_OK) == 0;
 }
 
 // An operator may have put a link in the checkpoint's place, to keep it on another disk.
-Checksum StateFolder::save(const Checkpoint& header, Bytes live) const {
+Saved StateFolder::replace(const Checkpoint& header, Bytes live,
+                           const region::BlockSet& blocks) const {
   const fs::path target = follow_links(file_of(header.spec.name));
   Replacement next(target, target.string().append(kUnfinished.substr(kFinished.size())),
                    S_IRUSR | S_IWUSR);
-  const Checksum sum = header.write(next.file(), live);
+  Saved saved = write_checkpoint(next.file(), header, live, blocks);
   next.commit();
-  posix_fadvise(next.file().fd(), 0, 0, POSIX_FADV_DONTNEED);  // the region is its own cache
+  finish_with(next.file(), saved);
   sync_folder(target.parent_path());
-  return sum;
+  return saved;
+}
+
+// After a failure the file takes no other record, as somebody may be copying the unfinished one.
+void StateFolder::append(Saved& saved, const Checkpoint& header, Bytes live,
+                         const region::BlockSet& blocks) const {
+  const File file = File::open(file_of(header.spec.name), O_WRONLY);
+  try {
+    saved = append_checkpoint(file, saved, header, live, blocks);
+  } catch (const std::exception&) {
+    if (ftruncate(file.fd(), static_cast<off_t>(std::exchange(saved.end, 0))) == 0) {
+      finish_with(file, saved);
+    }
+    throw;
+  }
+  finish_with(file, saved);
 }
 
 std::string StateFolder::reservation_file_of(const std::string& name) const {

@@ -13,6 +13,14 @@ struct Reservation {
   std::uint64_t series = 0;   // the source's, if the newest version has its number from there
 };
 
+// A region whose checkpoint was up to date at a clean stop, and so was not written again.
+struct CleanStop {
+  std::string seal;                   // of that checkpoint
+  std::vector<std::uint64_t> intact;  // which replaces the one in its header
+
+  static auto fields(auto& self) { return std::tie(self.seal, self.intact); }
+};
+
 // The folder in which checkpoints are kept. Several threads may use it at once, for different
 // regions. Its functions throw Failure.
 class StateFolder {
@@ -28,21 +36,32 @@ class StateFolder {
   [[nodiscard]] std::string file_of(const std::string& name) const;
   [[nodiscard]] bool has_checkpoint(const std::string& name) const;
 
-  [[nodiscard]] Checksum load(const std::string& name, MutableBytes into) const;
-  void verify(const std::string& name) const;
+  [[nodiscard]] Saved load(const std::string& name, MutableBytes into) const;
+  [[nodiscard]] Saved verify(const std::string& name) const { return load(name, {}); }
+
+  // Whether nobody has changed, replaced or removed the file since.
+  [[nodiscard]] bool still_has(const Saved& saved) const;
 
   // A versioned region's reservation, which is all zeros if none has been made.
   [[nodiscard]] Reservation reservation_of(const std::string& name) const;
 
-  // These three return once the change is on the disk. A failed save leaves the previous
-  // checkpoint.
-  [[nodiscard]] Checksum save(const Checkpoint& header, Bytes live) const;
+  // Whether a record may be added to the file, which zapd still has.
+  [[nodiscard]] bool may_append(const Saved& saved) const;
+
+  // These return once the change is on the disk. After a failure, the file has what it had before.
+  // `blocks` are as for write_checkpoint() and append_checkpoint().
+  [[nodiscard]] Saved replace(const Checkpoint& header, Bytes live,
+                              const region::BlockSet& blocks) const;
+  void append(Saved& saved, const Checkpoint& header, Bytes live,
+              const region::BlockSet& blocks) const;
+  void save_clean_stops(const std::vector<CleanStop>& stops) const;
   void save_reservation(const std::string& name, const Reservation& reservation) const;
   void erase(const std::string& name) const;
 
  private:
   [[nodiscard]] std::string reservation_file_of(const std::string& name) const;
   [[nodiscard]] std::vector<std::string> files_ending(std::string_view suffix) const;
+  [[nodiscard]] std::vector<CleanStop> clean_stops() const;
 
   std::filesystem::path path_;
   std::optional<File> lock_;

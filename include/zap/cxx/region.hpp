@@ -53,6 +53,45 @@ struct RegionInfo {
 using Range = zap_range;
 using Strided = zap_strided;
 
+// Buffers that Region::refresh() keeps up to date: zap_region_refresh(3). Nothing else may write to
+// them.
+class RegionCopy {
+ public:
+  enum class Content : unsigned { kBlank = 0, kFilled = ZAP_COPY_FILLED };
+
+  // A copy of the whole value.
+  explicit RegionCopy(std::span<std::byte> buffer, Content content = Content::kBlank) {
+    zap_copy_t copy = nullptr;
+    detail::check(
+        zap_copy_new(&copy, buffer.data(), buffer.size(), static_cast<unsigned>(content)));
+    handle_.reset(copy);
+  }
+
+  explicit RegionCopy(std::span<const Range> ranges, Content content = Content::kBlank) {
+    zap_copy_t copy = nullptr;
+    detail::check(
+        zap_copy_new_ranges(&copy, ranges.data(), ranges.size(), static_cast<unsigned>(content)));
+    handle_.reset(copy);
+  }
+
+  void move_to(std::span<std::byte> buffer) const {
+    detail::check(zap_copy_move(get(), buffer.data(), buffer.size()));
+  }
+
+  // The result is valid until the next refresh.
+  [[nodiscard]] std::span<const Range> changes() const {
+    std::size_t count = 0;
+    const Range* first = zap_copy_changes(get(), &count);
+    return {first, count};
+  }
+  [[nodiscard]] std::uint64_t moved_bytes() const { return zap_copy_moved_bytes(get()); }
+
+  [[nodiscard]] zap_copy_t get() const noexcept { return handle_.get(); }
+
+ private:
+  detail::Handle<zap_copy_t, zap_copy_free> handle_;
+};
+
 // An open region. zap_region_read(3) says what each call promises.
 class Region {
  public:
@@ -142,6 +181,11 @@ class Region {
     }
   }
 
+  // Brings `copy` up to the current version: zap_region_refresh(3).
+  RegionVersion refresh(RegionCopy& copy) const {  // NOLINT(modernize-use-nodiscard): as for load()
+    return version_from(zap_region_refresh, copy.get());
+  }
+
   RegionVersion store(std::span<const std::byte> value,
                       std::uint64_t if_generation = ZAP_ANY_GENERATION) {
     return version_from(zap_region_store, value.data(), value.size(), if_generation);
@@ -168,6 +212,19 @@ class Region {
     return {started, group_};
   }
   RegionVersion commit(std::uint64_t length) { return version_from(zap_region_commit, length); }
+
+  // Returns the parts of `bytes` that may differ from what a hold or a draft has at `offset`.
+  [[nodiscard]] std::vector<Range> diff(std::uint64_t offset,
+                                        std::span<const std::byte> bytes) const {
+    constexpr std::size_t kLeastSpacing = 65536;  // so the callback needs no memory
+    std::vector<Range> ranges;
+    ranges.reserve(bytes.size() / kLeastSpacing + 2);
+    const auto add = [](const Range* range, void* list) {
+      static_cast<std::vector<Range>*>(list)->push_back(*range);
+    };
+    detail::check(zap_region_diff(get(), offset, bytes.data(), bytes.size(), add, &ranges));
+    return ranges;
+  }
 
   [[nodiscard]] zap_region_t get() const noexcept { return handle_.get(); }
 

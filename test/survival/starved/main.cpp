@@ -53,11 +53,26 @@ void use_raw(zap_region_t region, const std::string& value) {
   succeeds(zap_region_fetch_add, region, kRegionSize - 8, 1, nullptr);
 }
 
+// The second refresh may follow one that has failed midway.
+void use_copy(zap_region_t region, const std::string& value) {
+  std::string buffer(value.size(), 0);
+  zap_copy_t copy = nullptr;
+  if (succeeds(zap_copy_new, &copy, buffer.data(), buffer.size(), ZAP_COPY_FILLED)) {
+    for (int tries = 0; tries < 2; ++tries) {
+      if (succeeds(zap_region_refresh, region, copy, nullptr)) {
+        verify(buffer, value);
+      }
+    }
+    zap_copy_free(copy);
+  }
+}
+
 void use_versioned(zap_region_t region, const std::string& value) {
   std::string copy(value.size(), 0);
   if (succeeds(zap_region_store, region, value.data(), value.size(), ZAP_ANY_GENERATION, nullptr) &&
       succeeds(zap_region_load, region, copy.data(), copy.size(), nullptr)) {
     verify(copy, value);
+    use_copy(region, value);
   }
 }
 
