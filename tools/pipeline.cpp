@@ -11,10 +11,11 @@ namespace libzap::tools {
 Pipeline::Pipeline(const Region& region, std::uint64_t offset)
     : region_(region), offset_(offset), buffer_(slots_.size() * kPieceSize) {}
 
-// The first piece ends where a later one can begin with a block.
+// Only whole blocks can be compared, so then the first piece ends with one.
 Pipeline::Slot& Pipeline::next_slot(std::uint64_t limit) {
   const std::size_t index = started_ % slots_.size();
-  const std::uint64_t room = kPieceSize - (offset_ + sent_) % region::kBlockSize;
+  const bool compares = only_changes_ || guess_;
+  const std::uint64_t room = kPieceSize - (compares ? (offset_ + sent_) % region::kBlockSize : 0);
   slots_[index].bytes = buffer_.bytes().subspan(index * kPieceSize, std::min(room, limit - sent_));
   return slots_[index];
 }

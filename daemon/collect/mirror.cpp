@@ -203,7 +203,10 @@ Task<> Mirror::take(Reading& reading) {
   const RegionPtr region = feed_->region();  // the feed may be destroyed meanwhile
   VersionedBacking& versions = feed_->versions();
   VersionedBacking::Claim draft;
-  const auto end_draft = [&](VersionedBacking* backing) { backing->release(draft.token); };
+  const auto end_draft = [&](VersionedBacking* backing) {
+    attempt([&] { backing->release(draft.token); },
+            [](zap_err_t status, const char* /*cause*/) { return status; });
+  };
   const std::unique_ptr<VersionedBacking, decltype(end_draft)> drafting(&versions, end_draft);
   reading.refusal = co_await uplink_.work(begin_draft(versions, draft));
   if (reading.refusal || !copy_) {

@@ -11,6 +11,8 @@ void SaveJob::run(Snapshot& snapshot) {
   try {
     if (!saved || saved->hashes != hashes || !saved->header.says_the_same_as(header)) {
       write(live, hashes);
+    } else {
+      folder.sync(*saved);
     }
   } catch (const Failure& failure) {
     if (!is_last || !lacks_only_the_source(hashes)) {

@@ -95,6 +95,7 @@ Saved append_checkpoint(const File& file, Saved before, const Checkpoint& header
   output.write(bytes_at(&seal, sizeof seal));
   file.sync();
   saved.end = output.position();
+  saved.is_synced = true;
   return saved;
 }
 

@@ -140,6 +140,15 @@ bool StateFolder::may_append(const Saved& saved) const {
          access(path.c_str(), W_OK) == 0;
 }
 
+void StateFolder::sync(Saved& saved) const {
+  if (!saved.is_synced) {
+    const fs::path target = follow_links(file_of(saved.header.spec.name));
+    File::open(target, O_RDONLY).sync();
+    sync_folder(target.parent_path());
+    saved.is_synced = true;
+  }
+}
+
 // An operator may have put a link in the checkpoint's place, to keep it on another disk.
 Saved StateFolder::replace(const Checkpoint& header, Bytes live,
                            const region::BlockSet& blocks) const {
@@ -156,6 +165,7 @@ Saved StateFolder::replace(const Checkpoint& header, Bytes live,
 // After a failure the file takes no other record, as somebody may be copying the unfinished one.
 void StateFolder::append(Saved& saved, const Checkpoint& header, Bytes live,
                          const region::BlockSet& blocks) const {
+  sync(saved);
   const File file = File::open(file_of(header.spec.name), O_WRONLY);
   try {
     saved = append_checkpoint(file, saved, header, live, blocks);

@@ -54,6 +54,7 @@ class StateFolder {
                               const region::BlockSet& blocks) const;
   void append(Saved& saved, const Checkpoint& header, Bytes live,
               const region::BlockSet& blocks) const;
+  void sync(Saved& saved) const;
   void save_clean_stops(const std::vector<CleanStop>& stops) const;
   void save_reservation(const std::string& name, const Reservation& reservation) const;
   void erase(const std::string& name) const;
