@@ -61,7 +61,7 @@ open_writer() {
   mkfifo "$input"
   zapctl write default -x "$2" <"$input" &
   writer=$!
-  afterwards quietly kill -KILL $writer
+  afterwards quietly kill -KILL "$writer"
   exec 3>"$input"
   cat "$1" >&3
   eventually quietly zapctl verify default "$1" -x "$3"
@@ -75,22 +75,22 @@ test_a_killed_writers_bytes_do_not_land_after_a_newer_write() {
   serve zapd -x $other -x 'rdma:*:20005' --size 64M --timeout 10s
   open_writer "$old" rdma:10.77.1.1:20005 $other
 
-  kill -STOP $writer
+  kill -STOP "$writer"
   if [[ $LAB_DRIVER == siw ]]; then
     expect 1 "10.77.1.2*Soft-iWARP must be a raw region's only writer" zapctl write default "$new" -x $other
   else
     expect 0 '' zapctl write default "$new" -x $other
   fi
   expect 0 '10.77.1.2' zapctl status --json -x $other # a writer that is only stopped is kept
-  kill -CONT $writer
+  kill -CONT "$writer"
 
   tc qdisc add dev eth1 root netem loss 100%
   afterwards quietly tc qdisc del dev eth1 root
   cat "$old" >&3
   exec 3>&-
   [[ $LAB_DRIVER != siw ]] || eventually has_stuck_bytes
-  kill -KILL $writer
-  quietly wait $writer || true
+  kill -KILL "$writer"
+  quietly wait "$writer" || true
   expect 0 '' zapctl write default "$new" --offset 1M -x $other
   tc qdisc del dev eth1 root
   eventually has_sent_all
@@ -110,6 +110,6 @@ test_a_client_on_soft_iwarp_does_not_write_beside_another_writer() {
     expect 0 '' zapctl write default "$file" --offset 1M -x $rdma
   fi
   exec 3>&-
-  wait $writer
+  wait "$writer"
   expect 0 '' zapctl write default "$file" --offset 2M -x $rdma
 }
