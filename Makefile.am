@@ -22,6 +22,7 @@ include transports/Makefile.inc
 include cli/Makefile.inc
 include daemon/Makefile.inc
 include tools/Makefile.inc
+include python/Makefile.inc
 include bench/Makefile.inc
 include etc/Makefile.inc
 include man/Makefile.inc

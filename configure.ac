@@ -57,6 +57,31 @@ ZAP_PLUGIN([rdma], [RDMA], [libibverbs >= 1.13 librdmacm >= 1.3], [rdma-core],
   [libibverbs-dev and librdmacm-dev])
 ZAP_PLUGIN([fabric], [FABRIC], [libfabric >= 1.11], [libfabric], [libfabric-dev])
 
+AC_ARG_VAR([PYTHON], [the interpreter for the Python package])
+AC_ARG_ENABLE([python],
+  [AS_HELP_STRING([--enable-python], [require the Python package (default: build it if pybind11 is found)])],
+  [], [enable_python=auto])
+python_outcome="left out, as --disable-python asks"
+AS_IF([test "$enable_python" != no], [
+  python_outcome="left out, as it needs Python 3.10 with its headers and pybind11; on Debian, install python3-dev and python3-pybind11"
+  given_flags=$CPPFLAGS
+  for candidate in ${PYTHON:-/usr/bin/python3 python3}; do
+    PYTHON_CFLAGS=`"$candidate" -m pybind11 --includes 2>/dev/null | sed 's/-I\//-isystem \//g'`
+    CPPFLAGS="$given_flags $PYTHON_CFLAGS"
+    AS_IF([test -n "$PYTHON_CFLAGS" && test "$cross_compiling" != yes],
+      [AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include <pybind11/pybind11.h>
+#if PY_VERSION_HEX < 0x030a0000
+#error "too old"
+#endif]])], [PYTHON=$candidate python_outcome=built; break])])
+  done
+  CPPFLAGS=$given_flags])
+AS_IF([test "$python_outcome" = built],
+  [pythondir='${libdir}'/python`"$PYTHON" -c 'import sysconfig; print(sysconfig.get_python_version())'`/site-packages],
+  [test "$enable_python" = yes], [AC_MSG_ERROR([the Python package is $python_outcome])])
+AC_SUBST([pythondir])
+AC_SUBST([PYTHON_CFLAGS])
+AM_CONDITIONAL([PYTHON_BUILT], [test "$python_outcome" = built])
+
 PKG_CHECK_MODULES([GTEST], [gmock >= 1.11], [have_tests=yes], [have_tests=no])
 AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include <rapidcheck/Seq.h>]])], [], [have_tests=no])
 AM_CONDITIONAL([TESTS_BUILT], [test "$have_tests" = yes])
@@ -91,5 +116,6 @@ AC_OUTPUT
 
 AC_MSG_NOTICE([rdma plugin: $rdma_outcome])
 AC_MSG_NOTICE([fabric plugin: $fabric_outcome])
+AC_MSG_NOTICE([Python package: $python_outcome])
 AS_IF([test "$have_tests" = yes], [AC_MSG_NOTICE([tests: built by make check])],
   [AC_MSG_NOTICE([tests: left out, as they need GoogleTest, GoogleMock and RapidCheck])])

@@ -29,6 +29,8 @@ soak_client_LDADD = libsupport.la libzap.la
 soak_client_SOURCES = bench/soak_client.cpp
 small_pages_SOURCES = bench/small_pages.cpp
 
+EXTRA_DIST += bench/python_regions.py
+
 # "make bench" builds them, and so do the tests, which run them.
 check_PROGRAMS += $(bench_programs)
 product_objects += $(bare_tcp_OBJECTS) $(plain_zap_OBJECTS) $(plain_region_OBJECTS) \

@@ -40,7 +40,6 @@ libdaemon_la_SOURCES = \
   daemon/collect/remote_daemon.hpp \
   daemon/collect/ticker.cpp \
   daemon/collect/ticker.hpp \
-  daemon/collect/uplink.cpp \
   daemon/collect/uplink.hpp \
   daemon/collect/upstream.cpp \
   daemon/collect/upstream.hpp \

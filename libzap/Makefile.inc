@@ -1,7 +1,15 @@
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = libzap/zap.pc
 
-EXTRA_DIST += libzap/abi.txt libzap/libzap.map
+cmakedir = $(libdir)/cmake/zap
+cmake_DATA = libzap/zapConfig.cmake libzap/zapConfigVersion.cmake
+DISTCLEANFILES = $(cmake_DATA)
+$(cmake_DATA): Makefile $(srcdir)/libzap/zapConfig.cmake.in $(srcdir)/libzap/zapConfigVersion.cmake.in
+	$(AM_V_GEN)sed -e 's|[@]libdir@|$(libdir)|' -e 's|[@]includedir@|$(includedir)|' \
+	  -e 's|[@]VERSION@|$(VERSION)|' $(srcdir)/$@.in >$@
+
+EXTRA_DIST += libzap/abi.txt libzap/libzap.map libzap/zapConfig.cmake.in \
+  libzap/zapConfigVersion.cmake.in
 
 lib_LTLIBRARIES = libzap.la
 libzap_la_LIBADD = libcore.la librpc.la libprotocol.la libsupport.la
@@ -45,13 +53,15 @@ libzap_la_SOURCES = \
   libzap/region/remote_memory.cpp \
   libzap/region/remote_memory.hpp \
   libzap/region/remote_memory_checks.cpp \
+  libzap/region/scattered_value.cpp \
+  libzap/region/scattered_value.hpp \
   libzap/region/transfer.cpp \
   libzap/region/transfer.hpp \
   libzap/region/version_history.cpp \
   libzap/region/version_history.hpp \
-  libzap/region/written_blocks.hpp \
   libzap/region/versioned.cpp \
-  libzap/region/versioned.hpp
+  libzap/region/versioned.hpp \
+  libzap/region/written_blocks.hpp
 
 noinst_LTLIBRARIES += libcore.la
 product_objects += $(libcore_la_OBJECTS)

@@ -41,6 +41,7 @@ dist_man_MANS = \
   man/zap_rpc_reply.3 \
   man/zap_rpc_stream_new.3 \
   man/zap_send.3 \
+  man/zap_set_interrupt.3 \
   man/zap_thrstat.3 \
   man/zapctl.1 \
   man/zapd.8 \

@@ -27,7 +27,7 @@ enum class Method : std::uint32_t {
   kDraft,               // DraftRequest -> ClaimReply
   kRenew,               // Target -> nothing
   kCommit,              // CommitRequest -> Version
-  kRelease,             // Target -> nothing
+  kRelease,             // ReleaseRequest -> nothing
   kWatch,               // WaitRequest -> Version
   kPull,                // WaitRequest -> Version
   kPublish,             // shares of the control block and the buffer, PublishRequest -> nothing
@@ -206,6 +206,14 @@ struct ClaimReply {
   static auto fields(auto& self) {
     return std::tie(self.slot, self.token, self.description, self.capacity);
   }
+};
+
+struct ReleaseRequest {
+  Target target;
+  std::uint64_t still_mapped =
+      0;  // 1 if a child process may have the slot, which is then not reused
+
+  static auto fields(auto& self) { return std::tie(self.target, self.still_mapped); }
 };
 
 struct CommitRequest {

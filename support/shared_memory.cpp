@@ -71,6 +71,23 @@ Mapping::Mapping(const Fd& memory, std::size_t size, bool writable) {
   }
 }
 
+Mapping Mapping::private_twin(const Fd& memory) const noexcept {
+  Mapping place = reserve_addresses(size());
+  const bool mapped = place.data() != nullptr &&
+                      mmap(place.data(), size(), PROT_READ, MAP_PRIVATE | MAP_NORESERVE | MAP_FIXED,
+                           memory.get(), 0) != MAP_FAILED;
+  return mapped ? std::move(place) : Mapping();
+}
+
+void Mapping::shrink(std::size_t size) {
+  if (size == 0) {
+    pages_.reset();
+  } else if (mremap(data(), this->size(), size, 0) == MAP_FAILED) {
+    throw system_failure("cannot map shared memory");
+  }
+  pages_.get_deleter().size = size;
+}
+
 // From a length of 0, mremap() makes a second mapping.
 void* Mapping::duplicate() const noexcept {
   Mapping place = reserve_addresses(size());

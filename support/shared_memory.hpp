@@ -28,6 +28,10 @@ class Mapping {
   // A large mapping is aligned, so that it can use huge pages.
   Mapping(const Fd& memory, std::size_t size, bool writable);
 
+  // A second mapping of the `memory` that this one has, or an empty one. It is read-only, but may
+  // be made writable, as a write would go to a copy of the page.
+  [[nodiscard]] Mapping private_twin(const Fd& memory) const noexcept;
+
   // Takes ownership of pages that mmap() returned. `start` may be null.
   Mapping(void* start, std::size_t size)
       : pages_(static_cast<unsigned char*>(start), Unmap{size}) {}
@@ -38,6 +42,12 @@ class Mapping {
 
   // Returns a second mapping of the same pages, with the same rights, or null. The caller owns it.
   [[nodiscard]] void* duplicate() const noexcept;
+
+  // Unmaps the pages that lie wholly beyond `size` bytes.
+  void shrink(std::size_t size);
+
+  // Leaves the pages to the caller.
+  [[nodiscard]] void* release() { return pages_.release(); }
 
   [[nodiscard]] unsigned char* data() const { return pages_.get(); }
   [[nodiscard]] std::size_t size() const { return pages_.get_deleter().size; }

@@ -1,5 +1,6 @@
 EXTRA_DIST += test/lab test/ldms test/programs/install.sh test/programs/manual.sh \
-  docs/examples/zap_unix.c \
+  docs/examples/weights.py docs/examples/zap_unix.c $(srcdir)/test/python/*.py \
+  test/python/every_type.safetensors \
   test/service/format-1 test/service/format-1-versioned test/service/format-2 \
   test/service/hosts.sh test/service/tree.sh test/service/two_hosts.sh \
   test/survival/late_write.sh test/survival/partition.sh test/survival/small_buffers.sh
@@ -125,6 +126,7 @@ zap_test_SOURCES = \
   test/programs/programs.hpp \
   test/programs/runner_test.cpp \
   test/programs/zapd_test.cpp \
+  test/python/pytest_test.cpp \
   test/rpc/calls_test.cpp \
   test/rpc/cxx_test.cpp \
   test/rpc/failures_test.cpp \

@@ -172,8 +172,9 @@ void write_region(const Arguments& args) {
     const auto [written, moved] = send_file(input, client, target, draft.has_value(), args);
     const bool whole = written < bytes_from_offset(target, args) || !has_more(input);
     if (draft && !whole) {
-      throw Fatal(Exit::kFailed, "{} has more than the {} bytes of '{}'{}; nothing was written",
-                  input.file().name(), written, args.region, args.offset == 0 ? "" : " from there");
+      throw Fatal(Exit::kFailed,
+                  "{} is too long: '{}' has room for {} bytes from offset {}; nothing was written",
+                  input.file().name(), args.region, written, args.offset);
     }
     if (whole) {
       check_input(input, written, draft.has_value(), args);

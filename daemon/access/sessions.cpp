@@ -74,13 +74,18 @@ void Sessions::detach(const Peer& peer) {
   }
 }
 
-void Sessions::release(const Peer& peer, const region::Target& target) {
+void Sessions::release(const Peer& peer, const region::ReleaseRequest& request) {
+  const region::Target& target = request.target;
   Session& session = of(peer);
   if (!session.has_claim(target.token) && target.token != 0 &&
       std::ranges::find(released_, target.token) != released_.end()) {
     return;
   }
-  session.take_claim(target).versions->release(target.token);
+  const VersionedRegion claim = session.take_claim(target);
+  if (request.still_mapped != 0) {
+    claim.versions->orphan(target.token, true);
+  }
+  claim.versions->release(target.token);
   released_[releases_++ % released_.size()] = target.token;
 }
 

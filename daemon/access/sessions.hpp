@@ -53,7 +53,7 @@ class Sessions : Immovable {
 
   // Ends one of the peer's claims, and throws Failure if that has lapsed. A client that has missed
   // the reply asks again, so a recent release succeeds once more.
-  void release(const Peer& peer, const region::Target& target);
+  void release(const Peer& peer, const region::ReleaseRequest& request);
 
   // Ends the sessions, once none has a connection.
   void clear();

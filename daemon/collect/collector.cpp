@@ -8,6 +8,7 @@ namespace libzap::daemon {
 
 Outcome Collector::configure(const Config& config) {
   context_.rights = FeedRights(config);
+  const std::vector<std::shared_ptr<Upstream>> before = upstreams_;
   std::erase_if(upstreams_, [&](const auto& upstream) {
     const bool gone = std::ranges::count(config.collect, upstream->entry()) == 0;
     if (gone) {
@@ -18,8 +19,12 @@ Outcome Collector::configure(const Config& config) {
   return outcome_of([&] {
     for (const Collection& entry : config.collect) {
       if (std::ranges::count(upstreams_, entry, &Upstream::entry) == 0) {
-        upstreams_.emplace_back(std::make_shared<Upstream>(context_, workers_, entry))
-            ->start_round();
+        Upstream& added =
+            *upstreams_.emplace_back(std::make_shared<Upstream>(context_, workers_, entry));
+        for (const auto& earlier : before) {
+          added.follow(*earlier);
+        }
+        added.start_round();
       }
     }
   });

@@ -48,9 +48,12 @@ class Feed : Immovable {
   struct Owner {
     std::function<void()> wake;  // asks for a pull
 
-    // Whether the source has given any of a value since that time, or the daemon is at work on one.
+    // Whether the pull is at work, or was at that time or later. Fetching a large value is work: if
+    // that stalls, the connection's own deadline ends it.
     std::function<bool(Time)> has_got_on_since;
   };
+
+  static constexpr std::uint64_t kLongestSmall = 256 * kKiB;  // of a value
 
   // The region must be versioned, and have no other feed.
   Feed(CollectContext& context, RegionPtr region, Source source, std::chrono::milliseconds period,

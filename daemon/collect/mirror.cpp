@@ -71,8 +71,13 @@ Task<> Mirror::provide_feed(std::uint64_t size) {
 
 Task<Mirror::Result> Mirror::pull() {
   Reading reading;
+  Result result;
   const bool was_open = handle_ != nullptr;
   Outcome failure = co_await outcome_of(visit(reading));
+  if (failure && is_removal(*failure, reading)) {
+    result.was_removed = true;
+    co_await remove_region();
+  }
   if (failure && was_open && calls_for_new_handle(*failure)) {
     close_handle();
     info_.reset();
@@ -81,18 +86,14 @@ Task<Mirror::Result> Mirror::pull() {
   if (failure && !is_of_one_region(*failure)) {
     uplink_.note_failure(*failure);
   }
-  Result result{failure ? failure : reading.refusal};
+  result.failure = failure ? failure : reading.refusal;
   if (result.failure && uplink_.failure()) {
     result.failure = uplink_.failure();
   } else if (failure) {
     close_handle();
     result.is_missing = true;
-    result.was_removed = is_removal(*failure, reading);
   }
   end_pull(result.failure, reading);
-  if (result.was_removed) {
-    co_await remove_region();
-  }
   co_return result;
 }
 
@@ -111,7 +112,6 @@ void Mirror::end_pull(const Outcome& failure, Reading& reading) {
 
 // Throws the failures of the source. One of this daemon goes to the reading.
 Task<> Mirror::visit(Reading& reading) {
-  constexpr std::uint64_t kLongestSmall = 256 * kKiB;
   Semaphore::Guard turn = co_await uplink_.small_turns.acquire();
   co_await look(reading);
   if (taken_ && taken_->is_same_as(reading.version)) {
@@ -120,11 +120,13 @@ Task<> Mirror::visit(Reading& reading) {
   taken_.reset();
   reading.refusal = co_await uplink_.work(make_room(reading));
   if (!reading.refusal && wants(reading)) {
-    if (reading.version.length > kLongestSmall) {
+    if (reading.version.length <= Feed::kLongestSmall) {
+      co_await take(reading);
+    } else {
       turn.reset();
       turn = co_await uplink_.large_turns.acquire();
+      throw_if(co_await uplink_.work(take(reading)));
     }
-    co_await take(reading);
   }
   if (!reading.refusal) {
     taken_ = reading.version;
@@ -215,7 +217,7 @@ Task<> Mirror::take(Reading& reading) {
   copied_ = {};
   const RegionCopy& copy = *copy_;
   const std::uint64_t moved_before = copy.moved_bytes();
-  reading.version = co_await uplink_.refresh(handle_, copy.get());
+  reading.version = co_await RemoteDaemon::refresh(handle_, copy.get());
   context_.counts.bytes += copy.moved_bytes() - moved_before;
   if (wants(reading)) {
     VersionedBacking::Commit commit{
@@ -251,8 +253,9 @@ Task<> Mirror::remove_region() {
   const RegionPtr region = feed_->region();
   stop("its source has removed it");
   copy_.reset();
+  seen_in_ = 0;
   co_await context_.catalog.remove(region);
-  log::info("removed '{}', as its source has", region->name());
+  log::info("removed '{}', because it has been removed at its source", region->name());
 }
 
 }  // namespace libzap::daemon

@@ -15,7 +15,7 @@ class Mirror : Immovable {
   struct Result {
     Outcome failure;
     bool is_missing = false;   // the source does not have the region, or will not give it
-    bool was_removed = false;  // at the source, and so here too
+    bool was_removed = false;  // at the source, and so here too, though it may be there again
   };
 
   // `name` is the region's at the source. `wake` asks for a pull.
@@ -32,6 +32,9 @@ class Mirror : Immovable {
 
   // The source's description of the region is looked up again unless it is given.
   void set_info(std::optional<RemoteDaemon::Info> info) { info_ = std::move(info); }
+
+  // A mirror of a changed entry goes on from the one before, so that it misses no removal.
+  void follow(const Mirror& earlier) { seen_in_ = earlier.seen_in_; }
 
   // Neither of these may be called during a pull, except stop() while the uplink is down.
   void close_handle();

@@ -24,7 +24,7 @@ Producer::Producer(CollectContext& context, const RegionPtr& region, PeerPtr pee
       seen_(ControlBlock::kLiveListAt + region::shared_list_size(maps_.buffer.size())),
       feed_(context, region, {Source::Kind::kProducer, peer_->text()},
             std::chrono::milliseconds(request.every_ms),
-            {[this] { pull(); }, [this](Time time) { return got_on_ >= time; }}),
+            {[this] { pull(); }, [this](Time /*time*/) { return working_; }}),
       ticker_(context.scheduler.loop(), request, [this](const Ticker::Tick& tick) {
         if (!feed_.is_stopped()) {
           feed_.on_tick(tick);
@@ -106,18 +106,15 @@ Task<Producer::RetryReason> Producer::fetch(const Version& version, Place place)
   if (version.length > maps_.buffer.size()) {
     throw Failure(ZAP_ERR_REMOTE_LEN, "its producer has committed more than its buffer holds");
   }
+  const auto end_work = [](Producer* self) { self->filling_ = self->working_ = false; };
+  const std::unique_ptr<Producer, void (*)(Producer*)> working(this, end_work);
+  working_ = version.length > Feed::kLongestSmall;
   if (const auto list = seen_list(version); !list.empty()) {
     co_await read_control_block(place.list_at, ControlBlock::kLiveListAt, list.size_bytes());
     if (region::checksum_of(list) != version.checksum) {
       co_return kOvertaken;
     }
   }
-  const auto end_work = [](Producer* self) {
-    self->filling_ = false;
-    self->got_on_ = {};
-  };
-  const std::unique_ptr<Producer, void (*)(Producer*)> working(this, end_work);
-  got_on_ = kNever;
   co_return co_await fill_and_commit(version, place);
 }
 
@@ -189,7 +186,6 @@ Task<bool> Producer::fill(const VersionedBacking::Claim& claim, Place place,
   std::array<Completion, 8> window;
   std::size_t started = 0;
   std::exception_ptr failure;
-  got_on_ = Clock::now();
   for (std::size_t ended = 0; ended < runs.size(); ++ended) {
     for (; started < std::min(runs.size(), ended + window.size()) && !failure && has_draft();
          ++started) {
@@ -207,14 +203,13 @@ Task<bool> Producer::fill(const VersionedBacking::Claim& claim, Place place,
     co_await read.wait();
     try {
       read.check();
-      answered_ = got_on_ = Clock::now();
+      answered_ = Clock::now();
       context_.counts.bytes += runs[ended].length;
     } catch (const std::exception&) {
       failure = failure ? failure : std::current_exception();
     }
   }
   filling_ = false;
-  got_on_ = kNever;
   if (failure) {
     std::rethrow_exception(failure);
   }

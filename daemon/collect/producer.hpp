@@ -65,7 +65,7 @@ class Producer : public std::enable_shared_from_this<Producer>, Immovable {
   Feed feed_;
   Ticker ticker_;
   Time answered_;
-  Time got_on_;  // when the last bytes of a value came, or kNever while the daemon is at work
+  bool working_ = false;  // on a large value
   bool filling_ = false;
   bool running_ = false;
   bool pull_due_ = false;

@@ -40,16 +40,10 @@ region::Version own_form(const zap_region_version& version) {
   return {version.generation, version.length, version.checksum, version.time_ms, version.flags};
 }
 
-Group one_sleeping_thread() {
-  zap_group_options options{};
-  options.threads = 1;
-  options.poll = ZAP_POLL_SLEEP;
-  return Group(options);
-}
-
 }  // namespace
 
-RemoteDaemon::RemoteDaemon(Workers& workers) : workers_(workers), group_(one_sleeping_thread()) {}
+RemoteDaemon::RemoteDaemon(Workers& workers)
+    : workers_(workers), group_({.threads = 1, .poll = ZAP_POLL_SLEEP}) {}
 
 Task<> RemoteDaemon::connect(const Collection& entry) {
   std::vector<const char*> addresses(entry.whole_from.size());

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "daemon/collect/remote_daemon.hpp"
 #include "daemon/runtime/semaphore.hpp"
 
@@ -21,11 +19,17 @@ class Uplink : Immovable {
   void note_failure(const Failure& failure) { failure_ = failure_.value_or(failure); }
   void reset() { failure_.reset(); }
 
-  // These three make up its progress. work() runs a step that is the daemon's own.
+  // These make up its progress, as Feed::Owner asks for it. work() runs one step of that work.
   void note_answer() { answered_ = Clock::now(); }
-  Task<region::Version> refresh(const RemoteDaemon::RegionHandle& region, zap_copy_t copy);
-  Task<Outcome> work(Task<> step);
-  bool has_got_on_since(Time time);
+  Task<Outcome> work(Task<> step) {
+    const auto end_work = [](Uplink* self) { --self->working_; };
+    ++working_;
+    const std::unique_ptr<Uplink, decltype(end_work)> working(this, end_work);
+    const Outcome failure = co_await outcome_of(std::move(step));
+    note_answer();
+    co_return failure;
+  }
+  [[nodiscard]] bool has_got_on_since(Time time) const { return working_ > 0 || answered_ >= time; }
 
   RemoteDaemon daemon;
 
@@ -36,7 +40,6 @@ class Uplink : Immovable {
  private:
   Outcome failure_;
   Time answered_;
-  std::map<zap_copy_t, std::uint64_t> refreshing_;  // how much each had moved at the last look
   unsigned working_ = 0;
 };
 

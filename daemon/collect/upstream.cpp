@@ -28,6 +28,16 @@ Upstream::Upstream(CollectContext& context, Workers& workers, const Collection& 
         start_round();
       }) {}
 
+void Upstream::follow(const Upstream& earlier) {
+  for (const auto& [name, member] : earlier.members_) {
+    if (earlier.stopped_ && member.last_error.empty() &&
+        entry_.from.front() == earlier.entry_.from.front() && matches_name(entry_.region, name) &&
+        entry_.name_here(name) == earlier.entry_.name_here(name)) {
+      member_for(name).mirror->follow(*member.mirror);
+    }
+  }
+}
+
 void Upstream::start_round() {
   round_due_ = true;
   if (!running_ && !stopped_) {
@@ -78,8 +88,13 @@ Task<> Upstream::run_rounds(std::shared_ptr<Upstream> self) {
   const std::unique_ptr<Upstream, void (*)(Upstream*)> running(self.get(), mark_idle);
   self->running_ = true;
   // A region that is named in full is there from the start, to say why it is empty.
-  if (!std::exchange(self->started_, true) && !self->entry_.is_pattern()) {
-    co_await outcome_of(self->member_for(self->entry_.region).mirror->provide_feed(0));
+  if (!std::exchange(self->started_, true)) {
+    if (!self->entry_.is_pattern()) {
+      self->member_for(self->entry_.region);
+    }
+    for (const auto& [name, member] : self->members_) {
+      co_await outcome_of(member.mirror->provide_feed(0));
+    }
   }
   while (std::exchange(self->round_due_, false) && !self->stopped_) {
     co_await self->run_round();
@@ -176,8 +191,8 @@ Task<> Upstream::run_pulls(std::shared_ptr<Upstream> self, Members::iterator mem
     self->report(self->source_error_, self->uplink_.failure());
     if (self->uplink_.failure()) {
       co_await self->uplink_.daemon.disconnect();
-    } else if (self->entry_.is_pattern() &&
-               (result.was_removed || (result.is_missing && !state.listed))) {
+    } else if (self->entry_.is_pattern() && result.is_missing &&
+               (result.was_removed || !state.listed)) {
       state.mirror->stop("its source no longer has it");
       is_gone = true;
     } else {

@@ -11,6 +11,9 @@ class Upstream : public std::enable_shared_from_this<Upstream>, Immovable {
  public:
   Upstream(CollectContext& context, Workers& workers, const Collection& entry);
 
+  // Takes over the regions that a stopped entry had too. This comes before the first round.
+  void follow(const Upstream& earlier);
+
   // Starts a round, or asks for another after the one that is under way.
   void start_round();
 

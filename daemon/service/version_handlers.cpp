@@ -93,7 +93,7 @@ Reply commit(CallContext& daemon, Call& call) {
 }
 
 Reply release(CallContext& daemon, Call& call) {
-  daemon.sessions.release(*call.peer, call.decode<region::Target>());
+  daemon.sessions.release(*call.peer, call.decode<region::ReleaseRequest>());
   co_return "";
 }
 

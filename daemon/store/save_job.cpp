@@ -8,6 +8,9 @@ void SaveJob::run(Snapshot& snapshot) {
   if (saved && !folder.still_has(*saved)) {
     saved.reset();
   }
+  if (saved && saved->format == 1) {  // a mere note is no reason to shut out the earlier release
+    saved->header.was_declared = header.was_declared;
+  }
   try {
     if (!saved || saved->hashes != hashes || !saved->header.says_the_same_as(header)) {
       write(live, hashes);

@@ -24,6 +24,7 @@ const char* zap_last_error(void);
 #define ZAP_ERR_EXISTS ((zap_err_t)(ZAP_ERR_LAST + 1))   /* the name is taken */
 #define ZAP_ERR_CONFLICT ((zap_err_t)(ZAP_ERR_LAST + 2)) /* the region is at another generation */
 #define ZAP_ERR_LAPSED ((zap_err_t)(ZAP_ERR_LAST + 3))   /* a hold or a draft was taken back */
+#define ZAP_ERR_INTERRUPTED ((zap_err_t)(ZAP_ERR_LAST + 4)) /* see zap_set_interrupt(3) */
 
 /* Ends a connection without sending what is queued, and without waiting: zap_close(3). */
 void zap_abort(zap_ep_t ep);

@@ -2,6 +2,7 @@
 #ifndef ZAP_REGION_H
 #define ZAP_REGION_H
 
+#include <sys/uio.h>
 #include <zap/group.h>
 
 #ifdef __cplusplus
@@ -39,6 +40,16 @@ uint64_t zap_client_daemon(zap_client_t client);
 
 /* Gets the daemon's listeners, clients and rates as a JSON object. The caller must free() it. */
 zap_err_t zap_client_status(zap_client_t client, char** json);
+
+/* Giving up on this thread's blocking calls: zap_set_interrupt(3) */
+
+struct zap_interrupt {
+  bool (*check)(void* context); /* returns true to interrupt the call */
+  void* context;
+};
+
+/* Returns the previous one. NULL stands for none. */
+const struct zap_interrupt* zap_set_interrupt(const struct zap_interrupt* interrupt);
 
 /* A daemon's regions: zap_region_create(3) */
 
@@ -186,6 +197,10 @@ zap_err_t zap_region_load(zap_region_t region, void* buf, size_t capacity,
 zap_err_t zap_region_store(zap_region_t region, const void* buf, size_t len, uint64_t if_generation,
                            struct zap_region_version* out);
 
+/* The same for a value that is given in pieces, one after another. */
+zap_err_t zap_region_storev(zap_region_t region, const struct iovec* pieces, size_t count,
+                            uint64_t if_generation, struct zap_region_version* out);
+
 /* Waits until the generation differs from `seen`. A negative timeout waits without a limit. */
 zap_err_t zap_region_watch(zap_region_t region, uint64_t seen, int timeout_ms,
                            struct zap_region_version* out);
@@ -194,11 +209,14 @@ zap_err_t zap_region_watch(zap_region_t region, uint64_t seen, int timeout_ms,
 zap_err_t zap_region_pull(zap_region_t region, struct zap_region_version* out);
 
 /* Keeping a copy of a value up to date: zap_region_refresh(3). A copy knows what its buffers hold,
- * so nothing else may write to them. */
+ * so nothing else may write to them, unless it has ZAP_COPY_CHECKED. */
 
 typedef struct zap_copy* zap_copy_t;
 
-enum zap_copy_flag { ZAP_COPY_FILLED = 1 /* the buffers may already hold much of the value */ };
+enum zap_copy_flag {
+  ZAP_COPY_FILLED = 1, /* the buffers may already hold much of the value */
+  ZAP_COPY_CHECKED = 2 /* each refresh hashes the buffers, as the program may have changed them */
+};
 
 zap_err_t zap_copy_new(zap_copy_t* out, void* buf, size_t capacity, unsigned flags);
 zap_err_t zap_copy_new_ranges(zap_copy_t* out, const struct zap_range* ranges, size_t count,
@@ -208,7 +226,7 @@ void zap_copy_free(zap_copy_t copy);
 /* Says that the bytes of a whole copy are now in another buffer, as after realloc(). */
 zap_err_t zap_copy_move(zap_copy_t copy, void* buf, size_t capacity);
 
-/* Brings the copy up to the current version, and fetches only the blocks that differ. */
+/* Brings the copy up to the current version, or to that of a hold. It fetches only what differs. */
 zap_err_t zap_region_refresh(zap_region_t region, zap_copy_t copy, struct zap_region_version* out);
 
 /* Returns the ranges that the last refresh changed. They are valid until the next one. */
@@ -224,6 +242,9 @@ uint64_t zap_copy_moved_bytes(zap_copy_t copy);
 zap_err_t zap_region_hold(zap_region_t* out, zap_region_t region,
                           struct zap_region_version* version);
 zap_err_t zap_region_release(zap_region_t hold);
+
+/* Maps a hold copy-on-write, over shm only. The caller must munmap() it before the hold ends. */
+zap_err_t zap_region_map_private(zap_region_t hold, void** out);
 
 zap_err_t zap_region_draft(zap_region_t* out, zap_region_t region, uint64_t if_generation);
 zap_err_t zap_region_commit(zap_region_t draft, uint64_t length, struct zap_region_version* out);

@@ -72,6 +72,10 @@ struct zap_view {
   bool (*end)(struct zap_view* view, unsigned lane, bool changes);   /* did the copy take effect? */
   void (*populate)(struct zap_view* view, uint64_t offset,
                    uint64_t length); /* before a long copy */
+
+  /* Optional: returns a writable copy-on-write mapping of a read-only map, or NULL. The core asks
+   * once, under the link's lock, and will munmap() it. */
+  void* (*attach_privately)(struct zap_view* view);
 };
 
 /* The plugin's table. To fail, a function returns the result of zap_tp_error(). */

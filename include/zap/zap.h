@@ -180,9 +180,10 @@ static inline const char* zap_err_str(enum zap_err_e error) {
       "ZAP_ERR_FLUSH",
       "ZAP_ERR_NOT_SUPPORTED",
       "ZAP_ERR_LAST",
-      "ZAP_ERR_EXISTS", /* this code and the next are defined in ext.h */
+      "ZAP_ERR_EXISTS", /* this code and the later ones are defined in ext.h */
       "ZAP_ERR_CONFLICT",
       "ZAP_ERR_LAPSED",
+      "ZAP_ERR_INTERRUPTED",
   };
   return (unsigned)error < sizeof names / sizeof *names ? names[error] : "ZAP_ERR_UNKNOWN";
 }

@@ -14,10 +14,10 @@ MutableBytes buffer_of(void* buf, size_t capacity) {
 
 template <typename Buffers>
 void make_copy(zap_copy_t* out, const Buffers& buffers, unsigned flags) {
-  if ((flags & ~unsigned{ZAP_COPY_FILLED}) != 0) {
+  if ((flags & ~unsigned{ZAP_COPY_FILLED | ZAP_COPY_CHECKED}) != 0) {
     throw Failure(ZAP_ERR_NOT_SUPPORTED, "a flag is set that needs a newer libzap");
   }
-  const auto copy = std::make_shared<Copy>(buffers, flags != 0);
+  const auto copy = std::make_shared<Copy>(buffers, flags);
   *out = (copy->handle = copy).get();
 }
 
@@ -30,11 +30,13 @@ std::shared_ptr<Copy> borrow(zap_copy_t handle) {
   return {&copy, [owner = copy.handle](Copy* borrowed) { borrowed->in_use = false; }};
 }
 
-// These keep the region and the copy alive, as either may be closed during an asynchronous call.
-Task<> fill(std::shared_ptr<Versioned> region, Copy& copy, zap_region_version* out) {
+// `source` is a Versioned, or the Handle of a hold.
+template <typename Source>
+Task<> fill(Source source, Copy& copy, zap_region_version* out) {
   Version found;
   try {
-    co_await region->refresh(copy, found);
+    copy.begin();
+    co_await source->refresh(copy, found);
   } catch (const std::exception&) {
     give(out, found);
     throw;
@@ -42,15 +44,16 @@ Task<> fill(std::shared_ptr<Versioned> region, Copy& copy, zap_region_version* o
   give(out, found);
 }
 
+// These keep the region and the copy alive, as either may be closed during an asynchronous call.
 Task<> load_value(std::shared_ptr<Versioned> region, MutableBytes into, zap_region_version* out) {
-  Copy copy(into, false);
+  Copy copy(into, 0);
   co_await fill(std::move(region), copy, out);
 }
 
-Task<> refresh(std::shared_ptr<Versioned> region, std::shared_ptr<Copy> borrowed,
-               zap_region_version* out) {
+template <typename Source>
+Task<> refresh(Source source, std::shared_ptr<Copy> borrowed, zap_region_version* out) {
   const std::shared_ptr<Copy> copy = std::move(borrowed);  // and so free again before the callback
-  co_await fill(std::move(region), *copy, out);
+  co_await fill(std::move(source), *copy, out);
   copy->list_changes();
 }
 
@@ -100,7 +103,11 @@ zap_err_t zap_copy_move(zap_copy_t copy, void* buf, size_t capacity) {
 
 zap_err_t zap_region_refresh(zap_region_t region, zap_copy_t copy, zap_region_version* out) {
   give(out, {});
-  return guarded([&] { block_on(region, refresh(versioned(region), borrow(copy), out)); });
+  return guarded([&] {
+    Handle& handle = handle_of(region);
+    block_on(region, handle.is_hold() ? refresh(&handle, borrow(copy), out)
+                                      : refresh(handle.versioned(), borrow(copy), out));
+  });
 }
 
 zap_err_t zap_region_refresh_async(zap_region_t region, zap_copy_t copy, zap_region_version* out,

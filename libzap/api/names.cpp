@@ -1,8 +1,16 @@
 // The conversions and names of zap_err_str(3).
+
+// LDMS has this function inline, so its header must too. Other languages need it in the library.
+#define zap_err_str inline_err_str
 #include <zap/ext.h>
+#undef zap_err_str
 
 #include <array>
 #include <cerrno>
+
+extern "C" [[gnu::visibility("default")]] const char* zap_err_str(zap_err_t error) {
+  return inline_err_str(error);
+}
 
 const char* zap_version() { return PACKAGE_VERSION; }
 
@@ -26,7 +34,7 @@ zap_err_t zap_errno2zerr(int error) {
 }
 
 int zap_zerr2errno(zap_err_t error) {
-  constexpr std::array<int, ZAP_ERR_LAPSED + 1> kErrno{
+  constexpr std::array<int, ZAP_ERR_INTERRUPTED + 1> kErrno{
       0,              // OK
       EINVAL,         // PARAMETER
       EIO,            // TRANSPORT
@@ -56,6 +64,7 @@ int zap_zerr2errno(zap_err_t error) {
       EEXIST,         // EXISTS
       EAGAIN,         // CONFLICT
       ESTALE,         // LAPSED
+      EINTR,          // INTERRUPTED
   };
   const auto index = static_cast<unsigned>(error);
   return index < kErrno.size() ? kErrno[index] : EINVAL;

@@ -97,15 +97,17 @@ zap_err_t zap_client_connect_async(zap_client_t* out, const char* const* address
 
 void zap_client_free(zap_client_t client) {
   if (client != nullptr) {
-    guarded([&] { client_of(client).free(); });
+    guarded([&] { static_cast<Client*>(client)->newest().free(); });
   }
 }
 
 const char* zap_client_address(zap_client_t client) {
-  return static_cast<Client*>(client)->address().c_str();
+  return static_cast<Client*>(client)->newest().address().c_str();
 }
 
-uint64_t zap_client_daemon(zap_client_t client) { return static_cast<Client*>(client)->epoch(); }
+uint64_t zap_client_daemon(zap_client_t client) {
+  return static_cast<Client*>(client)->newest().epoch();
+}
 
 zap_err_t zap_client_status(zap_client_t client, char** json) {
   return guarded([&] {
@@ -115,6 +117,11 @@ zap_err_t zap_client_status(zap_client_t client, char** json) {
       throw std::bad_alloc();
     }
   });
+}
+
+const zap_interrupt* zap_set_interrupt(const zap_interrupt* interrupt) {
+  const bool checks = interrupt != nullptr && interrupt->check != nullptr;
+  return std::exchange(CallerExecutor::thread_interrupt, checks ? interrupt : nullptr);
 }
 
 zap_err_t zap_region_create(zap_client_t client, const char* name, uint64_t size,
@@ -181,8 +188,8 @@ zap_err_t zap_region_open_async(zap_region_t* out, zap_client_t client, const ch
 }
 
 void zap_region_close(zap_region_t region) {
-  if (region != nullptr && !handle_of(region).client().is_inherited()) {
-    delete &handle_of(region);
+  if (region != nullptr) {
+    Handle::close(static_cast<Handle*>(region));
   }
 }
 
@@ -197,6 +204,6 @@ zap_err_t zap_region_sync(zap_region_t region) {
 zap_err_t zap_region_map(zap_region_t region, void** out) {
   return guarded([&] {
     *required(out, "the place for the pointer") = nullptr;
-    *out = handle_of(region).client().block_on(memory_of(region).map());
+    *out = block_on(region, handle_of(region).map());
   });
 }

@@ -7,11 +7,11 @@
 namespace libzap::region {
 
 inline Client& client_of(zap_client_t client) {
-  return *static_cast<Client*>(required(client, "the client"));
+  return static_cast<Client*>(required(client, "the client"))->here();
 }
 
 inline Handle& handle_of(zap_region_t region) {
-  return *static_cast<Handle*>(required(region, "the region"));
+  return static_cast<Handle*>(required(region, "the region"))->here();
 }
 
 inline RemoteMemory& memory_of(zap_region_t region) { return handle_of(region).bytes(); }

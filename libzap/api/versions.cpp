@@ -34,8 +34,16 @@ zap_err_t zap_region_peek_async(zap_region_t region, zap_region_version* out,
 
 zap_err_t zap_region_store(zap_region_t region, const void* buf, size_t len, uint64_t if_generation,
                            zap_region_version* out) {
+  const iovec whole{const_cast<void*>(buf), len};
+  return zap_region_storev(region, &whole, 1, if_generation, out);
+}
+
+zap_err_t zap_region_storev(zap_region_t region, const iovec* pieces, size_t count,
+                            uint64_t if_generation, zap_region_version* out) {
   return guarded([&] {
-    give(out, block_on(region, versioned(region)->store(checked(buf, len), if_generation)));
+    const ScatteredValue value(
+        {count == 0 ? pieces : required(pieces, "the list of pieces"), count});
+    give(out, block_on(region, versioned(region)->store(value, if_generation)));
   });
 }
 
@@ -66,6 +74,13 @@ zap_err_t zap_region_hold(zap_region_t* out, zap_region_t region, zap_region_ver
 
 zap_err_t zap_region_release(zap_region_t hold) {
   return guarded([&] { block_on(hold, handle_of(hold).release()); });
+}
+
+zap_err_t zap_region_map_private(zap_region_t hold, void** out) {
+  return guarded([&] {
+    *required(out, "the place for the pointer") = nullptr;
+    *out = block_on(hold, handle_of(hold).map_privately()).release();
+  });
 }
 
 zap_err_t zap_region_draft(zap_region_t* out, zap_region_t region, uint64_t if_generation) {

@@ -20,10 +20,20 @@ Task<Claim::Ptr> Claim::request(Client& client, const Target& target, Method met
 
 Claim::~Claim() { give_up(); }
 
+void Claim::note_mapping() {
+  std::uint64_t never = kUnmapped;
+  mapped_at_.compare_exchange_strong(never, fork_steps);
+}
+
+// A child inherits the mapping, but not the claim. The count is odd while a fork is under way.
+bool Claim::is_mapped_in_child() const {
+  return mapped_at_ != kUnmapped && (mapped_at_ != fork_steps || mapped_at_ % 2 != 0);
+}
+
 // Releases the claim without waiting, unless it is already over.
 void Claim::give_up() noexcept {
   if (const std::uint64_t token = std::exchange(target_.token, 0); token != 0) {
-    client_->release_claim(token);
+    client_->release_claim(token, is_mapped_in_child());
   }
 }
 
@@ -72,8 +82,9 @@ Task<Version> Claim::commit(std::uint64_t length, const BlockSet& written,
 
 Task<> Claim::release() {
   std::optional<ConnectionLost> first_loss;
+  const std::string encoded = encode(ReleaseRequest{target_, is_mapped_in_child() ? 1U : 0U});
   try {
-    co_await end_by(Method::kRelease, encode(target_), first_loss);
+    co_await end_by(Method::kRelease, encoded, first_loss);
   } catch (const ConnectionLost&) {
     throw lapsed(target_.name);
   }

@@ -24,6 +24,9 @@ class Claim : Immovable {
   // The region as it was at the grant.
   [[nodiscard]] const Description& description() const { return description_; }
 
+  // This comes before the slot is mapped. Any thread may call it.
+  void note_mapping();
+
   // Each of these ends the claim, and throws Failure if the claim has lapsed.
   Task<Version> commit(std::uint64_t length, const BlockSet& written, VersionHistory& history);
   Task<> release();
@@ -32,11 +35,15 @@ class Claim : Immovable {
   Task<std::string> end_by(Method method, std::string encoded,
                            std::optional<ConnectionLost>& first_loss);
   void give_up() noexcept;
+  [[nodiscard]] bool is_mapped_in_child() const;
 
   const std::shared_ptr<Client> client_;
   Target target_;  // its token is 0 once the claim is over
   Description description_;
   std::uint64_t capacity_ = 0;
+
+  static constexpr std::uint64_t kUnmapped = UINT64_MAX;
+  std::atomic<std::uint64_t> mapped_at_ = kUnmapped;  // fork_steps at the first mapping
 };
 
 }  // namespace libzap::region

@@ -43,9 +43,12 @@ Transport& first_transport(std::span<const Address> addresses) {
   return Transport::named(addresses[0].transport);
 }
 
-void send_release(Connection& connection, std::uint64_t token) noexcept {
-  attempt([&] { connection.call_async(Method::kRelease, encode(Target{"", 0, 0, token})); },
-          set_error);
+void send_release(Connection& connection, std::uint64_t token, bool still_mapped = false) noexcept {
+  const auto send = [&] {
+    connection.call_async(Method::kRelease,
+                          encode(ReleaseRequest{{"", 0, 0, token}, still_mapped ? 1U : 0U}));
+  };
+  attempt(send, set_error);
 }
 
 }  // namespace
@@ -105,13 +108,54 @@ Client::Client(std::vector<Address> addresses, const zap_client_options& options
   }
 }
 
+// It reads only what never changes in the inherited client.
+Client::Client(const Client& inherited, InChild)
+    : addresses_(inherited.addresses_),
+      options_(inherited.options_),
+      settings_(inherited.settings_),
+      hello_(inherited.hello_),
+      key_(inherited.key_) {
+  hello_.client = random_bytes(kNonceSize);
+}
+
+Client& Client::newest() {
+  Client* client = this;
+  while (Client* next = client->successor_) {
+    client = next;
+  }
+  return *client;
+}
+
+Client& Client::successor() {
+  if (Client& last = newest(); !last.is_inherited()) {
+    return last;
+  }
+  if (group_) {
+    group_->check_own_process();
+  }
+  const std::lock_guard lock(process_mutex());
+  Client& last = newest();
+  if (!last.is_inherited()) {
+    return last;
+  }
+  if (last.given_up_) {
+    throw Failure(ZAP_ERR_NOT_CONNECTED, "the client has been freed");
+  }
+  last.successor_share_ = std::make_shared<Client>(last, InChild());
+  last.successor_ = last.successor_share_.get();
+  return *last.successor_share_;
+}
+
 Client& Client::make(std::vector<Address> addresses, const zap_client_options& options) {
   const auto client = std::make_shared<Client>(std::move(addresses), options);
   return *(client->handle_ = client);
 }
 
 void Client::free() {
-  check_own_process();
+  given_up_ = true;
+  if (is_inherited()) {
+    return;
+  }
   const auto last = std::move(handle_);
   freed_.set();
   Lock lock(mutex_);
@@ -138,7 +182,8 @@ void Client::check_not_freed() const {
 
 void Client::check_own_process() const {
   if (is_inherited()) {
-    throw Failure(ZAP_ERR_ENDPOINT, "the client belongs to the parent process; make a new one");
+    throw Failure(ZAP_ERR_ENDPOINT,
+                  "a hold, a draft or a publication belongs to the parent process; make a new one");
   }
 }
 
@@ -295,7 +340,7 @@ Task<ConnectionPtr> Client::connection(Time since) {
     }
     end_round(*round);
   }
-  co_await round->ended.wait();
+  co_await round->ended.wait_or_interrupt();
   check_not_freed();
   co_return round->result();
 }
@@ -324,8 +369,9 @@ bool Client::is_final(const Failure& failure) const {
 
 // After a pause it accepts another coroutine's failed round as its own, so that many waiting
 // regions do not make many connections. Only the last try, at the deadline, is always a fresh one.
-Task<> Client::with_connection(const UseConnection& use) {
+Task<> Client::with_connection(const UseConnection& use, bool harmless) {
   constexpr milliseconds kLongestPause{1000};
+  const Executor& executor = co_await OwnExecutor();
   Time deadline = kNever;
   Time since = kNever;
   for (milliseconds pause{10};; pause = std::min(2 * pause, kLongestPause)) {
@@ -346,6 +392,11 @@ Task<> Client::with_connection(const UseConnection& use) {
       if (is_final(lost) || since >= deadline) {
         throw;
       }
+    } catch (const Failure&) {
+      if (current && !harmless && executor.is_interrupted()) {
+        current->endpoint().abort();
+      }
+      throw;
     }
     // The jitter keeps the clients of a daemon that restarts from coming back all at once.
     const auto jitter = pause * static_cast<int>(random_id() / 2 % 50) / 100;
@@ -361,7 +412,7 @@ Task<std::string> Client::call(Method method, std::string request, Connection::P
   const UseConnection make_call = [&](const ConnectionPtr& connection) -> Task<> {
     reply = co_await connection->call(method, request, pace, extra);
   };
-  co_await with_connection(make_call);
+  co_await with_connection(make_call, true);
   co_return reply;
 }
 
@@ -392,11 +443,11 @@ void Client::forget_claim(std::uint64_t token) noexcept {
   claims_.erase(token);
 }
 
-void Client::release_claim(std::uint64_t token) noexcept {
+void Client::release_claim(std::uint64_t token, bool still_mapped) noexcept {
   const Lock lock(mutex_);
   claims_.erase(token);
   if (connection_) {
-    send_release(*connection_, token);
+    send_release(*connection_, token, still_mapped);
   }
 }
 

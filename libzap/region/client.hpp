@@ -26,6 +26,8 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   // Makes the application's handle, which free() gives up. It does not connect yet.
   static Client& make(std::vector<Address> addresses, const zap_client_options& options);
   Client(std::vector<Address> addresses, const zap_client_options& options);
+  struct InChild {};
+  Client(const Client& inherited, InChild);
   void free();
 
   // Throws Failure in a callback that the wait would hold up.
@@ -40,6 +42,12 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   [[nodiscard]] bool is_inherited() const { return fork_guard_.inherited(); }
   void check_own_process() const;
 
+  // In a child, such a client stands for a *successor*, which has the same settings and a session
+  // of its own. here() returns the client for this process, and makes it if need be, or throws
+  // Failure.
+  Client& here() { return is_inherited() ? successor() : *this; }
+  Client& newest();  // the last successor that has been made, or this client
+
   // Whether block_on() would run a task.
   [[nodiscard]] bool may_block() const { return !is_inherited() && !IoThread::inside(group()); }
 
@@ -51,8 +59,9 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   Task<ConnectionPtr> connection(Time since = kNever);
 
   // Repeats `use` on new connections, with growing pauses, for as long as it throws ConnectionLost
-  // and the timeout allows.
-  Task<> with_connection(const UseConnection& use);
+  // and the timeout allows. If `use` is interrupted, the daemon may grant what nobody takes. The
+  // connection then ends, as the next login undoes that, unless `use` is `harmless`.
+  Task<> with_connection(const UseConnection& use, bool harmless = false);
 
   // Makes a call that may safely be repeated.
   Task<std::string> call(Method method, std::string request,
@@ -71,7 +80,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   void add_claim(std::uint64_t token);
   [[nodiscard]] bool has_claims();
   void forget_claim(std::uint64_t token) noexcept;
-  void release_claim(std::uint64_t token) noexcept;
+  void release_claim(std::uint64_t token, bool still_mapped) noexcept;
 
   // The wait ends early if the client is freed.
   Event::Wait pause_until(Time time) { return freed_.wait(time); }
@@ -92,6 +101,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   // One round of tries at the addresses. Whoever needs a connection meanwhile shares its result.
   struct Round;
 
+  [[gnu::noinline]] Client& successor();
   Task<ConnectionPtr> reconnect(ConnectionPtr old, Round& round);
   Task<ConnectionPtr> try_addresses(std::size_t first, Round& round);
   Task<ConnectionPtr> try_address(const Address& address, Round& round);
@@ -112,7 +122,10 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   Follower follower_{*this};
   BounceBuffers bounce_buffers_;
   Event freed_;
-  bool loss_reported_ = false;  // only the round under way uses this
+  std::atomic<bool> given_up_ = false;  // as freed_, which a child must not touch
+  std::atomic<Client*> successor_ = nullptr;
+  std::shared_ptr<Client> successor_share_;  // set under process_mutex()
+  bool loss_reported_ = false;               // only the round under way uses this
 
   std::mutex mutex_;
   ConnectionPtr connection_;      // the last one that logged in

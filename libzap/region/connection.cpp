@@ -160,11 +160,11 @@ ConnectionLost Connection::cause() {
 
 Task<std::uint64_t> Connection::log_in(Hello hello, const std::optional<Key>& key,
                                        const std::function<std::optional<Key>()>& automatic_key) {
-  co_await handshake_over_.wait();
+  co_await handshake_over_.wait_or_interrupt();
   hello.nonce = random_bytes(kNonceSize);
   const auto challenge = decode<Challenge>(co_await call(Method::kHello, encode(hello)));
   if (challenge.version != hello.version) {
-    throw OtherRelease(ZAP_ERR_NOT_SUPPORTED, "{}: {}", address_,
+    throw OtherRelease(ZAP_ERR_NOT_SUPPORTED, "{}",
                        describe_mismatch(hello.version, challenge.version));
   }
   if (key) {
@@ -183,7 +183,6 @@ Task<std::uint64_t> Connection::log_in(Hello hello, const std::optional<Key>& ke
 }
 
 Connection::CallPtr Connection::start(Method method, std::string_view request,
-                                      std::chrono::milliseconds timeout,
                                       std::function<void()> answered) {
   if (request.size() > kLongestRequest) {
     throw Failure(ZAP_ERR_PARAMETER, "the request is over the limit of {}",
@@ -192,7 +191,7 @@ Connection::CallPtr Connection::start(Method method, std::string_view request,
   auto pending = std::make_shared<PendingCall>();
   try {
     pending->call.reset(
-        &rpc_->call(static_cast<std::uint32_t>(method), bytes_of(request), timeout));
+        &rpc_->call(static_cast<std::uint32_t>(method), bytes_of(request), kNoTimeout));
   } catch (const Failure& failure) {
     if (failure.status() != ZAP_ERR_NOT_CONNECTED) {
       throw;
@@ -216,10 +215,6 @@ Task<std::string> Connection::take_reply(CallPtr call) {
     const Bytes reply = bytes_at(result.data, result.len);
     co_return std::string(reply.begin(), reply.end());
   }
-  if (result.outcome == ZAP_RPC_TIMED_OUT) {
-    const std::lock_guard lock(mutex_);
-    timed_out_ = true;
-  }
   if (result.outcome != ZAP_RPC_FAILED || result.code == ZAP_ERR_NOT_CONNECTED) {
     co_await close();
     throw cause();
@@ -233,12 +228,39 @@ Task<std::string> Connection::take_reply(CallPtr call) {
                 result.error);
 }
 
-Task<std::string> Connection::finish(CallPtr call, Pace pace) {
+// On a slow link, an answer comes only after the data of earlier operations. The time until those
+// have completed does not count, as they have a deadline of their own.
+Task<> Connection::await_in_time(CallPtr call, std::chrono::milliseconds limit) {
+  const Clock::duration slice = Clock::duration(timeout_) / 10;
+  std::optional<std::uint64_t> earlier;
+  for (Clock::duration waited{}; waited < limit;) {
+    const bool ended = co_await call->ended.wait(Clock::now() + slice);
+    if (ended) {
+      co_return;
+    }
+    const auto [submitted, completed] = endpoint().connection().count_operations();
+    earlier = earlier.value_or(submitted);
+    waited += completed >= earlier ? slice : Clock::duration();
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    timed_out_ = true;
+  }
+  co_await close();
+  throw cause();
+}
+
+Task<std::string> Connection::finish(CallPtr call, Pace pace, std::chrono::milliseconds extra) {
   constexpr std::chrono::milliseconds kPingPeriod{100};
+  if (pace == Pace::kQuick) {
+    co_await await_in_time(call, timeout_ + extra);
+  }
   for (bool waiting = pace == Pace::kSlow; waiting;) {
     waiting = !co_await call->ended.wait(Clock::now() + kPingPeriod);
     if (waiting) {
-      co_await take_reply(start(Method::kPing, "", timeout_));
+      const CallPtr ping = start(Method::kPing, "");
+      co_await await_in_time(ping, timeout_);
+      co_await take_reply(ping);
     }
   }
   co_return co_await take_reply(call);
@@ -246,14 +268,14 @@ Task<std::string> Connection::finish(CallPtr call, Pace pace) {
 
 Task<std::string> Connection::call(Method method, std::string_view request, Pace pace,
                                    std::chrono::milliseconds extra) {
-  return finish(start(method, request, pace == Pace::kSlow ? kNoTimeout : timeout_ + extra), pace);
+  return finish(start(method, request), pace, extra);
 }
 
 bool Connection::call_async(Method method, std::string_view request,
                             std::function<void()> answered) noexcept {
   bool awaits_callback = false;
   const auto send = [&] {
-    awaits_callback = start(method, request, kNoTimeout, std::move(answered))->awaits_callback;
+    awaits_callback = start(method, request, std::move(answered))->awaits_callback;
   };
   attempt(send, set_error);
   return awaits_callback;
@@ -266,7 +288,7 @@ Connection::CallPtr Connection::start_publish(Map& control_block, Map& buffer,
     const std::lock_guard lock(mutex_);  // the daemon goes by the last two shares
     rpc_->share(control_block, {});
     rpc_->share(buffer, {});
-    return start(Method::kPublish, encoded, kNoTimeout);
+    return start(Method::kPublish, encoded);
   } catch (const Failure& failure) {
     if (failure.status() != ZAP_ERR_NOT_CONNECTED) {
       throw;

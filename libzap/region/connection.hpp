@@ -72,7 +72,7 @@ class Connection : Immovable {
 
   // Shares the two maps and sends the request, whose reply finish() then waits for.
   CallPtr start_publish(Map& control_block, Map& buffer, const PublishRequest& request);
-  Task<std::string> finish(CallPtr call, Pace pace);
+  Task<std::string> finish(CallPtr call, Pace pace, std::chrono::milliseconds extra = {});
 
   // Sets the callback for when an opened region may be in new memory. It runs at the daemon's
   // notice of a move, and at the end of the connection.
@@ -114,8 +114,8 @@ class Connection : Immovable {
   void on_share(const zap_event& event);
   void on_change() noexcept;
   void on_end() noexcept;
-  CallPtr start(Method method, std::string_view request, std::chrono::milliseconds timeout,
-                std::function<void()> answered = {});
+  CallPtr start(Method method, std::string_view request, std::function<void()> answered = {});
+  Task<> await_in_time(CallPtr call, std::chrono::milliseconds limit);
   Task<std::string> take_reply(CallPtr call);
   MapReference take_share(std::uint64_t ticket);
 

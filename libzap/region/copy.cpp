@@ -22,7 +22,14 @@ void check_apart(std::span<const zap_range> given) {
 
 }  // namespace
 
-Copy::Copy(std::span<const zap_range> ranges, bool filled) : unexamined_(filled) {
+Failure wrong_checksum(const std::string& name, const Version& version) {
+  return {ZAP_ERR_REMOTE_OPERATION,
+          "generation {} of '{}' does not match its checksum; was it written after its commit?",
+          version.generation, name};
+}
+
+Copy::Copy(std::span<const zap_range> ranges, unsigned flags) : Copy(MutableBytes(), flags) {
+  buffer_.reset();
   constexpr std::uint64_t kLongest = std::uint64_t{1} << 47;  // no process has more memory
   for (std::size_t index = 0; index < ranges.size(); ++index) {
     const zap_range& range = ranges[index];
@@ -54,6 +61,13 @@ void Copy::move_to(MutableBytes buffer) {
   }
   for (Part& part : parts_) {
     part.range.buf = &buffer[part.range.offset];
+  }
+}
+
+void Copy::begin() {
+  if (std::exchange(has_begun_, true) && checked_) {
+    version_.reset();
+    unexamined_ = true;
   }
 }
 
@@ -93,28 +107,37 @@ void Copy::cut_buffer(std::uint64_t length) {
 // On an I/O thread it works in slices, so that the thread's endpoints get turns.
 Task<> Copy::examine(std::uint64_t length, const Client& client) {
   constexpr std::size_t kPartsPerSlice = 64;
-  const bool may_block = co_await MayBlock();
+  const Executor& executor = co_await OwnExecutor();
   for (std::size_t index = 0; index < parts_.size(); ++index) {
-    if (const zap_range& range = parts_[index].range;
-        range.len == length_of_block(length, range.offset / kBlockSize)) {
-      hashes_[index] = hash_of(range);
+    Part& part = parts_[index];
+    const bool is_block = part.range.len == length_of_block(length, part.range.offset / kBlockSize);
+    if (is_block || checked_) {
+      const Hash now = hash_of(part.range);
+      if (std::exchange(part.content, now) != now || hashes_[index] == Hash()) {
+        hashes_[index] = is_block ? now : Hash();
+      }
     }
-    if (!may_block && (index + 1) % kPartsPerSlice == 0) {
+    if (!executor.may_block() && (index + 1) % kPartsPerSlice == 0) {
       client.check_not_freed();
       co_await Yield();
     }
   }
 }
 
-Task<std::uint64_t> Copy::plan(std::uint64_t length, HashList list, const Client& client) {
+Task<std::uint64_t> Copy::plan(const Version& version, HashList list, const Client& client) {
   version_.reset();
   if (is_whole()) {
-    cut_buffer(length);
+    cut_buffer(version.length);
   }
-  if (unexamined_ && !list.empty()) {
-    co_await examine(length, client);
+  if (unexamined_) {
+    co_await examine(version.length, client);
   }
   unexamined_ = false;
+  if (blocks_in(version.length) == 1) {  // only the checksum names that block
+    const bool has_it = is_whole() && checksum_of(hashes_) == version.checksum;
+    list = {has_it ? hashes_.front()
+                   : region::hash_of(bytes_at(&version.checksum, sizeof version.checksum))};
+  }
   wanted_ = std::move(list);
   missing_.clear();
   std::uint64_t size = 0;
@@ -137,8 +160,11 @@ Task<> Copy::fetch(RemoteMemory& slot) {
   }
   const std::function<void(std::size_t)> on_arrival = [&](std::size_t nth) {
     moved_bytes_.store(moved_bytes_ + ranges[nth].len, std::memory_order_relaxed);
+    if (is_whole() || checked_) {
+      parts_[missing_[nth]].content = hash_of(ranges[nth]);
+    }
     if (is_whole()) {
-      hashes_[missing_[nth]] = hash_of(ranges[nth]);
+      hashes_[missing_[nth]] = parts_[missing_[nth]].content;
     }
   };
   co_await read_blocks(slot, ranges, on_arrival);

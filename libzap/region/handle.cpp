@@ -22,6 +22,79 @@ Handle::Handle(RemoteMemory::Ptr slot, Claim::Ptr claim, std::shared_ptr<Version
   memory_->keep(claim_);
 }
 
+Handle& Handle::successor() {
+  if (claim_) {
+    client().check_own_process();
+  }
+  Handle* last = this;
+  while (last->client().is_inherited()) {
+    Handle* next = last->successor_;
+    if (next == nullptr) {
+      auto made =
+          std::make_unique<Handle>(std::make_shared<RemoteMemory>(client().here(), *memory_));
+      if (last->successor_.compare_exchange_strong(next, made.get())) {
+        next = made.release();
+      }
+    }
+    last = next;
+  }
+  return *last;
+}
+
+void Handle::close(Handle* handle) {
+  while (handle != nullptr && handle->client().is_inherited()) {
+    handle = handle->successor_;
+  }
+  delete handle;
+}
+
+Task<void*> Handle::map() {
+  if (claim_) {
+    claim_->note_mapping();
+  }
+  return bytes().map();
+}
+
+// The result has the pages of the value, and not the rest of the slot.
+Task<Mapping> Handle::map_privately() {
+  if (!is_hold()) {
+    throw Failure(ZAP_ERR_PARAMETER, "this handle is not a hold");
+  }
+  memory_->check(Operation());
+  claim_->note_mapping();
+  Mapping mapping;
+  const Client::UseConnection map_it = [&](const ConnectionPtr& connection) -> Task<> {
+    const Opened opened = co_await connection->open(memory_->target(), ZAP_ACCESS_READ);
+    mapping = connection->endpoint().connection().map_privately(*opened.map);
+    if (mapping.data() == nullptr && !connection->is_up()) {
+      co_await connection->close();
+      throw connection->cause();
+    }
+  };
+  co_await client().with_connection(map_it);
+  if (mapping.data() == nullptr) {
+    throw Failure(ZAP_ERR_NOT_SUPPORTED, "'{}' cannot be mapped over {}; that needs shm",
+                  memory_->target().name, client().address());
+  }
+  mapping.shrink(size());
+  co_return mapping;
+}
+
+Task<> Handle::refresh(Copy& copy, Version& found) {
+  memory_->check(Operation());
+  found = claim_->description().version;
+  if (copy.has(found)) {
+    co_return;
+  }
+  copy.check_fit(found.length, memory_->target().name);
+  const HashList* hashes = co_await list();
+  co_await copy.plan(found, *hashes, client());
+  co_await copy.fetch(*memory_);
+  if (!copy.confirm(found)) {
+    throw wrong_checksum(memory_->target().name, found);
+  }
+}
+
 std::uint64_t Handle::size() const { return claim_ ? memory_->size() : memory_->region_size(); }
 
 Task<> Handle::sync() const {

@@ -8,8 +8,8 @@
 namespace libzap::region {
 
 Task<std::vector<SocketAddress>> NameLookup::run() {
-  const bool may_block = co_await MayBlock();
-  if (may_block || !address_.has_host_name()) {
+  const Executor& executor = co_await OwnExecutor();
+  if ((executor.may_block() && !executor.is_interruptible()) || !address_.has_host_name()) {
     co_return look_up_server(address_);
   }
   {

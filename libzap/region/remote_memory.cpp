@@ -47,12 +47,40 @@ RemoteMemory::RemoteMemory(Client& client, Target target, unsigned access, std::
   history_.note(description);
 }
 
+RemoteMemory::RemoteMemory(Client& client, const RemoteMemory& inherited)
+    : client_(client.shared_from_this()),
+      target_(inherited.target_),
+      size_(inherited.size_),
+      access_(inherited.access_),
+      region_size_(inherited.region_size_),
+      region_flags_(inherited.region_flags_),
+      bound_(false) {}
+
 void RemoteMemory::seal() {
   sealed_ = true;
   if (is_writable()) {
     view_.await_uses();
   }
   unmap();
+}
+
+void RemoteMemory::end_abandoned() {
+  Lock lock(mutex_);
+  Ops ended;
+  for (Ops* list : {&failed_, &waiting_}) {
+    for (Ops all = std::move(*list); !all.empty();) {
+      Op* op = all.pop();
+      if (op->is_abandoned()) {
+        op->fail(ZAP_ERR_INTERRUPTED, "the operation was given up");
+      }
+      (op->is_abandoned() ? ended : *list).push(op);
+    }
+  }
+  const ConnectionPtr busy = in_flight_ > 0 ? binding_.connection : nullptr;
+  run_callbacks(std::move(ended), std::move(lock));
+  if (busy) {
+    busy->endpoint().abort();
+  }
 }
 
 bool RemoteMemory::is_idle() {
@@ -119,7 +147,7 @@ bool RemoteMemory::find_view() {
     return true;
   }
   Lock lock(mutex_);
-  if (!binding_.connection->is_direct()) {
+  if (!binding_.connection || !binding_.connection->is_direct()) {
     return false;
   }
   const Binding binding{binding_.connection, share_reference(*binding_.map)};
@@ -306,7 +334,7 @@ bool RemoteMemory::Op::on_polled_event(const zap_event& event) noexcept {
     op.status = ZAP_ERR_FLUSH;
     op.explain(kAtomicInDoubt);
     ended.push(&op);
-  } else if (is_local_fault(op.status)) {
+  } else if (is_local_fault(op.status) || op.is_abandoned()) {
     ended.push(&op);
   } else if (op.tries == kMostTries) {
     op.explain(kTooManyTries);

@@ -10,6 +10,7 @@ struct Operation {
   [[nodiscard]] History::Use use() const {
     return kind == ZAP_OP_READ ? History::Use::kRead : History::Use::kWrite;
   }
+  [[nodiscard]] bool is_abandoned() const { return abandoned != nullptr && *abandoned; }
 
   zap_op_kind kind = ZAP_OP_READ;
   std::uint64_t offset = 0;
@@ -20,6 +21,7 @@ struct Operation {
   zap_region_done_fn_t done = nullptr;
   void* context = nullptr;
   std::span<const zap_range> ranges{};  // unless empty, in place of `offset`, `length` and `data`
+  const std::atomic<bool>* abandoned = nullptr;  // once this is set, it is not sent again
 };
 
 constexpr const char* kAtomicInDoubt = "the word may or may not have changed: ";
@@ -39,6 +41,9 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
                         std::uint64_t longest = UINT64_MAX);
   RemoteMemory(Client& client, Target target, unsigned access, std::uint64_t size,
                const Description& description);
+
+  // The same memory for the child of a fork. It is unbound until its first operation.
+  RemoteMemory(Client& client, const RemoteMemory& inherited);
 
   [[nodiscard]] Client& client() const { return *client_; }
   [[nodiscard]] const Target& target() const { return target_; }
@@ -61,6 +66,7 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   // coroutine awaits. If it returns a connection, the caller must poll that.
   void start(const Operation& operation);
   ConnectionPtr start_awaited(const Operation& operation, bool may_poll);
+  void end_abandoned();  // which ends the connection if it has any in flight
   bool is_idle();
   Task<Description> sync();
 

@@ -21,6 +21,7 @@ class Piece : Immovable {
     completion_.start([&](Completion* context) {
       operation.done = Completion::on_done;
       operation.context = context;
+      operation.abandoned = &abandoned_;
       return attempt([&] { polled_ = remote.start_awaited(operation, may_block); }, set_error);
     });
   }
@@ -45,11 +46,22 @@ class Piece : Immovable {
 
   [[nodiscard]] bool has_ended() const { return completion_.ended().is_set(); }
   Event::Wait wait() { return completion_.wait(); }
+  Event::Wait wait_or_interrupt() { return completion_.wait_or_interrupt(); }
+  void abandon() { abandoned_ = true; }
   void check() const { completion_.check(); }
+  [[nodiscard]] std::exception_ptr failure() const noexcept {
+    try {
+      check();
+      return nullptr;
+    } catch (const std::exception&) {
+      return std::current_exception();
+    }
+  }
 
  private:
   Completion completion_;
   ConnectionPtr polled_;
+  std::atomic<bool> abandoned_ = false;
 };
 
 Event::Wait wait_for(Piece& piece, std::span<Piece> window) {
@@ -57,7 +69,16 @@ Event::Wait wait_for(Piece& piece, std::span<Piece> window) {
   if (!piece.has_ended()) {
     std::ranges::for_each(window, &Piece::leave_to_io_thread);
   }
-  return piece.wait();
+  return piece.wait_or_interrupt();
+}
+
+// Makes the pieces end soon, whatever the daemon does. They may have taken effect.
+void abandon(RemoteMemory& remote, std::span<Piece> pieces) {
+  std::ranges::for_each(pieces, &Piece::leave_to_io_thread);
+  if (!std::ranges::all_of(pieces, &Piece::has_ended)) {
+    std::ranges::for_each(pieces, &Piece::abandon);
+    remote.end_abandoned();
+  }
 }
 
 // Tells the caller of a transfer which of its ranges are complete. Pieces end in order.
@@ -81,7 +102,7 @@ class Arrivals {
 };
 
 Task<> transfer_in_pieces(RemoteMemory& remote, zap_op_kind kind, const Ranges& ranges,
-                          bool may_block, const std::function<void(std::size_t)>* on_arrival) {
+                          Executor& executor, const std::function<void(std::size_t)>* on_arrival) {
   const std::uint64_t losses = remote.losses();
   std::array<Piece, kPiecesInFlight> window;
   RangeCutter cutter(ranges);
@@ -94,9 +115,10 @@ Task<> transfer_in_pieces(RemoteMemory& remote, zap_op_kind kind, const Ranges& 
       Piece& piece = window[started % window.size()];
       co_await wait_for(piece, window);
       piece.check();
+      executor.check_interrupt();
       arrivals.note_end(started);  // of the piece that had this place
       cutter.cut(part, BounceBuffers::kLongest, kRangesPerPiece);
-      piece.start(remote, {.kind = kind, .ranges = part}, may_block);
+      piece.start(remote, {.kind = kind, .ranges = part}, executor.may_block());
       arrivals.note_start(started++, cutter);
       if (!cutter.at_end()) {
         piece.send_now();
@@ -105,38 +127,49 @@ Task<> transfer_in_pieces(RemoteMemory& remote, zap_op_kind kind, const Ranges& 
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
-  for (std::size_t index = started - std::min(started, window.size()); index < started; ++index) {
-    co_await wait_for(window[index % window.size()], window);
+  try {
+    for (std::size_t index = started - std::min(started, window.size()); index < started; ++index) {
+      Piece& piece = window[index % window.size()];
+      co_await wait_for(piece, window);
+      if (!failure) {
+        failure = piece.failure();
+      }
+      if (!failure) {
+        arrivals.note_end(index);
+      }
+    }
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+    abandon(remote, window);
   }
   if (failure) {
+    for (Piece& piece : window) {
+      co_await piece.wait();
+    }
     std::rethrow_exception(failure);
-  }
-  for (const Piece& piece : window) {
-    piece.check();
   }
   if (started > 1) {
     remote.check_no_loss_since(losses);
   }
-  arrivals.note_end(started - 1);
 }
 
 }  // namespace
 
 Task<> transfer(RemoteMemory& remote, zap_op_kind kind, Ranges ranges) {
   remote.check(kind, ranges, nullptr);
-  const bool may_block = co_await MayBlock();
-  if (!may_block || !remote.find_view() || !copy_directly(remote, kind, ranges)) {
-    co_await transfer_in_pieces(remote, kind, ranges, may_block, nullptr);
+  Executor& executor = co_await OwnExecutor();
+  if (!executor.may_block() || !remote.find_view() || !copy_directly(remote, kind, ranges)) {
+    co_await transfer_in_pieces(remote, kind, ranges, executor, nullptr);
   }
 }
 
 Task<> read_blocks(RemoteMemory& remote, std::span<const zap_range> ranges,
                    const std::function<void(std::size_t)>& on_arrival) {
   remote.check(ZAP_OP_READ, Ranges(ranges), nullptr);
-  const bool may_block = co_await MayBlock();
+  Executor& executor = co_await OwnExecutor();
   constexpr std::size_t kCachedBytes = 256 * kKiB;
   std::size_t done = 0;
-  if (may_block && remote.find_view()) {
+  if (executor.may_block() && remote.find_view()) {
     const Ranges all(ranges);
     std::vector<zap_range> piece;
     for (RangeCutter cutter(all); !cutter.at_end();) {
@@ -154,7 +187,7 @@ Task<> read_blocks(RemoteMemory& remote, std::span<const zap_range> ranges,
     const std::function<void(std::size_t)> report = [&](std::size_t index) {
       on_arrival(done + index);
     };
-    co_await transfer_in_pieces(remote, ZAP_OP_READ, rest, may_block, &report);
+    co_await transfer_in_pieces(remote, ZAP_OP_READ, rest, executor, &report);
   }
 }
 
@@ -167,7 +200,8 @@ Task<std::uint64_t> atomic_on(RemoteMemory& remote, std::uint64_t offset, zap_at
   const Operation operation{ZAP_OP_ATOMIC, offset,  sizeof atomic.previous,
                             nullptr,       nullptr, &atomic};
   remote.check(operation);
-  const bool may_block = co_await MayBlock();
+  const Executor& executor = co_await OwnExecutor();
+  const bool may_block = executor.may_block();
   const DirectAtomic direct = may_block && remote.find_view()
                                   ? change_directly(remote, offset, atomic)
                                   : DirectAtomic::kNotTried;
@@ -178,6 +212,11 @@ Task<std::uint64_t> atomic_on(RemoteMemory& remote, std::uint64_t offset, zap_at
     Piece piece;
     piece.start(remote, operation, may_block);
     piece.poll();
+    try {
+      co_await piece.wait_or_interrupt();
+    } catch (const std::exception&) {
+      abandon(remote, {&piece, 1});
+    }
     co_await piece.wait();
     piece.check();
   }

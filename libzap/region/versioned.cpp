@@ -152,7 +152,7 @@ Task<Versioned::Try> Versioned::try_refresh(Copy& copy, const Version& version, 
       co_return Try::kOvertaken;
     }
   }
-  const std::uint64_t missing = co_await copy.plan(version.length, std::move(list), client());
+  const std::uint64_t missing = co_await copy.plan(version, std::move(list), client());
   if (missing > 0) {
     if (held == nullptr && (!copy.is_whole() || is_worth_a_hold(missing, version.length))) {
       co_return Try::kNeedsHold;
@@ -198,28 +198,23 @@ Task<> Versioned::refresh(Copy& copy, Version& found) {
     needs_hold = needs_hold || outcome == Try::kNeedsHold;
     overtaken += outcome == Try::kOvertaken ? 1U : 0U;
   }
-  throw Failure(
-      ZAP_ERR_REMOTE_OPERATION,
-      "generation {} of '{}' does not match its checksum; was it written after its commit?",
-      found.generation, name());
+  throw wrong_checksum(name(), found);
 }
 
 // Writes the blocks of `value` that the current version lacks, and returns which those were.
-Task<BlockSet> Versioned::write_changes(const Claim& draft, Bytes value, const HashList& hashes) {
+Task<BlockSet> Versioned::write_changes(const Claim& draft, const ScatteredValue& value,
+                                        const HashList& hashes) {
   const RemoteMemory::Ptr slot = co_await open_slot(draft.target().slot, kAllAccess);
   HashList current;
   if (!hashes.empty()) {
     current = co_await read_list(*slot, draft.description().version);
   }
   BlockSet written = BlockSet::fitting_a_request(value.size());
-  std::vector<zap_range> ranges;
-  for (std::uint64_t block = 0; block < blocks_in(value.size()); ++block) {
-    if (current.empty() || !has_block(current, block, hashes[block])) {
-      const Bytes bytes = block_of(value, block);
-      append_range(ranges,
-                   {block * kBlockSize, pointer_to(address_of(bytes.data())), bytes.size()});
-      written.add(block);
-    }
+  const std::vector<zap_range> ranges = value.ranges_in([&](std::uint64_t block) {
+    return current.empty() || !has_block(current, block, hashes[block]);
+  });
+  for (const zap_range& range : ranges) {
+    written.add_bytes(range.offset, range.len);
   }
   if (!ranges.empty()) {
     co_await transfer(*slot, ZAP_OP_WRITE, Ranges(ranges));
@@ -229,9 +224,9 @@ Task<BlockSet> Versioned::write_changes(const Claim& draft, Bytes value, const H
 
 // It hashes the value before it takes its turn. The draft is lazy if the commit can name exactly
 // the blocks that were written.
-Task<Version> Versioned::store(Bytes value, std::uint64_t expected) {
+Task<Version> Versioned::store(ScatteredValue value, std::uint64_t expected) {
   const bool may_fit = value.size() <= head_->region_size();  // unless the region has grown
-  const HashList hashes = may_fit && value.size() > kBlockSize ? hashes_of(value) : HashList();
+  const HashList hashes = may_fit && value.size() > kBlockSize ? value.hashes() : HashList();
   const bool lazy = BlockSet::fitting_a_request(value.size()).shift == 0;
   for (unsigned tries = 0; tries < kMostClaims; ++tries) {
     const Claim::Ptr claim = co_await draft(expected, lazy);

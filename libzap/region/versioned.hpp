@@ -2,6 +2,7 @@
 
 #include "libzap/region/claim.hpp"
 #include "libzap/region/copy.hpp"
+#include "libzap/region/scattered_value.hpp"
 
 namespace libzap::region {
 
@@ -16,7 +17,7 @@ class Versioned : Immovable {
 
   // Sets `found` even if it then refuses a copy that does not fit.
   Task<> refresh(Copy& copy, Version& found);
-  Task<Version> store(Bytes value, std::uint64_t expected);
+  Task<Version> store(ScatteredValue value, std::uint64_t expected);
 
   // Returns nothing if the generation is still `seen` at the deadline.
   Task<std::optional<Version>> watch(std::uint64_t seen, Time deadline);
@@ -42,7 +43,8 @@ class Versioned : Immovable {
   RemoteMemory::Ptr find_slot(std::uint64_t id, unsigned access);
   void forget_slot(std::uint64_t id);
   Task<Try> try_refresh(Copy& copy, const Version& version, Claim* held);
-  Task<BlockSet> write_changes(const Claim& draft, Bytes value, const HashList& hashes);
+  Task<BlockSet> write_changes(const Claim& draft, const ScatteredValue& value,
+                               const HashList& hashes);
   Task<Description> stat();
   Task<> check_history(const VersionHistory::Known& before, const Version& version);
   WaitRequest wait_request(std::uint64_t generation, std::chrono::milliseconds time);

@@ -73,18 +73,26 @@ def ldms(workspace: Workspace, work: Work) -> Output | None:
     return Output("plain-zap on LDMS", run(command, env=env, log=workspace.log("ldms")))
 
 
+@contextmanager
+def valkey_server(workspace: Workspace) -> Iterator[int]:
+    """The server listens on the loopback, at the port that this yields, and saves nothing."""
+    port = _free_port()
+    command: Command = ["valkey-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
+    with Child([*command, "--dir", workspace.folder]) as server:
+        server.await_condition(lambda: _sockets_on(port, "--listening"), "listen")
+        yield port
+        server.terminate()
+
+
 def valkey(workspace: Workspace, work: Work, count: int) -> Measurement | None:
     """One connection makes `count` GETs or SETs of one key, in a pipeline as deep as the window."""
     if not (is_installed("valkey-server") and is_installed("valkey-benchmark")):
         return None
-    port, test = _free_port(), "GET" if work.op == "read" else "SET"
-    command: Command = ["valkey-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
-    options: list[Word] = ["-h", "127.0.0.1", "-p", port, "--csv", "-c", 1, "-d", work.size]
-    with Child([*command, "--dir", workspace.folder]) as server:
-        server.await_condition(lambda: _sockets_on(port, "--listening"), "listen")
+    test = "GET" if work.op == "read" else "SET"
+    with valkey_server(workspace) as port:
+        options: list[Word] = ["-h", "127.0.0.1", "-p", port, "--csv", "-c", 1, "-d", work.size]
         run(["valkey-benchmark", *options, "-t", "SET", "-n", 1])
         text = run(["valkey-benchmark", *options, "-t", test, "-n", count, "-P", work.window])
-        server.terminate()
     return Measurement(Output("valkey-benchmark", text.replace('"', "")).column(test, 1, ","))
 
 

@@ -34,6 +34,7 @@ class Completion : Immovable {
 
   // The wait ends at once if no operation is under way.
   Event::Wait wait() { return ended_.wait(); }
+  Event::Wait wait_or_interrupt() { return ended_.wait_or_interrupt(); }
   [[nodiscard]] const Event& ended() const { return ended_; }
 
   // Throws Failure if the last operation failed.

@@ -8,7 +8,7 @@ bool Event::Wait::enqueue() {
   if (event_.set_) {
     return false;
   }
-  if (deadline_ != kNever) {
+  if (deadline_ != kNever || (interruptible_ && executor->is_interruptible())) {
     executor->check_not_cancelled();
     timeout_ = executor->add_timeout(deadline_, *this);
   }

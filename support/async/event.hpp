@@ -14,7 +14,8 @@ class Event : Immovable {
                                    public Continuation,
                                    public Executor::Timeout {
    public:
-    Wait(Event& event, Time deadline) : event_(event), deadline_(deadline) {}
+    Wait(Event& event, Time deadline, bool interruptible = false)
+        : event_(event), deadline_(deadline), interruptible_(interruptible) {}
 
     template <typename Promise>
     bool await_suspend(std::coroutine_handle<Promise> waiter) {
@@ -30,10 +31,14 @@ class Event : Immovable {
     Event& event_;
     Time deadline_;
     std::optional<Executor::Timeouts::iterator> timeout_;
+    const bool interruptible_;
     bool expired_ = false;
   };
 
   Wait wait(Time deadline = kNever) { return {*this, deadline}; }
+
+  // A wait without a deadline that throws Failure if its executor is interrupted.
+  Wait wait_or_interrupt() { return {*this, kNever, true}; }
 
   // Wakes the waiters. Until reset(), later waits end at once.
   void set() noexcept;

@@ -52,6 +52,12 @@ class Executor : Immovable {
   // Whether a coroutine may keep the thread for long, because no other work needs it.
   [[nodiscard]] virtual bool may_block() const { return false; }
 
+  // An *interruptible* executor can be told to give up, and then cancels its waits for good.
+  // check_interrupt() throws Failure once that has happened.
+  [[nodiscard]] virtual bool is_interruptible() const { return false; }
+  [[nodiscard]] bool is_interrupted() const { return is_interruptible() && is_cancelled(); }
+  virtual void check_interrupt() {}
+
   Timeouts::iterator add_timeout(Time deadline, Timeout& timeout) {
     return timeouts_.emplace(deadline, &timeout);
   }

@@ -123,16 +123,16 @@ class [[nodiscard]] Detached : Immovable {
   promise_type* promise_;
 };
 
-// Awaiting this gives Executor::may_block() of the coroutine's executor.
-struct MayBlock : std::suspend_always {
+// Awaiting this gives the coroutine's executor.
+struct OwnExecutor : std::suspend_always {
   template <typename Promise>
   bool await_suspend(std::coroutine_handle<Promise> asker) noexcept {
-    answer = asker.promise().executor->may_block();
+    executor = asker.promise().executor;
     return false;
   }
-  [[nodiscard]] bool await_resume() const noexcept { return answer; }
+  [[nodiscard]] Executor& await_resume() const noexcept { return *executor; }
 
-  bool answer = false;
+  Executor* executor = nullptr;
 };
 
 // Awaiting this gives the executor's other work a turn.

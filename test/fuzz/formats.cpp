@@ -114,8 +114,8 @@ void region_protocol(Input& input) {
   const auto parse = input.PickValueInArray<void (*)(const std::string&)>(
       {settles<Hello>, settles<Challenge>, settles<Proof>, settles<Target>, settles<OpenRequest>,
        settles<Spec>, settles<std::vector<Description>>, settles<WaitRequest>, settles<ClaimReply>,
-       settles<HoldRequest>, settles<DraftRequest>, settles<CommitRequest>, settles<PublishRequest>,
-       settles<Version>, name_is_text, version_is_sealed});
+       settles<HoldRequest>, settles<DraftRequest>, settles<ReleaseRequest>, settles<CommitRequest>,
+       settles<PublishRequest>, settles<Version>, name_is_text, version_is_sealed});
   const bool framed = input.ConsumeBool();
   const std::string bytes = input.ConsumeRemainingBytesAsString();
   parse(framed ? encode(bytes) : bytes);

@@ -27,6 +27,26 @@ SOURCE
   LD_LIBRARY_PATH=${pc%/pkgconfig/*} "$1/program"
 done
 
+# Other languages find zap_err_str in the library, and CMake finds the moved install.
+nm -D --defined-only "${pc%/pkgconfig/*}/libzap.so.0" | grep ' zap_err_str@' >/dev/null
+mkdir "$1/cmake"
+cat >"$1/cmake/CMakeLists.txt" <<'SOURCE'
+cmake_minimum_required(VERSION 3.16)
+project(user CXX)
+find_package(zap 1.0 REQUIRED)
+add_executable(user user.cpp)
+target_compile_features(user PRIVATE cxx_std_20)
+target_link_libraries(user zap::zap)
+SOURCE
+cat >"$1/cmake/user.cpp" <<'SOURCE'
+#include <zap/zap.hpp>
+int main() { const libzap::Group group({.threads = 2}); }
+SOURCE
+CXX=$cxx CXXFLAGS="$3 -Wall -Wextra -Werror" cmake -S "$1/cmake" -B "$1/cmake/build" \
+  -DCMAKE_PREFIX_PATH="$1/moved" >/dev/null
+cmake --build "$1/cmake/build" >&2
+"$1/cmake/build/user"
+
 cp "$(dirname "$0")"/../../docs/examples/{zap_unix.c,read_region.c,plus_one.cpp} "$1"
 cd "$1"
 mkdir plugins faulty

@@ -29,13 +29,17 @@ class RandomEdits {
   static constexpr std::size_t kSize = 6 * kBlockSize + 100;
 
   RandomEdits(const RegionClient& client, unsigned seed)
-      : random_(seed), region_(client.open("v")), on_shm_(client.address().starts_with("shm")) {
+      : random_(seed),
+        region_(client.open("v")),
+        on_shm_(client.address().starts_with("shm")),
+        changes_parts_(seed % 2 == 0) {
     for (std::size_t index = 0; index < ranges_.size(); ++index) {
       const std::size_t offset = any_place(3 * kBlockSize);
       parts_[index].resize(any_place(3 * kBlockSize - offset));
       ranges_[index] = {offset, parts_[index].data(), parts_[index].size()};
     }
-    ranges_copy_.emplace(ranges_);
+    ranges_copy_.emplace(
+        ranges_, changes_parts_ ? RegionCopy::Content::kChanging : RegionCopy::Content::kBlank);
   }
 
   void step() {
@@ -63,7 +67,11 @@ class RandomEdits {
     model_.resize(random_() % 2 == 0 ? model_.size() : any_place(kSize));
     const std::size_t offset = any_place(model_.size());
     const std::string content = any_content(offset, any_place(model_.size() - offset));
-    store_text(region_, model_.replace(offset, content.size(), content));
+    model_.replace(offset, content.size(), content);
+    const std::size_t cut = any_place(model_.size());
+    const std::size_t next = cut + any_place(model_.size() - cut);
+    region_.store_pieces(std::array{iovec{model_.data(), cut}, iovec{&model_[cut], next - cut},
+                                    iovec{&model_[next], model_.size() - next}});
   }
 
   void write_somehow(Region& draft, std::string& expected) {
@@ -108,6 +116,9 @@ class RandomEdits {
       std::string guess = any_content(0, held->second.size());
       held->first.read(held->first.diff(0, room_in(guess)));
       ASSERT_TRUE(guess == held->second);
+      checked_[any_place(kSize - 1)] = '!';
+      held->first.refresh(checked_copy_);
+      ASSERT_TRUE(checked_.starts_with(held->second));
     }
     held.emplace(region_.hold().first, model_);
   }
@@ -134,6 +145,9 @@ class RandomEdits {
       expect_error([&] { region_.refresh(*ranges_copy_); }, ZAP_ERR_REMOTE_LEN, "has only");
       return;
     }
+    if (std::string& part = parts_.at(random_() % parts_.size()); changes_parts_ && !part.empty()) {
+      part[any_place(part.size() - 1)] = '!';
+    }
     region_.refresh(*ranges_copy_);
     for (std::size_t index = 0; index < ranges_.size(); ++index) {
       const std::string& part = parts_[index];
@@ -146,12 +160,15 @@ class RandomEdits {
   std::mt19937 random_;
   Region region_;
   const bool on_shm_;
+  const bool changes_parts_;
   const std::array<std::string, 3> contents_{std::string(kSize, '\0'), noise(kSize, 1),
                                              noise(kSize, 2)};
   std::string model_ = load_text(region_);
   std::array<std::optional<std::pair<Region, std::string>>, 2> holds_;
   std::string whole_ = std::string(kSize, '?');
   std::optional<RegionCopy> whole_copy_;
+  std::string checked_ = whole_;
+  RegionCopy checked_copy_{room_in(checked_), RegionCopy::Content::kChanging};
   std::array<std::string, 3> parts_;
   std::array<Range, 3> ranges_{};
   std::optional<RegionCopy> ranges_copy_;
@@ -322,6 +339,20 @@ TEST(Changes, ARefreshThatFailsMidwayIsMadeGoodByTheNext) {
   EXPECT_EQ(reader.finish(), ZAP_ERR_FLUSH);
   reader.region.refresh(reader.copy);
   EXPECT_TRUE(reader.found == std::string(16 * kMiB, 'a'));
+}
+
+// The read that is ahead of the call takes over twice the client's timeout.
+TEST(Changes, ACallThatWaitsBehindALongTransferOnASlowLinkDoesNotTimeOut) {
+  const Daemon daemon(kOnSock, "regions: {name: r, size: 32M}");
+  Relay link(daemon.address());
+  const RegionClient client(link.address(), {.timeout = 2s});
+  const Region region = client.open("r");
+  std::string found(32 * kMiB, '?');
+  const Map map(room_in(found));
+  link.set_slow(true);
+  Future<void> reading = region.read(0, map, room_in(found));
+  EXPECT_EQ(client.stat("r").size, found.size());
+  reading.get();
 }
 
 TEST_P(Regions, ZapctlWritesAndReadsOnlyWhatDiffers) {

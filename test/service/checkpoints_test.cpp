@@ -162,12 +162,17 @@ std::string stored_text(int format) {
 }
 
 TEST(StoredFormats, AVersionOfFormat1OpensAndItsNextCheckpointIsWhole) {
-  Daemon daemon({}, "listen: shm:localhost:0\nstate_dir: state");
+  Daemon daemon({},
+                "listen: shm:localhost:0\nstate_dir: state\n"
+                "regions: {name: value, size: 100000, versioned: on, persist: on}");
   fs::copy(source_path("test/service/format-1-versioned"), daemon.path("state"));
+  const std::string before = slurp(daemon.stored("value"));
   daemon.start();
+  daemon.restart();
   const RegionClient client = daemon.client();
   Region region = client.open("value");
   std::string value = stored_text(1);
+  EXPECT_TRUE(slurp(daemon.stored("value")) == before);
   EXPECT_EQ(region.peek().generation, 2U);
   EXPECT_TRUE(load_text(region) == value);
   store_text(region, value.replace(value.size() - 3, 3, "END"));

@@ -139,6 +139,34 @@ TEST(Mirrors, ARemovalReachesEveryMirrorThatIsNotDeclared) {
   await_state(above, "named", "again");
 }
 
+TEST(Mirrors, ARemovalIsNoticedThoughTheEntryHasChangedOrTheNameIsTakenAgain) {
+  const Daemon lower(kOnShm);
+  const RegionClient below = lower.client();
+  for (const char* name : {"kept", "raw", "removed", "renewed"}) {
+    make_value(below, name, name);
+  }
+  Daemon upper(kOnShm, collecting(lower.address(), "region: '*', every: 24h"));
+  const RegionClient above = upper.client();
+  for (const char* name : {"kept", "raw", "removed", "renewed"}) {
+    await_state(above, name, name);
+  }
+  below.remove("renewed");
+  below.create("renewed", 10, {.versioned = true});
+  below.remove("raw");
+  below.create("raw", 10);
+  expect_error([&] { above.open("raw").pull(); }, ZAP_ERR_REMOTE_OPERATION, "has removed it");
+  const auto is_renewed = [](const RegionInfo& info) { return info.size == 10; };
+  wait_for(
+      [&] { return !has_region(above, "raw") && std::ranges::any_of(above.list(), is_renewed); },
+      "the mirrors to follow");
+  EXPECT_EQ(load_text(above.open("renewed")), "");
+
+  below.remove("removed");
+  upper.reload(collecting(lower.address(), "region: '*', every: 23h"));
+  wait_for([&] { return !has_region(above, "removed"); }, "the mirror to go");
+  await_state(above, "kept", "kept");
+}
+
 TEST(Mirrors, ARemovalIsNoticedAfterAPartitionButALossAtARestartIsNone) {
   Daemon lower(kOnSock);
   const RegionClient below = lower.client();

@@ -123,7 +123,7 @@ TEST(PlainCalls, OnShmTheyNeedNoOtherThreadButAreStillRefusedInACallback) {
 }
 
 // The thread that writes may hold any of the handle's locks at the fork.
-TEST(PlainCalls, AChildIsRefusedItsParentsHandlesAndCanCloseThem) {
+TEST(PlainCalls, AChildUsesItsParentsHandlesOnAConnectionOfItsOwn) {
   const Daemon daemon(kOnShm + kOnSock, kRegion);
   for (const std::size_t index : {0U, 1U}) {
     const RegionClient client(daemon.address(index), {.timeout = kPatience});
@@ -144,19 +144,45 @@ TEST(PlainCalls, AChildIsRefusedItsParentsHandlesAndCanCloseThem) {
       const pid_t child = fork();
       if (child == 0) {
         alarm(20);
-        const auto ignore = [](zap_err_t /*status*/, void* /*context*/) {};
-        const bool refused = zap_region_read(region.get(), 0, byte.data(), 1) == ZAP_ERR_ENDPOINT &&
-                             zap_region_read_async(region.get(), 0, map.get(), byte.data(), 1,
-                                                   ignore, nullptr) == ZAP_ERR_ENDPOINT;
+        // The thread sanitizer lets no child of a process with threads start any.
+        const bool works = build_flags().find("=thread") != std::string::npos ||
+                           (zap_region_write(region.get(), 100'000, "c", 1) == ZAP_ERR_OK &&
+                            zap_region_read(region.get(), 100'000, byte.data(), 1) == ZAP_ERR_OK &&
+                            byte[0] == std::byte{'c'});
         zap_region_close(region.get());
         zap_client_free(client.get());
-        _exit(refused ? 0 : 1);
+        _exit(works ? 0 : 1);
       }
       int status = -1;
       waitpid(child, &status, 0);
       ASSERT_EQ(status, 0);
     }
   }
+}
+
+TEST_P(Regions, AnInterruptEndsAWaitForASuspendedDaemonAndTheClientGoesOn) {
+  const Daemon daemon({any_port()}, kRegion);
+  const RegionClient client = daemon.client("", 1h);
+  const Region region = client.open("r");
+  unsigned checks = 0;
+  const zap_interrupt interrupt{
+      [](void* count) { return ++*static_cast<unsigned*>(count) % 3 == 0; }, &checks};
+  daemon.process().pause();
+  EXPECT_EQ(zap_set_interrupt(&interrupt), nullptr);
+  expect_error([&] { std::ignore = client.list(); }, ZAP_ERR_INTERRUPTED, "interrupted");
+  expect_error([&] { std::ignore = client.open("r"); }, ZAP_ERR_INTERRUPTED, "interrupted");
+  // That has ended the connection, so a read soon waits for a new one.
+  expect_error(
+      [&] {
+        while (true) {
+          read_text(region, 0, 300'000);
+        }
+      },
+      ZAP_ERR_INTERRUPTED, "interrupted");
+  EXPECT_EQ(zap_set_interrupt(nullptr), &interrupt);
+  daemon.process().signal(SIGCONT);
+  write_text(region, 0, "back");
+  EXPECT_EQ(read_text(region, 0, 4), "back");
 }
 
 // Returns how many bytes of its shared memory a process has in huge pages.

@@ -88,6 +88,8 @@ TEST_F(CheckpointRecords, ARecordThatIsLeftOutOrZeroedIsNoticed) {
   const std::size_t start = file_.ends[1];
   const std::size_t length = file_.ends[2] - start;
   expect_damaged(file_in_memory(file_.bytes().replace(start, length, length, '\0')), start);
+  const std::size_t seal = file_.ends[2] - 32;
+  expect_damaged(file_in_memory(file_.bytes().substr(0, seal) + std::string(100, '\0')), seal);
   EXPECT_NE(daemon::read_headers(file_in_memory(file_.bytes().erase(start, length))).unfinished,
             0U);
 }

@@ -15,10 +15,14 @@ std::atomic<std::uint64_t> bytes_viewed;
 }  // namespace
 
 View::View(const Packet& offer, const Fd& memory, const Segment& segment, const PeerLiveness& owner)
-    : zap_view{nullptr, (offer.access & ZAP_ACCESS_WRITE) != 0, begin_copy, end_copy,
+    : zap_view{nullptr,
+               (offer.access & ZAP_ACCESS_WRITE) != 0,
+               begin_copy,
+               end_copy,
                [](zap_view* view, std::uint64_t offset, std::uint64_t length) {
                  static_cast<View*>(view)->populate_pages(offset, length);
-               }},
+               },
+               take_private_mapping},
       offer_(offer),
       ours_(segment.ours()),
       theirs_(segment.theirs()),
@@ -28,6 +32,9 @@ View::View(const Packet& offer, const Fd& memory, const Segment& segment, const 
     throw Failure(ZAP_ERR_RESOURCE, "this process has mapped too much of its peers' memory");
   }
   mapping_ = Mapping(memory, offer.length, writable);
+  if (!writable) {
+    private_ = mapping_.private_twin(memory);
+  }
   populated_ = std::vector<std::atomic<bool>>(offer.length / kHugePageSize + 1);
   start = mapping_.data();
   ++views_now;
@@ -70,6 +77,13 @@ bool View::end_copy(zap_view* view, unsigned lane, bool changes) {
   }
   std::atomic_thread_fence(std::memory_order_acquire);
   return self.is_offered() && self.owner_waits();
+}
+
+void* View::take_private_mapping(zap_view* view) {
+  Mapping mapping = std::move(static_cast<View*>(view)->private_);
+  const bool writable = mapping.data() != nullptr &&
+                        mprotect(mapping.data(), mapping.size(), PROT_READ | PROT_WRITE) == 0;
+  return writable ? mapping.release() : nullptr;
 }
 
 // The pages become writable too. If the kernel refuses, they are faulted in one by one.

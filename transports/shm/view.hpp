@@ -30,12 +30,14 @@ class View : public zap_view, Immovable {
  private:
   static bool begin_copy(zap_view* view, unsigned lane, bool changes);
   static bool end_copy(zap_view* view, unsigned lane, bool changes);
+  static void* take_private_mapping(zap_view* view);
 
   const Packet offer_;
   Half& ours_;
   const Half& theirs_;
   const PeerLiveness& owner_;
   Mapping mapping_;
+  Mapping private_;  // of a read-only map; it is made at once, so that no descriptor has to be kept
   std::vector<std::atomic<bool>> populated_;  // for each kHugePageSize bytes
 };
 

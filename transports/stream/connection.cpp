@@ -164,7 +164,8 @@ void Connection::on_end_of_stream() {
     zap_tp_end(link(), ZAP_ERR_OK, "this side closed it");
   } else if (stage_ == Stage::kAwaitAnswer) {
     zap_tp_end(link(), ZAP_ERR_CONNECT,
-               "the peer hung up without an answer; is it a zap server on this transport?");
+               "the peer hung up without an answer; is it a zap server on this transport, "
+               "and on shm one of this release?");
   } else if (stage_ != Stage::kOpen) {
     zap_tp_end(link(), ZAP_ERR_CONNECT, "the peer hung up during the handshake");
   } else if (receiver_.has_partial_frame()) {

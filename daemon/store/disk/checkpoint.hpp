@@ -43,7 +43,8 @@ struct Saved {
   std::uint64_t end = 0;         // of the last record, or 0 if no other may follow it
   std::uint64_t unfinished = 0;  // bytes after that, which do not count
   struct stat file{};            // as it was left
-  bool is_synced = false;        // a file that was read may be only in the page cache
+  std::uint32_t format = Checkpoint::kFormat;
+  bool is_synced = false;  // a file that was read may be only in the page cache
 };
 
 // checkpoint_reading.cpp

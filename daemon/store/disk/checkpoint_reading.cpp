@@ -76,8 +76,9 @@ class Reader {
     check(record.header);
     record.seal_at = Seal::next_position(
         record.data_at + size_of(record.header.blocks, record.header.checkpoint.data_size()));
-    if (record.seal_at + Seal::kSize > size_ ||
-        !read_at(file_, record.seal_at, &record.seal, Seal::kSize) || record.seal == Seal()) {
+    const std::uint64_t end = record.seal_at + Seal::kSize;
+    if (end > size_ || !read_at(file_, record.seal_at, &record.seal, Seal::kSize) ||
+        (end == size_ && record.seal == Seal())) {
       return kCutShort;  // a loss of power can leave zeros for what was being written
     }
     if (!record.seal.is_at(record.seal_at)) {

@@ -57,6 +57,7 @@ region::HashList read_content(const File& file, std::uint64_t start, std::uint64
 Saved read_format_1(const File& file, std::optional<MutableBytes> into) {
   const std::string encoded = read_header(file);
   Saved saved{region::decode<Checkpoint>(std::string_view(encoded).substr(kLeadSize))};
+  saved.format = 1;
   Checkpoint& header = saved.header;
   check_header(file, header, into);
   const std::uint64_t start = encoded.size() + sizeof(Hash);

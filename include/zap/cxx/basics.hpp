@@ -44,22 +44,35 @@ int to_ms(std::chrono::duration<Rep, Period> time) {
 
 }  // namespace detail
 
-// A group of endpoints, which must outlive every use of them. zap_group_new(3) describes the
-// options. The constructor sets their `size`.
+// The members of zap_group_options, any of which may be left out: zap_group_new(3).
+struct GroupOptions {
+  std::size_t size = 0;  // which is ignored
+  const char* cpus = nullptr;
+  const int* numa_node = nullptr;
+  std::uint64_t queue_max = 0;
+  unsigned queue_depth = 0;
+  unsigned threads = 0;
+  zap_poll poll = ZAP_POLL_DEFAULT;
+  unsigned passive = 0;
+};
+
+// A group of endpoints, which must outlive every use of them.
 class Group {
  public:
-  explicit Group(zap_group_options options = {}) {
-    options.size = sizeof options;
+  // `Options` may also be zap_group_options.
+  template <typename Options = GroupOptions>
+    requires requires(Options options) { options.queue_depth; }
+  explicit Group(const Options& given = {}) {
+    const zap_group_options options{sizeof options,  given.cpus,        given.numa_node,
+                                    given.queue_max, given.queue_depth, given.threads,
+                                    given.poll,      given.passive};
     zap_group_t group = nullptr;
     detail::check(zap_group_new(&group, &options));
     handle_.reset(group);
   }
 
   static Group passive(zap_poll poll = ZAP_POLL_DEFAULT) {
-    zap_group_options options{};
-    options.passive = 1;
-    options.poll = poll;
-    return Group(options);
+    return Group({.poll = poll, .passive = 1});
   }
 
   // Drives a passive group. Returns false if nothing happened within `time`.

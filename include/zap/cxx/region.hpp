@@ -54,10 +54,14 @@ using Range = zap_range;
 using Strided = zap_strided;
 
 // Buffers that Region::refresh() keeps up to date: zap_region_refresh(3). Nothing else may write to
-// them.
+// them, unless their content is kChanging.
 class RegionCopy {
  public:
-  enum class Content : unsigned { kBlank = 0, kFilled = ZAP_COPY_FILLED };
+  enum class Content : unsigned {
+    kBlank = 0,
+    kFilled = ZAP_COPY_FILLED,
+    kChanging = ZAP_COPY_FILLED | ZAP_COPY_CHECKED
+  };
 
   // A copy of the whole value.
   explicit RegionCopy(std::span<std::byte> buffer, Content content = Content::kBlank) {
@@ -189,6 +193,11 @@ class Region {
   RegionVersion store(std::span<const std::byte> value,
                       std::uint64_t if_generation = ZAP_ANY_GENERATION) {
     return version_from(zap_region_store, value.data(), value.size(), if_generation);
+  }
+
+  RegionVersion store_pieces(std::span<const iovec> pieces,
+                             std::uint64_t if_generation = ZAP_ANY_GENERATION) {
+    return version_from(zap_region_storev, pieces.data(), pieces.size(), if_generation);
   }
 
   // Waits until the generation differs from `seen`. Throws Error (ZAP_ERR_TIMEOUT) after `time`.

@@ -13,6 +13,16 @@ namespace {
 
 constinit std::recursive_mutex mutex;
 
+void before_fork() {
+  mutex.lock();
+  ++fork_steps;
+}
+
+void in_parent() {
+  ++fork_steps;
+  mutex.unlock();
+}
+
 void in_child() {
 #ifdef __SANITIZE_THREAD__  // which would take it for still locked
   __tsan_mutex_pre_unlock(&mutex, 0);
@@ -20,11 +30,10 @@ void in_child() {
 #endif
   std::construct_at(&mutex);  // its owner's thread id is not this process's
   ++forks_so_far;
+  ++fork_steps;
 }
 
-[[gnu::constructor]] void watch_forks() {
-  pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, in_child);
-}
+[[gnu::constructor]] void watch_forks() { pthread_atfork(before_fork, in_parent, in_child); }
 
 }  // namespace
 

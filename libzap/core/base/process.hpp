@@ -13,6 +13,9 @@ std::recursive_mutex& process_mutex();
 
 inline std::atomic<unsigned> forks_so_far;
 
+// Goes up in a process as each of its forks begins, and again as that ends.
+inline std::atomic<unsigned> fork_steps;
+
 // Tells whether its owner was made before a fork, in the parent process. The parent's threads and
 // devices do not exist in the child.
 class ForkGuard {

@@ -205,6 +205,16 @@ Mapping Connection::map_directly(const Map& remote) {
   return link_->map_directly(remote);
 }
 
+std::pair<std::uint64_t, std::uint64_t> Connection::count_operations() {
+  const std::lock_guard lock(*link_);
+  return {link_->completed() + link_->outstanding(), link_->completed()};
+}
+
+Mapping Connection::map_privately(const Map& remote) {
+  const std::lock_guard lock(*link_);
+  return link_->map_privately(remote);
+}
+
 void Connection::close(Closing how) {
   const Retained retained(endpoint_);
   Lock lock(mutex_);

@@ -37,7 +37,8 @@ class Connection final : public LinkRunner {
   void submit(ItemPtr op, Map* local);
   void submit_batch(ItemChain& ops, Map& local);  // takes all of the operations, or none
   void admit(Item& op) { link_->admit(op); }
-  Mapping map_directly(const Map& remote);  // empty where the transport cannot
+  Mapping map_directly(const Map& remote);   // empty where the transport cannot
+  Mapping map_privately(const Map& remote);  // the same, but copy-on-write
   void find_view(const Map& remote, ViewReference& reference);
   void request_turn() { schedule(); }
 
@@ -60,6 +61,9 @@ class Connection final : public LinkRunner {
 
   [[nodiscard]] bool has_opened() const { return phase_ == Phase::kOpen; }
   [[nodiscard]] std::uint64_t outstanding() const { return outstanding_; }
+
+  // How many operations the plugin has been given, and how many of those it has completed.
+  std::pair<std::uint64_t, std::uint64_t> count_operations();
   [[nodiscard]] std::uint64_t queued_bytes() const { return queued_bytes_; }
 
  private:

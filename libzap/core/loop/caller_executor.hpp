@@ -1,7 +1,10 @@
 #pragma once
 
+#include <zap/region.h>
+
 #include "libzap/core/loop/signal.hpp"
 #include "support/async/task.hpp"
+#include "support/failure.hpp"
 
 namespace libzap {
 
@@ -17,17 +20,30 @@ class CallerExecutor final : public Executor {
     for (task.start(*this); !task.is_done(); run_ready()) {
       wait_for_work();
     }
-    return task.take_result();
+    try {
+      return task.take_result();
+    } catch (const Failure&) {
+      throw_if_interrupted();  // whatever the task has made of that
+      throw;
+    }
   }
 
   [[nodiscard]] bool may_block() const override { return true; }
+  [[nodiscard]] bool is_interruptible() const override { return interrupt_ != nullptr; }
+  void check_interrupt() override;
+
+  static inline thread_local const zap_interrupt* thread_interrupt = nullptr;
 
  private:
+  void poll_interrupt();
+  void throw_if_interrupted() const;
   void wake() noexcept override;
   void wait_for_work();
 
   Group* const group_;
   const PollMode poll_;
+  const zap_interrupt* const interrupt_ = thread_interrupt;
+  Time next_poll_ = kNever;  // of the interrupt
   Signal signal_;
   std::atomic<bool> woken_ = false;
 };

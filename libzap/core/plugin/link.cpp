@@ -135,9 +135,19 @@ Mapping Link::map_directly(const Map& remote) {
           remote.length()};
 }
 
-void Link::find_view(const Map& remote, ViewReference& reference) {
+Mapping Link::map_privately(const Map& remote) {
+  zap_view* view = view_of(remote);
+  const bool possible = view != nullptr && view->attach_privately != nullptr;
+  return {possible ? view->attach_privately(view) : nullptr, remote.length()};
+}
+
+zap_view* Link::view_of(const Map& remote) {
   const bool possible = !ended_ && plugin_.view != nullptr;
-  if (zap_view* view = possible ? plugin_.view(self_, remote.key(), remote.length()) : nullptr) {
+  return possible ? plugin_.view(self_, remote.key(), remote.length()) : nullptr;
+}
+
+void Link::find_view(const Map& remote, ViewReference& reference) {
+  if (zap_view* view = view_of(remote)) {
     reference.set(*view);
   }
 }

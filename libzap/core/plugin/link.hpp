@@ -74,6 +74,7 @@ class Link : public zap_link, Immovable {
   bool progress(int fd, unsigned events);  // returns whether a turn is now needed
   void arm();
   Mapping map_directly(const Map& remote);
+  Mapping map_privately(const Map& remote);
   void find_view(const Map& remote, ViewReference& reference);
   void close();
   void stop();
@@ -116,10 +117,12 @@ class Link : public zap_link, Immovable {
   [[nodiscard]] Time timer() const { return timer_; }
   [[nodiscard]] bool lingering() const { return lingering_; }
   [[nodiscard]] std::uint64_t advances() const { return completed_ + advances_; }
+  [[nodiscard]] std::uint64_t completed() const { return completed_; }
   [[nodiscard]] std::uint64_t outstanding() const { return submitted_ - completed_; }
   [[nodiscard]] std::uint64_t signs_of_life() const { return signs_of_life_; }
 
  private:
+  zap_view* view_of(const Map& remote);
   void note(unsigned outcome);
 
   const zap_transport& plugin_;

@@ -1,0 +1,46 @@
+"""What the calls on regions return."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class VersionInfo:
+    """Describes one version of a versioned region. Before the first commit, the generation is 0."""
+
+    generation: int
+    length: int
+    checksum: int
+    time_ms: int
+    """When the value was first committed, in Unix time."""
+    stale: bool
+    """Whether the region is collected, and may be behind its source."""
+
+
+@dataclass(frozen=True)
+class RegionInfo:
+    """Describes a region."""
+
+    name: str
+    size: int
+    versioned: bool
+    persistent: bool
+    writable: bool
+    """Whether this client has the right to write it."""
+    checkpoint_time: float | None
+    """When its last checkpoint began, in seconds of Unix time."""
+    version: VersionInfo | None
+    source: str
+    """Where it is collected from, if anywhere."""
+    stale_cause: str
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Says what a refresh, or a load of tensors, has changed."""
+
+    version: VersionInfo
+    ranges: list[tuple[int, int]]
+    """The offsets in the value and the lengths of what was fetched."""
+    moved_bytes: int
+    names: tuple[str, ...] = ()
+    """The tensors that have bytes among those ranges."""
