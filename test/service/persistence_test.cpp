@@ -150,12 +150,17 @@ TEST(Persistence, AFullDiskFailsTheSyncAndKeepsThePreviousCheckpoint) {
 TEST(Persistence, TheIntervalSavesAPlainPeersWriteAndSoDoesACleanStop) {
   const std::string regions = "\nregions: {name: default, size: 4K, persist: true}";
   Daemon daemon(kOnShm, "state_dir: a/b\ncheckpoint_interval: 10ms" + regions);
+  const RegionClient client = daemon.client();
+  client.open("default").sync();
+  const auto of_zeros = client.stat("default").checkpoint;
   expect_success({"zapd", "-m", "writer", "-x", daemon.address()});
+  // The bytes are in the file before their record is whole, so it also waits for the new time.
   wait_for(
       [&] {
         const Words files = checkpoints_in(daemon.path("a/b"));
         return files.size() == 1 && files[0].ends_with(".zap") &&
-               slurp(files[0]).find("QUICK") != std::string::npos;
+               slurp(files[0]).find("QUICK") != std::string::npos &&
+               client.stat("default").checkpoint != of_zeros;
       },
       "a checkpoint");
   daemon.stop(SIGKILL);

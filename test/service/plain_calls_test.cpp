@@ -135,7 +135,7 @@ TEST(PlainCalls, AChildUsesItsParentsHandlesOnAConnectionOfItsOwn) {
     if (!is_sanitized()) {  // whose own locks a fork can leave held
       writer.emplace([&](const std::stop_token& stop) {
         while (!stop.stop_requested()) {
-          write_text(region, 0, std::string(64 * kKiB, 'w'));
+          write_text(region, 0, std::string(56 * kKiB, 'w'));
           region.write(0, map, byte).get();
         }
       });
@@ -146,8 +146,8 @@ TEST(PlainCalls, AChildUsesItsParentsHandlesOnAConnectionOfItsOwn) {
         alarm(20);
         // The thread sanitizer lets no child of a process with threads start any.
         const bool works = build_flags().find("=thread") != std::string::npos ||
-                           (zap_region_write(region.get(), 100'000, "c", 1) == ZAP_ERR_OK &&
-                            zap_region_read(region.get(), 100'000, byte.data(), 1) == ZAP_ERR_OK &&
+                           (zap_region_write(region.get(), 60'000, "c", 1) == ZAP_ERR_OK &&
+                            zap_region_read(region.get(), 60'000, byte.data(), 1) == ZAP_ERR_OK &&
                             byte[0] == std::byte{'c'});
         zap_region_close(region.get());
         zap_client_free(client.get());
@@ -175,7 +175,7 @@ TEST_P(Regions, AnInterruptEndsAWaitForASuspendedDaemonAndTheClientGoesOn) {
   expect_error(
       [&] {
         while (true) {
-          read_text(region, 0, 300'000);
+          read_text(region, 0, 60'000);
         }
       },
       ZAP_ERR_INTERRUPTED, "interrupted");
