@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 from setuptools import Extension, setup  # type: ignore[import]
@@ -25,7 +26,11 @@ class BuildWithMake(build_ext):  # type: ignore[misc]
             run([str(SOURCE / "autogen.sh")], SOURCE)
         options = [f"--prefix={prefix}", "--enable-python", f"PYTHON={sys.executable}"]
         run([str(SOURCE / "configure"), *options], folder)
-        settings = [f"pythondir={prefix}", "PYTHON_RUN_PATH=-Wl,-rpath,'$$ORIGIN/lib'"]
+        # As any extension does, it takes the interpreter's run path. Under conda that leads to a
+        # newer libstdc++, without which torch cannot be imported afterwards.
+        linking = sysconfig.get_config_var("LDSHARED").split()
+        paths = ["-Wl,-rpath,'$$ORIGIN/lib'", *(word for word in linking if "-rpath," in word)]
+        settings = [f"pythondir={prefix}", f"PYTHON_RUN_PATH={' '.join(paths)}"]
         run(["make", f"--jobs={len(os.sched_getaffinity(0))}", *settings], folder)
         run(["make", "install-strip", *settings], folder)
 
