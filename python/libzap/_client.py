@@ -36,7 +36,7 @@ def connect(
     addresses = _as_list(address)
     if any("\0" in each for each in addresses):
         raise UsageError("an address cannot hold a NUL")
-    identity = identity or os.environ.get("ZAP_IDENTITY", "")
+    identity = identity or os.environ.get("ZAP_IDENTITY") or ""
     key_file = key_file or os.environ.get("ZAP_KEY_FILE", "")
     timeout_ms = 0 if timeout is None else max(milliseconds(timeout, "the timeout"), 1)
     return Client(addresses, identity, os.path.abspath(key_file) if key_file else "", timeout_ms)

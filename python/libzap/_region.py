@@ -22,8 +22,8 @@ _LONGEST_WAIT_SECONDS = 1
 class Region(Writable):
     """An open region. Get one from Client.open() or Client.create().
 
-    A raw region has the calls on bytes, such as read() and gather(). A versioned region has those on
-    whole values, such as store() and hold(). A region can be pickled, and used in a forked child.
+    A raw region has the calls on bytes, such as read() and gather(). A versioned region has those
+    on whole values, such as store() and hold(). A region can be pickled, and used after a fork.
     """
 
     def __init__(self, client: "Client", name: str, handle: _native.Handle, writable: bool) -> None:
@@ -85,8 +85,8 @@ class Region(Writable):
     ) -> VersionInfo:
         """Commits numpy arrays or torch tensors as a new version, which is a safetensors file.
 
-        It sends only the blocks that differ, straight from the arrays. Nothing may change the arrays
-        during the call.
+        It sends only the blocks that differ, straight from the arrays. Nothing may change the
+        arrays during the call.
         """
         flat = {name: _arrays.flatten(name, each, in_place=False) for name, each in tensors.items()}
         kinds = {name: (each.dtype, each.shape) for name, each in flat.items()}

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 from ._errors import FormatError, NotFoundError, UsageError
 
@@ -117,18 +117,27 @@ def parse(text: bytes, size: int) -> Header:
 
 
 def _entry(name: str, field: Any, start: int) -> Entry:
-    match field:
-        case {"dtype": str(dtype), "shape": [*shape], "data_offsets": [first, end]} if (
-            all(type(number) is int and 0 <= number < 1 << 63 for number in (*shape, first, end))
-            and first <= end
-            and len(shape) <= _MOST_DIMENSIONS
-        ):
-            if dtype in DTYPES and math.prod(shape) * DTYPES[dtype][1] != end - first:
-                raise _malformed(f"the shape of the tensor {name!r} does not match its bytes")
-            if math.prod(filter(None, shape)) >= 1 << 59:
-                raise _malformed(f"the shape of the tensor {name!r} is too large for any array")
-            return Entry(dtype, tuple(shape), start + first, end - first)
-    raise _malformed(f"the tensor {name!r} lacks a valid dtype, shape or data_offsets")
+    fields = field if isinstance(field, dict) else {}
+    dtype, shape, offsets = (fields.get(key) for key in ("dtype", "shape", "data_offsets"))
+    if not (
+        isinstance(dtype, str)
+        and _is_counts(shape)
+        and _is_counts(offsets)
+        and len(shape) <= _MOST_DIMENSIONS
+        and len(offsets) == 2
+        and offsets[0] <= offsets[1]
+    ):
+        raise _malformed(f"the tensor {name!r} lacks a valid dtype, shape or data_offsets")
+    first, end = offsets
+    if dtype in DTYPES and math.prod(shape) * DTYPES[dtype][1] != end - first:
+        raise _malformed(f"the shape of the tensor {name!r} does not match its bytes")
+    if math.prod(filter(None, shape)) >= 1 << 59:
+        raise _malformed(f"the shape of the tensor {name!r} is too large for any array")
+    return Entry(dtype, tuple(shape), start + first, end - first)
+
+
+def _is_counts(numbers: object) -> TypeGuard[list[int]]:
+    return isinstance(numbers, list) and all(type(n) is int and 0 <= n < 1 << 63 for n in numbers)
 
 
 def _is_texts(metadata: object) -> bool:

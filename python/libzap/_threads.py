@@ -4,7 +4,7 @@ import asyncio
 import functools
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
@@ -28,7 +28,7 @@ os.register_at_fork(after_in_child=_pool.cache_clear)
 async def run(call: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
     """A cancellation interrupts the call, and waits until nothing uses its buffers any more."""
     cancellation = _native.Cancellation()
-    job = _pool().submit(cancellation.run, functools.partial(call, *args, **kwargs))
+    job: Future[_R] = _pool().submit(lambda: cancellation.run(lambda: call(*args, **kwargs)))
     outcome = asyncio.wrap_future(job)
     try:
         return await asyncio.shield(outcome)

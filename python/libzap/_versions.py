@@ -66,7 +66,7 @@ class TensorCopies:
         self._known: dict[frozenset[str], _native.Copy] = {}
 
     def take(self, names: frozenset[str]) -> _native.Copy:
-        return self._known.pop(names, None) or _native.Copy()
+        return self._known.pop(names, _native.Copy())
 
     def put_back(self, names: frozenset[str], known: _native.Copy) -> None:
         self._known[names] = known
@@ -127,8 +127,8 @@ class Version(Readable):
     def load_tensors(self, into: Mapping[str, Array]) -> Changes:
         """Makes each array of `into` equal to the tensor of its name, in place.
 
-        It fetches only the blocks of those tensors that differ from what the arrays hold. If a name,
-        a dtype or a shape does not match, no array changes.
+        It fetches only the blocks of those tensors that differ from what the arrays hold. If a
+        name, a dtype or a shape does not match, no array changes.
         """
         entries = self._header.select(into)
         targets: dict[tuple[int, int], tuple[int, Buffer]] = {}  # tied weights share their memory

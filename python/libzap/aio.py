@@ -53,7 +53,7 @@ class _Opening(Coroutine[Any, Any, _W]):
     def send(self, value: Any) -> Any:
         return self._opening.send(value)
 
-    def throw(self, *exception: Any) -> Any:  # type: ignore[override]
+    def throw(self, *exception: Any) -> Any:
         return self._opening.throw(*exception)
 
     def close(self) -> None:
@@ -73,7 +73,7 @@ def _method(
     """The coroutine that makes the same call on the blocking form."""
 
     async def method(self: Any, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
-        return await _threads.run(call, self.blocking, *args, **kwargs)
+        return await _threads.run(lambda: call(self.blocking, *args, **kwargs))
 
     return functools.wraps(call)(method)
 
@@ -94,7 +94,8 @@ def _opener(call: Callable[_P, Any], wrap: Callable[[Any], _W]) -> Callable[_P, 
 def _opening_method(
     call: Callable[Concatenate[Any, _P], Any], wrap: Callable[[Any], _W]
 ) -> Callable[Concatenate[Any, _P], _Opening[_W]]:
-    return _opener(call, wrap)
+    any_call: Callable[..., Any] = call
+    return _opener(any_call, wrap)
 
 
 _Bytes = TypeVar("_Bytes", bound=_bytes.Readable, covariant=True)
