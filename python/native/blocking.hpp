@@ -46,7 +46,7 @@ template <typename Work>
 void blocking(const Work& work) {
   std::exception_ptr failure;
   {
-    WithoutGil released;
+    WithoutGil released;  // NOLINT(misc-const-correctness): only some work changes it
     try {
       if constexpr (std::invocable<Work>) {
         work();

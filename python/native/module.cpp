@@ -5,9 +5,9 @@
 namespace libzap::python {
 namespace {
 
-void translate(std::exception_ptr exception) {  // NOLINT(performance-unnecessary-value-param)
+void translate(std::exception_ptr exception) {
   try {
-    std::rethrow_exception(exception);
+    std::rethrow_exception(std::move(exception));
   } catch (const Error& error) {
     const py::object raised =
         py::module_::import("libzap._errors")

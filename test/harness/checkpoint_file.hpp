@@ -19,7 +19,7 @@ struct CheckpointFile {
   void add(const std::string& value) {
     daemon::Checkpoint header{{"r", kSize, ZAP_REGION_PERSIST | ZAP_REGION_VERSIONED, {}}};
     header.version = {values.size() + 1, value.size()};
-    const std::string padded = value + std::string(sizeof(std::uint64_t) + sizeof value, '\0');
+    const std::string padded = value + std::string(64, '\0');  // aligned, as a region's memory is
     const Bytes live = region::bytes_of(padded).first(value.size());
     const region::BlockSet blocks = daemon::blocks_that_differ(
         region::hashes_of(live),

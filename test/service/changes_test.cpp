@@ -38,7 +38,7 @@ class RandomEdits {
       parts_[index].resize(any_place(3 * kBlockSize - offset));
       ranges_[index] = {offset, parts_[index].data(), parts_[index].size()};
     }
-    ranges_copy_.emplace(
+    ranges_copy_ = std::make_unique<RegionCopy>(
         ranges_, changes_parts_ ? RegionCopy::Content::kChanging : RegionCopy::Content::kBlank);
   }
 
@@ -171,7 +171,7 @@ class RandomEdits {
   RegionCopy checked_copy_{room_in(checked_), RegionCopy::Content::kChanging};
   std::array<std::string, 3> parts_;
   std::array<Range, 3> ranges_{};
-  std::optional<RegionCopy> ranges_copy_;
+  std::unique_ptr<RegionCopy> ranges_copy_;
 };
 
 TEST_P(Regions, RandomEditsHoldsAndRefreshesGiveTheBytesOfAPlainModel) {

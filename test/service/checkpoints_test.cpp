@@ -15,18 +15,19 @@ class Checkpoints : public testing::TestWithParam<std::string> {
  protected:
   static constexpr std::size_t kSize = kMiB;
 
-  Checkpoints() {
+  Checkpoints() { save(0, noise(kSize)); }
+
+  [[nodiscard]] Region create() const {
     client_.create("r", kSize, {.persist = true, .versioned = is_versioned()});
-    region_ = client_.open("r");
-    save(0, noise(kSize));
+    return client_.open("r");
   }
 
   static bool is_versioned() { return GetParam() == "versioned"; }
 
   void save(std::size_t offset, const std::string& text) {
     model_.replace(offset, text.size(), text);
-    is_versioned() ? void(store_text(*region_, model_)) : write_text(*region_, offset, text);
-    region_->sync();
+    is_versioned() ? void(store_text(region_, model_)) : write_text(region_, offset, text);
+    region_.sync();
   }
 
   static std::string content_of(const Region& region) {
@@ -49,7 +50,7 @@ class Checkpoints : public testing::TestWithParam<std::string> {
   Daemon daemon_{kOnShm, "state_dir: state\nmetrics: 127.0.0.1:0"};
   Daemon other_{{}, "listen: shm:localhost:0\nstate_dir: state"};
   RegionClient client_ = daemon_.client();
-  std::optional<Region> region_;
+  Region region_ = create();
   std::string model_;
 };
 INSTANTIATE_TEST_SUITE_P(Of, Checkpoints, testing::Values("raw", "versioned"),
@@ -67,20 +68,20 @@ TEST_P(Checkpoints, ASmallChangeAddsOneBlockAndSurvivesACrash) {
   save(0, "and more");
   EXPECT_TRUE(slurp(file()).starts_with(before));
   daemon_.restart(SIGKILL);
-  EXPECT_TRUE(content_of(*region_) == model_);
+  EXPECT_TRUE(content_of(region_) == model_);
 }
 
 TEST_P(Checkpoints, AnUnchangedRegionIsNotWrittenAndItsHandlesSeeNoLoss) {
   const std::string before = slurp(file());
   const auto written_at = fs::last_write_time(file());
   for (const int signal : {SIGTERM, SIGTERM, SIGKILL, SIGTERM}) {
-    EXPECT_TRUE(content_of(*region_) == model_);
+    EXPECT_TRUE(content_of(region_) == model_);
     if (signal == SIGKILL) {
-      region_->sync();
+      region_.sync();
     }
     daemon_.restart(signal);
   }
-  region_->sync();
+  region_.sync();
   EXPECT_TRUE(slurp(file()) == before);
   EXPECT_EQ(fs::last_write_time(file()), written_at);
 }
@@ -131,7 +132,7 @@ TEST_P(Checkpoints, AnUnfinishedRecordIsLeftOutWithAWarningAndNeverOverwritten) 
   daemon_.start();
   EXPECT_THAT(daemon_.process().err(), HasSubstr(file() + "' ends with"));
   region_ = client_.open("r");
-  EXPECT_TRUE(content_of(*region_) == (model_ = synced));
+  EXPECT_TRUE(content_of(region_) == (model_ = synced));
   save(100, "later");
   EXPECT_TRUE(std::string(std::istreambuf_iterator(being_copied), {}) == cut);
   EXPECT_TRUE(restored_from(slurp(file())) == model_);
@@ -148,7 +149,7 @@ TEST_P(Checkpoints, ALinkedBackupStaysAsItIsAndAFileThatWasMeddledWithIsMadeAnew
       [&] { fs::rename(daemon_.put("older", backup), path); }};
   for (const auto& slip : slips) {
     slip();
-    region_->sync();
+    region_.sync();
     EXPECT_TRUE(restored_from(slurp(path)) == model_);
   }
 }

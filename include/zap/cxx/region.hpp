@@ -57,7 +57,7 @@ using Strided = zap_strided;
 // them, unless their content is kChanging.
 class RegionCopy {
  public:
-  enum class Content : unsigned {
+  enum class Content : std::uint8_t {
     kBlank = 0,
     kFilled = ZAP_COPY_FILLED,
     kChanging = ZAP_COPY_FILLED | ZAP_COPY_CHECKED
