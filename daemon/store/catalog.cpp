@@ -45,13 +45,20 @@ void Catalog::allocate(Region& region) const {
 }
 
 void Catalog::activate(const RegionPtr& region, std::optional<Saved> saved) {
-  entries_[region->name()] = {region, true};
+  entries_[region->name()].region = region;
+  set_listed(*region);
   if (region->persists()) {
     checkpointer_.add(region, std::move(saved));
   }
 }
 
+void Catalog::set_listed(const Region& region) {
+  entries_.at(region.name()).listed = true;
+  name_settled_.notify_all();
+}
+
 void Catalog::forget(const Region& region) {
+  name_settled_.notify_all();
   usage_.remove(region.backing().charge());
   checkpointer_.remove(region);
   faults_.note(region.name(), Faults::Job::kCheckpoint, {});
@@ -128,6 +135,9 @@ Task<> Catalog::create_all(const std::vector<region::Spec>& specs, const Config:
 }
 
 Task<RegionPtr> Catalog::create(const region::Spec& spec) {
+  while (entries_.contains(spec.name) && !find(spec.name)) {
+    co_await name_settled_.wait();
+  }
   const std::vector<RegionPtr> made = add_pending(std::vector(1, spec), usage_.limits());
   co_await allocate_all(made);
   RegionPtr region = made.front();
@@ -140,7 +150,7 @@ Task<RegionPtr> Catalog::create(const region::Spec& spec) {
     forget(*region);
     throw;
   }
-  entries_.at(region->name()).listed = true;
+  set_listed(*region);
   co_return region;
 }
 
@@ -152,8 +162,7 @@ Task<> Catalog::remove(RegionPtr region) {
                       : "the configuration declares it; take it out there, and send SIGHUP");
   }
   region->backing().check_removable();
-  Entry& entry = entries_.at(region->name());
-  entry.listed = false;
+  entries_.at(region->name()).listed = false;
   const AsyncMutex::Guard turn = co_await region->lock_maintenance();
   try {
     if (region->persists()) {
@@ -161,7 +170,7 @@ Task<> Catalog::remove(RegionPtr region) {
       co_await workers_.run(erase_files);
     }
   } catch (const std::exception&) {
-    entry.listed = true;
+    set_listed(*region);
     throw;
   }
   const Outcome failure = co_await outcome_of(region->backing().close());

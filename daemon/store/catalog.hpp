@@ -18,7 +18,8 @@ class Catalog : Immovable {
     return region.describe(epoch(), access);
   }
 
-  // A persistent region has its first checkpoint when this returns.
+  // A persistent region has its first checkpoint when this returns. It waits while a region of that
+  // name is being made or removed, so a caller that hears "exists" can open that region.
   Task<RegionPtr> create(const region::Spec& spec);
 
   // Makes all of the regions or none, under the limits of a configuration that is not yet in force.
@@ -52,6 +53,7 @@ class Catalog : Immovable {
                                      const Config::Limits& limits);
   Task<> allocate_all(const std::vector<RegionPtr>& regions);
   void activate(const RegionPtr& region, std::optional<Saved> saved = {});
+  void set_listed(const Region& region);
   void forget(const Region& region);
 
   Checkpointer& checkpointer_;
@@ -59,6 +61,7 @@ class Catalog : Immovable {
   Usage usage_;
   BackingContext context_;
   std::map<std::string, Entry> entries_;
+  Event name_settled_;  // a region has been listed or forgotten
   std::function<void(const std::string& name)> on_removed_;
   std::uint64_t moves_ = 0;
   Workers workers_;

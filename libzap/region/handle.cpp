@@ -115,8 +115,9 @@ RemoteMemory& Handle::bytes() const {
 
 const std::shared_ptr<Versioned>& Handle::versioned() const {
   if (!is_whole_versioned()) {
-    throw Failure(ZAP_ERR_PARAMETER, "'{}' is not versioned, or this is a hold or a draft of it",
-                  memory_->target().name);
+    throw Failure(ZAP_ERR_PARAMETER, "'{}' {}", memory_->target().name,
+                  claim_ ? "needs its own handle for this call, and not a hold or a draft"
+                         : "is not versioned");
   }
   return versioned_;
 }

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ._common import Buffer
@@ -12,6 +13,7 @@ Array: TypeAlias = Any
 Framework: TypeAlias = Literal["numpy", "torch"]
 
 _CODES = {name: code for code, (name, _) in DTYPES.items()}
+_SCATTERED = "is not contiguous in C order"
 
 
 class Flat(NamedTuple):
@@ -34,11 +36,19 @@ def flatten(name: str, array: Array, in_place: bool) -> Flat:
     array = numpy.asarray(array)
     code = _code_for(name, array.dtype.name)
     if not array.flags.c_contiguous or array.dtype.byteorder == ">":
-        _check_may_copy(name, in_place)
+        _check_may_copy(name, in_place, "is big-endian" if array.flags.c_contiguous else _SCATTERED)
         array = array.astype(array.dtype.newbyteorder("<"), order="C")
     if in_place and not array.flags.writeable:
         raise UsageError(f"the array for {name!r} is read-only")
     return Flat(code, array.shape, array.reshape(-1).view("uint8"), array.ctypes.data)
+
+
+def check_mapping(tensors: object) -> None:
+    if not isinstance(tensors, Mapping):
+        raise TypeError(
+            "a mapping of names to arrays is needed, such as a model's state_dict(), "
+            f"and not a '{type(tensors).__name__}'"
+        )
 
 
 def _flatten_tensor(name: str, tensor: Array, in_place: bool, torch: Any) -> Flat:
@@ -51,10 +61,20 @@ def _flatten_tensor(name: str, tensor: Array, in_place: bool, torch: Any) -> Fla
     if tensor.layout != torch.strided:
         raise UsageError(f"the tensor {name!r} is not dense")
     if not tensor.is_contiguous() or tensor.is_conj() or tensor.is_neg():
-        _check_may_copy(name, in_place)
+        fault = "is a conjugated or negated view" if tensor.is_contiguous() else _SCATTERED
+        _check_may_copy(name, in_place, fault)
         tensor = tensor.resolve_conj().resolve_neg().contiguous()
+    if in_place:
+        note_write(tensor)
     flat = tensor.as_strided((tensor.numel(),), (1,)).view(torch.uint8)
     return Flat(code, tuple(tensor.shape), flat, tensor.data_ptr())
+
+
+def note_write(array: Array) -> None:
+    """Makes autograd refuse a backward pass that needs what a torch tensor held before."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(array, torch.Tensor) and not array.is_inference():
+        array.detach().as_strided((0,), (1,)).zero_()
 
 
 def _as_ndarray(name: str, array: Array, numpy: Any) -> Array:
@@ -75,9 +95,9 @@ def _code_for(name: str, dtype: str) -> str:
     return _CODES[dtype]
 
 
-def _check_may_copy(name: str, in_place: bool) -> None:
+def _check_may_copy(name: str, in_place: bool, fault: str) -> None:
     if in_place:
-        raise UsageError(f"the array for {name!r} must be little-endian, in C order, without gaps")
+        raise UsageError(f"the array for {name!r} {fault}, so it cannot be loaded in place")
 
 
 def view(name: str, entry: Entry, memory: memoryview, framework: Framework) -> Array:

@@ -67,7 +67,7 @@ class Region(Writable):
 
     def refresh(self, copy: Copy) -> Changes:
         """Brings `copy` up to the current version, and fetches only the blocks that differ."""
-        return copy._refresh(self._handle, None)
+        return Copy._refresh(copy, self._handle, None)
 
     def store(self, value: Buffer, *, if_generation: int | None = None) -> VersionInfo:
         """Commits `value` as a new version, and sends only the blocks that differ.
@@ -88,6 +88,7 @@ class Region(Writable):
         It sends only the blocks that differ, straight from the arrays. Nothing may change the
         arrays during the call.
         """
+        _arrays.check_mapping(tensors)
         flat = {name: _arrays.flatten(name, each, in_place=False) for name, each in tensors.items()}
         kinds = {name: (each.dtype, each.shape) for name, each in flat.items()}
         header, order = _safetensors.lay_out(kinds, metadata)
@@ -112,7 +113,8 @@ class Region(Writable):
     def wait(self, seen: int = 0, *, timeout: float | None = None) -> Version | None:
         """Waits until the generation differs from `seen`, and then holds the current version.
 
-        It returns None if that has not happened in `timeout` seconds.
+        It returns None if that has not happened in `timeout` seconds. If the daemon is away, it
+        first tries to reconnect for the timeout of the client, and raises an error if it cannot.
         """
         end = math.inf if timeout is None else time.monotonic() + timeout
         while True:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
 from . import _native
+from ._common import Closing
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -38,6 +39,7 @@ async def run(call: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) ->
         while not outcome.done():
             with suppress(asyncio.CancelledError):
                 await asyncio.wait([outcome])
-        if not outcome.cancelled():
-            outcome.exception()  # or asyncio would log it
+        if not outcome.cancelled() and outcome.exception() is None:
+            if isinstance(unwanted := outcome.result(), Closing):
+                unwanted.close()  # as a draft would hold up other writers
         raise

@@ -1,6 +1,8 @@
 """Held versions, drafts, and copies that are kept up to date."""
 
 import bisect
+import contextlib
+import ctypes
 import functools
 import mmap
 import os
@@ -22,7 +24,8 @@ class Copy:
     """Your buffers for a value, which Region.refresh() brings up to date in place.
 
     Give `buffer` for the whole value, or `ranges`, which are pairs of an offset and a buffer. A
-    bytearray for the whole value grows as needed.
+    bytearray for the whole value grows and shrinks with it, if it has no views. Any other buffer
+    has the value at its start. A copy belongs to its process.
 
     Each refresh hashes the buffers to find what differs. With `exclusive` you promise that nothing
     else writes to them, which saves that time.
@@ -44,12 +47,18 @@ class Copy:
 
     def _refresh(self, handle: _native.Handle, length: int | None) -> Changes:
         """`length` is that of a held version."""
+        if not isinstance(self, Copy):
+            raise TypeError(f"a libzap.Copy is needed, and not a '{type(self).__name__}'")
         while True:
             try:
                 version, ranges, moved = handle.refresh(
                     self._known, self._ranges, self._whole is not None, self._exclusive
                 )
-                return Changes(VersionInfo(*version), ranges, moved)
+                info = VersionInfo(*version)
+                if isinstance(self._whole, bytearray) and len(self._whole) > info.length:
+                    with contextlib.suppress(BufferError):
+                        del self._whole[info.length :]
+                return Changes(info, ranges, moved)
             except UsageError as error:
                 if error.status != "ZAP_ERR_LOCAL_LEN" or not isinstance(self._whole, bytearray):
                     raise
@@ -99,7 +108,7 @@ class Version(Readable):
 
     def refresh(self, copy: Copy) -> Changes:
         """Brings `copy` up to this version, and fetches only the blocks that differ."""
-        return copy._refresh(self._handle, self.size)
+        return Copy._refresh(copy, self._handle, self.size)
 
     def names(self) -> list[str]:
         """Returns the names of the tensors."""
@@ -130,8 +139,10 @@ class Version(Readable):
         It fetches only the blocks of those tensors that differ from what the arrays hold. If a
         name, a dtype or a shape does not match, no array changes.
         """
+        _arrays.check_mapping(into)
         entries = self._header.select(into)
-        targets: dict[tuple[int, int], tuple[int, Buffer]] = {}  # tied weights share their memory
+        targets: dict[tuple[int, int], tuple[int, Buffer]] = {}
+        ties: list[tuple[str, int]] = []  # names whose array is also an earlier one's, and where
         for name, entry in entries.items():
             flat = _arrays.flatten(name, into[name], in_place=True)
             if (flat.dtype, flat.shape) != (entry.dtype, entry.shape):
@@ -139,12 +150,26 @@ class Version(Readable):
                     f"the tensor {name!r} is {entry.dtype} {list(entry.shape)}, and the array for "
                     f"it is {flat.dtype} {list(flat.shape)}"
                 )
-            targets[flat.address, entry.length] = entry.offset, flat.bytes
+            if entry.length > 0 and (flat.address, entry.length) in targets:
+                ties.append((name, flat.address))
+            targets.setdefault((flat.address, entry.length), (entry.offset, flat.bytes))
         known = self._copies.take(frozenset(entries))
         ordered = sorted(targets.values(), key=lambda target: target[0])
         _, ranges, moved = self._handle.refresh(known, ordered, False, False)
         self._copies.put_back(frozenset(entries), known)
+        moved += sum(self._check_tie(name, entries[name], address) for name, address in ties)
         return Changes(self.info, ranges, moved, _names_in(ranges, entries))
+
+    def _check_tie(self, name: str, entry: _safetensors.Entry, address: int) -> int:
+        """Returns how many bytes it has fetched to see that the memory holds this tensor too."""
+        loaded = bytes((ctypes.c_char * entry.length).from_address(address))
+        stored = bytearray(loaded)
+        changes = self.refresh(Copy(ranges=[(entry.offset, stored)]))
+        if stored != loaded:
+            raise UsageError(
+                f"the array for {name!r} is also that of another name, and their tensors differ"
+            )
+        return changes.moved_bytes
 
     @functools.cached_property
     def _header(self) -> _safetensors.Header:

@@ -51,7 +51,7 @@ Buffer::Buffer(const py::handle& object, Use use) {
   if (PyObject_CheckBuffer(object.ptr()) != 0) {
     take_view(object, use);
   } else if (py::hasattr(object, "__dlpack__")) {
-    take_tensor(object);
+    take_tensor(object, use);
   } else {
     throw py::type_error(fmt::format(
         "a bytes-like object, an array or a tensor is needed, not '{}'", type_of(object)));
@@ -76,7 +76,7 @@ void Buffer::take_view(const py::handle& object, Use use) {
 }
 
 // A capsule that keeps its name frees its tensor when it is destroyed.
-void Buffer::take_tensor(const py::handle& object) {
+void Buffer::take_tensor(const py::handle& object, Use use) {
   const auto refuse = [&](const py::object& device) {
     throw Failure(ZAP_ERR_PARAMETER,
                   "this '{}' is on the device {}, and only the host's memory can be used; copy it "
@@ -88,10 +88,16 @@ void Buffer::take_tensor(const py::handle& object) {
   if (!is_host_memory(py::int_(device[0]).cast<int>())) {
     refuse(device);
   }
-  const bool tracks_gradients = py::bool_(py::getattr(object, "requires_grad", py::none()));
-  capsule_ =
-      (tracks_gradients ? object.attr("detach")() : py::reinterpret_borrow<py::object>(object))
-          .attr("__dlpack__")();
+  // A detached torch tensor keeps its memory, even if the original is given other memory.
+  capsule_ = (py::hasattr(object, "detach") ? object.attr("detach")()
+                                            : py::reinterpret_borrow<py::object>(object))
+                 .attr("__dlpack__")();
+  if (py::hasattr(object, "is_neg") && py::bool_(object.attr("is_neg")())) {
+    throw Failure(ZAP_ERR_PARAMETER, "the tensor's bytes lack its sign; use its resolve_neg()");
+  }
+  if (use == Use::kWrite) {
+    py::module_::import("libzap._arrays").attr("note_write")(object);
+  }
   const auto* tensor = static_cast<const Tensor*>(PyCapsule_GetPointer(capsule_.ptr(), "dltensor"));
   if (tensor == nullptr) {
     throw py::error_already_set();

@@ -27,7 +27,7 @@ class Buffer {
   };
 
   void take_view(const py::handle& object, Use use);
-  void take_tensor(const py::handle& object);
+  void take_tensor(const py::handle& object, Use use);
 
   std::span<std::byte> bytes_;
   std::unique_ptr<Py_buffer, Release> view_;

@@ -1,6 +1,7 @@
 """Raw regions, whole values, administration and bad input."""
 
 import array
+import concurrent.futures
 import subprocess
 import sys
 
@@ -207,3 +208,27 @@ def test_the_package_needs_neither_numpy_nor_torch():
             print(daemon.connect().open("default").read(0, 2))
     """
     assert subprocess.check_output([sys.executable, "-c", code]) == b"b'\\x00\\x00'\n"
+
+
+def test_a_bytearray_copy_is_exactly_the_value(weights):
+    mine = bytearray()
+    copy = libzap.Copy(mine, exclusive=True)
+    for value in (b"long value", b"new", bytes(200_000), b"", b"x" * 70_000):
+        weights.store(value)
+        weights.refresh(copy)
+        assert mine == value
+    with pytest.raises(TypeError, match="libzap.Copy"):
+        weights.refresh(mine)
+
+
+def test_whoever_loses_a_race_to_create_can_open(daemon):
+    def create_or_open(client, name):
+        try:
+            return client.create(name, "4MiB", persist=True).size
+        except libzap.ExistsError:
+            return client.open(name).size
+
+    clients = [daemon.connect() for _ in range(3)]
+    with concurrent.futures.ThreadPoolExecutor(3) as pool:
+        for name in "abcde":
+            assert list(pool.map(create_or_open, clients, [name] * 3)) == [4 << 20] * 3

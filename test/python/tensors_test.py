@@ -82,6 +82,9 @@ def test_tied_weights_load(weights):
     shared = numpy.zeros(4, int)
     weights.load_tensors({"in": shared, "out": shared})
     assert list(shared) == [0, 1, 2, 3]
+    weights.store_tensors({"in": numpy.arange(4), "out": numpy.ones(4, int)})
+    with pytest.raises(libzap.UsageError, match="their tensors differ"):
+        weights.load_tensors({"in": shared, "out": shared})
 
 
 @pytest.mark.parametrize(
@@ -90,7 +93,7 @@ def test_tied_weights_load(weights):
         ("absent", numpy.zeros(4), libzap.NotFoundError, "no tensor 'absent'"),
         ("b", numpy.zeros(4, "int64"), libzap.UsageError, r"is F64 \[4\].*is I64"),
         ("b", numpy.zeros((2, 2)), libzap.UsageError, r"is F64 \[2, 2\]"),
-        ("b", numpy.zeros(8)[::2], libzap.UsageError, "without gaps"),
+        ("b", numpy.zeros(8)[::2], libzap.UsageError, "not contiguous"),
         ("b", numpy.frombuffer(bytes(32)), libzap.UsageError, "read-only"),
         ("b", numpy.zeros(4, "O"), libzap.UsageError, "dtype object"),
         ("b", [0.0] * 4, TypeError, "not an array"),
@@ -189,6 +192,34 @@ def test_torch_cannot_crash_by_writing_to_a_read_only_array(weights):
     with pytest.warns(UserWarning, match="not writable"):
         torch.from_numpy(weights.hold().tensors()["a"]).zero_()
     assert weights.hold().tensors()["a"].all()
+
+
+def test_a_published_tensor_keeps_its_memory_when_the_model_gets_other_memory(client):
+    torch = pytest.importorskip("torch")
+    tensor = torch.ones(1 << 20)
+    with client.publish("frozen", tensor, every=None) as publication:
+        publication.commit()
+        tensor.data = torch.zeros(1)
+        other = torch.full((1 << 20,), 2.0)
+        region = client.open("frozen")
+        region.pull()
+        assert region.load() == (other / 2).numpy().tobytes()
+
+
+def test_autograd_notices_a_load_and_a_negated_view_is_refused(weights):
+    torch = pytest.importorskip("torch")
+    weights.store_tensors({"a": torch.full((3,), 5.0)})
+    version = weights.hold()
+    for load in (lambda a: version.load_tensors({"a": a}), lambda a: version.read_into(0, a)):
+        parameter = torch.ones(3, requires_grad=True)
+        loss = (parameter * parameter).sum()
+        load(parameter)
+        with pytest.raises(RuntimeError, match="inplace operation"):
+            loss.backward()
+    with pytest.raises(libzap.UsageError, match="resolve_neg"):
+        weights.store(torch.tensor([2j]).conj().imag)
+    with pytest.raises(TypeError, match="state_dict"):
+        weights.store_tensors(torch.nn.Linear(1, 1))
 
 
 def test_the_example_runs():

@@ -182,3 +182,19 @@ def test_asyncio_handlers_run_side_by_side_and_are_cancelled_at_the_close():
             await stuck
 
     asyncio.run(main())
+
+
+def test_a_draft_that_comes_too_late_for_its_cancelled_task_is_discarded(daemon):
+    other = daemon.connect(timeout=5).create("weights", 8, versioned=True)
+
+    async def main():
+        client = await libzap.aio.connect(daemon.address, timeout=FOR_EVER)
+        task = asyncio.create_task((await client.open("weights")).draft())
+        await asyncio.sleep(0)
+        threading.Event().wait(0.2)  # the draft is granted, and the loop does not hear of it
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError) as cancelled:
+            await task
+        assert other.store(b"next").generation == 1, cancelled
+
+    asyncio.run(main())
