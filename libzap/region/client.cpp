@@ -17,6 +17,7 @@ Settings settings_for(const zap_client_options& options) {
   Settings settings = settings_in(static_cast<Group*>(options.group));
   if (options.timeout_ms != 0) {
     settings.handshake_timeout = settings.peer_timeout = milliseconds(options.timeout_ms);
+    settings.timeouts_are_clients = true;
   }
   return settings;
 }

@@ -198,3 +198,8 @@ def test_a_draft_that_comes_too_late_for_its_cancelled_task_is_discarded(daemon)
         assert other.store(b"next").generation == 1, cancelled
 
     asyncio.run(main())
+
+
+def test_a_timeout_names_the_setting_that_it_came_from(daemon):
+    with suspended(daemon), pytest.raises(libzap.TimedOutError, match="the client's timeout"):
+        libzap.connect(daemon.sock_address, timeout=0.2)

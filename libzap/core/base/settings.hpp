@@ -21,6 +21,7 @@ struct Settings {
   unsigned queue_depth = 0;  // the transport's own, unless a group sets it
   std::chrono::milliseconds handshake_timeout{10'000};
   std::chrono::milliseconds peer_timeout{20'000};
+  bool timeouts_are_clients = false;  // a region client's option has replaced those two
 
   void set_poll(PollMode mode) {
     poll = mode;

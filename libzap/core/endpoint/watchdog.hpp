@@ -42,10 +42,12 @@ class Watchdog {
 
   void time_out(Link& link, Wait wait) const {
     const bool handshake = wait == Wait::kHandshake;
+    const char* variable = handshake ? "ZAP_HANDSHAKE_TIMEOUT" : "ZAP_PEER_TIMEOUT";
     link.end_with(ZAP_ERR_TIMEOUT, [&] {
-      return fmt::format(
-          "the peer did not {} within {} ({})", handshake ? "complete the handshake" : "answer",
-          format_duration(limit(wait)), handshake ? "ZAP_HANDSHAKE_TIMEOUT" : "ZAP_PEER_TIMEOUT");
+      return fmt::format("the peer did not {} within {} ({})",
+                         handshake ? "complete the handshake" : "answer",
+                         format_duration(limit(wait)),
+                         settings_.timeouts_are_clients ? "the client's timeout" : variable);
     });
   }
 
