@@ -100,9 +100,13 @@ void Feed::on_tick(const Ticker::Tick& tick) {
 void Feed::begin() {
   if (!began_) {
     began_ = Clock::now();
-    awaited_ = std::move(requested_);
     overdue_.start(stale_after_);
   }
+}
+
+void Feed::begin_reading() {
+  begin();
+  awaited_ = std::move(requested_);
 }
 
 void Feed::end(const Outcome& failure) {

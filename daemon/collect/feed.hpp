@@ -67,9 +67,12 @@ class Feed : Immovable {
   // Returns a pull that begins after this call.
   std::shared_ptr<Pull> request_pull();
 
-  // The owner reports its pulls by these. begin() does nothing while a pull is under way.
+  // The owner reports its pulls by these. begin() starts the clock, unless that is running.
+  // begin_reading() comes once in each pull, before it looks at the source: the pull answers only
+  // the requests that came before that.
   void on_tick(const Ticker::Tick& tick);
   void begin();
+  void begin_reading();
   void note_delay(const char* cause);  // why the pull has to try again
   void end(const Outcome& failure);
 

@@ -72,6 +72,9 @@ Task<> Mirror::provide_feed(std::uint64_t size) {
 Task<Mirror::Result> Mirror::pull() {
   Reading reading;
   Result result;
+  if (feed_) {
+    feed_->begin_reading();
+  }
   const bool was_open = handle_ != nullptr;
   Outcome failure = co_await outcome_of(visit(reading));
   if (failure && is_removal(*failure, reading)) {

@@ -44,7 +44,7 @@ Task<> Producer::run_pulls(std::shared_ptr<Producer> self) {
   const std::unique_ptr<Producer, void (*)(Producer*)> running(self.get(), mark_idle);
   self->running_ = true;
   while (std::exchange(self->pull_due_, false) && !self->feed_.is_stopped()) {
-    self->feed_.begin();
+    self->feed_.begin_reading();
     const Outcome failure = co_await outcome_of(self->pull_once());
     self->pull_due_ = self->pull_due_ && !failure;
     self->feed_.end(failure);

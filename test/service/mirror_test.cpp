@@ -113,6 +113,24 @@ TEST(Mirrors, ALongPullIsNotStaleAndHoldsUpNoOtherRegion) {
   EXPECT_THAT(upper.process().err(), Not(HasSubstr("is stale")));
 }
 
+// On a slow link the scheduled pulls follow one another, so a request comes while one is under way.
+TEST(Mirrors, ARequestedPullBringsWhatWasCommittedBeforeIt) {
+  const Daemon lower(kOnSock);
+  const RegionClient below = lower.client();
+  Region source = make_value(below, "r", "0");
+  Relay link(lower.address());
+  const Daemon upper(kOnSock, collecting(link.address(), "region: r, every: 10ms"));
+  const RegionClient above = upper.client();
+  await_state(above, "r", "0");
+  Region mirror = above.open("r");
+  link.set_slow(true);
+  for (int round = 0; round < 60; ++round) {
+    std::this_thread::sleep_for(round % 7 * 1ms);
+    const std::uint64_t generation = store_text(source, std::to_string(round % 10));
+    ASSERT_EQ(mirror.pull().generation, generation);
+  }
+}
+
 TEST(Mirrors, ARemovalReachesEveryMirrorThatIsNotDeclared) {
   const Daemon lower(kOnShm);
   const RegionClient below = lower.client();

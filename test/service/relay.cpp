@@ -67,8 +67,8 @@ void Relay::carry(const Fd& client, const std::stop_token& stop) {
       open = cut_ != Cut::kAtNextRequest && forward(client.get(), server.get());
     }
     if (open && ends[1].revents != 0) {
-      open = cut_ != Cut::kAtNextReply && forward(server.get(), client.get());
       std::this_thread::sleep_for(std::chrono::milliseconds(slow_ ? kPollMs : 0));
+      open = cut_ != Cut::kAtNextReply && forward(server.get(), client.get());
     }
   }
 }
