@@ -17,6 +17,7 @@ EXTRA_DIST = CHANGELOG.md README.md autogen.sh $(srcdir)/docs/*.md $(srcdir)/doc
 include include/Makefile.inc
 include support/Makefile.inc
 include protocol/Makefile.inc
+include checkpoint/Makefile.inc
 include libzap/Makefile.inc
 include transports/Makefile.inc
 include cli/Makefile.inc

@@ -16,6 +16,8 @@ libcli_la_SOURCES = \
   cli/connect.cpp \
   cli/connect.hpp \
   cli/json.hpp \
+  cli/local_daemon.cpp \
+  cli/local_daemon.hpp \
   cli/main_loop.cpp \
   cli/main_loop.hpp \
   cli/program.cpp \

@@ -51,6 +51,9 @@ class MainLoop : Immovable {
   void run();
   void run_until(const std::function<bool()>& done);
 
+  // Runs what is due, such as the actions of the signals that have come, and does not wait.
+  void run_pending();
+
   // Whether one of those signals has come, since the start or the last resume().
   [[nodiscard]] bool is_stopping() const { return stopping_; }
   void resume() { stopping_ = false; }

@@ -4,16 +4,6 @@ zapd_LDADD = libdaemon.la libcheckpoint.la $(CLI_LINK_LIBS)
 product_objects += $(zapd_OBJECTS)
 zapd_SOURCES = daemon/main.cpp
 
-noinst_LTLIBRARIES += libcheckpoint.la
-product_objects += $(libcheckpoint_la_OBJECTS)
-libcheckpoint_la_SOURCES = \
-  daemon/store/disk/checkpoint.cpp \
-  daemon/store/disk/checkpoint.hpp \
-  daemon/store/disk/checkpoint_reading.cpp \
-  daemon/store/disk/checkpoint_writing.cpp \
-  daemon/store/disk/format_1.cpp \
-  daemon/store/disk/layout.hpp
-
 noinst_LTLIBRARIES += libdaemon.la
 libdaemon_la_LIBADD = $(DAEMON_LIBS)
 product_objects += $(libdaemon_la_OBJECTS)
@@ -22,6 +12,10 @@ libdaemon_la_SOURCES = \
   daemon/access/access_control.hpp \
   daemon/access/authenticator.cpp \
   daemon/access/authenticator.hpp \
+  daemon/access/enforcer.cpp \
+  daemon/access/enforcer.hpp \
+  daemon/access/open_handles.cpp \
+  daemon/access/open_handles.hpp \
   daemon/access/policy.cpp \
   daemon/access/policy.hpp \
   daemon/access/sessions.cpp \
@@ -52,6 +46,11 @@ libdaemon_la_SOURCES = \
   daemon/config/identity.hpp \
   daemon/config/yaml.cpp \
   daemon/config/yaml.hpp \
+  daemon/handover/handover.cpp \
+  daemon/handover/handover.hpp \
+  daemon/handover/records.hpp \
+  daemon/handover/successor.cpp \
+  daemon/handover/successor.hpp \
   daemon/modes.hpp \
   daemon/peers/acceptor.cpp \
   daemon/peers/acceptor.hpp \
@@ -70,6 +69,7 @@ libdaemon_la_SOURCES = \
   daemon/report/metrics.cpp \
   daemon/report/report.hpp \
   daemon/report/status.cpp \
+  daemon/restart.cpp \
   daemon/runtime/log.cpp \
   daemon/runtime/log.hpp \
   daemon/runtime/meter.hpp \
@@ -89,6 +89,7 @@ libdaemon_la_SOURCES = \
   daemon/server.cpp \
   daemon/server.hpp \
   daemon/server_mode.cpp \
+  daemon/service/admin_handlers.cpp \
   daemon/service/handlers.cpp \
   daemon/service/handlers.hpp \
   daemon/service/login_handlers.cpp \
@@ -97,6 +98,8 @@ libdaemon_la_SOURCES = \
   daemon/service/service.cpp \
   daemon/service/service.hpp \
   daemon/service/version_handlers.cpp \
+  daemon/store/alterations.cpp \
+  daemon/store/alterations.hpp \
   daemon/store/backing/backing.hpp \
   daemon/store/backing/generations.cpp \
   daemon/store/backing/generations.hpp \
@@ -104,6 +107,8 @@ libdaemon_la_SOURCES = \
   daemon/store/backing/kernel_quota.hpp \
   daemon/store/backing/kinds.cpp \
   daemon/store/backing/kinds.hpp \
+  daemon/store/backing/packer.cpp \
+  daemon/store/backing/packer.hpp \
   daemon/store/backing/raw_backing.cpp \
   daemon/store/backing/raw_backing.hpp \
   daemon/store/backing/segment.cpp \
@@ -125,7 +130,11 @@ libdaemon_la_SOURCES = \
   daemon/store/declarations.hpp \
   daemon/store/disk/state_folder.cpp \
   daemon/store/disk/state_folder.hpp \
+  daemon/store/expiry.cpp \
+  daemon/store/expiry.hpp \
   daemon/store/faults.hpp \
+  daemon/store/holders.cpp \
+  daemon/store/holders.hpp \
   daemon/store/plan.cpp \
   daemon/store/plan.hpp \
   daemon/store/region.cpp \

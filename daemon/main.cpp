@@ -1,4 +1,5 @@
 #include "cli/command_line.hpp"
+#include "daemon/handover/successor.hpp"
 #include "daemon/modes.hpp"
 
 namespace libzap::daemon {
@@ -7,6 +8,7 @@ namespace {
 void run(int argc, char** argv) {
   std::string mode = "server";
   Arguments arguments;
+  arguments.invocation = own_invocation(argc, argv);
   cli::Waiting waiting;
 
   CLI::App app("Exports regions of memory over zap, or writes or checks one.", "zapd");

@@ -43,10 +43,12 @@ void add_automatic_key(Config& config) {
   }
 }
 
-Server::Server(cli::MainLoop& loop, const Arguments& arguments, Config config)
+Server::Server(cli::MainLoop& loop, const Arguments& arguments, Config config,
+               std::optional<Handover> inherited)
     : loop_(loop),
       arguments_(arguments),
       config_(std::move(config)),
+      inherited_(std::move(inherited)),
       service_(scheduler_, catalog_, checkpointer_, config_,
                {arguments.handshake_timeout, cli::Waiting::peer_timeout()},
                [this](const Identity& asker) { return report_.status(asker); }) {
@@ -56,8 +58,18 @@ Server::Server(cli::MainLoop& loop, const Arguments& arguments, Config config)
 void Server::run() {
   std::exception_ptr failure;
   try {
-    start();
-    loop_.run();
+    if (inherited_) {
+      take_over(inherited_->daemon());
+      inherited_.reset();
+    } else {
+      start();
+    }
+    while (!loop_.is_stopping()) {
+      loop_.run_until([this] { return loop_.is_stopping() || successor_; });
+      if (!loop_.is_stopping()) {
+        restart();
+      }
+    }
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
@@ -72,13 +84,14 @@ void Server::run() {
 
 void Server::start() {
   if (!config_.metrics.text.empty()) {
-    http_.emplace(loop_, config_.metrics.text, report_);
+    metrics_address_ = http_.emplace(loop_, config_.metrics.text, report_).bound();
   }
   listeners_.start(config_, arguments_.strict);
   if (const Outcome failure = service_.collector().configure(config_)) {
     throw cli::Fatal(cli::Exit::kFailed, "cannot start to collect: {}", failure->what());
   }
   warn();
+  announce_addresses();
   if (http_) {
     log::announce(fmt::format("serving metrics at http://{}/metrics", http_->bound()));
   }
@@ -87,8 +100,22 @@ void Server::start() {
       log::announce("listening on " + listener.bound);
     }
   }
+  expiry_.start();
   started_ = true;
   notify_systemd("READY=1");
+}
+
+// A daemon whose user has no home folder is found only by its address.
+void Server::announce_addresses() {
+  std::vector<std::string> addresses;
+  for (const Listeners::Listener& listener : listeners_.all()) {
+    if (listener.ep) {
+      addresses.push_back(listener.bound);
+    }
+  }
+  if (const Outcome failure = outcome_of([&] { announcement_.emplace(addresses); })) {
+    log::debug("zapctl will need this daemon's address: {}", failure->what());
+  }
 }
 
 void Server::warn() const {
@@ -107,21 +134,37 @@ void Server::warn() const {
 
 void Server::reload() {
   reload_due_ = true;
-  if (!reloading_) {
-    scheduler_.spawn(run_reloads());
-  }
+  scheduler_.spawn(run_changes());
 }
 
-Task<> Server::run_reloads() {
-  reloading_ = true;
-  while (std::exchange(reload_due_, false) && !stopping_) {
+void Server::restart_in_place() {
+  restart_due_ = true;
+  scheduler_.spawn(run_changes());
+}
+
+// Once there is a successor, restart() passes on what is still due.
+Task<> Server::run_changes() {
+  if (changing_) {
+    co_return;
+  }
+  const auto end_changes = [](Server* self) { self->changing_ = false; };
+  const std::unique_ptr<Server, decltype(end_changes)> changing(this, end_changes);
+  changing_ = true;
+  while ((reload_due_ || restart_due_) && !stopping_ && !successor_) {
     notify_systemd("RELOADING=1");
-    const Outcome refusal = co_await outcome_of(reload_once());
+    if (std::exchange(reload_due_, false) && config_.refusal.empty()) {
+      const Outcome refusal = co_await outcome_of(reload_once());
+      if (refusal) {
+        end_reload(refusal, "kept the old configuration");
+      }
+      continue;
+    }
+    restart_due_ = false;
+    const Outcome refusal = co_await outcome_of(prepare_restart());
     if (refusal) {
-      end_reload(refusal, "kept the old configuration");
+      end_restart(refusal, "did not restart");
     }
   }
-  reloading_ = false;
 }
 
 // If this throws, nothing has changed.
@@ -154,6 +197,7 @@ Task<> Server::apply(const std::vector<std::string>& unapplied) {
     steps.add_failure(Failure(ZAP_ERR_BUSY, "{}", cause));
   }
   service_.enforce(config_, steps);
+  expiry_.start();
   warn();
   co_await steps.join();
 }
@@ -175,19 +219,22 @@ void Server::end_reload(const Outcome& failure, const char* effect) {
 void Server::stop() {
   stopping_ = true;
   notify_systemd("STOPPING=1");
-  const std::string metrics = http_ ? http_->bound() : "";
   checkpointer_.end_rounds();
+  expiry_.stop();
+  service_.reopen();
   disconnect_all();
+  service_.sessions().clear();
   if (!started_) {
     return;
   }
   scheduler_.spawn(save_last());
   scheduler_.finish_all();
   if (unsaved() > 0) {
-    serve_reads(metrics);
+    serve_reads();
     scheduler_.spawn(retry_last_checkpoints());
     loop_.run_until([this] { return unsaved() == 0 || loop_.is_stopping(); });
     disconnect_all();
+    service_.sessions().clear();
   }
 }
 
@@ -234,14 +281,15 @@ void Server::keep_what_is_now_declared(TaskGroup& steps) {
   }
 }
 
-void Server::serve_reads(const std::string& metrics) {
+void Server::serve_reads() {
   loop_.resume();
+  service_.reopen();
   service_.refuse_writes();
   const Outcome failure = outcome_of([&] {
     service_.acceptor().reopen(config_.io);
     listeners_.reopen();
-    if (!metrics.empty()) {
-      http_.emplace(loop_, metrics, report_);
+    if (!metrics_address_.empty()) {
+      http_.emplace(loop_, metrics_address_, report_);
     }
   });
   if (failure) {

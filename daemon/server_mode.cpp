@@ -3,6 +3,7 @@
 
 #include <csignal>
 
+#include "daemon/handover/successor.hpp"
 #include "daemon/modes.hpp"
 #include "daemon/runtime/reserve.hpp"
 #include "daemon/runtime/trimmer.hpp"
@@ -21,10 +22,29 @@ void raise_descriptor_limit() {
   }
 }
 
-void check_only(const Config& config) {
+// Checks what only a restart in place could run into, and returns the regions that it would bring.
+Inheritance check_succession(cli::MainLoop& loop, const Config& config, const Handover& rehearsal) {
+  const DaemonRecord& running = rehearsal.daemon();
+  const auto port_of = [](const std::string& address) {
+    return address.substr(address.rfind(':') + 1);
+  };
+  Listeners::check_changes(config, running.listeners);
+  if (const std::string& metrics = config.metrics.text;
+      !metrics.empty() && port_of(metrics) != port_of(running.metrics.bound)) {
+    Http::check_address(loop, metrics);
+  }
+  Inheritance inheritance{rehearsal.had_folder(config.state_dir.text)};
+  if (!inheritance.keeps_folder && !config.state_dir.text.empty()) {
+    StateFolder(config.state_dir.text).create_and_lock();
+  }
+  rehearsal.for_each_region([&](const RegionRecord& record) { inheritance.add(record.header); });
+  return inheritance;
+}
+
+void check_only(const Config& config, const Inheritance& inheritance) {
   Acceptor::make_group(config.io);
   const StateFolder folder(config.state_dir.text);
-  auto stored = plan_start(config, config.state_dir.text.empty() ? nullptr : &folder);
+  auto stored = plan_start(config, config.state_dir.text.empty() ? nullptr : &folder, inheritance);
   std::erase_if(stored, [](const Checkpoint& header) {
     return (header.spec.flags & ZAP_REGION_PERSIST) == 0;
   });
@@ -35,20 +55,9 @@ void check_only(const Config& config) {
     }
   }
   warn_of_likely_mistakes(config, stored);
-  cli::print_result("Info: the configuration is good");
 }
 
-}  // namespace
-
-void run_server(const Arguments& arguments) {
-  cli::MainLoop loop;
-  std::optional<Server> server;
-  loop.on_signal(SIGHUP, [&] { server->reload(); });  // caught from now, and heard once it runs
-  std::signal(SIGXFSZ, SIG_IGN);
-  raise_descriptor_limit();
-  reserve::install();
-  const Trimmer trimmer(loop);
-
+Config load_config(const Arguments& arguments) {
   Config config = Config::load(arguments);
   log::set_level(config.log_level);
   // The library then says why a client's connection failed, and when a listener loses its device.
@@ -59,14 +68,50 @@ void run_server(const Arguments& arguments) {
   // Or while libfabric loads, its PSM library would answer SIGTERM by exiting without a checkpoint.
   setenv("IPATH_NO_BACKTRACE", "1", 0);
   // NOLINTEND(concurrency-mt-unsafe)
-
   Listeners::check(config, arguments.check);
-  if (arguments.check) {
-    check_only(config);
-  } else {
-    add_automatic_key(config);
-    server.emplace(loop, arguments, std::move(config)).run();
+  return config;
+}
+
+// The configuration may have changed since its check. An exit would now lose the regions, so the
+// daemon then only keeps them, until the next signal.
+Config load_config_or_hold(const Arguments& arguments, const Handover& inherited) {
+  try {
+    Config config = load_config(arguments);
+    Acceptor::make_group(config.io);
+    return config;
+  } catch (const std::exception& error) {
+    Config holding;
+    holding.state_dir.text = inherited.daemon().folder.path;
+    holding.auth.emplace();
+    holding.limits.memory = UINT64_MAX;
+    holding.refusal = error.what();
+    return holding;
   }
+}
+
+}  // namespace
+
+void run_server(const Arguments& arguments) {
+  cli::MainLoop loop;
+  std::optional<Server> server;
+  loop.on_signal(SIGHUP, [&] { server->reload(); });  // caught from now, and heard once it runs
+  loop.on_signal(SIGUSR2, [&] { server->restart_in_place(); });
+  std::signal(SIGXFSZ, SIG_IGN);
+  Successor::resume_signals();
+  raise_descriptor_limit();
+  reserve::install();
+  const Trimmer trimmer(loop);
+
+  std::optional<Handover> inherited = Handover::inherit();
+  if (arguments.check) {
+    const Config config = load_config(arguments);
+    check_only(config, inherited ? check_succession(loop, config, *inherited) : Inheritance());
+    cli::print_result(inherited ? kReadyToTakeOver : "Info: the configuration is good");
+    return;
+  }
+  Config config = inherited ? load_config_or_hold(arguments, *inherited) : load_config(arguments);
+  add_automatic_key(config);
+  server.emplace(loop, arguments, std::move(config), std::exchange(inherited, std::nullopt)).run();
 }
 
 }  // namespace libzap::daemon

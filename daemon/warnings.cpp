@@ -81,6 +81,9 @@ void check_identities(const Config& config, const Auth& auth, const Proofs& proo
   for (const Rule& rule : config.rules) {
     proofs.check(fmt::format("the publish rule '{}'", rule.pattern), rule.rights);
   }
+  for (const Space& space : config.spaces) {
+    proofs.check(fmt::format("the space '{}'", space.pattern), {space.readers, space.owners});
+  }
   for (const Collection& entry : config.collect) {
     proofs.check("the entry that collects " + entry.title(), entry.readers);
   }
@@ -96,6 +99,12 @@ void warn_of_likely_mistakes(const Config& config, const std::vector<Checkpoint>
       log::warn("{}: without an auth section, 'read' and 'write' have no effect", each.origin.text);
     }
   }
+  for (const Space& space : config.spaces) {
+    if (!config.auth && !(space.owners.empty() && space.readers.empty())) {
+      log::warn("the space '{}': without an auth section, 'owners' and 'read' have no effect",
+                space.pattern);
+    }
+  }
   std::optional<Proofs> proofs;
   bool has_admin = true;
   if (config.auth) {
@@ -103,7 +112,8 @@ void warn_of_likely_mistakes(const Config& config, const std::vector<Checkpoint>
     has_admin = proofs->allow_any(config.auth->admins);
   }
   for (const Checkpoint& header : stored) {
-    const auto& [name, size, flags, rights] = header.spec;
+    const std::string& name = header.spec.name;
+    const region::Rights& rights = header.spec.rights;
     if (declared.contains(name)) {
       continue;
     }
@@ -111,8 +121,8 @@ void warn_of_likely_mistakes(const Config& config, const std::vector<Checkpoint>
     if (proofs) {
       proofs->check(fmt::format("the stored region '{}'", name), rights);
     }
-    if (proofs && !has_admin && !proofs->allow_any(rights.readers) &&
-        !proofs->allow_any(rights.writers)) {
+    if (proofs && !has_admin && space_of(config.spaces, name) == nullptr &&
+        !proofs->allow_any(rights.readers) && !proofs->allow_any(rights.writers)) {
       log::warn("the checkpoint '{}' is orphaned: '{}' is not declared, and no client can reach it",
                 file, name);
     } else if (header.was_declared != 0) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "checkpoint/checkpoint.hpp"
 #include "daemon/config/config.hpp"
-#include "daemon/store/disk/checkpoint.hpp"
 
 namespace libzap::daemon {
 

@@ -12,18 +12,21 @@ EXTRA_DIST += libzap/abi.txt libzap/libzap.map libzap/zapConfig.cmake.in \
   libzap/zapConfigVersion.cmake.in
 
 lib_LTLIBRARIES = libzap.la
-libzap_la_LIBADD = libcore.la librpc.la libprotocol.la libsupport.la
+libzap_la_LIBADD = libcore.la librpc.la libcheckpoint.la libprotocol.la libsupport.la
 EXTRA_libzap_la_DEPENDENCIES = libzap/libzap.map
 # It is never unloaded, because its threads outlive dlclose().
 libzap_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,nodelete -Wl,-Bsymbolic-functions \
   -Wl,--version-script=$(srcdir)/libzap/libzap.map
 product_objects += $(libzap_la_OBJECTS)
 libzap_la_SOURCES = \
+  libzap/api/administration.cpp \
   libzap/api/copies.cpp \
   libzap/api/region.cpp \
   libzap/api/region_arguments.hpp \
   libzap/api/region_data.cpp \
   libzap/api/versions.cpp \
+  libzap/region/backup.cpp \
+  libzap/region/backup.hpp \
   libzap/region/bounce_buffers.cpp \
   libzap/region/bounce_buffers.hpp \
   libzap/region/claim.cpp \
@@ -44,6 +47,7 @@ libzap_la_SOURCES = \
   libzap/region/history.hpp \
   libzap/region/name_lookup.cpp \
   libzap/region/name_lookup.hpp \
+  libzap/region/open_handle.hpp \
   libzap/region/pointer.cpp \
   libzap/region/pointer.hpp \
   libzap/region/publication.cpp \
@@ -134,6 +138,7 @@ libcore_la_SOURCES = \
   libzap/core/memory/map.cpp \
   libzap/core/memory/map.hpp \
   libzap/core/memory/mapped_buffer.hpp \
+  libzap/core/memory/traffic.hpp \
   libzap/core/memory/view.cpp \
   libzap/core/memory/view.hpp \
   libzap/core/plugin/addressing.cpp \

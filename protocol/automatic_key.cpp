@@ -19,14 +19,8 @@ bool is_borrowed_by_root(const char* home) {
 
 // Empty if the user has no home folder.
 fs::path key_path() {
-  if (const char* config = secure_getenv("XDG_CONFIG_HOME"); config != nullptr && *config == '/') {
-    return fs::path(config) / "zap/key";
-  }
-  const char* variable = secure_getenv("HOME");
-  const fs::path home = variable != nullptr && *variable != '\0' && !is_borrowed_by_root(variable)
-                            ? variable
-                            : find_user(geteuid()).value_or(User()).home;
-  return home.empty() ? home : home / ".config/zap/key";
+  const fs::path folder = own_folder();
+  return folder.empty() ? folder : folder / "key";
 }
 
 // Servers on many hosts may start at once in one home folder. The first link wins, and no server
@@ -48,6 +42,17 @@ void make_key(const fs::path& path) {
 }
 
 }  // namespace
+
+fs::path own_folder() {
+  if (const char* config = secure_getenv("XDG_CONFIG_HOME"); config != nullptr && *config == '/') {
+    return fs::path(config) / "zap";
+  }
+  const char* variable = secure_getenv("HOME");
+  const fs::path home = variable != nullptr && *variable != '\0' && !is_borrowed_by_root(variable)
+                            ? variable
+                            : find_user(geteuid()).value_or(User()).home;
+  return home.empty() ? home : home / ".config/zap";
+}
 
 std::optional<Key> find_automatic_key() {
   const fs::path path = key_path();

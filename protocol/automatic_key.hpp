@@ -1,6 +1,7 @@
 // The key that a server without an auth section shares with its own user: zap-security(7).
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <set>
 
@@ -10,6 +11,9 @@ namespace libzap::region {
 
 // The identity of whoever has that key.
 inline constexpr std::string_view kOwner = "owner";
+
+// The folder that has the key, such as ~/.config/zap. It is empty if the user has no home folder.
+std::filesystem::path own_folder();
 
 // Nothing if this user has none. Throws Failure for a file that is there, but cannot be used.
 std::optional<Key> find_automatic_key();

@@ -35,6 +35,9 @@ class Key {
   [[nodiscard]] bool accepts(const Proof& proof, Role role, const Hello& hello,
                              const Challenge& challenge) const;
 
+  // Tells keys apart, and does not reveal them.
+  [[nodiscard]] std::string fingerprint() const { return prove(Role::kServer, {}, {}).code; }
+
  private:
   Key() = default;
 

@@ -1,4 +1,6 @@
 // What a region or an identity may be called.
+#include <fnmatch.h>
+
 #include <array>
 #include <optional>
 
@@ -28,6 +30,8 @@ std::optional<char32_t> take_character(std::string_view& text) {
   return code < kLeast[ones] || surrogate || code > 0x10ffff ? std::nullopt : std::optional(code);
 }
 
+bool is_control(char32_t code) { return code < 0x20 || (code >= 0x7f && code < 0xa0); }
+
 }  // namespace
 
 void check_name(std::string_view name, std::string_view what) {
@@ -42,10 +46,33 @@ void check_name(std::string_view name, std::string_view what) {
     if (!code) {
       throw Failure(ZAP_ERR_PARAMETER, "{} must be UTF-8, and is not at byte {}", what, at);
     }
-    if (*code < 0x20 || (*code >= 0x7f && *code < 0xa0)) {
+    if (is_control(*code)) {
       throw Failure(ZAP_ERR_PARAMETER, "{} has a control character at byte {}", what, at);
     }
   }
+}
+
+bool is_plain_text(std::string_view text) {
+  while (!text.empty()) {
+    text.remove_prefix(text.starts_with("\r\n") ? 1 : 0);
+    const auto code = take_character(text);
+    if (!code || (is_control(*code) && *code != '\t' && *code != '\n')) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool matches_name(std::string_view pattern, const std::string& name) {
+  if (!name.starts_with(pattern.substr(0, pattern.find('*')))) {
+    return false;
+  }
+  std::string only_stars;
+  for (const char each : pattern) {
+    only_stars += each == '?' || each == '[' || each == '\\' ? "\\" : "";
+    only_stars += each;
+  }
+  return fnmatch(only_stars.c_str(), name.c_str(), 0) == 0;
 }
 
 }  // namespace libzap::region

@@ -10,13 +10,15 @@ namespace libzap::region {
 
 constexpr std::uint64_t kProtocolVersion = 2;
 constexpr std::size_t kLongestRequest = 64 * kKiB;
+constexpr std::size_t kPageLength = 512;  // a shorter page of a list is the last
 
-// A failure's code is a zap_err_t. ZAP_ERR_NOT_CONNECTED asks for the call on a new connection.
+// A failure's code is a zap_err_t. ZAP_ERR_NOT_CONNECTED says that the call has had no effect, and
+// asks for it on a new connection.
 enum class Method : std::uint32_t {
   kHello = 0x7a640001,  // Hello -> Challenge
   kProve,               // Proof -> Proof
   kPing,                // nothing -> nothing
-  kList,                // nothing -> a list of Description
+  kList,                // Target -> a page of Description, of the names after that one
   kStat,                // Target -> Description
   kOpen,                // OpenRequest -> a share whose message is the ticket, and then Description
   kCreate,              // Spec -> nothing
@@ -33,6 +35,17 @@ enum class Method : std::uint32_t {
   kPublish,             // shares of the control block and the buffer, PublishRequest -> nothing
   kNotify,              // Target -> nothing
   kWithdraw,            // Target -> nothing
+  kKeep,                // a list of OpenRequest -> nothing
+  kClose,               // a handle's number -> nothing
+  kResize,              // ResizeRequest -> nothing
+  kRename,              // NamingRequest -> nothing
+  kCopy,                // NamingRequest -> nothing
+  kGrant,               // RightsRequest -> nothing
+  kRevoke,              // RightsRequest -> nothing
+  kRemoveMatching,      // a pattern -> how many regions it removed
+  kSyncAll,             // nothing -> how many regions it synced
+  kStage,               // Spec -> Target
+  kAdmit,               // AdmitRequest -> nothing
 };
 
 // The one call from the daemon to a client, on shm: a region that it has opened is in new memory.
@@ -93,8 +106,12 @@ struct OpenRequest {
   Target target;
   std::uint64_t access = 0;  // bits of zap_access_t
   std::uint64_t ticket = 0;
+  std::uint64_t handle = 0;   // the client's number for it, until kClose; or 0
+  std::uint64_t pointer = 0;  // 1 if the application is to get a pointer to the memory
 
-  static auto fields(auto& self) { return std::tie(self.target, self.access, self.ticket); }
+  static auto fields(auto& self) {
+    return std::tie(self.target, self.access, self.ticket, self.handle, self.pointer);
+  }
 };
 
 // Identities and patterns of them.
@@ -112,8 +129,11 @@ struct Spec {
   std::uint64_t size = 0;
   std::uint64_t flags = 0;  // bits of enum zap_region_flag
   Rights rights;
+  std::uint64_t expire_ms = 0;  // how long it may go unused, or 0 for ever
 
-  static auto fields(auto& self) { return std::tie(self.name, self.size, self.flags, self.rights); }
+  static auto fields(auto& self) {
+    return std::tie(self.name, self.size, self.flags, self.rights, self.expire_ms);
+  }
 };
 
 // A point in a region's history. A branch is a random number for a stretch of that history within
@@ -135,6 +155,19 @@ struct Hop {
   static auto fields(auto& self) { return std::tie(self.daemon, self.region, self.address); }
 };
 
+// What one client has of a region.
+struct Use {
+  std::string identity;
+  std::string address;
+  std::uint64_t handles = 0;
+  std::uint64_t holds = 0;
+  std::uint64_t drafts = 0;
+
+  static auto fields(auto& self) {
+    return std::tie(self.identity, self.address, self.handles, self.holds, self.drafts);
+  }
+};
+
 // A description of a region. The members from `id` to `intact` are random numbers, by which a
 // client tells what has happened to the region.
 struct Description {
@@ -154,6 +187,17 @@ struct Description {
   std::uint64_t series = 0;         // within one series, a generation never names two values
   std::vector<Hop> route{};         // this region, its source, that one's source, and so on
   std::uint64_t huge_bytes = 0;     // how much of its memory is in huge pages
+  std::uint64_t expire_ms = 0;      // as in Spec, or its space's if that is shorter
+  std::uint64_t clock_ms = 0;       // the present time, by the clock of the version's time
+
+  // Only kStat and kList fill these in.
+  std::string owner{};
+  Rights rights{};
+  std::vector<Use> clients{};
+  std::uint64_t read_bytes = 0;
+  std::uint64_t written_bytes = 0;
+
+  [[nodiscard]] double age_in_seconds() const { return version.age_in_seconds(clock_ms); }
 
   // Whether the content has all that was written up to that point.
   [[nodiscard]] bool includes(const Position& position) const;
@@ -161,7 +205,9 @@ struct Description {
   static auto fields(auto& self) {
     return std::tie(self.name, self.size, self.flags, self.access, self.saved_ms, self.id,
                     self.placement, self.epoch, self.intact, self.version, self.source,
-                    self.stale_cause, self.lineage, self.series, self.route, self.huge_bytes);
+                    self.stale_cause, self.lineage, self.series, self.route, self.huge_bytes,
+                    self.expire_ms, self.clock_ms, self.owner, self.rights, self.clients,
+                    self.read_bytes, self.written_bytes);
   }
 };
 
@@ -228,12 +274,51 @@ struct PublishRequest {
   std::string name;
   std::uint64_t every_ms = 0;  // or 0 for never
   std::uint64_t offset_ms = kAny;
+  std::uint64_t clock_ms = 0;  // the present time, by the producer's clock
 
-  static auto fields(auto& self) { return std::tie(self.name, self.every_ms, self.offset_ms); }
+  static auto fields(auto& self) {
+    return std::tie(self.name, self.every_ms, self.offset_ms, self.clock_ms);
+  }
+};
+
+struct ResizeRequest {
+  Target target;
+  std::uint64_t size = 0;
+
+  static auto fields(auto& self) { return std::tie(self.target, self.size); }
+};
+
+struct NamingRequest {
+  Target target;
+  std::string new_name;
+
+  static auto fields(auto& self) { return std::tie(self.target, self.new_name); }
+};
+
+struct RightsRequest {
+  Target target;
+  Rights rights;
+
+  static auto fields(auto& self) { return std::tie(self.target, self.rights); }
+};
+
+// A *staged* region can be reached only by its id, and ends with its maker's connection. Admitting
+// it makes it an ordinary region, whose version gets that generation and time.
+struct AdmitRequest {
+  Target target;
+  Version version{};
+
+  static auto fields(auto& self) { return std::tie(self.target, self.version); }
 };
 
 // Throws Failure unless `name` is 1 to 255 bytes of UTF-8 without control characters. `what` is
 // such as "a region's name".
 void check_name(std::string_view name, std::string_view what);
+
+// Whether it is UTF-8 with no control character but tabs and line breaks.
+bool is_plain_text(std::string_view text);
+
+// Each * in `pattern` stands for any text.
+bool matches_name(std::string_view pattern, const std::string& name);
 
 }  // namespace libzap::region

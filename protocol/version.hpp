@@ -34,8 +34,9 @@ struct Version {
   void pack(unsigned char* place) const;
   static std::optional<Version> unpack(const unsigned char* copy);  // nothing if it is torn
 
-  [[nodiscard]] double age_in_seconds() const {
-    return static_cast<double>(std::max(unix_ms(), time_ms) - time_ms) / 1000;
+  // `clock_ms` is the present time, by the clock that gave `time_ms`.
+  [[nodiscard]] double age_in_seconds(std::uint64_t clock_ms) const {
+    return static_cast<double>(std::max(clock_ms, time_ms) - time_ms) / 1000;
   }
 
   // Compares the values, whatever generation each daemon on the way has given them.

@@ -32,8 +32,8 @@ constexpr auto kSizeUnits = std::to_array<Unit>({
     {"tb", 1'000'000'000'000},
 });
 
-constexpr auto kDurationUnits =
-    std::to_array<Unit>({{"ms", 1}, {"s", 1'000}, {"m", 60'000}, {"h", 3'600'000}});
+constexpr auto kDurationUnits = std::to_array<Unit>(
+    {{"ms", 1}, {"s", 1'000}, {"m", 60'000}, {"h", 3'600'000}, {"d", 86'400'000}});
 
 constexpr std::uint64_t kLongestMs = 24ULL * 3'600'000;
 constexpr std::size_t kMostDecimals = 6;
@@ -95,6 +95,17 @@ std::chrono::milliseconds parse_duration(std::string_view text) {
   if (!ms || *ms == 0 || *ms > kLongestMs) {
     throw Failure(ZAP_ERR_PARAMETER,
                   "'{}' is not a duration from 1ms to 24h; write it like 250ms, 10s or 5m",
+                  printable(text));
+  }
+  return std::chrono::milliseconds(*ms);
+}
+
+std::chrono::milliseconds parse_lifetime(std::string_view text) {
+  const auto ms = parse_scaled(text, kDurationUnits);
+  if (!ms || std::cmp_less(*ms, kShortestLifetime.count()) ||
+      std::cmp_greater(*ms, kLongestLifetime.count())) {
+    throw Failure(ZAP_ERR_PARAMETER,
+                  "'{}' is not a duration from 1s to 3650d; write it like 30s, 12h or 7d",
                   printable(text));
   }
   return std::chrono::milliseconds(*ms);

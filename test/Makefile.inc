@@ -134,6 +134,7 @@ zap_test_SOURCES = \
   test/rpc/groups_test.cpp \
   test/rpc/interface_test.cpp \
   test/service/access_test.cpp \
+  test/service/administration_test.cpp \
   test/service/async_client_test.cpp \
   test/service/batch_test.cpp \
   test/service/bench_test.cpp \
@@ -143,6 +144,7 @@ zap_test_SOURCES = \
   test/service/collect_test.cpp \
   test/service/commands_test.cpp \
   test/service/config_test.cpp \
+  test/service/conveniences_test.cpp \
   test/service/daemon.cpp \
   test/service/daemon.hpp \
   test/service/direct_memory_test.cpp \
@@ -158,7 +160,11 @@ zap_test_SOURCES = \
   test/service/raw_client.hpp \
   test/service/relay.cpp \
   test/service/relay.hpp \
+  test/service/restart_test.cpp \
+  test/service/rotation_test.cpp \
   test/service/session_test.cpp \
+  test/service/small_regions_test.cpp \
+  test/service/spaces_test.cpp \
   test/service/stored_data_test.cpp \
   test/service/versions_test.cpp \
   test/shm/bad_peer_test.cpp \
@@ -230,6 +236,11 @@ test_plugins_zap_choppy_la_LDFLAGS = $(PLUGIN_LINK_FLAGS) -rpath /nowhere
 test_plugins_zap_choppy_la_LIBADD = libtcp.la $(STREAM_LIBS)
 EXTRA_test_plugins_zap_choppy_la_DEPENDENCIES = libzap.la
 product_objects += $(test_plugins_zap_choppy_la_OBJECTS)
+
+check_LTLIBRARIES += test/plugins/wrong_clock.la
+test_plugins_wrong_clock_la_SOURCES = test/plugins/wrong_clock.cpp
+test_plugins_wrong_clock_la_CXXFLAGS = $(TEST_PROGRAM_FLAGS) -fno-sanitize=all
+test_plugins_wrong_clock_la_LDFLAGS = -module -avoid-version -rpath /nowhere
 
 tests: all $(check_PROGRAMS) $(check_LTLIBRARIES)
 else

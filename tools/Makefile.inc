@@ -3,6 +3,7 @@ zapctl_LDFLAGS = $(CLI_LINK_FLAGS)
 zapctl_LDADD = libbench.la $(CLI_LINK_LIBS)
 product_objects += $(zapctl_OBJECTS)
 zapctl_SOURCES = \
+  tools/administration.cpp \
   tools/client_checks.cpp \
   tools/client_checks.hpp \
   tools/destination.cpp \
@@ -27,6 +28,8 @@ zapctl_SOURCES = \
   tools/read.cpp \
   tools/regions.cpp \
   tools/regions.hpp \
+  tools/suggestion.cpp \
+  tools/suggestion.hpp \
   tools/terminal.cpp \
   tools/terminal.hpp \
   tools/transfer.cpp \

@@ -9,12 +9,14 @@
 #include "cli/address.hpp"
 #include "cli/command_line.hpp"
 #include "cli/connect.hpp"
+#include "cli/local_daemon.hpp"
 #include "cli/program.hpp"
 #include "support/units.hpp"
 #include "tools/bench/bench.hpp"
 #include "tools/doctor.hpp"
 #include "tools/info.hpp"
 #include "tools/regions.hpp"
+#include "tools/suggestion.hpp"
 
 namespace libzap {
 namespace {
@@ -53,6 +55,15 @@ struct CommonOptions {
                        "give an address, such as -x sock:localhost:20000, or set ZAP_ADDR");
     }
     return all;
+  }
+
+  // For a client of zapd, which without an address looks for one on this host.
+  [[nodiscard]] std::vector<std::string> daemon_addresses() const {
+    std::vector<std::string> texts;
+    for (const cli::Address& address : any_addresses()) {
+      texts.push_back(address.text);
+    }
+    return texts.empty() ? cli::find_local_daemon() : texts;
   }
 };
 
@@ -188,11 +199,18 @@ class RegionCommands {
     add_on_region("stat", "Describe a region", tools::stat_region);
     add("status", "Show the daemon's listeners, clients and rates", tools::show_status);
     add_create();
-    add_on_region("rm", "Remove a region, and its checkpoint", tools::remove_region);
+    CLI::App& remove = add("rm", "Remove a region, and its checkpoint", tools::remove_region);
+    remove.add_option("REGION", args_.region, "Its name");
+    remove.add_option("--match", args_.pattern, "Remove all that match, where * is any text")
+        ->type_name("PATTERN");
     add_transfers();
     add_atomic();
-    add_on_region("sync", "Checkpoint a region now", tools::sync_region);
+    CLI::App& sync = add("sync", "Checkpoint a region now", tools::sync_region);
+    sync.add_option("REGION", args_.region, "Its name");
+    sync.add_flag("--all", args_.all, "Every persistent region that you may write");
     add_versions();
+    add_changes();
+    add_backups();
 
     CLI::App& keygen = *app.add_subcommand("keygen", "Make a new key, in a file of mode 0600");
     keygen.add_option("FILE", args_.file, "It must not exist yet")->required();
@@ -209,8 +227,11 @@ class RegionCommands {
     add_key(command, args_.daemon);
     command.callback([this, action] {
       std::ignore = common_.waiting.apply();
-      for (const cli::Address& address : common_.addresses()) {
-        args_.daemon.addresses.push_back(address.text);
+      args_.daemon.addresses = common_.daemon_addresses();
+      if (args_.daemon.addresses.empty() && action != tools::publish_files) {
+        throw cli::Fatal(cli::Exit::kUsage,
+                         "no daemon runs here, so give an address, such as -x sock:node8:20000, or "
+                         "set ZAP_ADDR");
       }
       apply_key_defaults(args_.daemon);
       args_.json = common_.json;
@@ -235,11 +256,44 @@ class RegionCommands {
     cli::add_size(command, "--size", args_.size, "Such as 4096 or 1GiB")->required();
     command.add_flag("--versioned", args_.versioned, "Have it hold one whole value at a time");
     command.add_flag("--persist", args_.persist, "Keep it across restarts");
+    command.add_option("--expire")
+        ->description("Remove it once it has gone unused for this long")
+        ->type_name("DURATION")
+        ->each([this](const std::string& text) { args_.expire = parse_lifetime(text); });
+    add_rights(command);
+  }
+
+  void add_rights(CLI::App& command) {
     for (CLI::Option* option :
          {command.add_option("--read", args_.readers, "Who may read it, besides the admins"),
           command.add_option("--write", args_.writers, "Who may write and read it")}) {
       option->type_name("IDENTITY")->allow_extra_args(false);
     }
+  }
+
+  void add_changes() {
+    CLI::App& resize = add_on_region("resize", "Change a region's size", tools::resize_region);
+    cli::add_size(resize, "--size", args_.size, "Such as 4096 or 1GiB")->required();
+    add_on_region("rename", "Give a region another name", tools::rename_region)
+        .add_option("NEW", args_.new_name, "A name that is free")
+        ->required();
+    add_on_region("copy", "Make a new region with the same content", tools::copy_region)
+        .add_option("NEW", args_.new_name, "A name that is free")
+        ->required();
+    add_rights(add_on_region("grant", "Let more identities use a region", tools::grant_rights));
+    add_on_region("revoke", "Take an identity's rights to a region away", tools::revoke_rights)
+        .add_option("IDENTITY", args_.identity, "As zapctl stat lists it")
+        ->required();
+  }
+
+  void add_backups() {
+    add_on_region("backup", "Write a region and its rights to a file", tools::back_up_region)
+        .add_option("FILE", args_.file, "It is replaced whole, or not at all")
+        ->required();
+    CLI::App& restore = add("restore", "Make a region from a backup", tools::restore_region);
+    restore.add_option("FILE", args_.file, "A backup, or a copy of a checkpoint")->required();
+    restore.add_option("--as", args_.new_name, "The region's name (default: the one that it had)")
+        ->type_name("REGION");
   }
 
   void add_transfers() {
@@ -264,6 +318,9 @@ class RegionCommands {
         ->type_name("FILE");
     add_offset(read);
     cli::add_size(read, "--length", args_.length, "How much (default: all the rest)", true);
+    read.add_flag("--hex", args_.hex, "Print a hex dump, even of text")
+        ->excludes("--json")
+        ->excludes("--output");
 
     CLI::App& verify =
         add_on_region("verify", "Compare a region with a file", tools::verify_region);
@@ -278,10 +335,11 @@ class RegionCommands {
     add_on_region("pull", "Have the daemon collect a region now", tools::pull_region);
 
     CLI::App& publish = add_on_region(
-        "publish", "Keep a file's content where the daemon collects it", tools::publish_file);
+        "publish", "Keep the content of files where the daemon collects it", tools::publish_files);
     publish.remove_option(publish.get_option("--json"));
     publish.add_option("FILE", args_.file, "It is read again and again")->required();
-    cli::add_size(publish, "--size", args_.size, "The room for it (default: as it needs)");
+    publish.add_option("MORE", args_.more_files, "Further pairs of a region and a file");
+    cli::add_size(publish, "--size", args_.size, "The room for each (default: as it needs)");
     publish.add_option("--every")
         ->description("How often to read it (default: 1s)")
         ->type_name("DURATION")
@@ -309,6 +367,32 @@ class RegionCommands {
   tools::Arguments args_;
 };
 
+// Throws Fatal unless `typed` is a command.
+CLI::App& command_named(CLI::App& app, const std::string& typed) {
+  std::vector<std::string> names;
+  for (CLI::App* command : app.get_subcommands(nullptr)) {
+    if (names.emplace_back(command->get_name()) == typed) {
+      return *command;
+    }
+  }
+  const std::string meant = tools::suggest_command(typed, names);
+  throw cli::Fatal(cli::Exit::kUsage, "'{}' is not a command; {}", typed,
+                   meant.empty() ? "see zapctl help" : fmt::format("did you mean '{}'?", meant));
+}
+
+void add_help(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("help", "List the commands, or describe one");
+  const auto topic = std::make_shared<std::string>();
+  command.add_option("COMMAND", *topic, "The one to describe");
+  command.callback([&app, topic] {
+    const CLI::App& described = topic->empty() ? app : command_named(app, *topic);
+    std::string text = CLI::Formatter().make_help(
+        &described, topic->empty() ? "zapctl" : "zapctl " + *topic, CLI::AppFormatMode::Normal);
+    text.pop_back();
+    cli::print_result(text);
+  });
+}
+
 void run(int argc, char** argv) {
   CommonOptions common;
   CLI::App app("The command line of zap.", "zapctl");
@@ -317,6 +401,10 @@ void run(int argc, char** argv) {
   add_bench(app, common);
   add_doctor(app, common);
   add_info(app, common);
+  add_help(app);
+  if (const std::span words(argv, static_cast<std::size_t>(argc)); argc > 1 && words[1][0] != '-') {
+    command_named(app, words[1]);
+  }
   if (cli::parse(app, argc, argv) && app.get_subcommands().empty()) {
     throw cli::Fatal(cli::Exit::kUsage, "give a command; see zapctl --help");
   }

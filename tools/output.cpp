@@ -20,6 +20,14 @@ std::string cell(const Json& value) {
   if (value.is_null()) {
     return "-";
   }
+  if (value.is_array()) {
+    std::string all;
+    for (const Json& element : value) {
+      all += (all.empty() ? "" : ",") +
+             printable(element.is_string() ? element.get<std::string>() : element.dump());
+    }
+    return all.empty() ? "-" : all;
+  }
   return printable(value.is_string() ? value.get<std::string>() : value.dump());
 }
 
@@ -41,7 +49,7 @@ void print_table(const Json& rows, std::size_t indent) {
 void print_fields(const Json& object) {
   for (const auto& field : object.items()) {
     const Json& value = field.value();
-    if (!value.is_structured()) {
+    if (!value.is_structured() || (value.is_array() && !value.empty() && value[0].is_string())) {
       cli::print_result(fmt::format("{}: {}", field.key(), cell(value)));
     } else if (!value.empty()) {
       cli::print_result(field.key() + ":");

@@ -1,12 +1,15 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <list>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 #include <zap/cxx/region.hpp>
 
 #include "cli/connect.hpp"
+#include "cli/local_daemon.hpp"
 #include "cli/main_loop.hpp"
 #include "cli/program.hpp"
 #include "support/file.hpp"
@@ -50,18 +53,45 @@ std::vector<unsigned char> content_of(const Arguments& args) {
   throw Failure(ZAP_ERR_BUSY, "'{}' keeps changing while it is being read", args.file);
 }
 
-// Keeps a file's content in a buffer that the daemon collects. publish_file() owns it, and the main
+// Keeps a file's content in a buffer that the daemon collects. A Publisher owns it, and the main
 // thread uses it.
 class FilePublisher {
  public:
-  FilePublisher(const RegionClient& client, const Arguments& args) : client_(client), args_(args) {}
+  // Throws if the file cannot be read. One that keeps changing may be readable later.
+  explicit FilePublisher(Arguments args) : args_(std::move(args)) {
+    if (args_.file == "-") {
+      throw cli::Fatal(cli::Exit::kUsage, "standard input cannot be read again; give a file");
+    }
+    try {
+      content_of(args_);
+    } catch (const Failure& failure) {
+      if (failure.status() != ZAP_ERR_BUSY) {
+        throw;
+      }
+    }
+  }
+
+  // Throws if the daemon refuses the publication.
+  void start(const RegionClient& client) {
+    client_ = &client;
+    std::optional<std::vector<unsigned char>> content;
+    try {
+      content = content_of(args_);
+    } catch (const Failure&) {
+      reread();
+    }
+    if (content) {
+      publish(*content);
+    }
+    cli::say("Info", fmt::format("publishing '{}' as '{}'", args_.file, args_.region));
+  }
 
   void publish(const std::vector<unsigned char>& content) {
     if (!publication_ || content.size() > buffer_.size()) {
       publication_.reset();
       buffer_.resize(args_.size != 0 ? args_.size : capacity_for(content.size()));
       publication_ =
-          client_.publish(args_.region, std::as_bytes(std::span(buffer_)), {args_.every});
+          client_->publish(args_.region, std::as_bytes(std::span(buffer_)), {args_.every});
     } else if (length_ && std::ranges::equal(content, std::span(buffer_).first(*length_))) {
       return;
     }
@@ -93,43 +123,84 @@ class FilePublisher {
     return (size + size / 4) / 4096 * 4096 + 4096;
   }
 
-  const RegionClient& client_;
-  const Arguments& args_;
+  const RegionClient* client_ = nullptr;
+  const Arguments args_;
   std::vector<unsigned char> buffer_;
   std::optional<std::size_t> length_;
   std::optional<Publication> publication_;
   std::string last_warning_;
 };
 
-}  // namespace
-
-void publish_file(const Arguments& args) {
-  if (args.file == "-") {
-    throw cli::Fatal(cli::Exit::kUsage, "standard input cannot be read again; give a file");
-  }
-  std::optional<std::vector<unsigned char>> content;
-  try {
-    content = content_of(args);
-  } catch (const Failure& failure) {
-    if (failure.status() != ZAP_ERR_BUSY) {  // A file that keeps changing may be readable later.
-      throw;
+// Waits for the daemon, and then has each file published and read again. publish_files() owns it,
+// on the main thread.
+class Publisher {
+ public:
+  explicit Publisher(const Arguments& args) : args_(args) {
+    if (args.more_files.size() % 2 != 0) {
+      throw cli::Fatal(cli::Exit::kUsage, "'{}' has no partner; give pairs of a region and a file",
+                       args.more_files.back());
+    }
+    Arguments each = args;
+    std::set<std::string> regions{each.region};
+    files_.emplace_back(each);
+    for (std::size_t next = 0; next < args.more_files.size(); next += 2) {
+      each.region = args.more_files[next];
+      each.file = args.more_files[next + 1];
+      if (!regions.insert(each.region).second) {
+        throw cli::Fatal(cli::Exit::kUsage, "the region '{}' is repeated", each.region);
+      }
+      files_.emplace_back(each);
     }
   }
-  const RegionClient client = cli::connect_to_daemon(args.daemon);
-  cli::MainLoop loop;
-  FilePublisher publisher(client, args);
-  if (content) {
-    publisher.publish(*content);
-    content.reset();
-  } else {
-    publisher.reread();
+
+  // Returns the time until the next turn.
+  std::chrono::milliseconds take_turn() {
+    constexpr std::chrono::milliseconds kBetweenTries{500};
+    if (client_) {
+      std::ranges::for_each(files_, &FilePublisher::reread);
+    } else if (connect()) {
+      std::ranges::for_each(files_, [&](FilePublisher& file) { file.start(*client_); });
+    }
+    return client_ ? args_.every : kBetweenTries;
   }
-  cli::say("Info", fmt::format("publishing '{}' as '{}'", args.file, args.region));
-  cli::MainLoop::Timer timer(loop, [&] {
-    timer.start(args.every);
-    publisher.reread();
-  });
-  timer.start(args.every);
+
+ private:
+  // Throws unless the daemon is only away.
+  bool connect() {
+    std::string cause = "no daemon runs here";
+    try {
+      cli::ConnectOptions daemon = args_.daemon;
+      daemon.addresses = daemon.addresses.empty() ? cli::find_local_daemon() : daemon.addresses;
+      if (!daemon.addresses.empty()) {
+        client_ = cli::connect_to_daemon(daemon);
+        return true;
+      }
+    } catch (const Error& error) {
+      if (cli::exit_for(error.status()) != cli::Exit::kUnreachable ||
+          error.status() == ZAP_ERR_NOT_SUPPORTED) {
+        throw;
+      }
+      cause = error.what();
+    }
+    if (std::exchange(last_cause_, cause) != cause) {
+      cli::say("Warning", "waiting for the daemon: " + cause);
+    }
+    return false;
+  }
+
+  const Arguments& args_;
+  std::optional<RegionClient> client_;
+  std::list<FilePublisher> files_;
+  std::string last_cause_;
+};
+
+}  // namespace
+
+void publish_files(const Arguments& args) {
+  Publisher publisher(args);
+  cli::MainLoop loop;
+  cli::MainLoop::Timer timer(loop, [&] { timer.start(publisher.take_turn()); });
+  timer.start({});
   loop.run();
 }
 

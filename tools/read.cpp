@@ -11,6 +11,7 @@
 #include <zap/cxx/region.hpp>
 
 #include "cli/program.hpp"
+#include "protocol/protocol.hpp"
 #include "support/bytes.hpp"
 #include "support/file.hpp"
 #include "tools/destination.hpp"
@@ -60,6 +61,27 @@ Pipeline::Fill earlier_content(const std::string& path) {
   };
 }
 
+// Returns the range as text for a terminal, or nothing if it is not text. A raw region's text is
+// followed by zeros, which are left out.
+std::optional<std::string> as_text(const Region& region, const Arguments& args,
+                                   std::uint64_t length) {
+  constexpr std::size_t kLongestText = 16 * kMiB;
+  std::string text;
+  bool ended = false;
+  bool is_text = true;
+  Pipeline(region, args.offset).read(length, [&](Bytes piece) {
+    const auto end = ended ? piece.begin() : std::ranges::find(piece, 0);
+    text.append(piece.begin(), end);
+    ended = end != piece.end();
+    is_text = std::none_of(end, piece.end(), std::identity()) && text.size() <= kLongestText;
+    return is_text;
+  });
+  if (!is_text || text.empty() || !region::is_plain_text(text)) {
+    return std::nullopt;
+  }
+  return text.ends_with('\n') ? text : text + "\n";
+}
+
 void print_region(const ReadSource& source, const Arguments& args, std::uint64_t length) {
   const Region& region = source.bytes;
   const File output = File::inherit(STDOUT_FILENO, "standard output");
@@ -74,7 +96,10 @@ void print_region(const ReadSource& source, const Arguments& args, std::uint64_t
     print(opening.replace(opening.size() - 1, 1, R"(,"hex":")"));
     receive(region, args, length, !on_terminal, [&](Bytes piece) { print(in_hex(piece)); });
     print("\"}\n");
-  } else if (on_terminal) {
+  } else if (const auto text =
+                 on_terminal && !args.hex ? as_text(region, args, length) : std::nullopt) {
+    print(*text);
+  } else if (on_terminal || args.hex) {
     HexDump dump(args.offset);
     receive(region, args, length, false, [&](Bytes piece) { print(dump.add(piece)); });
     print(dump.end());

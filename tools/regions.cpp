@@ -22,11 +22,12 @@ std::string in_utc(std::chrono::system_clock::time_point time) {
   return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &parts)};
 }
 
-Json to_fields(const RegionVersion& version) {
+// `clock_ms` is as in RegionInfo.
+Json to_fields(const RegionVersion& version, std::uint64_t clock_ms) {
   const region::Version own{.time_ms = version.time_ms};
   return {{"generation", version.generation},
           {"length", version.length},
-          {"age_s", version.generation == 0 ? Json() : Json(own.age_in_seconds())},
+          {"age_s", version.generation == 0 ? Json() : Json(own.age_in_seconds(clock_ms))},
           {"stale", (version.flags & ZAP_REGION_VERSION_STALE) != 0}};
 }
 
@@ -38,25 +39,43 @@ Json to_fields(const RegionInfo& info, bool in_full = true) {
               {"persist", (info.flags & ZAP_REGION_PERSIST) != 0},
               {"access", info.access == Access::kReadWrite ? "write" : "read"},
               {"checkpoint", info.checkpoint ? Json(in_utc(*info.checkpoint)) : Json()}};
-  if (in_full) {
-    fields["huge_pages"] = info.huge_bytes > 0;
+  if (!in_full) {
+    return fields;
   }
-  if (versioned && in_full) {
-    const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
-    fields.update(to_fields(info.version));
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  fields["huge_pages"] = info.huge_bytes > 0;
+  if (versioned) {
+    fields.update(to_fields(info.version, info.clock_ms));
     fields.update({{"source", or_null(info.source)}, {"cause", or_null(info.stale_cause)}});
+  }
+  const double expire_s = std::chrono::duration<double>(info.expire).count();
+  fields.update({{"expire_s", info.expire.count() == 0 ? Json() : Json(expire_s)},
+                 {"owner", or_null(info.owner)},
+                 {"readers", info.readers},
+                 {"writers", info.writers},
+                 {"read_bytes", info.traffic.read_bytes},
+                 {"written_bytes", info.traffic.written_bytes},
+                 {"clients", Json::array()}});
+  for (const RegionUse& use : info.clients) {
+    fields["clients"].push_back({{"identity", use.identity},
+                                 {"address", use.address},
+                                 {"handles", use.handles},
+                                 {"holds", use.holds},
+                                 {"drafts", use.drafts}});
   }
   return fields;
 }
 
-void print_version(const Arguments& args, const RegionVersion& version) {
-  Json fields{{"region", args.region}};
-  fields.update(to_fields(version));
+void print_version(const RegionClient& client, const Arguments& args,
+                   const RegionVersion& version) {
   if (args.json) {
+    Json fields{{"region", args.region}};
+    fields.update(to_fields(version, client.stat(args.region).clock_ms));
     print_json(fields);
   } else {
-    cli::print_result(fmt::format("generation {}: {} bytes{}", version.generation, version.length,
-                                  fields["stale"] ? ", stale" : ""));
+    cli::print_result(
+        fmt::format("generation {}: {} bytes{}", version.generation, version.length,
+                    (version.flags & ZAP_REGION_VERSION_STALE) != 0 ? ", stale" : ""));
   }
 }
 
@@ -76,10 +95,9 @@ Region open_versioned(const RegionClient& client, const Arguments& args) {
   return region;
 }
 
-// Prints the result of a command that is silent without --json.
-void confirm(const Arguments& args, const char* action) {
-  if (args.json) {
-    print_json({{"region", args.region}, {action, true}});
+void show_as_sizes(Json& object) {
+  for (const char* key : {"memory", "memory_limit"}) {
+    object[key] = object[key].is_null() ? Json() : Json(format_size(object[key]));
   }
 }
 
@@ -113,28 +131,13 @@ void stat_region(const Arguments& args) {
 void show_status(const Arguments& args) {
   const RegionClient client = cli::connect_to_daemon(args.daemon);
   Json status = Json::parse(client.status());
-  for (const char* key : {"memory", "memory_limit"}) {
-    status[key] = args.json ? status[key] : Json(format_size(status[key]));
+  if (!args.json) {
+    show_as_sizes(status);
+    for (Json& space : status["spaces"]) {
+      show_as_sizes(space);
+    }
   }
   print_object(args, status);
-}
-
-void create_region(const Arguments& args) {
-  const RegionClient client = cli::connect_to_daemon(args.daemon);
-  client.create(args.region, args.size, {args.persist, args.readers, args.writers, args.versioned});
-  confirm(args, "created");
-}
-
-void remove_region(const Arguments& args) {
-  const RegionClient client = cli::connect_to_daemon(args.daemon);
-  client.remove(args.region);
-  confirm(args, "removed");
-}
-
-void sync_region(const Arguments& args) {
-  const RegionClient client = cli::connect_to_daemon(args.daemon);
-  client.open(args.region).sync();
-  confirm(args, "synced");
 }
 
 void watch_region(const Arguments& args) {
@@ -151,13 +154,13 @@ void watch_region(const Arguments& args) {
       cli::say("Warning", error.what());
       version = region.watch(0);
     }
-    print_version(args, version);
+    print_version(client, args, version);
   }
 }
 
 void pull_region(const Arguments& args) {
   const RegionClient client = cli::connect_to_daemon(args.daemon);
-  print_version(args, open_versioned(client, args).pull());
+  print_version(client, args, open_versioned(client, args).pull());
 }
 
 void change_word(const Arguments& args) {

@@ -18,6 +18,10 @@ struct Arguments {
 
   std::string region;
   std::string file = "-";
+  std::optional<std::string> new_name;
+  std::optional<std::string> pattern;
+  bool all = false;
+  bool hex = false;
   std::uint64_t offset = 0;
   bool has_offset = false;
   std::optional<std::uint64_t> length;
@@ -29,27 +33,39 @@ struct Arguments {
   bool versioned = false;
   std::vector<std::string> readers;
   std::vector<std::string> writers;
+  std::chrono::milliseconds expire{};
+  std::string identity;  // This is the one that revoke takes out.
 
   std::vector<std::uint64_t> operands;  // These are an addend, or the old and the new value.
 
   std::optional<std::uint64_t> if_generation;
   std::uint64_t count = UINT64_MAX;
+  std::vector<std::string> more_files;  // These are further pairs of a region and a file.
   std::chrono::milliseconds every = std::chrono::seconds(1);
 };
 
 // regions.cpp
 void list_regions(const Arguments& args);
 void stat_region(const Arguments& args);
-void create_region(const Arguments& args);
-void remove_region(const Arguments& args);
-void sync_region(const Arguments& args);
 void change_word(const Arguments& args);
 void show_status(const Arguments& args);
 void watch_region(const Arguments& args);
 void pull_region(const Arguments& args);
 
+// administration.cpp
+void create_region(const Arguments& args);
+void remove_region(const Arguments& args);
+void sync_region(const Arguments& args);
+void resize_region(const Arguments& args);
+void rename_region(const Arguments& args);
+void copy_region(const Arguments& args);
+void grant_rights(const Arguments& args);
+void revoke_rights(const Arguments& args);
+void back_up_region(const Arguments& args);
+void restore_region(const Arguments& args);
+
 // publish.cpp
-void publish_file(const Arguments& args);
+void publish_files(const Arguments& args);
 
 // write.cpp, read.cpp and verify.cpp
 void write_region(const Arguments& args);

@@ -31,9 +31,15 @@ bool AccessControl::may_enter(const Peer& peer) const {
   const auto grants = [&](const region::Rights& rights) {
     return policy_.access(peer.identity, "", rights) != 0;
   };
-  return peer.identity.kind != Identity::Kind::kAnonymous &&
-         (std::ranges::any_of(feed_rights_.producer_rules(), grants, &Rule::rights) ||
-          std::ranges::any_of(catalog_.list(), grants, &Region::rights));
+  if (peer.identity.kind == Identity::Kind::kAnonymous) {
+    return false;
+  }
+  bool is_named = std::ranges::any_of(feed_rights_.producer_rules(), grants, &Rule::rights);
+  catalog_.visit_after("", [&](const RegionPtr& region) {
+    is_named = is_named || (!region->rights().empty() && grants(region->rights()));
+    return !is_named;
+  });
+  return is_named;
 }
 
 RegionPtr AccessControl::find(const Peer& peer, const region::Target& target,
@@ -47,9 +53,12 @@ RegionPtr AccessControl::find(const Peer& peer, const region::Target& target,
     throw denial();  // whether or not there is such a region
   }
   RegionPtr region = catalog_.find(target.name);
+  if (!region) {
+    region = catalog_.find_staged(target, &peer);
+  }
   if (target.id != 0 && (!region || region->id() != target.id)) {
     throw Failure(ZAP_ERR_REMOTE_MAP, "the region '{}' has been {} since it was opened",
-                  target.name, region ? "made anew" : "removed");
+                  target.name, region ? "made anew, or smaller," : "removed or renamed");
   }
   if (!region) {
     throw Failure(ZAP_ERR_REMOTE_MAP, "there is no region '{}'", target.name);
@@ -71,19 +80,57 @@ void AccessControl::require_writable() const {
   }
 }
 
-void AccessControl::require_admin(const Peer& peer, std::string_view action) const {
-  if (!policy_.is_admin(peer.identity)) {
+void AccessControl::require_manager(const Peer& peer, const std::string& name,
+                                    std::string_view action) const {
+  region::check_name(name, "a region's name");
+  if (policy_.may_manage(peer.identity, name)) {
+    return;
+  }
+  if (const Space* space = policy_.space_for(name)) {
+    throw Failure(
+        ZAP_ERR_REMOTE_PERMISSION,
+        "access denied: only admins and the owners of '{}' may {} there, and {} is not one",
+        space->pattern, action, peer.text());
+  }
+  require_manager_of_any(peer, action);
+  throw Failure(ZAP_ERR_REMOTE_PERMISSION,
+                "access denied: {} may {} only in its own spaces, and '{}' is in none of them",
+                peer.identity.name, action, name);
+}
+
+void AccessControl::require_manager_of_any(const Peer& peer, std::string_view action) const {
+  if (!policy_.may_manage_any(peer.identity)) {
     throw Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: only {} may {}, and {} is not one",
                   policy_.is_open() ? "clients on the daemon's host" : "admins", action,
                   peer.text());
   }
 }
 
+region::Description AccessControl::describe_in_full(const Region& region,
+                                                    const Identity& asker) const {
+  constexpr std::size_t kMostClients = 100;
+  region::Description description =
+      catalog_.describe(region, policy_.access(asker, region.name(), region.rights()));
+  description.owner = region.owner();
+  description.rights = region.rights();
+  std::vector<region::Use>& clients = description.clients = region.clients();
+  if (!policy_.is_open() && !policy_.may_manage(asker, region.name())) {
+    std::erase_if(clients, [&](const region::Use& use) { return use.identity != asker.name; });
+  }
+  std::ranges::stable_partition(clients,
+                                [](const auto& use) { return use.holds + use.drafts > 0; });
+  clients.resize(std::min(clients.size(), kMostClients));
+  const zap_traffic traffic = region.backing().traffic();
+  description.read_bytes = traffic.read_bytes;
+  description.written_bytes = traffic.written_bytes;
+  return description;
+}
+
 Failure AccessControl::with_remedy(const Peer& peer, const Failure& denial) const {
   if (!peer.is_logged_in() || !policy_.is_limited_to_default(peer.identity)) {
     return denial;
   }
-  if (policy_.key_of(std::string(region::kOwner)) == nullptr) {
+  if (policy_.keys_of(std::string(region::kOwner)).empty()) {
     return {denial.status(),
             "{}. The daemon could not store or load its key, so only its own user on shm gets past "
             "'default'; mend the cause that its log names, or start it with an auth section or "

@@ -30,8 +30,13 @@ class AccessControl {
   // Returns the region, or throws Failure if it is gone or the peer lacks the `needed` access.
   [[nodiscard]] RegionPtr find(const Peer& peer, const region::Target& target,
                                unsigned needed) const;
-  void require_admin(const Peer& peer, std::string_view action) const;
+  void require_manager(const Peer& peer, const std::string& name, std::string_view action) const;
+  void require_manager_of_any(const Peer& peer, std::string_view action) const;
   void require_writable() const;
+
+  // With its rights and its clients. Only a manager is told of other identities' clients.
+  [[nodiscard]] region::Description describe_in_full(const Region& region,
+                                                     const Identity& asker) const;
 
   // If the peer was denied for lack of the automatic key, adds advice on how to get access.
   [[nodiscard]] Failure with_remedy(const Peer& peer, const Failure& denial) const;

@@ -43,10 +43,14 @@ Task<region::Proof> Authenticator::check_proof(PeerPtr peer, const region::Proof
   Peer::Login& login = peer->login;
   const bool automatic = login.hello.identity.empty();
   const std::string name = automatic ? std::string(region::kOwner) : login.hello.identity;
-  const region::Key* key = automatic && policy.has_auth() ? nullptr : policy.key_of(name);
+  const auto keys =
+      automatic && policy.has_auth() ? std::span<const region::Key>() : policy.keys_of(name);
+  const auto key = std::ranges::find_if(keys, [&](const region::Key& each) {
+    return each.accepts(proof, Role::kClient, login.hello, login.challenge);
+  });
   region::Proof own_proof;
-  if (key != nullptr && key->accepts(proof, Role::kClient, login.hello, login.challenge)) {
-    peer->identity = {Identity::Kind::kKey, name, peer->identity.local, *key};
+  if (key != keys.end()) {
+    peer->identity = {Identity::Kind::kKey, name, peer->identity.local, key->fingerprint()};
     own_proof = key->prove(Role::kServer, login.hello, login.challenge);
   } else if (automatic) {
     login.has_other_key = !proof.code.empty();

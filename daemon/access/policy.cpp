@@ -7,20 +7,27 @@
 namespace libzap::daemon {
 
 Policy::Policy(const Config& config)
-    : auth_(config.auth),
-      open_(config.open),
-      automatic_key_(config.automatic_key),
-      own_users_(region::own_users()) {}
-
-const region::Key* Policy::key_of(const std::string& name) const {
-  if (!auth_) {
-    return name == region::kOwner && automatic_key_ ? &*automatic_key_ : nullptr;
+    : auth_(config.auth), open_(config.open), own_users_(region::own_users()) {
+  if (auth_) {
+    spaces_ = config.spaces;
+    keys_ = std::move(auth_->keys);
+  } else if (config.automatic_key) {
+    keys_[std::string(region::kOwner)].push_back(*config.automatic_key);
   }
-  return auth_->keys.contains(name) ? &auth_->keys.at(name) : nullptr;
+  for (const auto& [name, keys] : keys_) {
+    for (const region::Key& key : keys) {
+      fingerprints_.emplace(name, key.fingerprint());
+    }
+  }
+}
+
+std::span<const region::Key> Policy::keys_of(const std::string& name) const {
+  const auto found = keys_.find(name);
+  return found == keys_.end() ? std::span<const region::Key>() : found->second;
 }
 
 bool Policy::asks_for_automatic_key(const Identity& who) const {
-  return automatic_key_ && !is_admin(who);
+  return !auth_ && !keys_.empty() && !is_admin(who);
 }
 
 bool Policy::is_limited_to_default(const Identity& who) const {
@@ -29,8 +36,7 @@ bool Policy::is_limited_to_default(const Identity& who) const {
 
 bool Policy::is_current(const Identity& who) const {
   if (who.kind == Identity::Kind::kKey) {
-    const region::Key* key = key_of(who.name);
-    return key != nullptr && *key == who.key;
+    return fingerprints_.contains({who.name, who.key});
   }
   return who.kind != Identity::Kind::kAnonymous || (auth_ && auth_->anonymous);
 }
@@ -38,7 +44,8 @@ bool Policy::is_current(const Identity& who) const {
 // If anonymous access is allowed, a named client also gets the rights of anonymous clients.
 bool Policy::is_listed(const Identity& who, const std::vector<std::string>& patterns) const {
   const Identity nobody;
-  return is_current(who) && std::ranges::any_of(patterns, [&](const std::string& pattern) {
+  return !patterns.empty() && is_current(who) &&
+         std::ranges::any_of(patterns, [&](const std::string& pattern) {
            return who.matches(pattern) || (is_current(nobody) && nobody.matches(pattern));
          });
 }
@@ -47,7 +54,8 @@ bool Policy::may_log_in_without_rights(const Identity& who) const {
   if (!auth_) {
     return who.kind != Identity::Kind::kKey || is_current(who);
   }
-  return is_admin(who) ||
+  const auto reads = [&](const Space& space) { return is_listed(who, space.readers); };
+  return may_manage_any(who) || std::ranges::any_of(spaces_, reads) ||
          (is_current(who) && (who.kind == Identity::Kind::kKey || auth_->anonymous));
 }
 
@@ -60,6 +68,22 @@ bool Policy::is_admin(const Identity& who) const {
          (open_ && who.local);
 }
 
+const Space* Policy::space_for(const std::string& name) const {
+  const Space* space = space_of(spaces_, name);
+  return space == nullptr || space->owners.empty() ? nullptr : space;
+}
+
+bool Policy::may_manage(const Identity& who, const std::string& name) const {
+  const Space* space = space_for(name);
+  return is_admin(who) || (space != nullptr && is_listed(who, space->owners));
+}
+
+bool Policy::may_manage_any(const Identity& who) const {
+  return is_admin(who) || std::ranges::any_of(spaces_, [&](const Space& space) {
+           return is_listed(who, space.owners);
+         });
+}
+
 std::string Policy::session_owner(const Identity& who) const {
   return auth_ || is_limited_to_default(who) ? who.name : std::string(region::kOwner);
 }
@@ -69,10 +93,13 @@ unsigned Policy::access(const Identity& who, const std::string& name,
   if (!auth_) {
     return is_limited_to_default(who) && name != kDefaultRegion ? 0 : region::kReadWrite;
   }
-  if (is_admin(who) || is_listed(who, rights.writers)) {
+  if (may_manage(who, name) || is_listed(who, rights.writers)) {
     return region::kReadWrite;
   }
-  return is_listed(who, rights.readers) ? ZAP_ACCESS_READ : ZAP_ACCESS_NONE;
+  const Space* space = space_of(spaces_, name);
+  return is_listed(who, rights.readers) || (space != nullptr && is_listed(who, space->readers))
+             ? ZAP_ACCESS_READ
+             : ZAP_ACCESS_NONE;
 }
 
 }  // namespace libzap::daemon

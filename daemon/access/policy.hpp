@@ -15,7 +15,7 @@ class Policy {
 
   [[nodiscard]] bool has_auth() const { return auth_.has_value(); }
   [[nodiscard]] bool is_open() const { return open_; }
-  [[nodiscard]] const region::Key* key_of(const std::string& name) const;
+  [[nodiscard]] std::span<const region::Key> keys_of(const std::string& name) const;
 
   // Whether the automatic key would give that identity more than it has.
   [[nodiscard]] bool asks_for_automatic_key(const Identity& who) const;
@@ -27,6 +27,12 @@ class Policy {
   [[nodiscard]] bool may_log_in_without_rights(const Identity& who) const;
 
   [[nodiscard]] bool is_admin(const Identity& who) const;
+
+  // To *manage* a region is to create, change or remove it, which admins and the owners of its
+  // space may. space_for() returns null unless the name is in a space that has owners.
+  [[nodiscard]] bool may_manage(const Identity& who, const std::string& name) const;
+  [[nodiscard]] bool may_manage_any(const Identity& who) const;
+  [[nodiscard]] const Space* space_for(const std::string& name) const;
 
   // Only identities with the same owner can continue each other's sessions. Without an auth section
   // a client's identity depends on its transport, so all who reach every region count as one.
@@ -42,7 +48,9 @@ class Policy {
 
   std::optional<Auth> auth_;
   bool open_;
-  std::optional<region::Key> automatic_key_;
+  std::vector<Space> spaces_;  // none without an auth section
+  std::map<std::string, std::vector<region::Key>> keys_;
+  std::set<std::pair<std::string, std::string>> fingerprints_;  // of those, with their identities
   std::set<std::string> own_users_;
 };
 

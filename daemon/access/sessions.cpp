@@ -12,6 +12,12 @@ void Session::check_room_for_claim() const {
   }
 }
 
+void Session::add_claim(std::uint64_t token, VersionedRegion in, region::Use whose) {
+  (in.access == region::kReadWrite ? whose.drafts : whose.holds) = 1;
+  in.user = std::make_shared<Region::User>(in.region, std::move(whose));
+  claims_.emplace(token, std::move(in));
+}
+
 VersionedRegion Session::take_claim(const region::Target& target) {
   const auto claim = claims_.extract(target.token);
   if (!claim || !claim.mapped().versions->is_claimed(target.token)) {
@@ -20,10 +26,13 @@ VersionedRegion Session::take_claim(const region::Target& target) {
   return claim.mapped();
 }
 
+Session& Sessions::provide(const Key& key) {
+  return sessions_.try_emplace(key, loop_, [this, key] { end(key); }).first->second;
+}
+
 Task<> Sessions::attach(PeerPtr peer) {
   peer->login.session_owner = access_.policy().session_owner(peer->identity);
-  const Key key = key_of(*peer);
-  Session& session = sessions_.try_emplace(key, loop_, [this, key] { end(key); }).first->second;
+  Session& session = provide(key_of(*peer));
   const std::vector<PeerPtr> earlier = session.connections_;
   session.connections_.push_back(peer);
   session.expiry_.stop();
@@ -50,7 +59,7 @@ void Sessions::resume_claims(Session& session, Peer& peer) const {
     if (named.contains(token) && (claim.access & ~access_.access(peer, *claim.region)) == 0) {
       claim.versions->adopt(token);
       peer.opened[claim.region->name()] |= claim.access;
-      session.add_claim(token, std::move(claim));
+      session.add_claim(token, std::move(claim), {peer.identity.name, peer.address});
     } else {
       claim.versions->release(token);
     }
@@ -64,6 +73,7 @@ void Sessions::detach(const Peer& peer) {
     return;
   }
   Session& session = found->second;
+  session.handles.clear();
   for (const auto& [token, claim] : session.claims_) {
     claim.versions->orphan(token, peer.listener.direct);
   }
@@ -94,6 +104,40 @@ void Sessions::end(const Key& key) {
   const auto session = sessions_.extract(key);
   for (const auto& [token, claim] : session.mapped().claims_) {
     claim.versions->release(token);
+  }
+}
+
+void Sessions::hand_over(DaemonRecord& record) const {
+  for (const auto& [key, session] : sessions_) {
+    for (const auto& [token, claim] : session.claims_) {
+      const region::Use& whose = claim.user->use;
+      record.sessions.push_back({key.first,
+                                 key.second,
+                                 {claim.region->name(), claim.region->id(), 0, token},
+                                 claim.access,
+                                 whose.identity,
+                                 whose.address});
+    }
+  }
+  for (std::size_t age = std::min(releases_, released_.size()); age > 0; --age) {
+    record.released.push_back(released_[(releases_ - age) % released_.size()]);
+  }
+}
+
+void Sessions::take_over(const DaemonRecord& record, const Catalog& catalog) {
+  for (const SessionRecord& each : record.sessions) {
+    const RegionPtr region = catalog.find(each.claim.name);
+    auto* versions =
+        region && region->id() == each.claim.id ? region->backing_as<VersionedBacking>() : nullptr;
+    if (versions != nullptr) {
+      Session& session = provide({each.owner, each.client});
+      session.add_claim(each.claim.token, {region, versions, static_cast<unsigned>(each.access)},
+                        {each.identity, each.address});
+      session.expiry_.start(timeout_);
+    }
+  }
+  for (const std::uint64_t token : record.released) {
+    released_[releases_++ % released_.size()] = token;
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "daemon/access/access_control.hpp"
+#include "daemon/access/open_handles.hpp"
 #include "daemon/store/backing/versioned_backing.hpp"
 
 namespace libzap::daemon {
@@ -10,6 +11,7 @@ struct VersionedRegion {
   RegionPtr region;
   VersionedBacking* versions;  // the region's backing
   unsigned access;
+  std::shared_ptr<Region::User> user{};  // of a claim
 };
 
 // What the daemon keeps for one client, across that client's connections: its holds and drafts.
@@ -19,11 +21,13 @@ class Session : Immovable {
 
   // Throws Failure if the session has as many claims as it may.
   void check_room_for_claim() const;
-  void add_claim(std::uint64_t token, VersionedRegion in) { claims_.emplace(token, std::move(in)); }
+  void add_claim(std::uint64_t token, VersionedRegion in, region::Use whose);
   [[nodiscard]] bool has_claim(std::uint64_t token) const { return claims_.contains(token); }
 
   // Takes a claim out of the session, for the caller to end. Throws Failure if it has lapsed.
   VersionedRegion take_claim(const region::Target& target);
+
+  OpenHandles handles;
 
  private:
   friend class Sessions;
@@ -55,6 +59,10 @@ class Sessions : Immovable {
   // the reply asks again, so a recent release succeeds once more.
   void release(const Peer& peer, const region::ReleaseRequest& request);
 
+  // For a restart in place, while no session has a connection.
+  void hand_over(DaemonRecord& record) const;
+  void take_over(const DaemonRecord& record, const Catalog& catalog);
+
   // Ends the sessions, once none has a connection.
   void clear();
 
@@ -64,6 +72,7 @@ class Sessions : Immovable {
   static Key key_of(const Peer& peer) {
     return {peer.login.session_owner, peer.login.hello.client};
   }
+  Session& provide(const Key& key);
   void resume_claims(Session& session, Peer& peer) const;
   void end(const Key& key);
 

@@ -50,8 +50,8 @@ Task<> Collector::publish(Call& call, const region::PublishRequest& request) {
   if (producers_.contains(request.name)) {
     co_await displace_producer(*call.peer, request.name);
   }
-  const RegionPtr region =
-      co_await provision(context_, request.name, maps.buffer.size(), nullptr, nullptr);
+  const RegionPtr region = co_await provision(context_, request.name, maps.buffer.size(), nullptr,
+                                              nullptr, call.peer->identity.name);
   if (!call.peer->is_logged_in()) {
     throw Failure(ZAP_ERR_NOT_CONNECTED, "the daemon has dropped this connection");
   }

@@ -30,6 +30,7 @@ Feed::Feed(CollectContext& context, RegionPtr region, Source source,
   if (versions_.source().text == source.text) {
     mirrored_.emplace();
   }
+  user_.emplace(region_, region::Use());
   source.is_collected = true;
   source.stale_cause = "it has not been pulled yet";
   context_.feeds[region_.get()] = this;
@@ -46,6 +47,7 @@ void Feed::stop(const std::string& cause) {
     return;
   }
   context_.feeds.erase(region_.get());
+  user_.reset();
   versions_.set_source({versions_.source().kind, versions_.source().text, false, cause});
   for (const auto& pull : {std::move(awaited_), std::move(requested_)}) {
     if (pull) {

@@ -90,6 +90,7 @@ class Feed : Immovable {
 
   CollectContext& context_;
   const RegionPtr region_;
+  std::optional<Region::User> user_;  // until it stops
   VersionedBacking& versions_;
   const std::chrono::milliseconds stale_after_;  // without progress
   const Owner owner_;

@@ -59,7 +59,8 @@ void Mirror::stop(const std::string& cause) {
 
 Task<> Mirror::provide_feed(std::uint64_t size) {
   const std::string name_here = entry_.name_here(name_);
-  const RegionPtr region = co_await provision(context_, name_here, size, &entry_, feed_.get());
+  const RegionPtr region =
+      co_await provision(context_, name_here, size, &entry_, feed_.get(), std::string());
   uplink_.check();
   if (!feed_) {
     Source source{Source::Kind::kMirror, fmt::format("'{}' at {}", name_, entry_.from.front())};
@@ -109,6 +110,7 @@ void Mirror::end_pull(const Outcome& failure, Reading& reading) {
   }
   if (!failure && feed_->has(reading.version)) {
     feed_->note_mirrored({reading.version.generation, reading.series});
+    feed_->versions().set_clock_offset(reading.clock_offset_ms);
   }
   feed_->end(failure ? failure : staleness(*feed_, reading.version));
 }
@@ -160,6 +162,7 @@ Task<> Mirror::look(Reading& reading) {
     trace_route(info, reading);
   }
   reading.series = info_ ? info_->series : 0;
+  reading.clock_offset_ms = info_ ? info_->clock_offset_ms : 0;
 }
 
 // Gives the reading its route, and throws Failure if that leads back here. A pattern would make new
@@ -223,8 +226,11 @@ Task<> Mirror::take(Reading& reading) {
   reading.version = co_await RemoteDaemon::refresh(handle_, copy.get());
   context_.counts.bytes += copy.moved_bytes() - moved_before;
   if (wants(reading)) {
-    VersionedBacking::Commit commit{
-        reading.version, {}, true, {reading.version.generation, reading.series}};
+    VersionedBacking::Commit commit{reading.version,
+                                    {},
+                                    true,
+                                    {reading.version.generation, reading.series},
+                                    reading.clock_offset_ms};
     for (const Range& range : copy.changes()) {
       commit.written.add_bytes(range.offset, range.len);
     }
@@ -249,7 +255,7 @@ Task<> Mirror::begin_draft(VersionedBacking& versions, VersionedBacking::Claim& 
 // does a region that was here before the mirror, as a declared one is.
 bool Mirror::is_removal(const Failure& failure, const Reading& reading) const {
   return failure.status() == ZAP_ERR_REMOTE_MAP && seen_in_ != 0 && seen_in_ == reading.daemon &&
-         seen_in_ == uplink_.daemon.epoch() && feed_ && feed_->region()->feed_owner();
+         seen_in_ == uplink_.daemon.epoch() && feed_ && feed_->region()->feed_owner() != nullptr;
 }
 
 Task<> Mirror::remove_region() {

@@ -45,6 +45,7 @@ class Mirror : Immovable {
   struct Reading {
     region::Version version;
     std::uint64_t series = 0;
+    std::uint64_t clock_offset_ms = 0;
     std::vector<region::Hop> route;  // from the source on
     std::uint64_t daemon = 0;        // the source's epoch before the visit
     Outcome refusal;                 // by this daemon

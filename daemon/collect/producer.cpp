@@ -25,12 +25,14 @@ Producer::Producer(CollectContext& context, const RegionPtr& region, PeerPtr pee
       feed_(context, region, {Source::Kind::kProducer, peer_->text()},
             std::chrono::milliseconds(request.every_ms),
             {[this] { pull(); }, [this](Time /*time*/) { return working_; }}),
-      ticker_(context.scheduler.loop(), request, [this](const Ticker::Tick& tick) {
-        if (!feed_.is_stopped()) {
-          feed_.on_tick(tick);
-          pull();
-        }
-      }) {}
+      ticker_(context.scheduler.loop(), request,
+              [this](const Ticker::Tick& tick) {
+                if (!feed_.is_stopped()) {
+                  feed_.on_tick(tick);
+                  pull();
+                }
+              }),
+      clock_offset_ms_(region::unix_ms() - request.clock_ms) {}
 
 void Producer::pull() {
   pull_due_ = true;
@@ -45,7 +47,9 @@ Task<> Producer::run_pulls(std::shared_ptr<Producer> self) {
   self->running_ = true;
   while (std::exchange(self->pull_due_, false) && !self->feed_.is_stopped()) {
     self->feed_.begin_reading();
+    const std::uint64_t began_ms = region::unix_ms();
     const Outcome failure = co_await outcome_of(self->pull_once());
+    self->up_to_date_ms_ = failure ? self->up_to_date_ms_ : began_ms;
     self->pull_due_ = self->pull_due_ && !failure;
     self->feed_.end(failure);
   }
@@ -118,6 +122,14 @@ Task<Producer::RetryReason> Producer::fetch(const Version& version, Place place)
   co_return co_await fill_and_commit(version, place);
 }
 
+// The producer's clock may have been set since it published. A new version is at least from after
+// the last pull, and not from the future.
+std::uint64_t Producer::clock_offset_for(const Version& version) {
+  const std::uint64_t here = version.time_ms + clock_offset_ms_;
+  clock_offset_ms_ = std::min(std::max(here, up_to_date_ms_), region::unix_ms()) - version.time_ms;
+  return clock_offset_ms_;
+}
+
 // Reads what has changed straight into a draft, and commits that if it matches the checksum.
 Task<Producer::RetryReason> Producer::fill_and_commit(const Version& version, Place place) {
   VersionedBacking& versions = feed_.versions();
@@ -125,7 +137,8 @@ Task<Producer::RetryReason> Producer::fill_and_commit(const Version& version, Pl
                                                .lazy = true};
   const VersionedBacking::Claim claim = co_await versions.draft(request);
   try {
-    VersionedBacking::Commit commit{.version = version, .check_checksum = true};
+    VersionedBacking::Commit commit{
+        .version = version, .check_checksum = true, .clock_offset_ms = clock_offset_for(version)};
     const std::vector<Run> runs = plan(*claim.slot, commit);
     const bool filled = co_await fill(claim, place, runs);
     if (!filled) {

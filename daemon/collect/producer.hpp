@@ -56,6 +56,7 @@ class Producer : public std::enable_shared_from_this<Producer>, Immovable {
   [[nodiscard]] std::span<const region::Hash> seen_list(const Version& version) const;
   Task<> read_control_block(std::size_t offset, std::size_t seen_at, std::size_t length);
   Task<> ask_for_copy();
+  std::uint64_t clock_offset_for(const Version& version);
 
   CollectContext& context_;
   const PeerPtr peer_;
@@ -65,7 +66,9 @@ class Producer : public std::enable_shared_from_this<Producer>, Immovable {
   Feed feed_;
   Ticker ticker_;
   Time answered_;
-  bool working_ = false;  // on a large value
+  std::uint64_t clock_offset_ms_;    // as in Checkpoint
+  std::uint64_t up_to_date_ms_ = 0;  // when the last pull that worked began, in Unix time
+  bool working_ = false;             // on a large value
   bool filling_ = false;
   bool running_ = false;
   bool pull_due_ = false;

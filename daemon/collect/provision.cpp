@@ -5,7 +5,7 @@ namespace {
 
 // Whether a client has made the region, or has committed or published its value.
 bool belongs_to_clients(const Region& region, const VersionedBacking& versions) {
-  return (!region.is_declared() && !region.feed_owner()) ||
+  return (!region.is_declared() && region.feed_owner() == nullptr) ||
          (versions.source().kind != Source::Kind::kMirror && versions.has_content());
 }
 
@@ -24,8 +24,8 @@ void check_may_take(const Region& region, const VersionedBacking& versions, cons
   }
   // A region cannot pass between a producer and a mirror, as the new readers would see the old
   // value.
-  if (const auto& before = region.feed_owner();
-      before && before->is_producer() != owner.is_producer()) {
+  if (const FeedOwner* before = region.feed_owner();
+      before != nullptr && before->is_producer() != owner.is_producer()) {
     throw Failure(ZAP_ERR_EXISTS, "'{}' was collected from {}; remove it first", region.name(),
                   source.text);
   }
@@ -34,13 +34,13 @@ void check_may_take(const Region& region, const VersionedBacking& versions, cons
 }  // namespace
 
 Task<RegionPtr> provision(CollectContext& context, const std::string& name, std::uint64_t size,
-                          const Collection* entry, const Feed* own) {
+                          const Collection* entry, const Feed* own, std::string maker) {
   region::check_name(name, "a region's name");
   const FeedOwner owner = entry == nullptr ? FeedOwner() : FeedOwner::of(*entry);
   RegionPtr region = context.catalog.find(name);
   if (!region) {
     const region::Spec spec{name, std::max<std::uint64_t>(size, 1), ZAP_REGION_VERSIONED, {}};
-    region = co_await context.catalog.create(spec);
+    region = co_await context.catalog.create(spec, maker);
     region->give_to_feed(owner, context.rights.of(name, owner));
     co_return region;
   }
@@ -49,8 +49,8 @@ Task<RegionPtr> provision(CollectContext& context, const std::string& name, std:
     throw Failure(ZAP_ERR_EXISTS, "the region '{}' exists, and is not versioned", name);
   }
   check_may_take(*region, *versions, owner, entry, own);
-  if (region->feed_owner()) {
-    versions->resize(size == 0 ? region->size() : size);
+  if (region->feed_owner() != nullptr) {
+    versions->set_slot_size(size == 0 ? region->size() : size);
     region->give_to_feed(owner, context.rights.of(name, owner));
   } else if (size > region->size()) {
     throw region::too_long(name, size, region->size());

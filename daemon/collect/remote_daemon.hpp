@@ -21,7 +21,8 @@ class RemoteDaemon : Immovable {
     std::string name;
     std::uint64_t flags = 0;
     std::uint64_t series = 0;
-    std::vector<region::Hop> route;  // the region itself, its source, and so on
+    std::vector<region::Hop> route;     // the region itself, its source, and so on
+    std::uint64_t clock_offset_ms = 0;  // as in Checkpoint
   };
 
   explicit RemoteDaemon(Workers& workers);

@@ -1,6 +1,6 @@
 #include "daemon/config/config.hpp"
 
-#include <fnmatch.h>
+#include <algorithm>
 
 namespace libzap::daemon {
 
@@ -19,13 +19,10 @@ std::string Collection::name_here(const std::string& name) const {
   return star == std::string::npos ? as : std::string(as).replace(star, 1, name);
 }
 
-bool matches_name(std::string_view pattern, const std::string& name) {
-  std::string only_stars;
-  for (const char each : pattern) {
-    only_stars += each == '?' || each == '[' || each == '\\' ? "\\" : "";
-    only_stars += each;
-  }
-  return fnmatch(only_stars.c_str(), name.c_str(), 0) == 0;
+const Space* space_of(const std::vector<Space>& spaces, const std::string& name) {
+  const auto found = std::ranges::find_if(
+      spaces, [&](const Space& space) { return matches_name(space.pattern, name); });
+  return found == spaces.end() ? nullptr : &*found;
 }
 
 std::string option_in(const std::string& address, const std::string& name) {

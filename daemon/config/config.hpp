@@ -25,7 +25,7 @@ struct Setting {
 
 struct Auth {
   bool anonymous = false;
-  std::map<std::string, region::Key> keys;
+  std::map<std::string, std::vector<region::Key>> keys;  // of each identity, any of which will do
   std::vector<std::string> admins;
 };
 
@@ -59,11 +59,31 @@ struct Collection {
   std::vector<std::string> readers;
 };
 
-// Each * in `pattern` stands for any text.
-bool matches_name(std::string_view pattern, const std::string& name);
+using region::matches_name;
+
+// An entry under `spaces`: who may manage the regions whose names match, and within what quota.
+struct Space {
+  std::string pattern;
+  std::vector<std::string> owners{};
+  std::vector<std::string> readers{};
+  std::optional<std::uint64_t> memory{};
+  std::optional<std::uint64_t> regions{};
+  std::uint64_t expire_ms = 0;
+};
+
+// A name belongs to the first space that it matches. This returns null if there is none.
+const Space* space_of(const std::vector<Space>& spaces, const std::string& name);
+
+// How the program was started, so that it can be started again.
+struct Invocation {
+  std::string program;  // the file's path, which may since have come to name another
+  std::vector<std::string> words;
+  std::vector<std::string> environment;
+};
 
 // What the command line adds to the file, or puts in its place.
 struct Arguments {
+  Invocation invocation;
   std::string config_file;
   std::vector<std::string> addresses;
   std::uint64_t size = 0;
@@ -93,7 +113,7 @@ struct Config {
   struct Limits {
     std::uint64_t memory = 0;
     std::uint64_t connections = 16384;
-    std::uint64_t regions = 65536;
+    std::uint64_t regions = 1'000'000;
     Origin origin;
   };
 
@@ -113,7 +133,11 @@ struct Config {
   std::optional<region::Key> automatic_key;  // without `auth`; the server adds it
   std::vector<Declaration> regions;          // the default one among them
   std::vector<Rule> rules;
+  std::vector<Space> spaces;
   std::vector<Collection> collect;
+
+  // Set in place of all the above, if a restart in place has found the file to be bad.
+  std::string refusal;
 };
 
 // The value of an address's first option of that name which has one, or "".

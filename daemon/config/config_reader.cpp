@@ -104,6 +104,7 @@ class ConfigReader {
         {"rdma", [&](auto& value) { read_rdma(value); }},
         {"auth", [&](auto& value) { read_auth(value); }},
         {"regions", [&](auto& value) { read_regions(value); }},
+        {"spaces", [&](auto& value) { read_spaces(value); }},
         {"publish", [&](auto& value) { read_publish(value); }},
         {"collect", [&](auto& value) { read_collect(value); }},
     });
@@ -202,7 +203,7 @@ class ConfigReader {
       value.as([&](auto& /*text*/) { File::open(path, O_RDONLY); });
       add_option("tls", value.key(), path, value);
     };
-    section.read({{"cert", add_file}, {"key", add_file}, {"ca", add_file}});
+    section.read({{"cert", add_file}, {"key", add_file}, {"ca", add_file}, {"crl", add_file}});
   }
 
   void read_rdma(const Yaml& section) {
@@ -212,6 +213,21 @@ class ConfigReader {
       }
     };
     section.read({{"device", add_devices}});
+  }
+
+  [[nodiscard]] std::vector<region::Key> read_keys(const Yaml& files) const {
+    std::vector<region::Key> keys;
+    for (const Yaml& file : files.list()) {
+      const std::string path = path_of(file);
+      keys.push_back(file.as([&](auto& /*text*/) {
+        Identity::check_name(files.key());
+        return region::Key::load(path);
+      }));
+    }
+    if (keys.empty()) {
+      files.origin().refuse("{} needs a value", files.key());
+    }
+    return keys;
   }
 
   // The section counts even when it is empty, so that a slip cannot leave the daemon open.
@@ -226,11 +242,7 @@ class ConfigReader {
     Auth& auth = config_.auth.emplace();
     const auto add_keys = [&](const Yaml& keys) {
       for (const Yaml& key : keys.entries()) {
-        const std::string path = path_of(key);
-        auth.keys.emplace(key.key(), key.as([&](auto& /*text*/) {
-          Identity::check_name(key.key());
-          return region::Key::load(path);
-        }));
+        auth.keys.emplace(key.key(), read_keys(key));
       }
     };
     section.read({
@@ -270,6 +282,40 @@ class ConfigReader {
         region.origin.refuse("the region '{}' is repeated; it is first at {}", region.name,
                              first->second.text);
       }
+    }
+  }
+
+  static Space read_space(const Yaml& section) {
+    constexpr std::uint64_t kQuotaPerRegion = 4 * kKiB;
+    Space space;
+    const auto read_expiry = [&](const Yaml& value) {
+      space.expire_ms = static_cast<std::uint64_t>(value.as(parse_lifetime).count());
+    };
+    section.read({
+        {"name", [&](auto& value) { space.pattern = value.as(parse_name); }},
+        {"owners", [&](auto& value) { space.owners = patterns_of(value); }},
+        {"read", [&](auto& value) { space.readers = patterns_of(value); }},
+        {"memory", [&](auto& value) { space.memory = value.as(parse_bytes); }},
+        {"regions", [&](auto& value) { space.regions = count_of(value, kMiB); }},
+        {"expire", read_expiry},
+    });
+    if (space.pattern.empty()) {
+      section.origin().refuse("this space needs a name");
+    }
+    if (space.memory && !space.regions) {  // or tiny regions could use up limits.regions
+      space.regions = std::max<std::uint64_t>(*space.memory / kQuotaPerRegion, 1);
+    }
+    return space;
+  }
+
+  void read_spaces(const Yaml& list) {
+    for (const Yaml& section : list.list()) {
+      Space space = read_space(section);
+      if (const Space* earlier = space_of(config_.spaces, space.pattern)) {
+        section.origin().refuse("no region can be in '{}', as '{}' comes first and covers it",
+                                space.pattern, earlier->pattern);
+      }
+      config_.spaces.push_back(std::move(space));
     }
   }
 

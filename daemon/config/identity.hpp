@@ -1,8 +1,6 @@
 // Who a peer is: zap-security(7).
 #pragma once
 
-#include <optional>
-
 #include "protocol/key.hpp"
 
 namespace libzap::daemon {
@@ -22,8 +20,8 @@ struct Identity {
 
   Kind kind = Kind::kAnonymous;
   std::string name = "anonymous";
-  bool local = false;                // on this host
-  std::optional<region::Key> key{};  // what it proved that it has
+  bool local = false;  // on this host
+  std::string key{};   // the fingerprint of the one that it has proved to have
 };
 
 }  // namespace libzap::daemon

@@ -47,7 +47,8 @@ std::string content_of(const std::string& path) {
 }
 
 std::string authorities_of(const std::string& address) {
-  return content_of(tls_file(address, "ca", "ZAP_TLS_CA"));
+  return content_of(tls_file(address, "ca", "ZAP_TLS_CA")) +
+         content_of(tls_file(address, "crl", "ZAP_TLS_CRL"));
 }
 
 std::string credentials_of(const std::string& address) {
@@ -74,6 +75,28 @@ void try_out(const Setting& configured, const std::string& full_address) {
   }
 }
 
+// Finds the record of a listener that the configuration still has, and takes it out of `records`.
+std::optional<ListenerRecord> take_record(std::vector<ListenerRecord>& records,
+                                          const Setting& configured) {
+  const auto found = std::ranges::find(records, configured.text, &ListenerRecord::configured);
+  if (found == records.end()) {
+    return std::nullopt;
+  }
+  ListenerRecord record = std::move(*found);
+  records.erase(found);
+  return record;
+}
+
+// An address's port, or its path.
+std::string place_of(const std::string& address) {
+  const std::string plain = address.substr(0, address.find(','));
+  return plain.substr(plain.rfind(':') + 1);
+}
+
+void reject_peer(zap_ep_t ep, zap_event_t /*request*/) {
+  cli::reject(ep, "zapd is not listening here yet");
+}
+
 }  // namespace
 
 void Listeners::check(const Config& config, bool try_all) {
@@ -96,6 +119,28 @@ void Listeners::check(const Config& config, bool try_all) {
   }
 }
 
+// An address may be busy only because a listener that is to go has it.
+void Listeners::check_changes(const Config& config, const std::vector<ListenerRecord>& running) {
+  std::vector<ListenerRecord> leaving = running;
+  std::vector<Setting> added = config.listen;
+  std::erase_if(added, [&](const Setting& each) { return take_record(leaving, each).has_value(); });
+  std::vector<cli::EndpointHandle> trials;
+  for (const Setting& configured : added) {
+    const cli::Address address(config.complete(configured.text));
+    const Outcome failure = outcome_of([&] {
+      zap_ep_t ep = trials.emplace_back(address.new_endpoint(reject_peer, nullptr)).get();
+      cli::check(zap_listen_addr(ep, address.handle.get()));
+    });
+    const bool is_vacated = std::ranges::any_of(leaving, [&](const ListenerRecord& old) {
+      return place_of(old.bound) == place_of(address.text);
+    });
+    if (failure && !can_wait(address.text, *failure) &&
+        !(is_vacated && failure->status() == ZAP_ERR_BUSY)) {
+      configured.origin.refuse("{}", failure->what());
+    }
+  }
+}
+
 bool Listeners::names_by_certificate(const cli::Address& address) {
   if (address.text.starts_with("tls:")) {
     return !tls_file(address.text, "ca", "ZAP_TLS_CA").empty();
@@ -109,10 +154,13 @@ Listeners::Listeners(cli::MainLoop& loop, Acceptor& acceptor)
 // A listener that has had a port keeps that port.
 void Listeners::open(Listener& listener) {
   const std::string& bound = listener.bound;
-  const cli::Address address(
-      bound.empty() || is_path(bound)
-          ? listener.full_address
-          : with_port(listener.full_address, bound.substr(bound.rfind(':') + 1)));
+  const Fd socket = std::move(listener.socket);
+  const cli::Address address((bound.empty() || is_path(bound)
+                                  ? listener.full_address
+                                  : with_port(listener.full_address, place_of(bound))) +
+                             (socket && option_in(listener.full_address, "fd").empty()
+                                  ? fmt::format(",fd={}", socket.get())
+                                  : ""));
   listener.authorities = authorities_of(address.text);
   listener.credentials = credentials_of(address.text);
   auto [ep, info] = acceptor_.listen(address);
@@ -139,6 +187,45 @@ void Listeners::start(const Config& config, bool strict) {
       timer_.start(kRetryPeriod);
     }
   }
+}
+
+void Listeners::take_over(const Config& config, const std::vector<ListenerRecord>& inherited) {
+  const auto socket_of = [](const ListenerRecord& record) {
+    return record.descriptor == 0 ? Fd() : Fd(static_cast<int>(record.descriptor));
+  };
+  std::vector<ListenerRecord> leaving = inherited;
+  for (const Setting& configured : config.listen) {
+    Listener& listener = all_.emplace_back(Listener{configured, config.complete(configured.text)});
+    if (const auto record = take_record(leaving, configured)) {
+      listener.bound = record->bound;
+      listener.socket = socket_of(*record);
+    }
+  }
+  for (const ListenerRecord& record : leaving) {
+    if (socket_of(record) && is_path(record.bound)) {
+      unlink(record.bound.substr(record.bound.find(':') + 1).c_str());
+    }
+  }
+  retry();
+}
+
+void Listeners::keep_sockets() {
+  for (Listener& listener : all_) {
+    if (int socket = -1;
+        listener.ep && zap_listener_keep_socket(listener.ep.get(), &socket) == ZAP_ERR_OK) {
+      listener.socket = Fd(socket);
+    }
+  }
+}
+
+std::vector<ListenerRecord> Listeners::hand_over(HandoverWriter& handover) const {
+  std::vector<ListenerRecord> records;
+  records.reserve(all_.size());
+  for (const Listener& listener : all_) {
+    records.push_back(
+        {listener.configured.text, listener.bound, handover.pass(listener.socket.get())});
+  }
+  return records;
 }
 
 // Warns only when the cause is new.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "daemon/handover/handover.hpp"
 #include "daemon/peers/acceptor.hpp"
 
 namespace libzap::daemon {
@@ -9,6 +10,9 @@ namespace libzap::daemon {
 class Listeners : Immovable {
  public:
   struct Listener {
+    // Why it takes no peers, or "".
+    [[nodiscard]] std::string fault() const { return ep ? zap_listener_fault(ep.get()) : cause; }
+
     Setting configured;
     std::string full_address;  // with the configuration's options
     std::string bound{};
@@ -17,11 +21,15 @@ class Listeners : Immovable {
     std::vector<ListenerInfo*> infos{};  // of its endpoints since the authorities last changed
     std::string authorities{};           // what a tls listener's files held
     std::string credentials{};
+    Fd socket{};  // that a restart in place has kept open
   };
 
   // Throws Failure for an address that would be invalid on any host. With `try_all`, it also tries
   // to listen on the addresses of the command line.
   static void check(const Config& config, bool try_all);
+
+  // For a restart in place: throws Failure for a new address at which it could not listen.
+  static void check_changes(const Config& config, const std::vector<ListenerRecord>& running);
 
   // Whether a listener at that address asks its clients for certificates.
   static bool names_by_certificate(const cli::Address& address);
@@ -32,6 +40,13 @@ class Listeners : Immovable {
   // without a device, which gets a warning and starts when a device appears, unless `strict` is set
   // or there is no other listener.
   void start(const Config& config, bool strict);
+
+  // The same after a restart in place, when no failure is Fatal. Each listener keeps its port.
+  void take_over(const Config& config, const std::vector<ListenerRecord>& inherited);
+
+  // From keep_sockets() on, new peers wait in the kernel while the listeners are closed.
+  void keep_sockets();
+  [[nodiscard]] std::vector<ListenerRecord> hand_over(HandoverWriter& handover) const;
 
   // Restarts the listeners whose certificates have changed. Their connections stay. Returns the
   // changes that could not be applied.

@@ -25,7 +25,7 @@ struct ListenerInfo {
   Acceptor& acceptor;
   bool direct = false;     // its peers map memory themselves
   bool registers = false;  // an adapter may have to register the maps that its peers get
-  bool trusted = true;     // until the certificate authorities that it believed are replaced
+  bool trusted = true;     // until its certificate authorities or revocation lists change
 };
 
 // One connection to the daemon. It belongs to the main thread. After the arrival, an I/O thread
@@ -52,6 +52,11 @@ struct Peer : std::enable_shared_from_this<Peer>, Immovable {
 
   [[nodiscard]] std::string text() const { return fmt::format("{} at {}", identity.name, address); }
   [[nodiscard]] bool is_logged_in() const { return stage == Stage::kLoggedIn; }
+  [[nodiscard]] zap_traffic traffic() const {
+    zap_traffic served{};
+    zap_ep_traffic(ep.get(), &served);
+    return served;
+  }
 
   // Aborts the connection, and logs the reason unless that is empty.
   void drop(std::string_view reason);

@@ -47,6 +47,14 @@ void send_text(evhttp_request* request, int code, const std::string& text,
 
 }  // namespace
 
+void Http::check_address(cli::MainLoop& loop, const std::string& address) {
+  const Owned<evhttp, evhttp_free> trial(evhttp_new(loop.base()));
+  if (!trial) {
+    throw std::bad_alloc();
+  }
+  bind_to(trial.get(), address);
+}
+
 Http::Http(cli::MainLoop& loop, const std::string& address, const Report& report)
     : report_(report),
       server_(evhttp_new(loop.base())),

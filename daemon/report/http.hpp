@@ -10,6 +10,9 @@ namespace libzap::daemon {
 // /metrics and /healthz, on the main thread.
 class Http : Immovable {
  public:
+  // Throws Fatal unless it could serve there.
+  static void check_address(cli::MainLoop& loop, const std::string& address);
+
   // Throws Fatal if it cannot listen on `address`, which is HOST:PORT.
   Http(cli::MainLoop& loop, const std::string& address, const Report& report);
 

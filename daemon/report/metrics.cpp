@@ -54,6 +54,34 @@ void add_regions(Exposition& out, const Catalog& catalog, const Descriptions& re
   }
 }
 
+void add_spaces(Exposition& out, const Usage& usage) {
+  out.family("space_memory_bytes", "The memory that a space's regions count for.");
+  for (const Space& space : usage.spaces()) {
+    out.sample(label("space", space.pattern), usage.of(space).memory);
+  }
+  out.family("space_memory_limit_bytes", "The quota for that.");
+  for (const Space& space : usage.spaces()) {
+    if (space.memory) {
+      out.sample(label("space", space.pattern), *space.memory);
+    }
+  }
+}
+
+// `kind` is "region" or "identity".
+void add_traffic(Exposition& out, const std::string& kind,
+                 const std::map<std::string, zap_traffic>& all) {
+  const std::string read = kind + "_read_bytes_total";
+  out.family(read, "The bytes read, as far as the daemon has served them.");
+  for (const auto& [name, traffic] : all) {
+    out.sample(label(kind, name), traffic.read_bytes);
+  }
+  const std::string written = kind + "_written_bytes_total";
+  out.family(written, "The same for the bytes written.");
+  for (const auto& [name, traffic] : all) {
+    out.sample(label(kind, name), traffic.written_bytes);
+  }
+}
+
 void add_checkpoints(Exposition& out, const Report& report) {
   const Checkpointer::Counts& counts = report.checkpointer.counts();
   out.single("checkpoints_total", counts.written, "Checkpoints written.");
@@ -75,8 +103,8 @@ void add_versions(Exposition& out, Descriptions regions, const Collector& collec
   }
   out.family("region_age_seconds", "The time since its version was first committed.");
   for (const auto& region : regions) {
-    if (const region::Version& version = region.version; version.generation != 0) {
-      out.sample(label("region", region.name), version.age_in_seconds());
+    if (region.version.generation != 0) {
+      out.sample(label("region", region.name), region.age_in_seconds());
     }
   }
   std::erase_if(regions, [](const auto& region) { return region.source.empty(); });
@@ -98,11 +126,11 @@ void add_versions(Exposition& out, Descriptions regions, const Collector& collec
 }
 
 void add_peers(Exposition& out, const Service& service, const Listeners& listeners) {
-  out.family("listener_up", "Whether a listener has started.");
+  out.family("listener_up", "Whether a listener takes peers.");
   for (std::size_t index = 0; const Listeners::Listener& listener : listeners.all()) {
     out.sample(label("listener", std::to_string(index++)) + "," +
                    label("address", listener.configured.text),
-               listener.ep ? 1 : 0);
+               listener.fault().empty() ? 1 : 0);
   }
   const Acceptor& acceptor = service.acceptor();
   out.single("connections", acceptor.connections(), "Connections.");
@@ -122,9 +150,17 @@ std::string Report::metrics() const {
   out.single("start_time_seconds", std::chrono::system_clock::to_time_t(started),
              "When the daemon started, in Unix time.");
   Descriptions regions;
+  std::map<std::string, zap_traffic> traffic;
   for (const RegionPtr& region : catalog.list()) {
     regions.push_back(catalog.describe(*region, 0));
+    if (const zap_traffic served = region->backing().traffic();
+        served.read_bytes + served.written_bytes != 0) {
+      traffic.emplace(region->name(), served);
+    }
   }
+  add_traffic(out, "region", traffic);
+  add_traffic(out, "identity", service.traffic());
+  add_spaces(out, catalog.usage());
   add_regions(out, catalog, regions);
   add_checkpoints(out, *this);
   add_versions(out, std::move(regions), service.collector());
@@ -133,6 +169,9 @@ std::string Report::metrics() const {
   out.single("reload_failures_total", reloads.failed, "Those that failed.");
   out.single("last_reload_successful", reloads.last_failure.empty() ? 1 : 0,
              "0 if the last reload failed.");
+  out.single("restarts_total", restarts.total, "Restarts in place that have ended.");
+  out.single("last_restart_successful", restarts.last_failure.empty() ? 1 : 0,
+             "0 if the last restart in place failed.");
   return out.take();
 }
 

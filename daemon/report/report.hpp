@@ -6,7 +6,8 @@
 
 namespace libzap::daemon {
 
-struct Reloads {
+// The reloads, or the restarts in place.
+struct Attempts {
   std::uint64_t total = 0;
   std::uint64_t failed = 0;
   std::string last_failure;  // empty if the last one worked
@@ -24,7 +25,8 @@ struct Report {
   const Faults& faults;
   const Service& service;
   const Listeners& listeners;
-  const Reloads& reloads;
+  const Attempts& reloads;
+  const Attempts& restarts;
   std::chrono::system_clock::time_point started = std::chrono::system_clock::now();
 };
 

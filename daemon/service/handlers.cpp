@@ -7,26 +7,38 @@ namespace libzap::daemon {
 std::span<const Handler> handlers() {
   using enum region::Method;
   using enum Peer::Stage;
+  using Kind = Handler::Kind;
   static constexpr std::array kTable{
       Handler{kHello, kAwaitingHello, handle::hello},
       Handler{kProve, kAwaitingProof, handle::prove},
       Handler{kList, kLoggedIn, handle::list},
       Handler{kStat, kLoggedIn, handle::stat},
       Handler{kOpen, kLoggedIn, handle::open},
-      Handler{kCreate, kLoggedIn, handle::create},
-      Handler{kRemove, kLoggedIn, handle::remove},
-      Handler{kSync, kLoggedIn, handle::sync},
+      Handler{kCreate, kLoggedIn, handle::create, Kind::kLong},
+      Handler{kRemove, kLoggedIn, handle::remove, Kind::kLong},
+      Handler{kSync, kLoggedIn, handle::sync, Kind::kLong},
       Handler{kStatus, kLoggedIn, handle::status},
       Handler{kHold, kLoggedIn, handle::hold},
       Handler{kDraft, kLoggedIn, handle::draft},
       Handler{kRenew, kLoggedIn, handle::renew},
-      Handler{kCommit, kLoggedIn, handle::commit},
+      Handler{kCommit, kLoggedIn, handle::commit, Kind::kCommit},
       Handler{kRelease, kLoggedIn, handle::release},
       Handler{kWatch, kLoggedIn, handle::watch},
       Handler{kPull, kLoggedIn, handle::pull},
-      Handler{kPublish, kLoggedIn, handle::publish},
+      Handler{kPublish, kLoggedIn, handle::publish, Kind::kLong},
       Handler{kNotify, kLoggedIn, handle::notify},
       Handler{kWithdraw, kLoggedIn, handle::withdraw},
+      Handler{kKeep, kLoggedIn, handle::keep},
+      Handler{kClose, kLoggedIn, handle::close},
+      Handler{kResize, kLoggedIn, handle::resize, Kind::kLong},
+      Handler{kRename, kLoggedIn, handle::rename, Kind::kLong},
+      Handler{kCopy, kLoggedIn, handle::copy, Kind::kLong},
+      Handler{kGrant, kLoggedIn, handle::grant, Kind::kLong},
+      Handler{kRevoke, kLoggedIn, handle::revoke, Kind::kLong},
+      Handler{kRemoveMatching, kLoggedIn, handle::remove_matching, Kind::kLong},
+      Handler{kSyncAll, kLoggedIn, handle::sync_all, Kind::kLong},
+      Handler{kStage, kLoggedIn, handle::stage, Kind::kLong},
+      Handler{kAdmit, kLoggedIn, handle::admit, Kind::kLong},
   };
   return kTable;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/access/authenticator.hpp"
+#include "daemon/access/enforcer.hpp"
 #include "daemon/collect/collector.hpp"
 #include "daemon/peers/fence.hpp"
 
@@ -10,9 +11,11 @@ namespace libzap::daemon {
 
 // What a handler may use.
 struct CallContext {
+  Scheduler& scheduler;
   Catalog& catalog;
   Checkpointer& checkpointer;
   AccessControl& access;
+  Enforcer& enforcer;
   Authenticator& authenticator;
   Sessions& sessions;
   Collector& collector;
@@ -25,9 +28,14 @@ struct CallContext {
 using Reply = Task<std::string>;
 
 struct Handler {
+  // What a restart in place does about a call. It lets the first two kinds finish, and meanwhile
+  // has later ones wait.
+  enum class Kind : std::uint8_t { kLong, kCommit, kRepeatable };
+
   region::Method method;
   Peer::Stage stage;  // in which a peer may make the call
   Reply (*run)(CallContext& daemon, Call& call);
+  Kind kind = Kind::kRepeatable;
 };
 
 // The table of all calls.
@@ -47,10 +55,23 @@ Reply prove(CallContext& daemon, Call& call);
 Reply list(CallContext& daemon, Call& call);
 Reply stat(CallContext& daemon, Call& call);
 Reply open(CallContext& daemon, Call& call);
-Reply create(CallContext& daemon, Call& call);
-Reply remove(CallContext& daemon, Call& call);
+Reply keep(CallContext& daemon, Call& call);
+Reply close(CallContext& daemon, Call& call);
 Reply sync(CallContext& daemon, Call& call);
+Reply sync_all(CallContext& daemon, Call& call);
 Reply status(CallContext& daemon, Call& call);
+
+// admin_handlers.cpp
+Reply create(CallContext& daemon, Call& call);
+Reply stage(CallContext& daemon, Call& call);
+Reply admit(CallContext& daemon, Call& call);
+Reply remove(CallContext& daemon, Call& call);
+Reply remove_matching(CallContext& daemon, Call& call);
+Reply resize(CallContext& daemon, Call& call);
+Reply rename(CallContext& daemon, Call& call);
+Reply copy(CallContext& daemon, Call& call);
+Reply grant(CallContext& daemon, Call& call);
+Reply revoke(CallContext& daemon, Call& call);
 
 // version_handlers.cpp
 Reply hold(CallContext& daemon, Call& call);

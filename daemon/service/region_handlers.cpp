@@ -1,45 +1,24 @@
 // The calls that every kind of region has.
-#include "daemon/runtime/reserve.hpp"
 #include "daemon/service/handlers.hpp"
-#include "daemon/store/backing/kinds.hpp"
-#include "support/units.hpp"
 
 namespace libzap::daemon::handle {
-namespace {
-
-void check_spec(const region::Spec& spec) {
-  region::check_name(spec.name, "a region's name");
-  if (spec.size == 0) {
-    throw Failure(ZAP_ERR_PARAMETER, "a region must have at least 1 byte");
-  }
-  initial_charge(spec);  // which refuses an unknown kind
-  for (const auto* patterns : {&spec.rights.readers, &spec.rights.writers}) {
-    for (const std::string& pattern : *patterns) {
-      region::check_name(pattern, "an identity");
-    }
-  }
-}
-
-std::string describe(const CallContext& daemon, const Peer& peer, const Region& region) {
-  return encode(daemon.catalog.describe(region, daemon.access.access(peer, region)));
-}
-
-}  // namespace
 
 Reply list(CallContext& daemon, Call& call) {
-  std::vector<region::Description> descriptions;
-  for (const RegionPtr& region : daemon.catalog.list()) {
-    if (const unsigned allowed = daemon.access.access(*call.peer, *region); allowed != 0) {
-      descriptions.push_back(daemon.catalog.describe(*region, allowed));
+  const std::string after = call.argument.empty() ? "" : call.decode<region::Target>().name;
+  std::vector<region::Description> page;
+  daemon.catalog.visit_after(after, [&](const RegionPtr& region) {
+    if (daemon.access.access(*call.peer, *region) != 0) {
+      page.push_back(daemon.access.describe_in_full(*region, call.peer->identity));
     }
-  }
-  co_return encode(descriptions);
+    return page.size() < region::kPageLength;
+  });
+  co_return encode(page);
 }
 
 Reply stat(CallContext& daemon, Call& call) {
   const RegionPtr region =
       daemon.access.find(*call.peer, call.decode<region::Target>(), ZAP_ACCESS_READ);
-  co_return describe(daemon, *call.peer, *region);
+  co_return encode(daemon.access.describe_in_full(*region, call.peer->identity));
 }
 
 // After each wait it starts again, as the rights, the region and its memory may have changed.
@@ -74,27 +53,29 @@ Reply open(CallContext& daemon, Call& call) {
       daemon.fence.check_no_rival(peer, region->name());
     }
     AccessControl::record_grant(peer, *region, wanted);
+    daemon.sessions.of(peer).handles.add(request.handle, region, peer);
+    if (request.pointer != 0 && peer.listener.direct) {
+      region->backing().keep_unpacked();
+    }
     call.share(map, region::encode(request.ticket));
-    co_return describe(daemon, peer, *region);
+    co_return encode(daemon.catalog.describe(*region, daemon.access.access(peer, *region)));
   }
 }
 
-Reply create(CallContext& daemon, Call& call) {
-  daemon.access.require_admin(*call.peer, "create or remove regions");
-  const auto spec = call.decode<region::Spec>();
-  check_spec(spec);
-  daemon.access.require_writable();
-  reserve::require();
-  co_await daemon.catalog.create(spec);
-  log::info("{} created '{}', of {}", call.peer->text(), spec.name, format_size(spec.size));
+// The client finds out about a region that is gone when it next uses the handle.
+Reply keep(CallContext& daemon, Call& call) {
+  Peer& peer = *call.peer;
+  for (const region::OpenRequest& kept : call.decode<std::vector<region::OpenRequest>>()) {
+    const RegionPtr region = daemon.catalog.find(kept.target.name);
+    if (region && region->id() == kept.target.id && daemon.access.access(peer, *region) != 0) {
+      daemon.sessions.of(peer).handles.add(kept.handle, region, peer);
+    }
+  }
   co_return "";
 }
 
-Reply remove(CallContext& daemon, Call& call) {
-  daemon.access.require_admin(*call.peer, "create or remove regions");
-  const RegionPtr region = daemon.access.find(*call.peer, call.decode<region::Target>(), 0);
-  co_await daemon.catalog.remove(region);
-  log::info("{} removed '{}'", call.peer->text(), region->name());
+Reply close(CallContext& daemon, Call& call) {
+  daemon.sessions.of(*call.peer).handles.remove(call.decode<std::uint64_t>());
   co_return "";
 }
 
@@ -103,6 +84,24 @@ Reply sync(CallContext& daemon, Call& call) {
       daemon.access.find(*call.peer, call.decode<region::Target>(), region::kReadWrite);
   co_await daemon.checkpointer.sync(region);
   co_return encode(daemon.catalog.describe(*region, region::kReadWrite));
+}
+
+Reply sync_all(CallContext& daemon, Call& call) {
+  daemon.access.require_writable();
+  std::vector<RegionPtr> regions = daemon.catalog.list();
+  std::erase_if(regions, [](const RegionPtr& region) { return !region->persists(); });
+  const std::size_t others = std::erase_if(regions, [&](const RegionPtr& region) {
+    return daemon.access.access(*call.peer, *region) != region::kReadWrite;
+  });
+  if (regions.empty() && others > 0 &&
+      !daemon.access.policy().may_manage_any(call.peer->identity)) {
+    throw Failure(ZAP_ERR_REMOTE_PERMISSION,
+                  "access denied: {} may not write any persistent region",
+                  call.peer->identity.name);
+  }
+  const std::uint64_t count = regions.size();
+  co_await daemon.checkpointer.sync_all(std::move(regions));
+  co_return region::encode(count);
 }
 
 Reply status(CallContext& daemon, Call& call) { co_return daemon.status(call.peer->identity); }

@@ -15,7 +15,12 @@ std::vector<region::Method> handled_methods() {
   return methods;
 }
 
-Task<> await_end(PeerPtr peer) { co_await peer->ended.wait(); }
+void add_traffic(Service::TrafficByIdentity& to, const Peer& peer) {
+  if (const zap_traffic more = peer.traffic(); more.read_bytes + more.written_bytes != 0) {
+    zap_traffic& sum = to[peer.identity.name];
+    sum = {sum.read_bytes + more.read_bytes, sum.written_bytes + more.written_bytes};
+  }
+}
 
 }  // namespace
 
@@ -27,8 +32,8 @@ Service::Service(Scheduler& scheduler, Catalog& catalog, Checkpointer& checkpoin
       access_(catalog, config),
       sessions_(scheduler.loop(), access_, timeouts.session),
       collector_(scheduler, catalog, registrar_, config),
-      context_{catalog,    checkpointer, access_, authenticator_,   sessions_,
-               collector_, registrar_,   fence_,  std::move(status)},
+      context_{scheduler, catalog,    checkpointer, access_, enforcer_,        authenticator_,
+               sessions_, collector_, registrar_,   fence_,  std::move(status)},
       acceptor_(scheduler.loop(), *this, config.io, handled_methods()) {
   acceptor_.set_limit(config.limits.connections);
   catalog.when_removed([this](const std::string& name) {
@@ -96,6 +101,7 @@ Task<> Service::share_default(PeerPtr peer) {
         continue;
       }
       AccessControl::record_grant(*peer, *region, allowed);
+      region->backing().keep_unpacked();
       cli::check(zap_share(peer->ep.get(), map, nullptr, 0));
       break;
     }
@@ -114,11 +120,27 @@ void Service::on_call(const CallPtr& call) {
   }
 }
 
+Task<std::string> Service::run(const Handler& handler, Call& call) {
+  while (held_back_.contains(handler.kind) && !turns_away_) {
+    co_await calls_changed_.wait();
+  }
+  require_stage(call, handler.stage);
+  if (turns_away_ && handler.stage == Peer::Stage::kLoggedIn) {
+    throw Failure(ZAP_ERR_NOT_CONNECTED, "the daemon is restarting");
+  }
+  const auto end_call = [this](std::size_t* count) {
+    --*count;
+    calls_changed_.notify_all();
+  };
+  const std::unique_ptr<std::size_t, decltype(end_call)> counted(&++running_[handler.kind],
+                                                                 end_call);
+  co_return co_await handler.run(context_, call);
+}
+
 Task<> Service::answer(CallPtr call) {
   const Handler& handler = *std::ranges::find(handlers(), call->method, &Handler::method);
   try {
-    require_stage(*call, handler.stage);
-    const std::string reply = co_await handler.run(context_, *call);
+    const std::string reply = co_await run(handler, *call);
     call->reply(reply);
   } catch (const std::exception&) {
     const Failure failure = current_failure();
@@ -141,47 +163,56 @@ void Service::on_end(const PeerPtr& peer) {
   fence_.remove(peer);
   sessions_.detach(*peer);
   collector_.withdraw_all(*peer, "its producer's connection has ended");
+  catalog_.discard_staged(peer.get());
+  add_traffic(past_traffic_, *peer);
 }
 
 void Service::enforce(const Config& config, TaskGroup& steps) {
   access_.configure(config);
   acceptor_.set_limit(config.limits.connections);
-  for (const RegionPtr& region : catalog_.list()) {
-    if (access_.must_move(*region)) {
-      steps.spawn(move(region));
-    } else {
-      catalog_.clear_move_fault(*region);
-    }
-  }
-  const bool default_moves = catalog_.find(kDefaultRegion)->is_moving();
+  enforcer_.enforce_all(steps);
+}
+
+Service::TrafficByIdentity Service::traffic() const {
+  TrafficByIdentity all = past_traffic_;
   for (const PeerPtr& peer : peers_) {
-    if (peer->stage == Peer::Stage::kAwaitingHello || peer->stage == Peer::Stage::kAwaitingProof) {
-      continue;  // its login will meet the new policy
-    }
-    if (!access_.keeps_rights(*peer)) {
-      peer->drop("it has lost rights that it was using");
-      steps.spawn(await_end(peer));
-    } else if (peer->plain && default_moves && !peer->opened.empty()) {
-      peer->drop("its region is moving, and a plain peer cannot follow");
-    }
+    add_traffic(all, *peer);
+  }
+  return all;
+}
+
+Task<> Service::drain(Handler::Kind kind) {
+  held_back_.insert(kind);
+  while (running_[kind] > 0) {
+    co_await calls_changed_.wait();
   }
 }
 
-Task<> Service::move(RegionPtr region) {
-  log::info("moving '{}' out of reach of a client that had it mapped", region->name());
-  co_await catalog_.move(region);
+// An operation that is refused is sent again, whereas one that is cut off may be left in doubt.
+// The feeds stop first, as they write through the maps.
+void Service::turn_away() {
+  turns_away_ = true;
+  calls_changed_.notify_all();
+  collector_.stop_upstreams();
   for (const PeerPtr& peer : peers_) {
-    if (peer->listener.direct && peer->opened.contains(region->name())) {
-      peer->tell_of_move();
-    }
+    collector_.withdraw_all(*peer, "its producer has not returned since the daemon restarted");
   }
+  catalog_.visit_after("", [](const RegionPtr& region) {
+    region->backing().renew_maps();
+    return true;
+  });
+}
+
+void Service::reopen() {
+  held_back_.clear();
+  turns_away_ = false;
+  calls_changed_.notify_all();
 }
 
 void Service::disconnect_all() {
   collector_.stop_upstreams();
   acceptor_.close();
   scheduler_.loop().run_until([this] { return acceptor_.connections() == 0; });
-  sessions_.clear();
 }
 
 }  // namespace libzap::daemon

@@ -21,6 +21,7 @@ class Service final : public Acceptor::Observer, Immovable {
   };
 
   using Status = std::function<std::string(const Identity& asker)>;
+  using TrafficByIdentity = std::map<std::string, zap_traffic>;
 
   Service(Scheduler& scheduler, Catalog& catalog, Checkpointer& checkpointer, const Config& config,
           const Timeouts& timeouts, Status status);
@@ -30,6 +31,9 @@ class Service final : public Acceptor::Observer, Immovable {
   [[nodiscard]] Collector& collector() { return collector_; }
   [[nodiscard]] const Collector& collector() const { return collector_; }
   [[nodiscard]] const Policy& policy() const { return access_.policy(); }
+  [[nodiscard]] const AccessControl& access() const { return access_; }
+  [[nodiscard]] Sessions& sessions() { return sessions_; }
+  [[nodiscard]] TrafficByIdentity traffic() const;
   [[nodiscard]] const std::set<PeerPtr>& peers() const { return peers_; }
   [[nodiscard]] const Meters& meters() const { return meters_; }
 
@@ -37,7 +41,14 @@ class Service final : public Acceptor::Observer, Immovable {
   // rights go to `steps`.
   void enforce(const Config& config, TaskGroup& steps);
 
-  // Ends every connection, session and upstream. It turns the main loop meanwhile.
+  // The steps towards a restart in place. drain() lets the calls of that kind finish, and has later
+  // ones wait. From turn_away() on, each call is deferred to the next connection, and no peer
+  // reaches any memory. reopen() undoes both.
+  Task<> drain(Handler::Kind kind);
+  void turn_away();
+  void reopen();
+
+  // Ends every connection and upstream. It turns the main loop meanwhile.
   void disconnect_all();
   void refuse_writes() { access_.refuse_writes(); }
 
@@ -50,7 +61,7 @@ class Service final : public Acceptor::Observer, Immovable {
   Task<> answer(CallPtr call);
   [[nodiscard]] unsigned plain_access(const Peer& peer, const Region& region) const;
   Task<> share_default(PeerPtr peer);
-  Task<> move(RegionPtr region);
+  Task<std::string> run(const Handler& handler, Call& call);
 
   Scheduler& scheduler_;
   Catalog& catalog_;
@@ -58,11 +69,17 @@ class Service final : public Acceptor::Observer, Immovable {
   Meters meters_;
   std::set<PeerPtr> peers_;
   AccessControl access_;
+  Enforcer enforcer_{catalog_, access_, peers_};
   Sessions sessions_;
   Authenticator authenticator_{access_, sessions_};
   Registrar registrar_;
   Fence fence_{peers_};
   Collector collector_;
+  TrafficByIdentity past_traffic_;  // of the connections that have ended
+  std::set<Handler::Kind> held_back_;
+  std::map<Handler::Kind, std::size_t> running_;
+  Event calls_changed_;
+  bool turns_away_ = false;
   CallContext context_;
   Acceptor acceptor_;
 };

@@ -29,9 +29,9 @@ void check_not_collected(const VersionedRegion& found) {
   }
 }
 
-std::string grant(CallContext& daemon, const Peer& peer, const VersionedRegion& found,
-                  const VersionedBacking::Claim& claim) {
-  daemon.sessions.of(peer).add_claim(claim.token, found);
+std::string give_claim(CallContext& daemon, const Peer& peer, const VersionedRegion& found,
+                       const VersionedBacking::Claim& claim) {
+  daemon.sessions.of(peer).add_claim(claim.token, found, {peer.identity.name, peer.address});
   const unsigned allowed = daemon.access.access(peer, *found.region);
   return encode(region::ClaimReply{claim.slot->id(), claim.token,
                                    daemon.catalog.describe(*found.region, allowed),
@@ -47,7 +47,7 @@ Reply hold(CallContext& daemon, Call& call) {
         find_versioned(daemon, *call.peer, request.target, ZAP_ACCESS_READ);
     daemon.sessions.of(*call.peer).check_room_for_claim();
     if (!found.region->is_moving()) {
-      co_return grant(daemon, *call.peer, found, found.versions->hold(request.yields != 0));
+      co_return give_claim(daemon, *call.peer, found, found.versions->hold(request.yields != 0));
     }
     co_await found.region->move_ended();
   }
@@ -62,8 +62,14 @@ Reply draft(CallContext& daemon, Call& call) {
   const VersionedBacking::DraftRequest turn{
       [&call] { return call.peer->is_logged_in() && call.is_awaited(); }, request.turn,
       time_in(request.turn, std::chrono::days(1)), request.lazy != 0};
-  const VersionedBacking::Claim claim = co_await found.versions->draft(turn);
-  co_return grant(daemon, *call.peer, found, claim);
+  VersionedBacking::Claim claim;
+  try {
+    claim = co_await found.versions->draft(turn);
+  } catch (const Failure& failure) {
+    throw Failure(failure.status(), "{}{}", failure.what(),
+                  failure.status() == ZAP_ERR_RESOURCE ? name_readers(*found.region) : "");
+  }
+  co_return give_claim(daemon, *call.peer, found, claim);
 }
 
 Reply renew(CallContext& daemon, Call& call) {

@@ -6,13 +6,52 @@
 namespace libzap::daemon {
 
 Catalog::Catalog(Scheduler& scheduler, Checkpointer& checkpointer, Faults& faults,
-                 const Config& config)
+                 const Config& config, const Handover* inherited)
     : checkpointer_(checkpointer),
       faults_(faults),
-      usage_(config.limits),
-      context_{scheduler, workers_, usage_, checkpointer.epoch()} {
-  for (const Checkpoint& header : plan_start(config, checkpointer.folder())) {
-    restore(header);
+      usage_(config.limits, [this](const Space* space) { return name_holders(space); }),
+      context_{scheduler, workers_, usage_, packer_, checkpointer.epoch()} {
+  Inheritance inheritance{checkpointer.has_inherited_folder()};
+  const auto start = [&] {
+    for (const Checkpoint& header : plan_start(config, checkpointer.folder(), inheritance)) {
+      restore(header);
+    }
+  };
+  if (inherited == nullptr) {
+    start();
+    return;
+  }
+  inherited->for_each_region([&](const RegionRecord& record) {
+    take_over(record);
+    inheritance.add(record.header);
+  });
+  start_failure_ = outcome_of(start);
+}
+
+void Catalog::hand_over(HandoverWriter& handover) const {
+  visit_after("", [&](const RegionPtr& region) {
+    RegionRecord record = region->hand_over(handover);
+    if (region->persists() && !handover.is_rehearsal()) {
+      record.saved = checkpointer_.hand_over(*region);
+    }
+    handover.add(record);
+    return true;
+  });
+}
+
+void Catalog::take_over(const RegionRecord& record) {
+  const auto region =
+      std::make_shared<Region>(record.header, make_backing(context_, record.header.spec));
+  const bool keeps_files = region->persists() && checkpointer_.has_inherited_folder();
+  region->take_over(record);
+  region->backing().take_over(record.backing, keeps_files ? checkpointer_.folder() : nullptr);
+  usage_.count(region->name(), region->backing().charge());
+  entries_.emplace_hint(entries_.end(), region->name(), Entry{region, true});
+  if (region->persists()) {
+    checkpointer_.take_over(region, record.saved);
+  }
+  if (region->persists() && !keeps_files) {
+    region->backing().persist_in(*checkpointer_.folder());
   }
 }
 
@@ -55,11 +94,14 @@ void Catalog::activate(const RegionPtr& region, std::optional<Saved> saved) {
 void Catalog::set_listed(const Region& region) {
   entries_.at(region.name()).listed = true;
   name_settled_.notify_all();
+  if (on_listed_) {
+    on_listed_(region);
+  }
 }
 
 void Catalog::forget(const Region& region) {
   name_settled_.notify_all();
-  usage_.remove(region.backing().charge());
+  usage_.remove(region.name(), region.backing().charge());
   checkpointer_.remove(region);
   faults_.note(region.name(), Faults::Job::kCheckpoint, {});
   clear_move_fault(region);
@@ -81,32 +123,70 @@ std::vector<RegionPtr> Catalog::list() const {
   return listed;
 }
 
-// Takes the names and counts the memory of new regions, which are not yet listed.
-std::vector<RegionPtr> Catalog::add_pending(const std::vector<region::Spec>& specs,
-                                            const Config::Limits& limits) {
-  Usage usage = usage_;
-  usage.set_limits(limits);
-  std::vector<RegionPtr> regions;
-  for (const region::Spec& spec : specs) {
-    if (entries_.contains(spec.name)) {
-      throw Failure(ZAP_ERR_EXISTS, "the region '{}' {}", spec.name,
-                    find(spec.name) ? "already exists" : "is being made or removed");
+void Catalog::visit_after(const std::string& name,
+                          const std::function<bool(const RegionPtr&)>& visit) const {
+  for (auto next = entries_.upper_bound(name); next != entries_.end(); ++next) {
+    if (next->second.listed && !visit(next->second.region)) {
+      return;
     }
-    if ((spec.flags & ZAP_REGION_PERSIST) != 0 && checkpointer_.folder() == nullptr) {
-      throw Failure(ZAP_ERR_REMOTE_OPERATION, "'{}' cannot persist, as the daemon has no state_dir",
-                    spec.name);
+  }
+}
+
+region::Description Catalog::describe(const Region& region, unsigned access) const {
+  region::Description description = region.describe(epoch(), access);
+  description.expire_ms = expire_ms_of(region);
+  return description;
+}
+
+std::uint64_t Catalog::expire_ms_of(const Region& region) const {
+  if (region.is_declared()) {
+    return 0;
+  }
+  const Space* space = space_of(usage_.spaces(), region.name());
+  const std::uint64_t own = region.expire_ms();
+  const std::uint64_t of_space = space == nullptr ? 0 : space->expire_ms;
+  return own == 0 || of_space == 0 ? own + of_space : std::min(own, of_space);
+}
+
+void Catalog::set_limits(const Config& config) {
+  usage_.set_limits(config.limits);
+  usage_.set_spaces(config.spaces);
+  for (const auto& [name, entry] : entries_) {
+    if (entry.region) {
+      usage_.count(name, entry.region->backing().charge());
     }
-    checkpointer_.check_no_checkpoint(spec.name);
-    usage.add(spec.name, initial_charge(spec));
-    regions.push_back(std::make_shared<Region>(Checkpoint{spec, region::random_id()},
-                                               make_backing(context_, spec)));
   }
-  usage.set_limits(usage_.limits());
-  usage_ = usage;
-  for (const RegionPtr& region : regions) {
-    entries_[region->name()].region = region;
+}
+
+std::string Catalog::name_holders(const Space* space) {
+  return holders_.name(usage_, space, [this] { return list(); });
+}
+
+void Catalog::check_name_is_free(const std::string& name) const {
+  if (entries_.contains(name)) {
+    throw Failure(ZAP_ERR_EXISTS, "the region '{}' {}", name,
+                  find(name) ? "already exists" : "is being made or removed");
   }
-  return regions;
+  checkpointer_.check_no_checkpoint(name);
+}
+
+// Takes the name and counts the memory of a new region, which is not yet listed.
+RegionPtr Catalog::add_pending(const Checkpoint& header, Usage::Quota quota) {
+  const region::Spec& spec = header.spec;
+  check_name_is_free(spec.name);
+  if ((spec.flags & ZAP_REGION_PERSIST) != 0 && checkpointer_.folder() == nullptr) {
+    throw Failure(ZAP_ERR_REMOTE_OPERATION, "'{}' cannot persist, as the daemon has no state_dir",
+                  spec.name);
+  }
+  auto region = std::make_shared<Region>(header, make_backing(context_, spec));
+  const auto entry = entries_.emplace(spec.name, Entry{region}).first;
+  try {
+    usage_.add(spec.name, initial_charge(spec), quota);
+  } catch (const std::exception&) {
+    entries_.erase(entry);
+    throw;
+  }
+  return region;
 }
 
 // If any region gets no memory, all are forgotten.
@@ -127,41 +207,116 @@ Task<> Catalog::allocate_all(const std::vector<RegionPtr>& regions) {
 }
 
 Task<> Catalog::create_all(const std::vector<region::Spec>& specs, const Config::Limits& limits) {
-  const std::vector<RegionPtr> regions = add_pending(specs, limits);
+  std::vector<RegionPtr> regions;
+  regions.reserve(specs.size());
+  const Config::Limits in_force = usage_.limits();
+  usage_.set_limits(limits);
+  const Outcome failure = outcome_of([&] {
+    for (const region::Spec& spec : specs) {
+      regions.push_back(add_pending({spec, region::random_id()}, Usage::Quota::kIgnored));
+    }
+  });
+  usage_.set_limits(in_force);
+  if (failure) {
+    std::ranges::for_each(regions, [this](const RegionPtr& region) { forget(*region); });
+    throw_if(failure);
+  }
   co_await allocate_all(regions);
   for (const RegionPtr& region : regions) {
     activate(region);
   }
 }
 
-Task<RegionPtr> Catalog::create(const region::Spec& spec) {
-  while (entries_.contains(spec.name) && !find(spec.name)) {
+Task<RegionPtr> Catalog::create(const region::Spec& spec, const std::string& owner) {
+  co_await await_name(spec.name);
+  RegionPtr region = co_await prepare(spec, owner);
+  co_await admit(region);
+  co_return region;
+}
+
+// A client may take any time to fill a staged region.
+Task<> Catalog::await_name(const std::string& name) {
+  while (entries_.contains(name) && !find(name) && !staged_.contains(name)) {
     co_await name_settled_.wait();
   }
-  const std::vector<RegionPtr> made = add_pending(std::vector(1, spec), usage_.limits());
+}
+
+Task<RegionPtr> Catalog::prepare(const region::Spec& spec, const std::string& owner) {
+  const Checkpoint header{.spec = spec, .id = region::random_id(), .owner = owner};
+  std::vector<RegionPtr> made(1);
+  made.front() = add_pending(header, Usage::Quota::kEnforced);
   co_await allocate_all(made);
-  RegionPtr region = made.front();
+  co_return made.front();
+}
+
+Task<> Catalog::admit(RegionPtr region) {
+  staged_.erase(region->name());
+  std::exception_ptr failure;
   try {
     if (region->persists()) {
       checkpointer_.add(region);
       co_await checkpointer_.sync(region);
     }
   } catch (const std::exception&) {
-    forget(*region);
-    throw;
+    failure = std::current_exception();
   }
+  if (failure) {
+    co_await discard(region);
+    std::rethrow_exception(failure);
+  }
+  region->note_use();
   set_listed(*region);
-  co_return region;
 }
 
-Task<> Catalog::remove(RegionPtr region) {
-  if (region->is_declared()) {
-    throw Failure(ZAP_ERR_BUSY, "'{}' cannot be removed, as {}", region->name(),
-                  region->name() == kDefaultRegion
+Task<> Catalog::discard(RegionPtr region) {
+  const auto finish = [&](Catalog* self) {
+    self->packer_.forget(region->backing());
+    self->forget(*region);
+  };
+  const std::unique_ptr<Catalog, decltype(finish)> at_the_end(this, finish);
+  staged_.erase(region->name());
+  const AsyncMutex::Guard turn = co_await region->lock_maintenance();
+  if (region->persists()) {
+    const auto erase_files = [&] { checkpointer_.folder()->erase(region->name()); };
+    co_await outcome_of(workers_.run(erase_files));
+  }
+  co_await region->backing().close();
+  on_removed_(region->name());
+}
+
+void Catalog::stage(const RegionPtr& region, const void* maker) {
+  staged_.emplace(region->name(), Staged{region, maker});
+  name_settled_.notify_all();
+}
+
+RegionPtr Catalog::find_staged(const region::Target& target, const void* maker) const {
+  const auto found = staged_.find(target.name);
+  return found != staged_.end() && found->second.maker == maker &&
+                 found->second.region->id() == target.id
+             ? found->second.region
+             : nullptr;
+}
+
+void Catalog::discard_staged(const void* maker) {
+  for (const auto& [name, staged] : std::map(staged_)) {
+    if (staged.maker == maker) {
+      context_.scheduler.spawn(discard(staged.region));
+    }
+  }
+}
+
+void Catalog::check_changeable(const Region& region, std::string_view action) {
+  if (region.is_declared()) {
+    throw Failure(ZAP_ERR_BUSY, "'{}' cannot be {}, as {}", region.name(), action,
+                  region.name() == kDefaultRegion
                       ? "every daemon has it"
                       : "the configuration declares it; take it out there, and send SIGHUP");
   }
-  region->backing().check_removable();
+  region.backing().check_not_collected(action);
+}
+
+Task<> Catalog::remove(RegionPtr region) {
+  check_changeable(*region, "removed");
   entries_.at(region->name()).listed = false;
   const AsyncMutex::Guard turn = co_await region->lock_maintenance();
   try {
@@ -177,6 +332,63 @@ Task<> Catalog::remove(RegionPtr region) {
   forget(*region);
   on_removed_(region->name());
   throw_if(failure);
+}
+
+// Both names are taken until the end, when the region is listed under the one that it has by then.
+Task<> Catalog::rename(RegionPtr region, std::string new_name) {
+  check_changeable(*region, "renamed");
+  check_name_is_free(new_name);
+  const std::string old_name = region->name();
+  const auto finish = [&](Catalog* self) {
+    self->entries_.erase(region->name() == old_name ? new_name : old_name);
+    self->set_listed(*region);
+  };
+  entries_.emplace(new_name, Entry());
+  const std::unique_ptr<Catalog, decltype(finish)> at_the_end(this, finish);
+  entries_.at(old_name).listed = false;
+  const AsyncMutex::Guard turn = co_await region->lock_maintenance();
+  co_await rename_in_turn(region, new_name);
+}
+
+Task<> Catalog::rename_in_turn(RegionPtr region, const std::string& new_name) {
+  const std::string old_name = region->name();
+  if (!region->persists()) {
+    give_name(region, new_name, Usage::Quota::kEnforced);
+    co_return;
+  }
+  const StateFolder& folder = *checkpointer_.folder();
+  const auto begin = [&] { folder.begin_rename(old_name, new_name); };
+  co_await workers_.run(begin);
+  Outcome failure = outcome_of([&] { give_name(region, new_name, Usage::Quota::kEnforced); });
+  if (!failure) {
+    failure = co_await outcome_of(checkpointer_.sync_in_turn(region));
+  }
+  if (failure && region->name() == new_name) {
+    give_name(region, old_name, Usage::Quota::kIgnored);
+  }
+  const auto end = [&] {
+    if (failure) {
+      folder.erase(new_name);
+    }
+    folder.end_rename(old_name);
+  };
+  const Outcome left_over = co_await outcome_of(workers_.run(end));
+  throw_if(failure ? failure : left_over);
+}
+
+void Catalog::give_name(const RegionPtr& region, const std::string& name, Usage::Quota quota) {
+  const std::string before = region->name();
+  usage_.rename(before, name, region->backing().charge(), quota);
+  checkpointer_.remove(*region);
+  faults_.note(before, Faults::Job::kCheckpoint, {});
+  clear_move_fault(*region);
+  std::swap(entries_.at(before), entries_.at(name));
+  region->rename(name);
+  on_removed_(before);
+  if (region->persists()) {
+    checkpointer_.add(region);
+    region->backing().persist_in(*checkpointer_.folder());
+  }
 }
 
 Task<> Catalog::move(RegionPtr region) {

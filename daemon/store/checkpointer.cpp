@@ -1,19 +1,82 @@
 #include "daemon/store/checkpointer.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include "daemon/store/save_job.hpp"
 
 namespace libzap::daemon {
 
-Checkpointer::Checkpointer(Scheduler& scheduler, Faults& faults, const Config& config)
+Checkpointer::Checkpointer(Scheduler& scheduler, Faults& faults, const Config& config,
+                           const Handover* inherited)
     : scheduler_(scheduler),
       faults_(faults),
+      epoch_(inherited != nullptr ? inherited->daemon().epoch : region::random_id()),
       interval_(config.checkpoint_interval),
       timer_(scheduler.loop(), [this] { scheduler_.spawn(run_round()); }) {
-  if (!config.state_dir.text.empty()) {
-    open_folder(config.state_dir.text);
+  std::string path = config.state_dir.text;
+  if (inherited == nullptr) {
+    if (!path.empty()) {
+      open_folder(path);
+    }
+    return;
   }
+  const FolderRecord& old = inherited->daemon().folder;
+  const bool is_same = inherited->had_folder(path);
+  if (!is_same && !path.empty()) {
+    if (const Outcome failure = outcome_of([&] { open_folder(path); })) {
+      log::error("{}", failure->what());
+    }
+  }
+  if (old.path.empty()) {
+    return;
+  }
+  File lock(static_cast<int>(old.lock), "the lock of the state folder");
+  fcntl(lock.fd(), F_SETFD, FD_CLOEXEC);
+  if (!folder_) {
+    folder_ = std::make_unique<StateFolder>(is_same ? path : old.path);
+    folder_->adopt_lock(std::move(lock));
+    has_inherited_folder_ = true;
+    timer_.start(interval_);
+  }
+}
+
+FolderRecord Checkpointer::hand_over(HandoverWriter& handover) const {
+  if (!folder_) {
+    return {};
+  }
+  const struct stat lock = folder_->lock()->status();
+  return {folder_->path(), handover.pass(folder_->lock()->fd()), lock.st_dev, lock.st_ino};
+}
+
+SavedRecord Checkpointer::hand_over(const Region& region) const {
+  const std::optional<Saved>& saved = entries_.at(region.name())->saved;
+  if (!saved) {
+    return {};
+  }
+  return {saved->format,
+          saved->header,
+          to_text(region::bytes_of(saved->hashes)) + to_text(saved->seal),
+          saved->end,
+          saved->is_synced ? 1U : 0U,
+          {saved->file.begin(), saved->file.end()}};
+}
+
+void Checkpointer::take_over(const RegionPtr& region, const SavedRecord& record) {
+  if (record.format == 0 || !has_inherited_folder_) {
+    add(region);
+    return;
+  }
+  Saved saved{record.header, to_hashes(record.hashes)};
+  saved.seal = saved.hashes.back();
+  saved.hashes.pop_back();
+  saved.end = record.end;
+  std::copy_n(record.file.begin(), std::min(record.file.size(), saved.file.size()),
+              saved.file.begin());
+  saved.format = static_cast<std::uint32_t>(record.format);
+  saved.is_synced = record.is_synced != 0;
+  add(region, std::move(saved));
 }
 
 void Checkpointer::open_folder(const std::string& path) {
@@ -46,7 +109,7 @@ bool Checkpointer::is_current(const EntryPtr& entry) const {
 }
 
 Task<> Checkpointer::sync(RegionPtr region) {
-  if (!region->persists()) {
+  if (!entries_.contains(region->name())) {
     throw Failure(ZAP_ERR_REMOTE_OPERATION, "'{}' is not persistent, so it cannot be synced",
                   region->name());
   }
@@ -59,6 +122,50 @@ Task<> Checkpointer::sync(RegionPtr region) {
     entry->last_sync = co_await save(*entry, When::kWhileServing);
   }
   throw_if(entry->last_sync);
+}
+
+Task<> Checkpointer::sync_in_turn(RegionPtr region) {
+  const EntryPtr entry = entries_.at(region->name());
+  throw_if(co_await save(*entry, When::kWhileServing));
+}
+
+Task<> Checkpointer::for_each(std::vector<EntryPtr> entries,
+                              std::function<Task<>(const EntryPtr&)> job) {
+  constexpr std::size_t kAtOnce = 8;
+  TaskGroup lanes(scheduler_);
+  std::size_t next = 0;
+  const auto run_lane = [&]() -> Task<> {
+    while (next < entries.size()) {
+      if (const EntryPtr& entry = entries[next++]; is_current(entry)) {
+        lanes.add_failure(co_await outcome_of(job(entry)));
+      }
+    }
+  };
+  for (std::size_t lane = 0; lane < kAtOnce; ++lane) {
+    lanes.add_failure(outcome_of([&] { lanes.spawn(run_lane()); }));
+  }
+  co_await lanes.join();
+}
+
+Task<> Checkpointer::sync_all(std::vector<RegionPtr> regions) {
+  std::vector<EntryPtr> due;
+  due.reserve(regions.size());
+  for (const RegionPtr& region : regions) {
+    due.push_back(entries_.at(region->name()));
+  }
+  const auto sync_one = [this](const EntryPtr& entry) -> Task<> {
+    const AsyncMutex::Guard turn = co_await entry->region->lock_maintenance();
+    if (is_current(entry)) {
+      throw_if(co_await save(*entry, When::kWhileServing));
+    }
+  };
+  co_await for_each(std::move(due), sync_one);
+}
+
+Task<> Checkpointer::await_round() {
+  while (in_round_) {
+    co_await round_ended_.wait();
+  }
 }
 
 // It saves one region at a time, so that a sync finds a worker free.
@@ -77,15 +184,18 @@ Task<> Checkpointer::run_round() {
     log::error("a round of checkpoints was cut short: out of memory");
   }
   in_round_ = false;
+  round_ended_.notify_all();
   timer_.start(interval_);
 }
 
 Task<> Checkpointer::save_last() {
-  TaskGroup saves(scheduler_);
+  std::vector<EntryPtr> all;
+  all.reserve(entries_.size());
   for (const auto& [name, entry] : entries_) {
-    saves.spawn(save_last_of(entry));
+    all.push_back(entry);
   }
-  co_await saves.join();
+  const auto save_one = [this](const EntryPtr& entry) { return save_last_of(entry); };
+  co_await for_each(std::move(all), save_one);
   const Outcome failure = co_await outcome_of(save_clean_stops());
   if (failure) {
     log::warn("clients may take this stop for a crash: {}", failure->what());
@@ -95,8 +205,8 @@ Task<> Checkpointer::save_last() {
 Task<> Checkpointer::save_clean_stops() {
   std::vector<CleanStop> stops;
   for (const auto& [name, entry] : entries_) {
-    if (const std::optional<CleanStop>& stop = entry->clean_stop) {
-      stops.push_back(*stop);
+    if (entry->clean_stop) {
+      stops.push_back(*entry->clean_stop);
     }
   }
   if (!stops.empty()) {
@@ -148,7 +258,7 @@ Task<> Checkpointer::write(Entry& entry, When when) {
     counts_.seconds += std::chrono::duration<double>(Clock::now() - began).count();
     region.note_saved(job.header);
   } else if (job.is_last && entry.saved) {
-    entry.clean_stop = {{entry.saved->seal.begin(), entry.saved->seal.end()}, intact};
+    entry.clean_stop = std::make_unique<CleanStop>(CleanStop{to_text(entry.saved->seal), intact});
   }
 }
 

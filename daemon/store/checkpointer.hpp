@@ -16,8 +16,14 @@ class Checkpointer : Immovable {
     double seconds = 0;
   };
 
-  // Claims the configuration's state folder, if it has one.
-  Checkpointer(Scheduler& scheduler, Faults& faults, const Config& config);
+  // Claims the configuration's state folder, if it has one. `inherited` is null unless this is a
+  // restart in place, which goes on with the old folder if the new one cannot be used.
+  Checkpointer(Scheduler& scheduler, Faults& faults, const Config& config,
+               const Handover* inherited);
+  [[nodiscard]] FolderRecord hand_over(HandoverWriter& handover) const;
+  [[nodiscard]] SavedRecord hand_over(const Region& region) const;
+  void take_over(const RegionPtr& region, const SavedRecord& record);
+  [[nodiscard]] bool has_inherited_folder() const { return has_inherited_folder_; }
 
   void open_folder(const std::string& path);
   [[nodiscard]] const StateFolder* folder() const { return folder_.get(); }  // or null
@@ -36,7 +42,15 @@ class Checkpointer : Immovable {
   // begins share it.
   Task<> sync(RegionPtr region);
 
+  // The same for a caller that has the region's maintenance lock.
+  Task<> sync_in_turn(RegionPtr region);
+
+  // Syncs each of them that is still there, a few at a time.
+  Task<> sync_all(std::vector<RegionPtr> regions);
+
   void end_rounds() { stopping_ = true; }
+  void resume_rounds() { stopping_ = false; }
+  Task<> await_round();
 
   // Once no writer is left, writes the last checkpoint of each region that still lacks it.
   Task<> save_last();
@@ -51,26 +65,29 @@ class Checkpointer : Immovable {
     std::uint64_t syncs_begun = 0;
     Outcome last_sync{};
     bool saved_at_stop = false;
-    std::optional<CleanStop> clean_stop{};
+    std::unique_ptr<CleanStop> clean_stop{};
   };
   using EntryPtr = std::shared_ptr<Entry>;
 
   [[nodiscard]] bool is_current(const EntryPtr& entry) const;
   Task<> run_round();
   Task<> save_last_of(EntryPtr entry);
+  Task<> for_each(std::vector<EntryPtr> entries, std::function<Task<>(const EntryPtr&)> job);
   Task<> save_clean_stops();
   Task<Outcome> save(Entry& entry, When when);
   Task<> write(Entry& entry, When when);
 
   Scheduler& scheduler_;
   Faults& faults_;
-  const std::uint64_t epoch_ = region::random_id();
+  const std::uint64_t epoch_;
   std::unique_ptr<StateFolder> folder_;
   std::map<std::string, EntryPtr> entries_;  // by name
   Counts counts_;
   std::chrono::milliseconds interval_;
   cli::MainLoop::Timer timer_;
   bool in_round_ = false;
+  Event round_ended_;
+  bool has_inherited_folder_ = false;
   bool stopping_ = false;
 
   // These are apart from the catalog's workers, so that a slow disk holds up nothing else, and from

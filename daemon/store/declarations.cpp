@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/store/backing/kinds.hpp"
 #include "daemon/store/plan.hpp"
 
 namespace libzap::daemon {
@@ -11,14 +12,10 @@ bool becomes_persistent(const Region& region, const Declaration& declared) {
   return !region.persists() && (declared.flags & ZAP_REGION_PERSIST) != 0;
 }
 
-bool has_same_kind(const Region& region, const Declaration& declared) {
-  return ((region.flags() ^ declared.flags) & ~std::uint64_t{ZAP_REGION_PERSIST}) == 0;
-}
-
 }  // namespace
 
 void Declarations::check_may_persist(const Region& region, const Declaration& declared) const {
-  if (!has_same_kind(region, declared) || declared.size < region.size()) {
+  if (!is_same_kind(region.flags(), declared.flags) || declared.size < region.size()) {
     declared.origin.refuse(
         "'{}' exists, and keeps its content only with 'versioned: {}' and a size of at least {}",
         declared.name, (region.flags() & ZAP_REGION_VERSIONED) != 0, region.size());
@@ -41,13 +38,13 @@ Task<> Declarations::create_new(const Config& config) {
 }
 
 void Declarations::apply(const Config& config) {
-  catalog_.set_limits(config.limits);
+  catalog_.set_limits(config);
   checkpointer_.set_interval(config.checkpoint_interval);
   const FeedRights feed_rights(config);
   for (const RegionPtr& region : catalog_.list()) {
     region->undeclare();
-    if (const std::optional<FeedOwner> owner = region->feed_owner()) {
-      region->give_to_feed(*owner, feed_rights.of(region->name(), *owner));
+    if (const FeedOwner* owner = region->feed_owner()) {
+      region->set_rights(feed_rights.of(region->name(), *owner));
     }
   }
   for (const Declaration& declared : config.regions) {
@@ -90,7 +87,8 @@ std::vector<std::string> Declarations::unapplied(const Config& config) const {
   std::vector<std::string> causes;
   for (const Declaration& declared : config.regions) {
     const RegionPtr region = catalog_.find(declared.name);
-    if (region && (region->size() != declared.size || !has_same_kind(*region, declared))) {
+    if (region &&
+        (region->size() != declared.size || !is_same_kind(region->flags(), declared.flags))) {
       causes.push_back(fmt::format("'{}' keeps its size and kind until a restart", declared.name));
     }
   }

@@ -23,7 +23,11 @@ void SaveJob::run(Snapshot& snapshot) {
                     failure.what());
     }
   }
-  snapshot.after_save(folder);
+  if (snapshot.last_reservation) {  // if this fails, the next run only skips some numbers
+    outcome_of([&, wanted = *snapshot.last_reservation] {
+      folder.save_reservation(header.spec.name, wanted);
+    });
+  }
 }
 
 // A file may grow to 1.75 times what a new one needs, so the two together stay under three times.

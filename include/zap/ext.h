@@ -66,6 +66,23 @@ zap_err_t zap_dealloc(void* memory);
 /* Returns how many bytes of an allocation are in huge pages. */
 size_t zap_huge_bytes(const void* memory);
 
+/* These two pass an allocation to another program. The descriptor stays the allocation's, and
+ * zap_alloc_adopt() takes over the one that it is given. */
+int zap_alloc_descriptor(const void* memory);
+zap_err_t zap_alloc_adopt(void** out, int descriptor);
+
+/* Counting the bytes that this process serves to its peers: zap_traffic(3) */
+
+struct zap_traffic {
+  uint64_t read_bytes;
+  uint64_t written_bytes;
+};
+
+void zap_ep_traffic(zap_ep_t ep, struct zap_traffic* out);
+
+/* The library adds to `total` atomically, until the map is unmapped. */
+void zap_map_count_traffic(zap_map_t map, struct zap_traffic* total);
+
 /* Atomic operations on a 64-bit word of a peer's map: zap_fetch_add(3) */
 
 /* The event that completes an atomic operation. Its data is the previous value, as a uint64_t. */
@@ -87,6 +104,13 @@ bool zap_addr_is_wildcard(zap_addr_t address);
 /* Both functions block while they resolve a host name. */
 zap_err_t zap_listen_addr(zap_ep_t ep, zap_addr_t address);
 zap_err_t zap_connect_addr(zap_ep_t ep, zap_addr_t address, const void* data, size_t data_len);
+
+/* Returns why a listener takes no peers at present, or "". The string is valid until this thread
+ * calls the function again. */
+const char* zap_listener_fault(zap_ep_t ep);
+
+/* Gives a descriptor of a listener's socket, which then outlives the listener: zap_listen(3) */
+zap_err_t zap_listener_keep_socket(zap_ep_t ep, int* out);
 
 /* These functions return the local or the remote address as text, or "" if there is none. The
  * string is valid until this thread calls the same function again. */

@@ -74,6 +74,7 @@ struct zap_region_options {
   uint64_t flags;
   const char* const* readers;
   const char* const* writers;
+  uint64_t expire_ms; /* the daemon removes the region once it has gone unused for this long */
 };
 
 /* One of the regions through which a collected value has come. */
@@ -81,6 +82,15 @@ struct zap_region_hop {
   uint64_t daemon; /* a random number that identifies one run of the region's daemon */
   const char* region;
   const char* address; /* where the previous hop reaches that daemon; "" in the first hop */
+};
+
+/* What one client has of a region. */
+struct zap_region_client {
+  const char* identity;
+  const char* address;
+  uint64_t handles;
+  uint64_t holds;
+  uint64_t drafts;
 };
 
 /* The description of a region, valid until the callback returns. Later releases may add members. */
@@ -97,6 +107,14 @@ struct zap_region_info {
   const struct zap_region_hop* route; /* this region, then each source in turn */
   size_t route_length;
   uint64_t huge_bytes; /* how much of the region's memory is in huge pages */
+  uint64_t expire_ms;
+  uint64_t clock_ms; /* the present time, by the clock that gave the version its time_ms */
+  const char* owner;
+  const char* const* readers; /* both lists end in NULL */
+  const char* const* writers;
+  const struct zap_region_client* clients;
+  size_t client_count;
+  struct zap_traffic traffic; /* as far as the daemon sees it */
 };
 
 typedef void (*zap_region_info_fn_t)(const struct zap_region_info* info, void* context);
@@ -107,6 +125,25 @@ zap_err_t zap_region_remove(zap_client_t client, const char* name);
 zap_err_t zap_region_stat(zap_client_t client, const char* name, zap_region_info_fn_t report,
                           void* context);
 zap_err_t zap_region_list(zap_client_t client, zap_region_info_fn_t report, void* context);
+
+/* Changing a region: zap_region_resize(3). The lists end in NULL, and a list or `count` may be
+ * NULL. */
+
+zap_err_t zap_region_resize(zap_client_t client, const char* name, uint64_t size);
+zap_err_t zap_region_rename(zap_client_t client, const char* name, const char* new_name);
+zap_err_t zap_region_copy(zap_client_t client, const char* name, const char* new_name);
+zap_err_t zap_region_grant(zap_client_t client, const char* name, const char* const* readers,
+                           const char* const* writers);
+zap_err_t zap_region_revoke(zap_client_t client, const char* name, const char* const* identities);
+zap_err_t zap_region_remove_matching(zap_client_t client, const char* pattern, uint64_t* count);
+zap_err_t zap_region_sync_all(zap_client_t client, uint64_t* count);
+
+/* A region as a file of this host: zap_region_backup(3). If `name` is NULL, the restored region
+ * gets the name in the file. */
+
+zap_err_t zap_region_backup(zap_client_t client, const char* name, const char* path);
+zap_err_t zap_region_restore(zap_client_t client, const char* path, const char* name,
+                             zap_region_info_fn_t report, void* context);
 
 /* Open regions: zap_region_open(3) */
 

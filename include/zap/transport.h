@@ -178,6 +178,17 @@ zap_err_t zap_tp_identify(zap_link_t link, const char* identity);
  * notifying CONNECT_REQUEST. zap_fence() then submits a read of no bytes, which has no map. */
 void zap_tp_need_fence(zap_link_t link);
 
+/* Says why a listener takes no peers at present. "" says that it does again. */
+void zap_tp_fault(zap_link_t listener, const char* cause);
+
+/* Declares a listener's socket, or with -1 that it has none any more. If the application has kept
+ * that socket, the plugin must close its own descriptor and do nothing else to the socket. */
+void zap_tp_socket(zap_link_t listener, int fd);
+bool zap_tp_socket_is_kept(zap_link_t listener);
+
+/* Counts a peer's request on a pinned map. */
+void zap_tp_served(zap_link_t link, zap_map_t map, uint64_t read_bytes, uint64_t written_bytes);
+
 /* Returns once no thread uses the view, or can start to. */
 void zap_tp_withdraw_view(struct zap_view* view);
 

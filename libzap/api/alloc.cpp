@@ -1,6 +1,7 @@
 // zap_alloc(3), and how a plugin gets at that memory.
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zap/ext.h>
 
@@ -17,8 +18,8 @@ namespace {
 
 // The kernel frees its pages once no process has them mapped, so a peer never sees them change.
 struct Allocation : Immovable {
-  explicit Allocation(std::size_t size)
-      : memory(create_sealed_memory("zap-alloc", size)), mapping(memory, size, true) {}
+  Allocation(Fd its_memory, std::size_t size)
+      : memory(std::move(its_memory)), mapping(memory, size, true) {}
 
   Fd memory;
   Mapping mapping;
@@ -74,6 +75,26 @@ void use_huge_pages(Allocation& allocation) {
   }
 }
 
+void* keep(std::unique_ptr<Allocation> allocation) {
+  void* start = allocation->mapping.data();
+  const std::lock_guard lock(process_mutex());
+  immortal<Allocations>().emplace(address_of(start), std::move(allocation));
+  return start;
+}
+
+void* adopt(Fd memory) {
+  struct stat file{};
+  if (fstat(memory.get(), &file) != 0 || fcntl(memory.get(), F_SETFD, FD_CLOEXEC) != 0) {
+    throw Failure(ZAP_ERR_PARAMETER, "cannot adopt memory: {}", describe_errno(errno));
+  }
+  const auto size = static_cast<std::size_t>(file.st_size);
+  auto allocation = std::make_unique<Allocation>(std::move(memory), size);
+  if (size >= kHugePageSize) {
+    madvise(allocation->mapping.data(), size, MADV_HUGEPAGE);
+  }
+  return keep(std::move(allocation));
+}
+
 void* allocate(std::size_t size) {
   if (size == 0) {
     throw Failure(ZAP_ERR_PARAMETER, "the length must be at least 1");
@@ -81,15 +102,12 @@ void* allocate(std::size_t size) {
   if (size > kMiB) {
     check_available(size);
   }
-  auto allocation = std::make_unique<Allocation>(size);
+  auto allocation = std::make_unique<Allocation>(create_sealed_memory("zap-alloc", size), size);
   if (size >= kHugePageSize) {
     use_huge_pages(*allocation);
   }
   reserve(*allocation);
-  void* start = allocation->mapping.data();
-  const std::lock_guard lock(process_mutex());
-  immortal<Allocations>().emplace(address_of(start), std::move(allocation));
-  return start;
+  return keep(std::move(allocation));
 }
 
 Fd open_memory(const Map& map) {
@@ -140,6 +158,24 @@ size_t zap_huge_bytes(const void* memory) {
     bytes = found == immortal<Allocations>().end() ? 0 : found->second->huge_bytes;
   });
   return bytes;
+}
+
+int zap_alloc_descriptor(const void* memory) {
+  int descriptor = -1;
+  guarded([&] {
+    const std::lock_guard lock(process_mutex());
+    const auto found = immortal<Allocations>().find(address_of(memory));
+    descriptor = found == immortal<Allocations>().end() ? -1 : found->second->memory.get();
+  });
+  return descriptor;
+}
+
+zap_err_t zap_alloc_adopt(void** out, int descriptor) {
+  return guarded([&] {
+    Fd memory(descriptor);
+    *required(out, "the place for the memory") = nullptr;
+    *out = adopt(std::move(memory));
+  });
 }
 
 int zap_tp_open_memory(zap_map_t map) {

@@ -17,13 +17,14 @@ namespace {
 
 using AddressText = std::array<char, 128>;
 
-const Addressing& addressing_of(zap_ep_t ep) {
-  const Endpoint& endpoint = endpoint_of(required(ep, "the endpoint"));
+Addressing& addressing_of(zap_ep_t ep) {
+  Endpoint& endpoint = endpoint_of(required(ep, "the endpoint"));
   endpoint.check_own_process();
   return endpoint.addressing();
 }
 
-const char* name_as_text(zap_ep_t ep, std::string (Addressing::*end)() const, AddressText& text) {
+template <typename Text>
+const char* name_as_text(zap_ep_t ep, std::string (Addressing::*end)() const, Text& text) {
   text = {};
   guarded([&] { (addressing_of(ep).*end)().copy(text.data(), text.size() - 1); });
   return text.data();
@@ -100,6 +101,22 @@ const char* zap_ep_local_addr(zap_ep_t ep) {
 const char* zap_ep_peer_addr(zap_ep_t ep) {
   static thread_local AddressText text;
   return name_as_text(ep, &Addressing::remote_text, text);
+}
+
+const char* zap_listener_fault(zap_ep_t ep) {
+  static thread_local std::array<char, 384> text;
+  return name_as_text(ep, &Addressing::fault, text);
+}
+
+zap_err_t zap_listener_keep_socket(zap_ep_t ep, int* out) {
+  return guarded([&] {
+    *required(out, "the place for the descriptor") = -1;
+    *out = addressing_of(ep).keep_socket().release();
+  });
+}
+
+void zap_ep_traffic(zap_ep_t ep, zap_traffic* out) {
+  *out = endpoint_of(ep).addressing().traffic.total();
 }
 
 const char* zap_ep_peer_identity(zap_ep_t ep) {

@@ -29,3 +29,7 @@ zap_err_t zap_unmap(zap_map_t map) {
 char* zap_map_addr(zap_map_t map) { return libzap::pointer_to<char>(map_of(map).address()); }
 
 size_t zap_map_len(zap_map_t map) { return map_of(map).length(); }
+
+void zap_map_count_traffic(zap_map_t map, zap_traffic* total) {
+  map_of(map).count_traffic_in(total);
+}

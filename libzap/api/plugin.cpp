@@ -54,6 +54,21 @@ const char* zap_tp_host(zap_link_t link) { return link_of(link).addressing().hos
 
 void zap_tp_need_fence(zap_link_t link) { link_of(link).addressing().need_fence(); }
 
+void zap_tp_fault(zap_link_t listener, const char* cause) {
+  link_of(listener).addressing().set_fault(cause);
+}
+
+void zap_tp_socket(zap_link_t listener, int fd) { link_of(listener).addressing().set_socket(fd); }
+
+bool zap_tp_socket_is_kept(zap_link_t listener) {
+  return link_of(listener).addressing().is_socket_kept();
+}
+
+void zap_tp_served(zap_link_t link, zap_map_t map, uint64_t read_bytes, uint64_t written_bytes) {
+  link_of(link).addressing().traffic.add({read_bytes, written_bytes});
+  map_of(map).note_served({read_bytes, written_bytes});
+}
+
 zap_err_t zap_tp_identify(zap_link_t link, const char* identity) {
   return attempt([&] { link_of(link).addressing().set_identity(identity); }, set_error);
 }
@@ -111,6 +126,8 @@ zap_err_t zap_tp_serve_atomic(zap_link_t link, uint32_t key, uint64_t address, z
   const zap_err_t status = link_of(link).grants().serve_atomic(key, address, *atomic);
   if (status != ZAP_ERR_OK) {
     link_of(link).on_refused_request(key, address, sizeof atomic->previous);
+  } else {
+    link_of(link).addressing().traffic.add({0, sizeof atomic->previous});
   }
   return status;
 }

@@ -50,6 +50,8 @@ Task<std::string> Claim::end_by(Method method, std::string encoded,
     const Client::UseConnection make_call = [&](const ConnectionPtr& connection) -> Task<> {
       try {
         reply = co_await connection->call(method, encoded, Connection::Pace::kSlow);
+      } catch (const CallDeferred&) {
+        throw;
       } catch (const ConnectionLost& lost) {
         first_loss = first_loss.value_or(lost);
         throw;

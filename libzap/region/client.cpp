@@ -1,6 +1,7 @@
 #include "libzap/region/client.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "protocol/automatic_key.hpp"
 
@@ -104,6 +105,9 @@ Client::Client(std::vector<Address> addresses, const zap_client_options& options
     check_name(options.identity, "an identity");
     hello_.identity = options.identity;
     key_ = Key::load(options.key_file);
+    if (std::error_code error; std::filesystem::is_regular_file(options.key_file, error)) {
+      key_file_ = std::filesystem::absolute(options.key_file, error);
+    }
   } else {
     hello_.automatic_key = 1;
   }
@@ -115,7 +119,8 @@ Client::Client(const Client& inherited, InChild)
       options_(inherited.options_),
       settings_(inherited.settings_),
       hello_(inherited.hello_),
-      key_(inherited.key_) {
+      key_(inherited.key_),
+      key_file_(inherited.key_file_) {
   hello_.client = random_bytes(kNonceSize);
 }
 
@@ -219,6 +224,17 @@ std::optional<Key> Client::automatic_key() const {
   }
 }
 
+// The file is read at each login, as its key may have been rotated. A program may since have lost
+// the right to read it.
+std::optional<Key> Client::current_key() const {
+  try {
+    return key_file_.empty() ? key_ : Key::load(key_file_);
+  } catch (const Failure& failure) {
+    log(ZAP_LOG_INFO, failure.what());
+    return key_;
+  }
+}
+
 // Follows a connection that has logged in.
 void Client::watch(Connection& connection) {
   const auto report_loss = [weak = weak_from_this(), &connection] {
@@ -258,7 +274,9 @@ Task<ConnectionPtr> Client::try_address(const Address& address, Round& round) {
     }
     hello.claims = round.claims;
     const std::function<std::optional<Key>()> find_key = [this] { return automatic_key(); };
-    epoch_ = co_await connection->log_in(hello, key_, find_key);
+    const std::optional<Key> key = current_key();
+    epoch_ = co_await connection->log_in(hello, key, find_key);
+    is_gone_ = false;
     watch(*connection);
     co_return connection;
   } catch (...) {
@@ -359,9 +377,25 @@ void Client::end_round(Round& round) noexcept {
         send_release(*connection_, token);
       }
     }
+    name_handles();
   }
   lock.unlock();
   round.ended.set();
+}
+
+// The caller holds the lock.
+void Client::name_handles() noexcept {
+  constexpr std::size_t kMostInACall = 128;
+  const auto send_all = [&] {
+    std::vector<OpenRequest> some;
+    for (const auto& [number, target] : handles_) {
+      some.push_back({.target = target, .handle = number});
+      if (some.size() == kMostInACall || number == handles_.rbegin()->first) {
+        connection_->call_async(Method::kKeep, encode(std::exchange(some, {})));
+      }
+    }
+  };
+  attempt(send_all, set_error);
 }
 
 bool Client::is_final(const Failure& failure) const {
@@ -371,11 +405,12 @@ bool Client::is_final(const Failure& failure) const {
 // After a pause it accepts another coroutine's failed round as its own, so that many waiting
 // regions do not make many connections. Only the last try, at the deadline, is always a fresh one.
 Task<> Client::with_connection(const UseConnection& use, bool harmless) {
-  constexpr milliseconds kLongestPause{1000};
+  constexpr Clock::duration kShortestPause = milliseconds(10);
+  constexpr Clock::duration kLongestPause = milliseconds(1000);
   const Executor& executor = co_await OwnExecutor();
   Time deadline = kNever;
   Time since = kNever;
-  for (milliseconds pause{10};; pause = std::min(2 * pause, kLongestPause)) {
+  while (true) {
     ConnectionPtr current;
     try {
       current = co_await connection(since);
@@ -390,7 +425,9 @@ Task<> Client::with_connection(const UseConnection& use, bool harmless) {
     } catch (const ConnectionLost& lost) {
       since = Clock::now();
       deadline = std::min(deadline, since + timeout());
-      if (is_final(lost) || since >= deadline) {
+      const bool refused = lost.status() == ZAP_ERR_CONNECT;
+      if (is_final(lost) || since >= deadline || (refused && is_gone_)) {
+        is_gone_ = refused;
         throw;
       }
     } catch (const Failure&) {
@@ -399,7 +436,10 @@ Task<> Client::with_connection(const UseConnection& use, bool harmless) {
       }
       throw;
     }
-    // The jitter keeps the clients of a daemon that restarts from coming back all at once.
+    // A pause adds at most a quarter to the outage. The jitter keeps the clients of a daemon that
+    // restarts from coming back all at once.
+    const auto pause =
+        std::clamp((since - (deadline - timeout())) / 4, kShortestPause, kLongestPause);
     const auto jitter = pause * static_cast<int>(random_id() / 2 % 50) / 100;
     const Time next_try = std::min(deadline, since + pause - jitter);
     co_await pause_until(next_try);
@@ -417,16 +457,20 @@ Task<std::string> Client::call(Method method, std::string request, Connection::P
   co_return reply;
 }
 
-Task<> Client::call_once(Method method, std::string request, std::string_view what) {
+Task<std::string> Client::call_once(Method method, std::string request, std::string_view what) {
+  std::string reply;
   const UseConnection make_call = [&](const ConnectionPtr& connection) -> Task<> {
     co_await connection->call(Method::kPing, "");  // a connection that was dead leaves no doubt
     try {
-      co_await connection->call(method, request, Connection::Pace::kSlow);
+      reply = co_await connection->call(method, request, Connection::Pace::kSlow);
+    } catch (const CallDeferred&) {
+      throw;
     } catch (const ConnectionLost& lost) {
       throw Failure(ZAP_ERR_FLUSH, "{} may or may not have happened: {}", what, lost.what());
     }
   };
   co_await with_connection(make_call);
+  co_return reply;
 }
 
 void Client::add_claim(std::uint64_t token) {
@@ -434,9 +478,34 @@ void Client::add_claim(std::uint64_t token) {
   claims_.insert(token);
 }
 
-bool Client::has_claims() {
+std::uint64_t Client::add_handle(const Target& target) {
   const Lock lock(mutex_);
-  return !claims_.empty();
+  handles_.emplace(++last_handle_, target);
+  return last_handle_;
+}
+
+void Client::note_opened(std::uint64_t handle, const Description& region) {
+  Lock lock(mutex_);
+  handles_.at(handle).id = region.id;
+  if (region.expire_ms != 0 && expiring_handles_.insert(handle).second && connection_ &&
+      !connection_->is_up()) {
+    lock.unlock();
+    follower_.wake();
+  }
+}
+
+void Client::remove_handle(std::uint64_t handle) noexcept {
+  const Lock lock(mutex_);
+  handles_.erase(handle);
+  expiring_handles_.erase(handle);
+  if (connection_) {
+    attempt([&] { connection_->call_async(Method::kClose, encode(handle)); }, set_error);
+  }
+}
+
+bool Client::must_stay_connected() {
+  const Lock lock(mutex_);
+  return !claims_.empty() || !expiring_handles_.empty();
 }
 
 void Client::forget_claim(std::uint64_t token) noexcept {

@@ -69,7 +69,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
                          std::chrono::milliseconds extra = {});
 
   // Makes a call that must not happen twice. `what` names it, in case its outcome is unknown.
-  Task<> call_once(Method method, std::string request, std::string_view what);
+  Task<std::string> call_once(Method method, std::string request, std::string_view what);
 
   // Whether a failure is to be reported at once: the timeout is spent, and no other address is
   // left.
@@ -78,9 +78,17 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   // The client names its holds and drafts at each login, so that its session keeps them.
   // release_claim() also tells the daemon, without waiting.
   void add_claim(std::uint64_t token);
-  [[nodiscard]] bool has_claims();
   void forget_claim(std::uint64_t token) noexcept;
   void release_claim(std::uint64_t token, bool still_mapped) noexcept;
+
+  // The client names its open handles after each login, so that the daemon knows what is in use.
+  // It stays connected for a handle whose region would otherwise expire.
+  std::uint64_t add_handle(const Target& target);
+  void note_opened(std::uint64_t handle, const Description& region);
+  void remove_handle(std::uint64_t handle) noexcept;
+
+  // Whether it has a claim, or such a handle.
+  [[nodiscard]] bool must_stay_connected();
 
   // The wait ends early if the client is freed.
   Event::Wait pause_until(Time time) { return freed_.wait(time); }
@@ -108,6 +116,8 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   void watch(Connection& connection);
   void end_round(Round& round) noexcept;
   [[nodiscard]] std::optional<Key> automatic_key() const;
+  [[nodiscard]] std::optional<Key> current_key() const;
+  void name_handles() noexcept;
 
   const std::vector<Address> addresses_;
   const zap_client_options options_;  // its pointers to text are not kept valid
@@ -115,9 +125,11 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   const Settings settings_;
   const ForkGuard fork_guard_;
   Hello hello_;
-  std::optional<Key> key_;
+  std::optional<Key> key_;                // as it was first read
+  std::string key_file_;                  // if it can be read again
   std::atomic<std::size_t> current_ = 0;  // the index of the address that last answered
   std::atomic<std::uint64_t> epoch_ = 0;
+  std::atomic<bool> is_gone_ = false;  // the daemon has refused connections for a whole timeout
   std::shared_ptr<Client> handle_;
   Follower follower_{*this};
   BounceBuffers bounce_buffers_;
@@ -131,6 +143,9 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   ConnectionPtr connection_;      // the last one that logged in
   std::shared_ptr<Round> round_;  // the one under way, or else the last
   std::set<std::uint64_t> claims_;
+  std::map<std::uint64_t, Target> handles_;  // by number
+  std::set<std::uint64_t> expiring_handles_;
+  std::uint64_t last_handle_ = 0;
   LoopExecutor::Handle background_;
 };
 

@@ -207,6 +207,12 @@ Connection::CallPtr Connection::start(Method method, std::string_view request,
   return pending;
 }
 
+// The daemon still answers the calls that it has begun, and then ends the connection itself.
+Task<> Connection::await_end_by_daemon() {
+  co_await ended_.wait(Clock::now() + timeout_);
+  co_await close();
+}
+
 Task<std::string> Connection::take_reply(CallPtr call) {
   co_await call->ended.wait();
   const zap_rpc_result result =
@@ -215,9 +221,14 @@ Task<std::string> Connection::take_reply(CallPtr call) {
     const Bytes reply = bytes_at(result.data, result.len);
     co_return std::string(reply.begin(), reply.end());
   }
-  if (result.outcome != ZAP_RPC_FAILED || result.code == ZAP_ERR_NOT_CONNECTED) {
+  if (result.outcome != ZAP_RPC_FAILED) {
     co_await close();
     throw cause();
+  }
+  if (result.code == ZAP_ERR_NOT_CONNECTED) {
+    const ConnectionLost lost(ZAP_ERR_NOT_CONNECTED, "{}: {}", address_, result.error);
+    co_await await_end_by_daemon();
+    throw CallDeferred(lost);
   }
   if (result.code == ZAP_RPC_NO_METHOD) {
     throw Failure(ZAP_ERR_NOT_SUPPORTED, "{} is not a zapd, or is too old for this", address_);
@@ -303,8 +314,9 @@ MapReference Connection::take_share(std::uint64_t ticket) {
   return std::move(awaited_shares_.extract(ticket).mapped());
 }
 
-Task<Opened> Connection::open(const Target& target, unsigned access) {
-  OpenRequest request{target, access};
+Task<Opened> Connection::open(OpenRequest request) {
+  const Target& target = request.target;
+  const auto access = static_cast<unsigned>(request.access);
   {
     const std::lock_guard lock(mutex_);
     request.ticket = ++last_ticket_;

@@ -14,6 +14,12 @@ class ConnectionLost : public Failure {
   using Failure::Failure;
 };
 
+// The daemon has not carried out the call, and asks for it on a new connection.
+class CallDeferred : public ConnectionLost {
+ public:
+  explicit CallDeferred(const ConnectionLost& lost) : ConnectionLost(lost) {}
+};
+
 // The daemon speaks another version of the protocol.
 class OtherRelease : public Failure {
  public:
@@ -64,7 +70,7 @@ class Connection : Immovable {
   // `extra` lengthens the timeout of a quick call.
   Task<std::string> call(Method method, std::string_view request, Pace pace = Pace::kQuick,
                          std::chrono::milliseconds extra = {});
-  Task<Opened> open(const Target& target, unsigned access);
+  Task<Opened> open(OpenRequest request);  // which gets its ticket here
 
   // Sends a call that nobody waits for. It returns whether `answered` is to be called.
   bool call_async(Method method, std::string_view request,
@@ -116,6 +122,7 @@ class Connection : Immovable {
   void on_end() noexcept;
   CallPtr start(Method method, std::string_view request, std::function<void()> answered = {});
   Task<> await_in_time(CallPtr call, std::chrono::milliseconds limit);
+  Task<> await_end_by_daemon();
   Task<std::string> take_reply(CallPtr call);
   MapReference take_share(std::uint64_t ticket);
 

@@ -12,8 +12,9 @@ class Client;
 class Pointer;
 
 // Does what cannot wait for the application's next call. It keeps a client's pointers on their
-// regions' memory after a move or a restart, and reconnects a client that has holds or drafts
-// before its session ends. The client owns it. Any thread or callback may use it.
+// regions' memory after a move or a restart, and reconnects a client that has holds, drafts or
+// regions that expire, before the daemon gives those up. The client owns it. Any thread or callback
+// may use it.
 class Follower {
  public:
   explicit Follower(Client& client) : client_(client) {}

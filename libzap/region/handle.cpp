@@ -2,11 +2,10 @@
 
 namespace libzap::region {
 
-Task<Handle::Ptr> Handle::open(Client& client, std::string name, unsigned access) {
+Task<Handle::Ptr> Handle::open(Client& client, Target target, unsigned access) {
   if (access == 0 || (access & ~kAllAccess) != 0) {
     throw Failure(ZAP_ERR_PARAMETER, "the access must be ZAP_ACCESS_READ or ZAP_ACCESS_WRITE");
   }
-  const Target target{std::move(name)};
   RemoteMemory::Ptr memory = co_await RemoteMemory::open(client, target, access | ZAP_ACCESS_READ);
   co_return std::make_unique<Handle>(std::move(memory));
 }
@@ -63,8 +62,9 @@ Task<Mapping> Handle::map_privately() {
   memory_->check(Operation());
   claim_->note_mapping();
   Mapping mapping;
+  const OpenRequest request{memory_->target(), ZAP_ACCESS_READ};
   const Client::UseConnection map_it = [&](const ConnectionPtr& connection) -> Task<> {
-    const Opened opened = co_await connection->open(memory_->target(), ZAP_ACCESS_READ);
+    const Opened opened = co_await connection->open(request);
     mapping = connection->endpoint().connection().map_privately(*opened.map);
     if (mapping.data() == nullptr && !connection->is_up()) {
       co_await connection->close();

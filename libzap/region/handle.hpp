@@ -13,7 +13,7 @@ class Handle : public zap_region, Immovable {
  public:
   using Ptr = std::unique_ptr<Handle>;
 
-  static Task<Ptr> open(Client& client, std::string name, unsigned access);
+  static Task<Ptr> open(Client& client, Target target, unsigned access);
   explicit Handle(RemoteMemory::Ptr memory);
   Handle(RemoteMemory::Ptr slot, Claim::Ptr claim, std::shared_ptr<Versioned> region);
   ~Handle() { memory_->unmap(); }
@@ -24,6 +24,7 @@ class Handle : public zap_region, Immovable {
   static void close(Handle* handle);
 
   [[nodiscard]] Client& client() const { return memory_->client(); }
+  [[nodiscard]] const Target& target() const { return memory_->target(); }
   [[nodiscard]] std::uint64_t size() const;
   [[nodiscard]] std::uint64_t flags() const { return claim_ ? 0 : memory_->region_flags(); }
   Task<> sync() const;

@@ -4,8 +4,9 @@ namespace libzap::region {
 
 Task<Pointer::Attached> Pointer::attach(Connection& connection) {
   constexpr unsigned kMostTries = 4;  // the region can move again between the two steps
+  const OpenRequest request{.target = target_, .access = access_, .pointer = 1};
   for (unsigned tries = 1;; ++tries) {
-    Opened opened = co_await connection.open(target_, access_);
+    Opened opened = co_await connection.open(request);
     Attached attached{std::move(opened.description),
                       connection.endpoint().connection().map_directly(*opened.map)};
     const bool mapped = attached.mapping.data() != nullptr;

@@ -117,7 +117,9 @@ void Publication::notify() {
 // Sends the request, or returns null if the publication has been freed.
 Connection::CallPtr Publication::start_call(Connection& connection) {
   const Lock lock(mutex_);
-  return maps_.empty() ? nullptr : connection.start_publish(*maps_[0], *maps_[1], request_);
+  PublishRequest request = request_;
+  request.clock_ms = unix_ms();
+  return maps_.empty() ? nullptr : connection.start_publish(*maps_[0], *maps_[1], request);
 }
 
 void Publication::on_published(const ConnectionPtr& connection) {

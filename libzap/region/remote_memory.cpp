@@ -26,13 +26,19 @@ bool is_local_fault(zap_err_t status) {
 Task<RemoteMemory::Ptr> RemoteMemory::open(Client& client, const Target& target, unsigned access,
                                            std::uint64_t longest) {
   Ptr memory;
+  auto handle = target.slot == 0 ? std::make_unique<OpenHandle>(client, target) : nullptr;
+  const OpenRequest request{target, access, 0, handle ? handle->number() : 0};
   const Client::UseConnection open_it = [&](const ConnectionPtr& connection) -> Task<> {
-    Opened opened = co_await connection->open(target, access);
+    Opened opened = co_await connection->open(request);
     memory = std::make_shared<RemoteMemory>(
         client, target, access, std::min(longest, opened.map->length()), opened.description);
     memory->binding_ = {connection, std::move(opened.map)};
+    if (handle) {
+      client.note_opened(handle->number(), opened.description);
+    }
   };
   co_await client.with_connection(open_it);
+  memory->open_handle_ = std::move(handle);
   co_return memory;
 }
 
@@ -50,6 +56,7 @@ RemoteMemory::RemoteMemory(Client& client, Target target, unsigned access, std::
 RemoteMemory::RemoteMemory(Client& client, const RemoteMemory& inherited)
     : client_(client.shared_from_this()),
       target_(inherited.target_),
+      open_handle_(std::make_unique<OpenHandle>(client, target_)),
       size_(inherited.size_),
       access_(inherited.access_),
       region_size_(inherited.region_size_),
@@ -389,8 +396,12 @@ Task<> RemoteMemory::rebind(bool were_sent) {
       throw Failure(lost);
     }
   }
+  const OpenRequest request{target_, access_, 0, open_handle_ ? open_handle_->number() : 0};
   const Client::UseConnection reopen = [&](const ConnectionPtr& connection) -> Task<> {
-    Opened opened = co_await connection->open(target_, access_);
+    Opened opened = co_await connection->open(request);
+    if (open_handle_) {
+      client_->note_opened(request.handle, opened.description);
+    }
     if (pointer_.is_behind(opened.description)) {
       co_await pointer_.follow(*connection);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "libzap/region/open_handle.hpp"
 #include "libzap/region/pointer.hpp"
 #include "libzap/region/written_blocks.hpp"
 
@@ -156,6 +157,7 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
 
   const std::shared_ptr<Client> client_;
   const Target target_;
+  std::unique_ptr<OpenHandle> open_handle_;  // unless it is a slot
   const std::uint64_t size_;
   const unsigned access_;
   const std::uint64_t region_size_;

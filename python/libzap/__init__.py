@@ -23,7 +23,7 @@ from ._errors import (
     UsageError,
 )
 from ._region import Region
-from ._results import Changes, RegionInfo, VersionInfo
+from ._results import Changes, RegionInfo, RegionUse, VersionInfo
 from ._versions import Copy, Draft, Version
 
 __version__ = _native.version()
@@ -46,6 +46,7 @@ __all__ = [
     "Publication",
     "Region",
     "RegionInfo",
+    "RegionUse",
     "ResourceError",
     "TimedOutError",
     "UnreachableError",

@@ -11,7 +11,7 @@ from . import _native
 from ._common import Buffer, Closing, milliseconds
 from ._errors import UsageError
 from ._region import Region
-from ._results import RegionInfo, VersionInfo
+from ._results import RegionInfo, RegionUse, VersionInfo
 
 if TYPE_CHECKING:
     from ._native import _Info
@@ -77,13 +77,15 @@ class Client(Closing):
         persist: bool = False,
         readers: str | Sequence[str] = (),
         writers: str | Sequence[str] = (),
+        expire: float | str | None = None,
     ) -> Region:
         """Makes a region of zeros, and opens it. `size` is in bytes, or such as "2GiB".
 
-        `readers` and `writers` are the identities that may use it, besides the admins.
+        `readers` and `writers` are the identities that may use it, besides the admins. The daemon
+        removes it once it has gone unused for `expire`, which is in seconds, or such as "7d".
         """
-        count = _native.parse_size(size) if isinstance(size, str) else size
-        self._native.create(name, count, versioned, persist, _as_list(readers), _as_list(writers))
+        rights = _as_list(readers), _as_list(writers)
+        self._native.create(name, _in_bytes(size), versioned, persist, *rights, _lifetime(expire))
         return self.open(name, writable=True)
 
     def open(self, name: str, *, writable: bool | None = None) -> Region:
@@ -94,6 +96,44 @@ class Client(Closing):
     def remove(self, name: str) -> None:
         """Removes a region and its checkpoint."""
         self._native.remove(name)
+
+    def remove_matching(self, pattern: str) -> int:
+        """Removes the regions whose names match, and counts them. Each * stands for any text."""
+        return self._native.remove_matching(pattern)
+
+    def resize(self, name: str, size: int | str) -> None:
+        """Changes a region's size, and keeps its content. Open it again to use the new size."""
+        self._native.resize(name, _in_bytes(size))
+
+    def rename(self, name: str, new_name: str) -> None:
+        """Gives a region a name that is free. Calls on the handles of the old name then fail."""
+        self._native.rename(name, new_name)
+
+    def copy(self, name: str, new_name: str) -> None:
+        """Makes a new region with the same size, kind and content, and without the rights."""
+        self._native.copy(name, new_name)
+
+    def grant(
+        self, name: str, *, readers: str | Sequence[str] = (), writers: str | Sequence[str] = ()
+    ) -> None:
+        """Lets more identities read or write a region."""
+        self._native.grant(name, _as_list(readers), _as_list(writers))
+
+    def revoke(self, name: str, identity: str) -> None:
+        """Takes an identity, or a pattern of them, out of a region's readers and writers."""
+        self._native.revoke(name, identity)
+
+    def sync_all(self) -> int:
+        """Checkpoints each persistent region that this client may write, and counts them."""
+        return self._native.sync_all()
+
+    def backup(self, name: str, path: str | os.PathLike[str]) -> None:
+        """Writes a region, with its rights, to a file of this host."""
+        self._native.backup(name, os.fsencode(path))
+
+    def restore(self, path: str | os.PathLike[str], name: str | None = None) -> RegionInfo:
+        """Makes a region of a backup or a checkpoint, by default under the name that it had."""
+        return _region_info(self._native.restore(os.fsencode(path), name))
 
     def stat(self, name: str) -> RegionInfo:
         """Describes a region."""
@@ -155,9 +195,37 @@ def _as_list(texts: str | Sequence[str]) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts)
 
 
+def _in_bytes(size: int | str) -> int:
+    return _native.parse_size(size) if isinstance(size, str) else size
+
+
+def _lifetime(expire: float | str | None) -> int:
+    if expire is None:
+        return 0
+    return _native.parse_lifetime(expire if isinstance(expire, str) else f"{expire:.3f}s")
+
+
 def _region_info(fields: "_Info") -> RegionInfo:
-    name, size, versioned, persistent, writable, saved, version, source, cause = fields
+    name, size, versioned, persistent, writable, saved, version, source, cause = fields[:9]
+    expire_ms, clock_ms, (owner, readers, writers, clients, read, written) = fields[9:]
     current = VersionInfo(*version) if versioned else None
+    age = max(clock_ms - current.time_ms, 0) / 1000 if current and current.generation else None
     return RegionInfo(
-        name, size, versioned, persistent, writable, saved or None, current, source, cause
+        name=name,
+        size=size,
+        versioned=versioned,
+        persistent=persistent,
+        writable=writable,
+        checkpoint_time=saved or None,
+        version=current,
+        source=source,
+        stale_cause=cause,
+        age=age,
+        expire=expire_ms / 1000 or None,
+        owner=owner,
+        readers=readers,
+        writers=writers,
+        clients=tuple(RegionUse(*each) for each in clients),
+        read_bytes=read,
+        written_bytes=written,
     )

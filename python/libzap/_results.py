@@ -17,6 +17,17 @@ class VersionInfo:
 
 
 @dataclass(frozen=True)
+class RegionUse:
+    """Says what one client has of a region."""
+
+    identity: str
+    address: str
+    handles: int
+    holds: int
+    drafts: int
+
+
+@dataclass(frozen=True)
 class RegionInfo:
     """Describes a region."""
 
@@ -32,6 +43,17 @@ class RegionInfo:
     source: str
     """Where it is collected from, if anywhere."""
     stale_cause: str
+    age: float | None
+    """The seconds since its version was first committed, however far the hosts' clocks differ."""
+    expire: float | None
+    """For how many seconds it may go unused."""
+    owner: str
+    readers: tuple[str, ...]
+    writers: tuple[str, ...]
+    clients: tuple[RegionUse, ...]
+    read_bytes: int
+    """What the daemon has served. It does not see one-sided transfers over shm and rdma."""
+    written_bytes: int
 
 
 @dataclass(frozen=True)

@@ -20,18 +20,34 @@ Client connect(const std::vector<std::string>& addresses, const std::string& ide
 
 py::tuple tuple_of(const RegionInfo& info) {
   const auto saved = info.checkpoint.value_or(std::chrono::system_clock::time_point());
+  const auto texts = [](const std::vector<std::string>& all) {
+    py::list list;
+    for (const std::string& text : all) {
+      list.append(text_of(text));
+    }
+    return py::tuple(list);
+  };
+  py::list clients;
+  for (const RegionUse& use : info.clients) {
+    clients.append(py::make_tuple(text_of(use.identity), text_of(use.address), use.handles,
+                                  use.holds, use.drafts));
+  }
+  const py::tuple users =
+      py::make_tuple(text_of(info.owner), texts(info.readers), texts(info.writers), clients,
+                     info.traffic.read_bytes, info.traffic.written_bytes);
   return py::make_tuple(text_of(info.name), info.size, (info.flags & ZAP_REGION_VERSIONED) != 0,
                         (info.flags & ZAP_REGION_PERSIST) != 0, info.access == Access::kReadWrite,
                         std::chrono::duration<double>(saved.time_since_epoch()).count(),
                         python::tuple_of(info.version), text_of(info.source),
-                        text_of(info.stale_cause));
+                        text_of(info.stale_cause), info.expire.count(), info.clock_ms, users);
 }
 
 void create(const Client& self, const std::string& name, const py::handle& size, bool versioned,
             bool persist, const std::vector<std::string>& readers,
-            const std::vector<std::string>& writers) {
+            const std::vector<std::string>& writers, std::int64_t expire_ms) {
   const std::uint64_t bytes = unsigned_from(size, "a size");
-  const RegionOptions options{persist, readers, writers, versioned};
+  const RegionOptions options{persist, readers, writers, versioned,
+                              std::chrono::milliseconds(expire_ms)};
   blocking([&, client = self.share()] { client->create(name, bytes, options); });
 }
 
@@ -62,6 +78,28 @@ Closable<Published> publish(const Client& self, const std::string& name, const p
           "publication"};
 }
 
+// The binding of a method that takes only plain values, and returns one or nothing.
+template <typename Result, typename... Args>
+auto binding_of(Result (RegionClient::*method)(Args...) const) {
+  return [method](const Client& self, Args... args) {
+    const auto call = [&, client = self.share()] { return ((*client).*method)(args...); };
+    if constexpr (std::is_void_v<Result>) {
+      blocking(call);
+    } else {
+      return result_of(call);
+    }
+  };
+}
+
+void resize(const Client& self, const std::string& name, const py::handle& size) {
+  binding_of (&RegionClient::resize)(self, name, unsigned_from(size, "a size"));
+}
+
+py::tuple restore(const Client& self, const std::string& path,
+                  const std::optional<std::string>& name) {
+  return tuple_of(binding_of(&RegionClient::restore)(self, path, name));
+}
+
 void define_publications(py::module_& module) {
   using Self = Closable<Published>;
   py::class_<Self>(module, "Publication")
@@ -88,10 +126,16 @@ void define_clients(py::module_& module) {
       .def("open", open)
       .def("list", list)
       .def("publish", publish)
-      .def("remove",
-           [](const Client& self, const std::string& name) {
-             blocking([&, client = self.share()] { client->remove(name); });
-           })
+      .def("resize", resize)
+      .def("restore", restore)
+      .def("remove", binding_of(&RegionClient::remove))
+      .def("remove_matching", binding_of(&RegionClient::remove_matching))
+      .def("rename", binding_of(&RegionClient::rename))
+      .def("copy", binding_of(&RegionClient::copy))
+      .def("grant", binding_of(&RegionClient::grant))
+      .def("revoke", binding_of(&RegionClient::revoke))
+      .def("sync_all", binding_of(&RegionClient::sync_all))
+      .def("backup", binding_of(&RegionClient::backup))
       .def("stat",
            [](const Client& self, const std::string& name) {
              return tuple_of(result_of([&, client = self.share()] { return client->stat(name); }));

@@ -20,6 +20,8 @@ void define_module(py::module_& module) {
   py::register_local_exception_translator(translate);
   module.def("version", zap_version);
   module.def("parse_size", [](const std::string& text) { return parse_size(text); });
+  module.def("parse_lifetime",
+             [](const std::string& text) { return parse_lifetime(text).count(); });
   py::class_<Cancellation>(module, "Cancellation")
       .def(py::init())
       .def("cancel", &Cancellation::cancel)

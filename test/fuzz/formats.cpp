@@ -1,5 +1,5 @@
 // The region protocol, checkpoints, and what users type.
-#include "daemon/store/disk/layout.hpp"
+#include "checkpoint/layout.hpp"
 #include "libzap/core/base/address.hpp"
 #include "support/units.hpp"
 #include "test/fuzz/targets.hpp"
@@ -34,8 +34,8 @@ std::string with_sum(const std::string& bytes) {
   return bytes + text_of(region::hash_of(region::bytes_of(bytes)));
 }
 
-daemon::Checkpoint any_header(Input& input) {
-  daemon::Checkpoint header;
+Checkpoint any_header(Input& input) {
+  Checkpoint header;
   header.spec = {"r", small_or_any<std::uint64_t>(input), small_or_any<std::uint64_t>(input), {}};
   header.version.length = small_or_any<std::uint64_t>(input);
   return header;
@@ -51,7 +51,7 @@ std::string any_of_format_1(Input& input) {
 }
 
 std::string any_of_format_2(Input& input) {
-  using namespace daemon::layout;
+  using namespace layout;
   std::string file = lead();
   Seal seal{big_endian(Seal::kMark), 0, region::hash_of(region::bytes_of(file))};
   do {
@@ -79,10 +79,10 @@ std::string changed_somewhere(std::string file, Input& input) {
 
 void forged_checkpoint(Input& input, std::string (*forge)(Input&)) {
   const File file = test::file_in_memory(changed_somewhere(forge(input), input));
-  const daemon::Checkpoint header = daemon::read_headers(file).header;
+  const Checkpoint header = read_headers(file).header;
   promise(header.data_size() <= header.spec.size, "its data fits the region");
   Octets data(std::clamp<std::uint64_t>(header.spec.size, 1, kMiB));
-  const daemon::Saved saved = daemon::read_checkpoint(file, data);
+  const Saved saved = read_checkpoint(file, data);
   promise(saved.hashes == region::hashes_of(Bytes(data).first(header.data_size())),
           "its data is whole");
 }

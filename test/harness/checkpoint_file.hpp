@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "daemon/store/disk/checkpoint.hpp"
+#include "checkpoint/checkpoint.hpp"
 
 namespace libzap::test {
 
@@ -17,15 +17,14 @@ struct CheckpointFile {
   static constexpr std::size_t kSize = 3 * region::kBlockSize;
 
   void add(const std::string& value) {
-    daemon::Checkpoint header{{"r", kSize, ZAP_REGION_PERSIST | ZAP_REGION_VERSIONED, {}}};
+    Checkpoint header{{"r", kSize, ZAP_REGION_PERSIST | ZAP_REGION_VERSIONED, {}}};
     header.version = {values.size() + 1, value.size()};
     const std::string padded = value + std::string(64, '\0');  // aligned, as a region's memory is
     const Bytes live = region::bytes_of(padded).first(value.size());
-    const region::BlockSet blocks = daemon::blocks_that_differ(
-        region::hashes_of(live),
-        values.empty() ? daemon::hashes_of_zeros(live.size()) : saved.hashes);
-    saved = values.empty() ? daemon::write_checkpoint(file, header, live, blocks)
-                           : daemon::append_checkpoint(file, saved, header, live, blocks);
+    const region::BlockSet blocks = blocks_that_differ(
+        region::hashes_of(live), values.empty() ? hashes_of_zeros(live.size()) : saved.hashes);
+    saved = values.empty() ? write_checkpoint(file, header, live, blocks)
+                           : append_checkpoint(file, saved, header, live, blocks);
     values.push_back(value);
     ends.push_back(saved.end);
   }
@@ -39,8 +38,8 @@ struct CheckpointFile {
   // the value of the last of them.
   [[nodiscard]] int records_in(const File& copy) const {
     std::string memory(kSize, '\0');
-    const daemon::Saved found =
-        daemon::read_checkpoint(copy, {reinterpret_cast<unsigned char*>(memory.data()), kSize});
+    const Saved found =
+        read_checkpoint(copy, {reinterpret_cast<unsigned char*>(memory.data()), kSize});
     const std::string& value = values.at(found.header.version.generation - 1);
     const bool whole = memory == value + std::string(kSize - value.size(), '\0') &&
                        found.hashes == region::hashes_of(region::bytes_of(value));
@@ -48,7 +47,7 @@ struct CheckpointFile {
   }
 
   File file = file_in_memory();
-  daemon::Saved saved;
+  Saved saved;
   std::vector<std::string> values;
   std::vector<std::uint64_t> ends;  // of the records
 };

@@ -26,6 +26,19 @@ namespace {
 
 std::mutex mutex;
 DeviceMask::Limits current;
+std::atomic<int> open_devices;
+
+// The plugin shares a device among its connections, and asks for its limits once. A connection that
+// an earlier test has freed may still be ending, and would pass that test's limits on.
+void await_closed_devices() {
+  constexpr int kMostMs = 10'000;  // a test may have a connection of its own
+  for (int waited = 0; open_devices > 0 && waited < kMostMs; ++waited) {
+    usleep(1000);
+  }
+  if (open_devices > 0) {
+    std::fputs("A device is still open as its limits change.\n", stderr);
+  }
+}
 
 void set_limits(const DeviceMask::Limits& limits) {
   const std::lock_guard lock(mutex);
@@ -35,6 +48,7 @@ void set_limits(const DeviceMask::Limits& limits) {
 }  // namespace
 
 DeviceMask::DeviceMask(const Limits& limits) {
+  await_closed_devices();
   doorbells = requests = signalled = atomics = large_registrations = refused_request = 0;
   next_event = -1;
   guards_forks = false;
@@ -187,8 +201,14 @@ ibv_context* ibv_open_device(ibv_device* device) {
     real_poll_cq = std::exchange(context->ops.poll_cq, poll_cq);
     real_alloc_mw = std::exchange(context->ops.alloc_mw, alloc_mw);
     real_query_port = std::exchange(verbs_get_ctx(context)->query_port, query_port);
+    ++open_devices;
   }
   return context;
+}
+
+int ibv_close_device(ibv_context* context) {
+  open_devices -= context->ops.post_send == post_send ? 1 : 0;
+  return REAL(ibv_close_device)(context);
 }
 
 int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {

@@ -232,3 +232,24 @@ def test_whoever_loses_a_race_to_create_can_open(daemon):
     with concurrent.futures.ThreadPoolExecutor(3) as pool:
         for name in "abcde":
             assert list(pool.map(create_or_open, clients, [name] * 3)) == [4 << 20] * 3
+
+
+def test_regions_are_changed_backed_up_and_described(client, tmp_path):
+    region = client.create("a", 16, versioned=True, persist=True, readers="ann", expire="2d")
+    region.store(b"value")
+    client.resize("a", "1KiB")
+    client.copy("a", "b")
+    client.rename("b", "c")
+    client.backup("a", tmp_path / "a.zap")
+    client.revoke("a", "ann")
+    with pytest.raises(libzap.Error, match="no auth section"):
+        client.grant("a", writers="ann")
+    restored = client.restore(tmp_path / "a.zap", "d")
+    assert (restored.size, restored.readers, restored.expire) == (1024, ("ann",), 2 * 86400)
+    assert client.open("c").load() == client.open("d").load() == b"value"
+    info = client.stat("a")
+    assert info.readers == () and info.owner and 0 <= info.age < 600
+    assert [each.handles for each in info.clients] == [1]
+    assert client.sync_all() == client.remove_matching("*") == 3
+    with pytest.raises(libzap.UsageError, match="duration"):
+        client.create("e", 1, expire=0)

@@ -22,6 +22,19 @@ Words lines_after(const std::string& text, const std::string& lead) {
 
 }  // namespace
 
+void restart_in_place(Process& daemon, const std::string& outcome) {
+  const std::size_t before = daemon.err().size();
+  const auto since = [&] { return daemon.err().substr(before); };
+  daemon.signal(SIGUSR2);
+  wait_for(
+      [&] {
+        return since().find(kRestarted) != std::string::npos ||
+               since().find("Error: ") != std::string::npos || daemon.exited();
+      },
+      "a restart");
+  EXPECT_THAT(since(), HasSubstr(outcome));
+}
+
 Daemon::Daemon(Words addresses, const std::string& yaml) : addresses_(std::move(addresses)) {
   configure(yaml);
   if (!addresses_.empty()) {

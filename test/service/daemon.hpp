@@ -28,6 +28,11 @@ inline std::string slurp(const std::string& path) {
   return content.str();
 }
 
+inline const std::string kRestarted = "restarted in place";
+
+// Sends SIGUSR2, and waits until the daemon says that it has restarted or why it has not.
+void restart_in_place(Process& daemon, const std::string& outcome = kRestarted);
+
 class Daemon : Immovable {
  public:
   // It starts at once, unless it has no address. In `yaml`, each NAME.key is made if it is new.
@@ -49,6 +54,9 @@ class Daemon : Immovable {
     start();
   }
   void reload(const std::string& yaml, const std::string& outcome = "reloaded the configuration");
+  void restart_in_place(const std::string& outcome = kRestarted) const {
+    test::restart_in_place(*process_, outcome);
+  }
 
   [[nodiscard]] Words command() const;
   [[nodiscard]] Process& process() const { return *process_; }

@@ -55,7 +55,7 @@ TEST_F(CheckpointRecords, AFileThatIsCutAnywhereHasItsWholeRecordsOrIsRefused) {
       expect_damaged(copy, cut);
     } else {
       EXPECT_EQ(file_.records_in(copy), whole) << cut;
-      const daemon::Saved saved = daemon::read_headers(copy);
+      const Saved saved = read_headers(copy);
       EXPECT_EQ(saved.unfinished, cut - file_.ends[whole - 1]);
       EXPECT_EQ(saved.end, saved.unfinished == 0 ? cut : 0);
     }
@@ -90,8 +90,7 @@ TEST_F(CheckpointRecords, ARecordThatIsLeftOutOrZeroedIsNoticed) {
   expect_damaged(file_in_memory(file_.bytes().replace(start, length, length, '\0')), start);
   const std::size_t seal = file_.ends[2] - 32;
   expect_damaged(file_in_memory(file_.bytes().substr(0, seal) + std::string(100, '\0')), seal);
-  EXPECT_NE(daemon::read_headers(file_in_memory(file_.bytes().erase(start, length))).unfinished,
-            0U);
+  EXPECT_NE(read_headers(file_in_memory(file_.bytes().erase(start, length))).unfinished, 0U);
 }
 
 }  // namespace

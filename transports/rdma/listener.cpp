@@ -152,9 +152,22 @@ void Listener::follow_changes() {
   report(problem);
 }
 
+// The kernel moves a wildcard identifier to whatever devices there are, so this only reports.
+void Listener::look_for_a_port() {
+  std::string problem;
+  attempt([] { require_active_port(survey()); },
+          [&](zap_err_t status, const char* cause) {
+            problem = cause;
+            return status;
+          });
+  report(problem);
+}
+
 void Listener::report(const std::string& problem) {
+  const bool is_down = bindings_.empty() || on_every_device();
+  zap_tp_fault(link(), is_down ? problem.c_str() : "");
   if (std::exchange(problem_, problem) != problem) {
-    const char* down = bindings_.empty() ? "down: " : "down in part: ";
+    const char* down = is_down ? "down: " : "down in part: ";
     log(ZAP_LOG_WARN, "the listener on rdma:{} is {}{}", address_.text(),
         problem.empty() ? "up again" : down, problem);
   }
@@ -162,7 +175,9 @@ void Listener::report(const std::string& problem) {
 
 void Listener::take_peers(unsigned events) {
   if ((events & ZAP_TP_TIMER) != 0) {
-    if (!on_every_device() && may_have_changed()) {
+    if (const bool changed = may_have_changed(); changed && on_every_device()) {
+      look_for_a_port();
+    } else if (changed) {
       follow_changes();
     }
     release_removed_devices();

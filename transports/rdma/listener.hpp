@@ -40,6 +40,7 @@ class Listener : public ListenerHandler {
   void bind_at_start(std::span<const Source> sources);
   bool may_have_changed();
   void follow_changes();
+  void look_for_a_port();
   void report(const std::string& problem);
   void on_request(const CmEvent& event);
 

@@ -8,7 +8,7 @@
 namespace libzap::shm {
 namespace {
 
-constexpr std::array<const char*, 2> kOptions{"mode", nullptr};
+constexpr std::array<const char*, 3> kOptions{"mode", "fd", nullptr};
 
 std::optional<mode_t> mode_option(zap_link_t link, bool applies) {
   const std::string text = option(link, "mode");
@@ -28,8 +28,8 @@ std::optional<mode_t> mode_option(zap_link_t link, bool applies) {
 
 auto listen(zap_link_t link, const sockaddr* address, socklen_t len) {
   const auto mode = mode_option(link, address->sa_family == AF_UNIX);
-  Fd socket = open_socket();
-  const auto binding = std::make_shared<Binding>(socket, SocketName(address, len));
+  Fd socket = stream::given_socket(link, SOCK_SEQPACKET);
+  const auto binding = std::make_shared<Binding>(link, socket, SocketName(address, len));
   if ((mode && chmod(binding->name().path(), *mode) != 0) ||
       ::listen(socket.get(), SOMAXCONN) != 0) {
     throw system_failure("");
@@ -44,6 +44,7 @@ auto listen(zap_link_t link, const sockaddr* address, socklen_t len) {
 
 auto dial(zap_link_t link, const sockaddr* address, socklen_t len) {
   mode_option(link, false);
+  stream::refuse_given_socket(link);
   const SocketName server(address, len);
   zap_tp_names(link, server.client().get(), server.server().get());
   return std::make_unique<RingPipe>(link, server);

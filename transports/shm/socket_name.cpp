@@ -82,7 +82,12 @@ Fd open_socket() {
   return socket;
 }
 
-Binding::Binding(const Fd& socket, const SocketName& name) : name_(name) {
+Binding::Binding(zap_link_t link, Fd& socket, const SocketName& name) : link_(link), name_(name) {
+  if (socket) {
+    lstat(name_.path(), &file_);
+    return;
+  }
+  socket = open_socket();
   if (name_.server().empty()) {
     bind_path(socket);
   } else {
@@ -91,8 +96,9 @@ Binding::Binding(const Fd& socket, const SocketName& name) : name_(name) {
 }
 
 Binding::~Binding() {
-  if (struct stat now{}; name_.server().empty() && lstat(name_.path(), &now) == 0 &&
-                         now.st_dev == file_.st_dev && now.st_ino == file_.st_ino) {
+  if (struct stat now{}; name_.server().empty() && !zap_tp_socket_is_kept(link_) &&
+                         lstat(name_.path(), &now) == 0 && now.st_dev == file_.st_dev &&
+                         now.st_ino == file_.st_ino) {
     unlink(name_.path());
   }
 }

@@ -40,8 +40,9 @@ Fd open_socket();
 // owns it, and uses it under the link's lock.
 class Binding : Immovable {
  public:
-  // If the port is 0, this picks a free one. The file of a server that has died is replaced.
-  Binding(const Fd& socket, const SocketName& name);
+  // Opens and binds `socket`, unless it is given. If the port is 0, this picks a free one. The file
+  // of a server that has died is replaced.
+  Binding(zap_link_t link, Fd& socket, const SocketName& name);
   ~Binding();
 
   [[nodiscard]] const SocketName& name() const { return name_; }
@@ -50,6 +51,7 @@ class Binding : Immovable {
   void bind_port(const Fd& socket);
   void bind_path(const Fd& socket);
 
+  zap_link_t link_;
   SocketName name_;
   struct stat file_{};
 };

@@ -7,6 +7,8 @@
 namespace libzap::sock {
 namespace {
 
+constexpr std::array<const char*, 2> kOptions{"fd", nullptr};
+
 auto listen(zap_link_t link, const sockaddr* address, socklen_t len) {
   return std::make_unique<stream::Acceptor>(
       link, listen_on(link, {address, len}), [](zap_link_t peer, Fd socket, const auto& remote) {
@@ -22,6 +24,7 @@ auto dial(zap_link_t link, const sockaddr* address, socklen_t len) {
 zap_transport make_table() {
   zap_transport table = stream::table_for<listen, dial>("sock", ZAP_CAP_WRITE_ACK);
   table.arm = nullptr;
+  table.options = kOptions.data();
   return table;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "support/failure.hpp"
+#include "transports/stream/acceptor.hpp"
 
 namespace libzap::sock {
 namespace {
@@ -15,13 +16,8 @@ void set_option(const Fd& socket, int level, int name, int value) {
   }
 }
 
-// Opens a socket with the options that every connection needs. An accepted socket inherits them
-// from its listener.
-Fd open_socket(zap_link_t link, const SocketAddress& address) {
-  Fd socket(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_TCP));
-  if (!socket) {
-    throw system_failure("");
-  }
+// An accepted socket inherits these from its listener.
+void set_connection_options(zap_link_t link, const Fd& socket) {
   static constexpr int kLongestKeepaliveSeconds = 32767;
   const auto timeout_ms = static_cast<int>(zap_tp_peer_timeout_ms(link));
   const auto seconds = [](int ms) { return std::clamp(ms / 1000, 1, kLongestKeepaliveSeconds); };
@@ -31,6 +27,14 @@ Fd open_socket(zap_link_t link, const SocketAddress& address) {
   set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, seconds(timeout_ms / 10));
   // The kernel's timers run late by up to an eighth, so it is told less than the whole time.
   set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, timeout_ms - timeout_ms / 5);
+}
+
+Fd open_socket(zap_link_t link, const SocketAddress& address) {
+  Fd socket(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, IPPROTO_TCP));
+  if (!socket) {
+    throw system_failure("");
+  }
+  set_connection_options(link, socket);
   return socket;
 }
 
@@ -49,6 +53,11 @@ void record_addresses(zap_link_t link, const Fd& socket, const SocketAddress& re
 }
 
 Fd listen_on(zap_link_t link, const SocketAddress& address) {
+  if (Fd given = stream::given_socket(link, SOCK_STREAM)) {
+    set_connection_options(link, given);
+    record_addresses(link, given, {});
+    return given;
+  }
   Fd socket = open_socket(link, address);
   set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   if (address.family() == AF_INET6) {
@@ -63,6 +72,7 @@ Fd listen_on(zap_link_t link, const SocketAddress& address) {
 }
 
 Fd connect_to(zap_link_t link, const SocketAddress& address) {
+  stream::refuse_given_socket(link);
   Fd socket = open_socket(link, address);
   // The first read or write reports whether the connection succeeded.
   if (connect(socket.get(), address.get(), address.size()) != 0 && errno != EINPROGRESS) {

@@ -1,14 +1,43 @@
 #include "transports/stream/acceptor.hpp"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 
+#include "support/units.hpp"
 #include "transports/stream/connection.hpp"
 
 namespace libzap::stream {
 
+Fd given_socket(zap_link_t link, int type) {
+  const std::string text = option(link, "fd");
+  if (text.empty()) {
+    return {};
+  }
+  const std::uint64_t number = parse_number(text).value_or(UINT64_MAX);
+  Fd socket(number > INT_MAX ? -1 : fcntl(static_cast<int>(number), F_DUPFD_CLOEXEC, 0));
+  const auto property = [&](int name) {
+    int value = 0;
+    socklen_t size = sizeof value;
+    getsockopt(socket.get(), SOL_SOCKET, name, &value, &size);
+    return value;
+  };
+  if (property(SO_ACCEPTCONN) == 0 || property(SO_TYPE) != type ||
+      fcntl(socket.get(), F_SETFL, O_NONBLOCK) != 0) {
+    throw Failure(ZAP_ERR_PARAMETER, "'fd={}' is not a listening socket of this transport", text);
+  }
+  return socket;
+}
+
+void refuse_given_socket(zap_link_t link) {
+  if (zap_tp_option(link, "fd", 0) != nullptr) {
+    throw Failure(ZAP_ERR_PARAMETER, "the option 'fd' is for listeners");
+  }
+}
+
 Acceptor::Acceptor(zap_link_t link, Fd socket, MakePipe make_pipe)
     : ListenerHandler(link), socket_(std::move(socket)), make_pipe_(std::move(make_pipe)) {
   watch(link, socket_.get(), ZAP_TP_READABLE);
+  zap_tp_socket(link, socket_.get());
 }
 
 void Acceptor::take_peers(unsigned /*events*/) {
@@ -19,8 +48,11 @@ void Acceptor::take_peers(unsigned /*events*/) {
 }
 
 void Acceptor::stop() {
+  zap_tp_socket(link(), -1);
   make_pipe_ = nullptr;
-  shutdown(socket_.get(), SHUT_RDWR);  // frees the port even if a child has the descriptor
+  if (!zap_tp_socket_is_kept(link())) {
+    shutdown(socket_.get(), SHUT_RDWR);  // frees the port even if a child has the descriptor
+  }
   socket_.reset();
 }
 

@@ -10,6 +10,13 @@
 
 namespace libzap::stream {
 
+// Returns a descriptor of the listening socket that the option fd= names, or an empty one without
+// that option. Throws Failure unless it is a socket of that type.
+Fd given_socket(zap_link_t link, int type);
+
+// Throws Failure if a client's address has that option.
+void refuse_given_socket(zap_link_t link);
+
 // Accepts peers on a listening socket, and gives each a Connection. The listener's link owns it,
 // and calls it under the link's lock.
 class Acceptor : public ListenerHandler {

@@ -149,6 +149,7 @@ void Receiver::begin_frame(Stage stage) {
                   static_cast<unsigned>(type));
   }
   in_frame_ = true;
+  counted_ = false;
   got_ = 0;
   wanted_ = frame_.payload + (is_greeting(type) ? frame_.trailer : 0);
   if (is_response(type)) {
@@ -176,6 +177,9 @@ unsigned char* Receiver::destination(Pin& pin) {
                                     : pin.look_up(link_, frame_.key, frame_.address + got_,
                                                   wanted_ - got_, ZAP_ACCESS_WRITE);
     to = pointer_to(frame_.address + got_);
+    if (status == ZAP_ERR_OK && !std::exchange(counted_, true)) {
+      zap_tp_served(link_, pin.map(), 0, wanted_);
+    }
   } else if (frame_.type == kReadResponse) {
     const zap_op& op = requests_.oldest();
     status = pin.take(op.map) ? ZAP_ERR_OK : ZAP_ERR_MAPPING;

@@ -86,6 +86,7 @@ class Receiver : Immovable {
   bool notified_ = false;  // a message has arrived since the callbacks last ran
 
   bool in_frame_ = false;
+  bool counted_ = false;  // the write request, as traffic
   Frame frame_;
   std::size_t wanted_ = 0;  // how many bytes of the frame's body are kept
   std::size_t got_ = 0;     // how many bytes of the frame's body have arrived

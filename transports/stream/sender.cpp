@@ -190,6 +190,7 @@ void Sender::add_reply(const Frame& request) {
         pin.look_up(link_, request.key, request.address, request.length, ZAP_ACCESS_READ);
     if (status == ZAP_ERR_OK &&
         output_.add(response, {pointer_to(request.address), request.length}, pin.map())) {
+      zap_tp_served(link_, pin.map(), request.length, 0);
       return;
     }
     response.payload = 0;

@@ -15,7 +15,8 @@ struct Files {
   explicit Files(zap_link_t link)
       : ca(option(link, "ca", "ZAP_TLS_CA")),
         cert(option(link, "cert", "ZAP_TLS_CERT")),
-        key(option(link, "key", "ZAP_TLS_KEY")) {
+        key(option(link, "key", "ZAP_TLS_KEY")),
+        crl(option(link, "crl", "ZAP_TLS_CRL")) {
     if (cert.empty() != key.empty()) {
       throw Failure(ZAP_ERR_PARAMETER,
                     "a certificate and its key go together; give cert= and key=");
@@ -25,7 +26,7 @@ struct Files {
   // Returns text that changes whenever one of the files does.
   [[nodiscard]] std::string fingerprint() const {
     std::string text;
-    for (const std::string& path : {ca, cert, key}) {
+    for (const std::string& path : {ca, cert, key, crl}) {
       struct stat file{};
       stat(path.c_str(), &file);
       text += fmt::format("{} {} {}.{} {}\n", file.st_dev, file.st_ino, file.st_ctim.tv_sec,
@@ -37,6 +38,7 @@ struct Files {
   std::string ca;
   std::string cert;
   std::string key;
+  std::string crl;
 };
 
 void check_loaded(int result, const char* what, const std::string& path) {
@@ -67,6 +69,17 @@ void load_own_certificate(SSL_CTX* context, const Files& files) {
                files.key);
 }
 
+// Every certificate of a chain is looked up, so each CA in the chain needs a list in the file.
+void load_revocation_lists(SSL_CTX* context, const std::string& path) {
+  X509_STORE* store = SSL_CTX_get_cert_store(context);
+  X509_LOOKUP* lookup = X509_STORE_add_lookup(store, X509_LOOKUP_file());
+  const auto load = [&](int form) { return X509_load_crl_file(lookup, path.c_str(), form) > 0; };
+  check_loaded(lookup != nullptr && (load(X509_FILETYPE_PEM) || load(X509_FILETYPE_ASN1)) ? 1 : 0,
+               "a revocation list", path);
+  ERR_clear_error();
+  X509_STORE_set_flags(store, X509_V_FLAG_CRL_CHECK | X509_V_FLAG_CRL_CHECK_ALL);
+}
+
 Context make_context(const Files& files) {
   // OpenSSL's exit handler would free what I/O threads are still using.
   OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
@@ -87,6 +100,9 @@ Context make_context(const Files& files) {
   if (!files.ca.empty()) {
     check_loaded(SSL_CTX_load_verify_locations(context.get(), files.ca.c_str(), nullptr), "a CA",
                  files.ca);
+  }
+  if (!files.crl.empty()) {
+    load_revocation_lists(context.get(), files.crl);
   }
   if (!files.cert.empty()) {
     load_own_certificate(context.get(), files);
@@ -165,6 +181,9 @@ Context server_context(zap_link_t link) {
     throw Failure(ZAP_ERR_PARAMETER,
                   "a tls listener needs a certificate; give cert= and key=, or set ZAP_TLS_CERT "
                   "and ZAP_TLS_KEY");
+  }
+  if (files.ca.empty() && !files.crl.empty()) {
+    throw Failure(ZAP_ERR_PARAMETER, "a listener checks certificates against crl= only with ca=");
   }
   Context context = make_context(files);
   if (!files.ca.empty()) {

@@ -14,8 +14,8 @@
 
 namespace libzap::tls {
 
-constexpr std::array<const char*, 6> kOptions{"ca",          "cert",     "key",
-                                              "server_name", "insecure", nullptr};
+constexpr std::array<const char*, 8> kOptions{"ca",          "cert",     "key", "crl",
+                                              "server_name", "insecure", "fd",  nullptr};
 
 using Context = std::shared_ptr<SSL_CTX>;
 using Session = Owned<SSL, SSL_free>;

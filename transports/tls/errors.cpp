@@ -27,6 +27,12 @@ std::string describe_verify_error(SSL* session) {
           expected_name(session));
     case X509_V_ERR_CERT_HAS_EXPIRED:
       return "has expired; renew it";
+    case X509_V_ERR_CERT_REVOKED:
+      return "has been revoked";
+    case X509_V_ERR_UNABLE_TO_GET_CRL:
+      return "comes from a CA that has no list in crl=; add that CA's revocation list";
+    case X509_V_ERR_CRL_HAS_EXPIRED:
+      return "cannot be checked, as the revocation list in crl= has expired; renew the list";
     case X509_V_ERR_CERT_NOT_YET_VALID:
       return "is not valid yet; check both hosts' clocks";
     case X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT:
@@ -50,10 +56,11 @@ Failure refusal_by_peer(int alert) {
               "the server requires a client certificate; give cert= and key="};
     case SSL_AD_CERTIFICATE_EXPIRED:
       return refusal("it has expired; renew it");
+    case SSL_AD_CERTIFICATE_REVOKED:
+      return refusal("it has been revoked");
     case SSL_AD_UNKNOWN_CA:
       return refusal("it comes from an unknown CA; give the peer that CA as ca=");
     case SSL_AD_BAD_CERTIFICATE:
-    case SSL_AD_CERTIFICATE_REVOKED:
     case SSL_AD_CERTIFICATE_UNKNOWN:
     case SSL_AD_UNSUPPORTED_CERTIFICATE:
       return refusal("it has the wrong name or purpose, or is not valid; see the peer's log");

@@ -27,6 +27,31 @@ void Generations::make_persistent(const Reservation& on_disk) {
   highest_ = std::max(highest_, on_disk.ceiling);
 }
 
+GenerationsRecord Generations::hand_over() const {
+  const Reservation on_disk = reserved_.value_or(Reservation());
+  return {current_,
+          highest_,
+          commits_,
+          branch_,
+          lineage_,
+          renumberings_,
+          reserved_ ? 1U : 0U,
+          on_disk.ceiling,
+          on_disk.series};
+}
+
+void Generations::take_over(const GenerationsRecord& record) {
+  current_ = record.current;
+  highest_ = record.highest;
+  commits_ = record.commits;
+  branch_ = record.branch;
+  lineage_ = record.lineage;
+  renumberings_ = record.renumberings;
+  if (record.is_reserved != 0) {
+    reserved_ = Reservation{record.ceiling, record.series};
+  }
+}
+
 // By the clock, so that restoring the same checkpoint twice does not lead to the same numbers.
 void Generations::skip_far_ahead() {
   constexpr std::uint64_t kLeast = 1'000'000'000;

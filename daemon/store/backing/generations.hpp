@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "daemon/handover/records.hpp"
 #include "daemon/store/disk/state_folder.hpp"
 
 namespace libzap::daemon {
@@ -21,6 +22,8 @@ class Generations {
 
   void restore(std::uint64_t generation, std::vector<region::Position> lineage);
   void make_persistent(const Reservation& on_disk);
+  [[nodiscard]] GenerationsRecord hand_over() const;
+  void take_over(const GenerationsRecord& record);
 
   // Whether the restored generation is above the reservation. If so, the reservation was lost, and
   // any number may have been used.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <climits>
 #include <fstream>
 
 #include "support/failure.hpp"
@@ -13,10 +14,13 @@ namespace {
 
 std::atomic<long> shares_taken;
 
-void check_share(long taken, long allowed, const char* what, const char* remedy) {
+long share_of(long allowed) {
   constexpr long kMostKeptBack = 2048;
-  if (const long most = allowed - std::min(allowed / 2, kMostKeptBack);
-      allowed > 0 && taken > most) {
+  return allowed > 0 ? allowed - std::min(allowed / 2, kMostKeptBack) : LONG_MAX;
+}
+
+void check_share(long taken, long allowed, const char* what, const char* remedy) {
+  if (const long most = share_of(allowed); taken > most) {
     throw Failure(ZAP_ERR_RESOURCE, "regions have their {} of the daemon's {} {}; raise {}", most,
                   allowed, what, remedy);
   }
@@ -45,6 +49,10 @@ KernelQuota::KernelQuota(For purpose) {
     --shares_taken;
     throw;
   }
+}
+
+long KernelQuota::most() {
+  return std::min(share_of(sysconf(_SC_OPEN_MAX)), share_of(mappings_allowed()));
 }
 
 KernelQuota::~KernelQuota() { --shares_taken; }

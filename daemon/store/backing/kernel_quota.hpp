@@ -14,6 +14,9 @@ class KernelQuota : Immovable {
 
   explicit KernelQuota(For purpose);  // throws Failure
   ~KernelQuota();
+
+  // How many of them regions may have in all.
+  static long most();
 };
 
 }  // namespace libzap::daemon

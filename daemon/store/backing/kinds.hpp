@@ -8,6 +8,10 @@ namespace libzap::daemon {
 // Whether the flags name a kind of region. The other functions throw Failure if they do not.
 bool is_known_kind(std::uint64_t flags);
 
+inline bool is_same_kind(std::uint64_t flags, std::uint64_t others) {
+  return ((flags ^ others) & ~std::uint64_t{ZAP_REGION_PERSIST}) == 0;
+}
+
 // The memory that a new region counts for.
 std::uint64_t initial_charge(const region::Spec& spec);
 

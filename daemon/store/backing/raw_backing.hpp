@@ -1,7 +1,6 @@
 #pragma once
 
 #include "daemon/store/backing/backing.hpp"
-#include "daemon/store/backing/segment.hpp"
 
 namespace libzap::daemon {
 
@@ -10,12 +9,15 @@ class RawBacking final : public Backing {
  public:
   static std::uint64_t initial_charge(std::uint64_t size) { return size; }
   RawBacking(const BackingContext& context, const region::Spec& spec)
-      : context_(context), size_(spec.size) {}
+      : context_(context), name_(spec.name), size_(spec.size) {}
 
   void allocate() override;
   void restore(const Checkpoint& header, const Load& load) override;
+  void hand_over(BackingRecord& record, HandoverWriter& handover) const override;
+  void take_over(const BackingRecord& record, const StateFolder* folder) override;
+  bool try_to_pack() override;
   [[nodiscard]] std::uint64_t size() const override { return size_; }
-  [[nodiscard]] std::uint64_t charge() const override { return size_; }
+  [[nodiscard]] std::uint64_t charge() const override { return charge_; }
   [[nodiscard]] bool has_content() const override;
   [[nodiscard]] bool is_written_in_place() const override { return true; }
   void describe(region::Description& description) const override {
@@ -23,19 +25,32 @@ class RawBacking final : public Backing {
     description.huge_bytes = segment_ ? segment_->huge_bytes() : 0;
   }
   [[nodiscard]] zap_map_t map_for(const region::Target& target, unsigned access,
-                                  const HasClaim& has_claim) const override;
+                                  const HasClaim& has_claim) override;
+  void keep_unpacked() override;
+  void renew_maps() override;
   std::unique_ptr<Snapshot> snapshot(Checkpoint& header, Checkpointing when) override;
   Task<> move() override;
+  Task<> resize(std::uint64_t size) override;
+  void rename(const std::string& name) override;
   Task<> close() override;
 
  private:
-  Task<> replace_segment(std::unique_ptr<Segment> fresh);
+  void unpack();
+  void note_use();
+  void recharge(std::uint64_t charge);
+  Task<SegmentPtr> copy_to_new_segment(std::uint64_t size, Segment::For purpose);
+  Task<> replace_segment(SegmentPtr fresh);
 
   const BackingContext& context_;
-  const std::uint64_t size_;
-  std::unique_ptr<Segment> segment_;
-  std::uint64_t placement_ = 0;  // the id of the last segment
+  std::string name_;
+  std::uint64_t size_;
+  std::uint64_t charge_ = size_;
+  SegmentPtr segment_;                             // null while the region is packed
+  PackedPtr packed_;                               // null for zeros
+  std::uint64_t placement_ = region::random_id();  // the id of the last segment
   std::uint64_t checkpoints_begun_ = 0;
+  bool has_pointer_ = false;
+  bool is_copying_ = false;
 };
 
 }  // namespace libzap::daemon

@@ -8,9 +8,31 @@ using region::block_of;
 using region::blocks_in;
 using region::shared_list_size;
 
-Slot::Slot(std::size_t capacity, For purpose)
-    : Segment(capacity + shared_list_size(capacity), purpose), capacity_(capacity) {
+Slot::Slot(std::size_t capacity, For purpose, TrafficPtr traffic, std::uint64_t id)
+    : Segment(capacity + shared_list_size(capacity), purpose, std::move(traffic), id),
+      capacity_(capacity) {
   expect_races(bytes());
+}
+
+Slot::Slot(const SlotRecord& record, TrafficPtr traffic)
+    : Segment(record.segment, std::move(traffic)),
+      capacity_(record.capacity),
+      length_(record.length),
+      hashes_(to_hashes(record.hashes)),
+      used_(record.used),
+      is_draft_(record.is_draft != 0),
+      is_reusable_(record.is_reusable != 0) {
+  expect_races(bytes());
+}
+
+SlotRecord Slot::hand_over_slot(HandoverWriter& handover) const {
+  return {hand_over(handover),
+          capacity_,
+          length_,
+          to_text(region::bytes_of(hashes_)),
+          used_,
+          is_draft_ ? 1U : 0U,
+          is_reusable_ ? 1U : 0U};
 }
 
 void Slot::share_list(const Slot& of) const {

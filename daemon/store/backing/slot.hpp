@@ -12,7 +12,10 @@ namespace libzap::daemon {
 class Slot final : public Segment {
  public:
   // Throws Error. Readers may race with the writers of the memory.
-  explicit Slot(std::size_t capacity, For purpose = For::kGrowth);
+  Slot(std::size_t capacity, For purpose, TrafficPtr traffic,
+       std::uint64_t id = region::random_id());
+  Slot(const SlotRecord& record, TrafficPtr traffic);
+  [[nodiscard]] SlotRecord hand_over_slot(HandoverWriter& handover) const;
 
   [[nodiscard]] MutableBytes room() const { return bytes().first(capacity_); }  // for a value
   [[nodiscard]] std::size_t capacity() const { return capacity_; }
@@ -20,6 +23,10 @@ class Slot final : public Segment {
   // These describe the last version that the slot has held.
   [[nodiscard]] Bytes value() const { return bytes().first(length_); }
   [[nodiscard]] const region::HashList& hashes() const { return hashes_; }
+
+  // A slot that a peer may still have mapped must keep its bytes. These are for the main thread.
+  void never_reuse() { is_reusable_ = false; }
+  [[nodiscard]] bool is_reusable() const { return is_reusable_; }
 
   // Takes what has been put in a new slot as its version. Returns the checksum.
   std::uint64_t adopt(std::uint64_t length, region::HashList hashes);
@@ -42,6 +49,7 @@ class Slot final : public Segment {
   region::HashList hashes_;
   std::uint64_t used_ = 0;  // there are only zeros from here on
   bool is_draft_ = false;
+  bool is_reusable_ = true;
 };
 
 using SlotPtr = std::shared_ptr<Slot>;

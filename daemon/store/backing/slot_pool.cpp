@@ -14,18 +14,49 @@ Task<> SlotPool::revoke_maps(Workers& workers, std::vector<SegmentPtr> segments)
   co_await workers.run(revoke_all);
 }
 
-SlotPool::SlotPool(const BackingContext& context, const region::Spec& spec, InUse in_use)
+SlotPool::SlotPool(const BackingContext& context, const std::string& name,
+                   const TrafficPtr& traffic, std::uint64_t slot_size, InUse in_use)
     : context_(context),
-      name_(spec.name),
+      name_(name),
+      traffic_(traffic),
       in_use_(std::move(in_use)),
-      slot_size_(spec.size),
-      charge_(least_charge(spec.size)) {}
+      slot_size_(slot_size),
+      charge_(least_charge(slot_size)) {}
 
-SlotPtr SlotPool::allocate() {
-  while (slots_.size() < kReserved) {
-    slots_.push_back(std::make_shared<Slot>(slot_size_));
-  }
+SlotPtr SlotPool::allocate(Segment::For purpose, std::uint64_t id) {
+  static_assert(kReserved == 2);
+  slots_ = {std::make_shared<Slot>(slot_size_, purpose, traffic_, id),
+            std::make_shared<Slot>(slot_size_, purpose, traffic_)};
   return slots_.front();
+}
+
+void SlotPool::clear() {
+  slots_ = std::vector<SlotPtr>();
+  recharge(slot_size_, 0);
+}
+
+void SlotPool::renew_maps() {
+  for (const SlotPtr& slot : slots_) {
+    slot->renew_maps();
+  }
+}
+
+std::vector<SlotRecord> SlotPool::hand_over(HandoverWriter& handover) const {
+  std::vector<SlotRecord> records;
+  records.reserve(slots_.size());
+  for (const SlotPtr& slot : slots_) {
+    records.push_back(slot->hand_over_slot(handover));
+  }
+  return records;
+}
+
+// The catalog then counts the charge.
+void SlotPool::take_over(const std::vector<SlotRecord>& records) {
+  std::uint64_t charge = 0;
+  for (const SlotRecord& record : records) {
+    charge += slots_.emplace_back(std::make_shared<Slot>(record, traffic_))->capacity();
+  }
+  charge_ = std::max(charge_, charge);
 }
 
 SlotPtr SlotPool::find(std::uint64_t id) const {
@@ -34,7 +65,7 @@ SlotPtr SlotPool::find(std::uint64_t id) const {
 }
 
 bool SlotPool::is_reusable(const SlotPtr& slot) const {
-  return slot->capacity() == slot_size_ && !not_reused_.contains(slot->id());
+  return slot->capacity() == slot_size_ && slot->is_reusable();
 }
 
 SlotPtr SlotPool::spare() const {
@@ -64,7 +95,9 @@ Task<> SlotPool::grow() {
   }
   recharge(slot_size_, slot_size_);
   SlotPtr made;
-  const auto make = [&made, size = coming_] { made = std::make_shared<Slot>(size); };
+  const auto make = [&, size = coming_] {
+    made = std::make_shared<Slot>(size, Segment::For::kGrowth, traffic_);
+  };
   std::exception_ptr failure;
   try {
     co_await context_.workers.run(make);
@@ -84,7 +117,6 @@ Task<> SlotPool::grow() {
 
 void SlotPool::retire(const SlotPtr& slot) {
   std::erase(slots_, slot);
-  not_reused_.erase(slot->id());
   recharge(slot_size_, coming_);
   context_.scheduler.spawn(revoke_maps(context_.workers, {slot}));
 }
@@ -108,7 +140,6 @@ void SlotPool::retire_surplus() {
 std::vector<SegmentPtr> SlotPool::replace_all(SlotPtr only) {
   std::vector<SegmentPtr> old(slots_.begin(), slots_.end());
   slots_ = {std::move(only)};
-  not_reused_.clear();
   recharge(slot_size_, coming_);
   return old;
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <set>
-
 #include "daemon/store/backing/backing.hpp"
 #include "daemon/store/backing/slot.hpp"
 
@@ -21,11 +19,19 @@ class SlotPool : Immovable {
   // Withdraws the segments from peers on a worker, as an unmap can wait for a peer.
   static Task<> revoke_maps(Workers& workers, std::vector<SegmentPtr> segments);
 
-  // The reserved slots are already counted in the usage.
-  SlotPool(const BackingContext& context, const region::Spec& spec, InUse in_use);
+  // The reserved slots are already counted in the usage. `name` and `traffic` are the backing's.
+  SlotPool(const BackingContext& context, const std::string& name, const TrafficPtr& traffic,
+           std::uint64_t slot_size, InUse in_use);
 
-  // Makes the reserved slots, and returns one of them. This blocks.
-  SlotPtr allocate();
+  // Makes the reserved slots, and returns the one that has got `id`. This blocks.
+  SlotPtr allocate(Segment::For purpose, std::uint64_t id);
+
+  // Frees every slot now, for a region that has been packed.
+  void clear();
+  void renew_maps();
+
+  [[nodiscard]] std::vector<SlotRecord> hand_over(HandoverWriter& handover) const;
+  void take_over(const std::vector<SlotRecord>& records);
 
   [[nodiscard]] std::uint64_t slot_size() const { return slot_size_; }
   [[nodiscard]] std::uint64_t charge() const { return charge_; }
@@ -44,7 +50,6 @@ class SlotPool : Immovable {
 
   // A retired slot is withdrawn from peers, so nothing that they do later reaches another version.
   void retire(const SlotPtr& slot);
-  void never_reuse(const SlotPtr& slot) { not_reused_.insert(slot->id()); }
 
   // Both retire only slots that are not in use. A slot is unusable if it may not be reused, and
   // surplus if it is beyond the reserve.
@@ -60,13 +65,13 @@ class SlotPool : Immovable {
   void recharge(std::uint64_t slot_size, std::uint64_t coming);
 
   const BackingContext& context_;
-  const std::string name_;
+  const std::string& name_;
+  const TrafficPtr& traffic_;
   const InUse in_use_;
   std::uint64_t slot_size_;
   std::uint64_t charge_;
   std::uint64_t coming_ = 0;  // the size of the slot that is being made
   std::vector<SlotPtr> slots_;
-  std::set<std::uint64_t> not_reused_;  // by id
   bool closed_ = false;
 };
 

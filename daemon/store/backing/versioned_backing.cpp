@@ -9,23 +9,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-SegmentPtr new_head(Segment::For purpose) {
-  auto head = std::make_shared<Segment>(region::Version::kPackedSize, purpose);
-  expect_races(head->bytes());
-  return head;
-}
-
-// Holds the current version during a checkpoint. The checkpoint at a stop also gives back the
-// generations that were reserved but not used.
-class VersionSnapshot final : public Snapshot {
+// Holds the current version during a checkpoint.
+class HeldSnapshot final : public Snapshot {
  public:
-  VersionSnapshot(VersionedBacking& backing, std::string name,
-                  const std::optional<Reservation>& reservation)
-      : backing_(backing),
-        name_(std::move(name)),
-        reservation_(reservation),
-        held_(backing.hold()) {}
-  ~VersionSnapshot() override {
+  explicit HeldSnapshot(VersionedBacking& backing) : backing_(backing), held_(backing.hold()) {}
+  ~HeldSnapshot() override {
     attempt([this] { backing_.release(held_.token); },
             [](zap_err_t status, const char* /*cause*/) { return status; });
   }
@@ -33,16 +21,8 @@ class VersionSnapshot final : public Snapshot {
   Bytes bytes() override { return held_.slot->value(); }
   region::HashList hashes() override { return held_.slot->hashes(); }
 
-  void after_save(const StateFolder& folder) override {
-    if (reservation_) {  // if this fails, the next run only skips some numbers
-      outcome_of([&, wanted = *reservation_] { folder.save_reservation(name_, wanted); });
-    }
-  }
-
  private:
   VersionedBacking& backing_;
-  const std::string name_;
-  const std::optional<Reservation> reservation_;
   const VersionedBacking::Claim held_;
 };
 
@@ -51,31 +31,41 @@ class VersionSnapshot final : public Snapshot {
 VersionedBacking::VersionedBacking(const BackingContext& context, const region::Spec& spec)
     : context_(context),
       name_(spec.name),
-      slots_(context, spec, [this](const SlotPtr& slot) { return is_in_use(slot); }),
-      surplus_timer_(context.scheduler.loop(), [this] {
-        if (!paused_ && !closed_) {
-          slots_.retire_surplus();
-          on_claims_changed();
-        }
-      }) {}
+      slots_(context, name_, traffic_counter(), spec.size,
+             [this](const SlotPtr& slot) { return is_in_use(slot); }),
+      version_{.checksum = region::checksum_of({}), .slot = region::random_id()} {}
+
+SegmentPtr VersionedBacking::new_head(Segment::For purpose, std::uint64_t id) const {
+  auto head = std::make_shared<Segment>(Version::kPackedSize, purpose, traffic_counter(), id);
+  expect_races(head->bytes());
+  return head;
+}
 
 void VersionedBacking::allocate() {
-  head_ = new_head(Segment::For::kGrowth);
-  placement_ = head_->id();
-  current_ = slots_.allocate();
-  restore({}, [](MutableBytes /*slot*/) { return region::HashList(); });
+  if (!Packer::is_small(size())) {
+    head_ = new_head(Segment::For::kGrowth, placement_);
+    current_ = slots_.allocate(Segment::For::kGrowth, version_.slot);
+    write_head();
+  }
 }
 
 void VersionedBacking::restore(const Checkpoint& header, const Load& load) {
-  const std::uint64_t checksum = current_->adopt(header.version.length, load(current_->room()));
+  std::uint64_t checksum = 0;
+  if (head_) {
+    checksum = current_->adopt(header.version.length, load(current_->room()));
+  } else {
+    Packed whole(size());
+    checksum = region::checksum_of(load(whole.room()));
+    packed_ = std::make_shared<Packed>(whole.bytes().first(header.version.length));
+  }
   generations_.restore(header.version.generation, header.lineage);
   // A version without a branch is of a release that made no reservations.
   if (header.version.branch != 0 && generations_.is_unreserved()) {
     generations_.skip_far_ahead();
   }
-  version_ = header.version;
+  version_.slot = std::exchange(version_, header.version).slot;
   version_.checksum = checksum;
-  version_.slot = current_->id();
+  clock_offset_ms_ = header.clock_offset_ms;
   version_.flags = 0;
   write_head();
   if (!header.source.empty()) {
@@ -89,12 +79,120 @@ void VersionedBacking::persist_in(const StateFolder& folder) {
   folder_ = &folder;
 }
 
+void VersionedBacking::hand_over(BackingRecord& record, HandoverWriter& handover) const {
+  record.placement = placement_;
+  if (head_) {
+    record.segment = head_->hand_over(handover);
+  } else if (packed_) {
+    record.packed = to_text(packed_->bytes());
+  }
+  record.version = version_;
+  record.clock_offset_ms = clock_offset_ms_;
+  record.generations = generations_.hand_over();
+  record.slots = slots_.hand_over(handover);
+  for (const auto& [token, claim] : claims_) {
+    ClaimRecord& added =
+        record.claims.emplace_back(token, claim.slot->id(), claim.yields ? 1U : 0U);
+    if (lease_ && lease_->token == token) {
+      added.is_draft = 1;
+      added.lease_ms = static_cast<std::uint64_t>(lease_->length.value_or(0ms).count());
+    }
+  }
+  record.source_kind = static_cast<std::uint64_t>(source_.kind);
+  record.source = source_.text;
+  record.stale_cause = source_.stale_cause;
+}
+
+// Each claim is an orphan until its client is back.
+void VersionedBacking::take_over(const BackingRecord& record, const StateFolder* folder) {
+  constexpr auto kGrace = 5s;
+  folder_ = folder;
+  placement_ = record.placement;
+  version_ = record.version;
+  clock_offset_ms_ = record.clock_offset_ms;
+  generations_.take_over(record.generations);
+  source_ = {static_cast<Source::Kind>(record.source_kind), record.source, false,
+             record.stale_cause};
+  if (record.segment.id == 0) {
+    packed_ =
+        record.packed.empty() ? nullptr : std::make_shared<Packed>(region::bytes_of(record.packed));
+    return;
+  }
+  head_ = std::make_shared<Segment>(record.segment, traffic_counter());
+  expect_races(head_->bytes());
+  slots_.take_over(record.slots);
+  current_ = slots_.find(version_.slot);
+  for (const ClaimRecord& claim : record.claims) {
+    claims_[claim.token] = {slots_.find(claim.slot), Clock::now() + kGrace, claim.yields != 0};
+    if (claim.is_draft != 0) {
+      lease_ = Lease{claim.token, std::chrono::milliseconds(claim.lease_ms)};
+    }
+  }
+  note_use();
+}
+
+void VersionedBacking::note_use() {
+  if (head_ && Packer::is_small(size())) {
+    context_.packer.note_use(*this);
+  } else {
+    context_.packer.forget(*this);
+  }
+}
+
+bool VersionedBacking::try_to_pack() {
+  if (!claims_.empty() || paused_ || slots_.is_growing() || version_.length > size()) {
+    return false;
+  }
+  packed_ = version_.length == 0 ? nullptr : std::make_shared<Packed>(current_->value());
+  head_.reset();
+  current_.reset();
+  slots_.clear();
+  surplus_timer_.reset();
+  return true;
+}
+
+// The head and the current slot keep their ids, so a peer only has to open them again.
+void VersionedBacking::unpack() {
+  check_open();
+  if (!head_) {
+    const Bytes value = packed_ ? packed_->bytes() : Bytes();
+    region::HashList hashes = region::hashes_of(value);
+    const Segment::For purpose = context_.packer.make_room();
+    SegmentPtr head = new_head(purpose, placement_);
+    current_ = slots_.allocate(purpose, version_.slot);
+    copy_to(current_->room().data(), value);
+    current_->adopt(value.size(), std::move(hashes));
+    head_ = std::move(head);
+    packed_.reset();
+    write_head();
+  }
+  note_use();
+}
+
+void VersionedBacking::renew_maps() {
+  if (head_) {
+    head_->renew_maps();
+    slots_.renew_maps();
+  }
+}
+
+void VersionedBacking::relabel(const Version& version) {
+  if (has_content() && version.generation != 0 && version.generation <= INT64_MAX / 2) {
+    generations_.restore(version.generation, {});
+    version_.generation = version.generation;
+    version_.time_ms = version.time_ms;
+    version_.branch = 0;
+    write_head();
+  }
+}
+
 void VersionedBacking::describe(region::Description& description) const {
   description.size =
       std::max(description.size, version_.length);  // the region may have just shrunk
   description.placement = placement_;
   description.huge_bytes = current_ ? std::min(current_->huge_bytes(), current_->capacity()) : 0;
   description.version = version_;
+  description.clock_ms -= clock_offset_ms_;
   description.source = source_.text;
   description.stale_cause = source_.stale_cause;
   description.lineage = generations_.lineage();
@@ -105,7 +203,8 @@ void VersionedBacking::describe(region::Description& description) const {
 
 // Whoever may read the region may read any slot, as only a checksum says what is in it.
 zap_map_t VersionedBacking::map_for(const region::Target& target, unsigned access,
-                                    const HasClaim& has_claim) const {
+                                    const HasClaim& has_claim) {
+  unpack();
   if (target.slot == 0) {
     return head_->map(ZAP_ACCESS_READ);
   }
@@ -127,17 +226,29 @@ std::unique_ptr<Snapshot> VersionedBacking::snapshot(Checkpoint& header, Checkpo
   header.lineage = generations_.lineage();
   header.source = source_.text;
   header.version = version_;
-  return std::make_unique<VersionSnapshot>(*this, name_, last_reservation);
+  header.clock_offset_ms = clock_offset_ms_;
+  std::unique_ptr<Snapshot> snapshot;
+  if (head_) {
+    snapshot = std::make_unique<HeldSnapshot>(*this);
+  } else {
+    snapshot = std::make_unique<PackedSnapshot>(packed_ ? packed_ : std::make_shared<Packed>(0));
+  }
+  snapshot->last_reservation = last_reservation;
+  return snapshot;
 }
 
+// A packed region has left its peers' mappings behind already.
 Task<> VersionedBacking::move() {
+  if (!head_) {
+    co_return;
+  }
   paused_ = true;
   end_claims();
   SegmentPtr head;
   SlotPtr new_slot;
   const auto copy = [&, &slot = *current_] {
-    head = new_head(Segment::For::kMove);
-    new_slot = std::make_shared<Slot>(slot.capacity(), Segment::For::kMove);
+    head = new_head(Segment::For::kMove, region::random_id());
+    new_slot = std::make_shared<Slot>(slot.capacity(), Segment::For::kMove, traffic_counter());
     copy_to(new_slot->room().data(), slot.value());
     new_slot->adopt(slot.value().size(), slot.hashes());
   };
@@ -157,9 +268,30 @@ Task<> VersionedBacking::move() {
   throw_if(failure);
 }
 
-void VersionedBacking::check_removable() const {
+Task<> VersionedBacking::resize(std::uint64_t size) {
+  if (version_.length > size) {
+    throw Failure(ZAP_ERR_BUSY, "the value of '{}' has {} bytes, and so does not fit {}", name_,
+                  version_.length, size);
+  }
+  if (lease_ && claims_.at(lease_->token).slot->capacity() > size) {
+    end_lease();
+  }
+  set_slot_size(size);
+  co_return;
+}
+
+// Holds stay, so that what is mapped keeps its bytes.
+void VersionedBacking::rename(const std::string& name) {
+  name_ = name;
+  end_lease();
+  renew_maps();
+  committed_.notify_all();
+  on_claims_changed();
+}
+
+void VersionedBacking::check_not_collected(std::string_view action) const {
   if (source_.is_collected) {
-    throw Failure(ZAP_ERR_BUSY, "'{}' cannot be removed while it is collected from {}", name_,
+    throw Failure(ZAP_ERR_BUSY, "'{}' cannot be {} while it is collected from {}", name_, action,
                   source_.text);
   }
 }
@@ -171,7 +303,11 @@ Task<> VersionedBacking::close() {
   committed_.notify_all();
   current_.reset();
   std::vector<SegmentPtr> all = slots_.close();
-  all.push_back(std::move(head_));
+  if (head_) {
+    all.push_back(std::move(head_));
+  }
+  packed_.reset();
+  note_use();
   co_await SlotPool::revoke_maps(context_.workers, std::move(all));
 }
 
@@ -187,9 +323,11 @@ void VersionedBacking::write_head() {
   }
 }
 
-void VersionedBacking::resize(std::uint64_t size) {
+void VersionedBacking::set_slot_size(std::uint64_t size) {
   if (size != slots_.slot_size()) {
+    unpack();
     slots_.resize(size);
+    note_use();
     on_claims_changed();
   }
 }
@@ -217,6 +355,7 @@ bool VersionedBacking::is_in_use(const SlotPtr& slot) const {
 }
 
 VersionedBacking::Claim VersionedBacking::hold(bool yields) {
+  unpack();
   const std::uint64_t token = region::random_id();
   claims_[token] = {current_, kNever, yields};
   return {token, current_};
@@ -262,7 +401,7 @@ void VersionedBacking::orphan(std::uint64_t token, bool mapped) {
   if (const auto found = claims_.find(token); found != claims_.end()) {
     found->second.reclaimable_at = std::min(found->second.reclaimable_at, Clock::now() + kGrace);
     if (mapped) {
-      slots_.never_reuse(found->second.slot);
+      found->second.slot->never_reuse();
     }
     changed_.notify_all();
   }
@@ -322,7 +461,7 @@ Task<VersionedBacking::Claim> VersionedBacking::draft(const DraftRequest& reques
     }
     Time look_again = lease_expiry();
     if (!lease_ && !paused_) {
-      check_open();
+      unpack();
       check_expected(request.expected);
       const Claim claim{region::random_id(), slots_.spare()};
       if (claim.slot) {
@@ -399,12 +538,20 @@ Task<> VersionedBacking::grow_in_background([[maybe_unused]] std::shared_ptr<Bac
 void VersionedBacking::on_claims_changed() {
   constexpr auto kSurplusLife = 10s;
   changed_.notify_all();
-  if (paused_ || closed_) {
+  if (paused_ || !head_) {
     return;
   }
   slots_.retire_unusable();
-  if (slots_.count() > SlotPool::kReserved && !surplus_timer_.is_running()) {
-    surplus_timer_.start(kSurplusLife);
+  if (slots_.count() > SlotPool::kReserved && !surplus_timer_) {
+    auto timer = std::make_unique<cli::MainLoop::Timer>(context_.scheduler.loop(), [this] {
+      surplus_timer_.reset();
+      if (!paused_ && !closed_) {
+        slots_.retire_surplus();
+        on_claims_changed();
+      }
+    });
+    timer->start(kSurplusLife);
+    surplus_timer_ = std::move(timer);
   }
   if (slots_.count() < SlotPool::kReserved && !slots_.is_growing()) {
     context_.scheduler.spawn(grow_in_background(shared_from_this(), *this));
@@ -442,6 +589,7 @@ Task<> VersionedBacking::commit(std::uint64_t token, const Commit& commit) {
     }
     const Generations::Number number = co_await reserve_number(token, commit);
     make_current(token, version, number);
+    clock_offset_ms_ = commit.clock_offset_ms;
   } catch (const std::exception&) {
     release(token);
     throw;
@@ -458,14 +606,18 @@ Task<Generations::Number> VersionedBacking::reserve_number(std::uint64_t token,
       co_return number;
     }
     const Reservation wanted = *needed;
-    const auto reserve = [&, folder = folder_] { folder->save_reservation(name_, wanted); };
+    const auto reserve = [&, folder = folder_, name = name_] {
+      folder->save_reservation(name, wanted);
+    };
     const Outcome failure = co_await outcome_of(context_.workers.run(reserve));
     if (failure) {
       throw Failure(ZAP_ERR_REMOTE_OPERATION,
                     "nothing was committed to '{}', as its generation cannot be reserved: {}",
                     name_, failure->what());
     }
-    generations_.note(wanted);
+    if (is_claimed(token)) {  // or the region may have another name, and so another file
+      generations_.note(wanted);
+    }
   }
   throw region::lapsed(name_);
 }

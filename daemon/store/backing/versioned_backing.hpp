@@ -30,10 +30,11 @@ class VersionedBacking final : public Backing {
   };
 
   struct Commit {
-    Version version;                  // gives the length, the time and the flags
-    region::BlockSet written{};       // the other blocks are those of the current version
-    bool check_checksum = false;      // the commit lapses unless the slot matches that checksum
-    Generations::Number at_source{};  // of a mirrored version
+    Version version;                    // gives the length, the time and the flags
+    region::BlockSet written{};         // the other blocks are those of the current version
+    bool check_checksum = false;        // the commit lapses unless the slot matches that checksum
+    Generations::Number at_source{};    // of a mirrored version
+    std::uint64_t clock_offset_ms = 0;  // as in Checkpoint
   };
 
   static std::uint64_t initial_charge(std::uint64_t size) { return SlotPool::least_charge(size); }
@@ -42,22 +43,34 @@ class VersionedBacking final : public Backing {
   void allocate() override;
   void restore(const Checkpoint& header, const Load& load) override;
   void persist_in(const StateFolder& folder) override;
+  void hand_over(BackingRecord& record, HandoverWriter& handover) const override;
+  void take_over(const BackingRecord& record, const StateFolder* folder) override;
+  bool try_to_pack() override;
   [[nodiscard]] std::uint64_t size() const override { return slots_.slot_size(); }
   [[nodiscard]] std::uint64_t charge() const override { return slots_.charge(); }
   [[nodiscard]] bool has_content() const override { return version_.generation != 0; }
   void describe(region::Description& description) const override;
   [[nodiscard]] zap_map_t map_for(const region::Target& target, unsigned access,
-                                  const HasClaim& has_claim) const override;
+                                  const HasClaim& has_claim) override;
+  void renew_maps() override;
   std::unique_ptr<Snapshot> snapshot(Checkpoint& header, Checkpointing when) override;
   Task<> move() override;
-  void check_removable() const override;
+  Task<> resize(std::uint64_t size) override;
+  void rename(const std::string& name) override;
+  void check_not_collected(std::string_view action) const override;
   Task<> close() override;
 
   [[nodiscard]] const Version& version() const { return version_; }
-  [[nodiscard]] const region::HashList& hashes() const { return current_->hashes(); }
+  [[nodiscard]] const region::HashList& hashes() const {
+    return current_->hashes();
+  }  // during a claim
+  void set_clock_offset(std::uint64_t offset_ms) { clock_offset_ms_ = offset_ms; }
+
+  // Gives the version of a staged region the generation and the time that it had elsewhere.
+  void relabel(const Version& version);
 
   // Sets the size for later versions. Throws Failure at the memory limit.
-  void resize(std::uint64_t size);
+  void set_slot_size(std::uint64_t size);
 
   // The version is marked stale whenever the source has a cause for that.
   [[nodiscard]] const Source& source() const { return source_; }
@@ -100,6 +113,9 @@ class VersionedBacking final : public Backing {
 
   [[nodiscard]] bool is_in_use(const SlotPtr& slot) const;
   void write_head();
+  void unpack();
+  void note_use();
+  [[nodiscard]] SegmentPtr new_head(Segment::For purpose, std::uint64_t id) const;
   void check_open() const;
   void check_expected(const region::WaitRequest& expected) const;
   [[nodiscard]] Time lease_expiry() const;
@@ -116,13 +132,15 @@ class VersionedBacking final : public Backing {
   void make_current(std::uint64_t token, const Version& version, const Generations::Number& number);
 
   const BackingContext& context_;
-  const std::string name_;
+  std::string name_;
   const StateFolder* folder_ = nullptr;
   SlotPool slots_;
-  SegmentPtr head_;
+  SegmentPtr head_;  // null while the region is packed, as is current_
   SlotPtr current_;
-  std::uint64_t placement_ = 0;  // the id of the last head
+  PackedPtr packed_;                               // null for an empty value
+  std::uint64_t placement_ = region::random_id();  // the id of the last head
   Version version_;
+  std::uint64_t clock_offset_ms_ = 0;
   Generations generations_;
   Source source_;
 
@@ -134,7 +152,7 @@ class VersionedBacking final : public Backing {
   AsyncMutex writer_queue_;  // the writer at its front waits for changed_
   Event changed_;
   Event committed_;
-  cli::MainLoop::Timer surplus_timer_;
+  std::unique_ptr<cli::MainLoop::Timer> surplus_timer_;  // while there is a surplus
 };
 
 }  // namespace libzap::daemon

@@ -19,12 +19,19 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kFinished = ".zap";
 constexpr std::string_view kUnfinished = ".zap.tmp";
+constexpr std::string_view kRenaming = ".renaming";
 constexpr std::size_t kDigits = 20;  // of each number in a reservation
 constexpr std::string_view kLastStop = "last-stop";
 
+decltype(Saved::file) stamp_of(const struct stat& file) {
+  return {file.st_dev, file.st_ino, static_cast<std::uint64_t>(file.st_size),
+          static_cast<std::uint64_t>(file.st_mtim.tv_sec),
+          static_cast<std::uint64_t>(file.st_mtim.tv_nsec)};
+}
+
 // The region is its own cache.
 void finish_with(const File& file, Saved& saved) {
-  saved.file = file.status();
+  saved.file = stamp_of(file.status());
   posix_fadvise(file.fd(), 0, 0, POSIX_FADV_DONTNEED);
 }
 
@@ -40,6 +47,9 @@ void StateFolder::create_and_lock() {
   }
   for (const std::string& file : files_ending(kUnfinished)) {
     unlink(file.c_str());
+  }
+  for (const std::string& note : files_ending(kRenaming)) {
+    finish_rename(note);
   }
 }
 
@@ -94,14 +104,23 @@ void StateFolder::save_clean_stops(const std::vector<CleanStop>& stops) const {
   sync_folder(path_);
 }
 
-std::vector<Checkpoint> StateFolder::survey() const {
+std::vector<Checkpoint> StateFolder::survey(const std::set<std::string>& known) const {
   std::map<std::string, std::vector<std::uint64_t>> intact;
   for (CleanStop& stop : clean_stops()) {
     intact[stop.seal] = std::move(stop.intact);
   }
   std::vector<Checkpoint> headers;
   for (const std::string& file : files_ending(kFinished)) {
+    if (known.contains(file)) {
+      continue;
+    }
     Saved saved = read_headers(File::open(file, O_RDONLY));
+    if ((saved.header.spec.flags & ZAP_REGION_PERSIST) == 0) {
+      throw Failure(ZAP_ERR_LOCAL_OPERATION,
+                    "'{}' is a backup of a region that is not persistent; move it away, and use "
+                    "zapctl restore",
+                    file);
+    }
     if (auto found = intact.extract(std::string(saved.seal.begin(), saved.seal.end()))) {
       saved.header.intact = std::move(found.mapped());
     }
@@ -123,13 +142,8 @@ Saved StateFolder::load(const std::string& name, MutableBytes into) const {
 }
 
 bool StateFolder::still_has(const Saved& saved) const {
-  const auto identity = [](const struct stat& file) {
-    return std::tie(file.st_dev, file.st_ino, file.st_size, file.st_mtim.tv_sec,
-                    file.st_mtim.tv_nsec);
-  };
   struct stat now{};
-  return stat(file_of(saved.header.spec.name).c_str(), &now) == 0 &&
-         identity(now) == identity(saved.file);
+  return stat(file_of(saved.header.spec.name).c_str(), &now) == 0 && stamp_of(now) == saved.file;
 }
 
 // A second link to the file may be a backup, which must stay as it is.
@@ -224,6 +238,32 @@ void StateFolder::erase(const std::string& name) const {
     if (unlink(file.c_str()) != 0 && errno != ENOENT) {
       throw path_failure("cannot remove", file);
     }
+  }
+  sync_folder(path_);
+}
+
+fs::path StateFolder::rename_file_of(const std::string& name) const {
+  return fs::path(file_of(name)).replace_extension(kRenaming);
+}
+
+void StateFolder::begin_rename(const std::string& name, const std::string& new_name) const {
+  const fs::path note = rename_file_of(name);
+  Replacement next(note, note.string().append(kUnfinished), S_IRUSR | S_IWUSR);
+  next.file().write(region::bytes_of(name + "\n" + new_name));
+  next.commit();
+  sync_folder(path_);
+}
+
+void StateFolder::end_rename(const std::string& name) const { finish_rename(rename_file_of(name)); }
+
+void StateFolder::finish_rename(const fs::path& note) const {
+  const std::string names = File::open(note, O_RDONLY).read_all(kKiB);
+  const std::size_t line_break = names.find('\n');
+  if (line_break != std::string::npos && has_checkpoint(names.substr(line_break + 1))) {
+    erase(names.substr(0, line_break));
+  }
+  if (unlink(note.c_str()) != 0) {
+    throw path_failure("cannot remove", note);
   }
   sync_folder(path_);
 }

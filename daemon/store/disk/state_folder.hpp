@@ -2,8 +2,9 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 
-#include "daemon/store/disk/checkpoint.hpp"
+#include "checkpoint/checkpoint.hpp"
 
 namespace libzap::daemon {
 
@@ -30,8 +31,13 @@ class StateFolder {
   // Makes the folder if need be, locks it for this object's life, and clears away unfinished files.
   void create_and_lock();
 
-  // Reads the header of each checkpoint. This works without create_and_lock().
-  [[nodiscard]] std::vector<Checkpoint> survey() const;
+  // At a restart in place, the lock passes from one daemon to the next.
+  void adopt_lock(File lock) { lock_ = std::move(lock); }
+  [[nodiscard]] const File* lock() const { return lock_ ? &*lock_ : nullptr; }
+  [[nodiscard]] std::string path() const { return path_; }
+
+  // Reads the header of each checkpoint, but for the files in `known`. This works without the lock.
+  [[nodiscard]] std::vector<Checkpoint> survey(const std::set<std::string>& known = {}) const;
 
   [[nodiscard]] std::string file_of(const std::string& name) const;
   [[nodiscard]] bool has_checkpoint(const std::string& name) const;
@@ -59,10 +65,17 @@ class StateFolder {
   void save_reservation(const std::string& name, const Reservation& reservation) const;
   void erase(const std::string& name) const;
 
+  // A region is renamed by writing its new checkpoint between these two. If zapd is killed
+  // meanwhile, the next create_and_lock() keeps the newest checkpoint that is whole.
+  void begin_rename(const std::string& name, const std::string& new_name) const;
+  void end_rename(const std::string& name) const;
+
  private:
   [[nodiscard]] std::string reservation_file_of(const std::string& name) const;
   [[nodiscard]] std::vector<std::string> files_ending(std::string_view suffix) const;
   [[nodiscard]] std::vector<CleanStop> clean_stops() const;
+  [[nodiscard]] std::filesystem::path rename_file_of(const std::string& name) const;
+  void finish_rename(const std::filesystem::path& note) const;
 
   std::filesystem::path path_;
   std::optional<File> lock_;

@@ -21,6 +21,7 @@ struct RegionOptions {
   std::vector<std::string> readers{};
   std::vector<std::string> writers{};
   bool versioned = false;
+  std::chrono::milliseconds expire{};  // how long it may go unused; zero for ever
 };
 
 using RegionVersion = zap_region_version;
@@ -36,6 +37,15 @@ struct RegionHop {
   std::string address;
 };
 
+// What one client has of a region.
+struct RegionUse {
+  std::string identity;
+  std::string address;
+  std::uint64_t handles = 0;
+  std::uint64_t holds = 0;
+  std::uint64_t drafts = 0;
+};
+
 struct RegionInfo {
   std::string name;
   std::uint64_t size = 0;
@@ -48,6 +58,13 @@ struct RegionInfo {
   std::uint64_t series = 0;
   std::vector<RegionHop> route{};
   std::uint64_t huge_bytes = 0;
+  std::chrono::milliseconds expire{};
+  std::uint64_t clock_ms = 0;  // the present time, by the clock of the version's time_ms
+  std::string owner{};
+  std::vector<std::string> readers{};
+  std::vector<std::string> writers{};
+  std::vector<RegionUse> clients{};
+  zap_traffic traffic{};
 };
 
 using Range = zap_range;
@@ -326,13 +343,58 @@ class RegionClient {
     const auto writers = pointers(options.writers);
     const unsigned flags = (options.persist ? unsigned{ZAP_REGION_PERSIST} : 0U) |
                            (options.versioned ? unsigned{ZAP_REGION_VERSIONED} : 0U);
-    const zap_region_options all{sizeof all, flags, readers.data(), writers.data()};
+    const zap_region_options all{sizeof all, flags, readers.data(), writers.data(),
+                                 static_cast<std::uint64_t>(options.expire.count())};
     detail::check(zap_region_create(get(), whole(name), size, &all));
   }
 
   void remove(const std::string& name) const {
     detail::check(zap_region_remove(get(), whole(name)));
   }
+
+  // Changing a region: zap_region_resize(3).
+  void resize(const std::string& name, std::uint64_t size) const {
+    detail::check(zap_region_resize(get(), whole(name), size));
+  }
+  void rename(const std::string& name, const std::string& new_name) const {
+    detail::check(zap_region_rename(get(), whole(name), whole(new_name)));
+  }
+  void copy(const std::string& name, const std::string& new_name) const {
+    detail::check(zap_region_copy(get(), whole(name), whole(new_name)));
+  }
+  void grant(const std::string& name, const std::vector<std::string>& readers,
+             const std::vector<std::string>& writers = {}) const {
+    detail::check(
+        zap_region_grant(get(), whole(name), pointers(readers).data(), pointers(writers).data()));
+  }
+  void revoke(const std::string& name, const std::string& identity) const {
+    detail::check(zap_region_revoke(get(), whole(name), pointers({identity}).data()));
+  }
+
+  // NOLINTBEGIN(modernize-use-nodiscard): the results only say what was done
+  // These two return how many regions they acted on.
+  std::uint64_t remove_matching(const std::string& pattern) const {
+    std::uint64_t count = 0;
+    detail::check(zap_region_remove_matching(get(), whole(pattern), &count));
+    return count;
+  }
+  std::uint64_t sync_all() const {
+    std::uint64_t count = 0;
+    detail::check(zap_region_sync_all(get(), &count));
+    return count;
+  }
+
+  // A region as a file of this host: zap_region_backup(3).
+  void backup(const std::string& name, const std::string& path) const {
+    detail::check(zap_region_backup(get(), whole(name), whole(path)));
+  }
+  RegionInfo restore(const std::string& path, const std::optional<std::string>& name = {}) const {
+    Listing listing;
+    detail::check(zap_region_restore(get(), whole(path), name ? whole(*name) : nullptr,
+                                     Listing::add, &listing));
+    return listing.take().front();
+  }
+  // NOLINTEND(modernize-use-nodiscard)
 
   [[nodiscard]] RegionInfo stat(const std::string& name) const {
     Listing listing;
@@ -386,6 +448,15 @@ class RegionClient {
                                                                 info->stale_cause,
                                                                 info->series});
         added.huge_bytes = info->huge_bytes;
+        added.expire = std::chrono::milliseconds(info->expire_ms);
+        added.clock_ms = info->clock_ms;
+        added.owner = info->owner;
+        added.readers = texts(info->readers);
+        added.writers = texts(info->writers);
+        added.traffic = info->traffic;
+        for (const zap_region_client& use : std::span(info->clients, info->client_count)) {
+          added.clients.push_back({use.identity, use.address, use.handles, use.holds, use.drafts});
+        }
         for (const zap_region_hop& hop : std::span(info->route, info->route_length)) {
           added.route.push_back({hop.daemon, hop.region, hop.address});
         }
@@ -395,6 +466,13 @@ class RegionClient {
       } catch (const std::bad_alloc&) {
         listing.whole = false;
       }
+    }
+    static std::vector<std::string> texts(const char* const* list) {
+      std::vector<std::string> all;
+      for (; *list != nullptr; ++list) {
+        all.emplace_back(*list);
+      }
+      return all;
     }
     std::vector<RegionInfo> take() { return whole ? std::move(all) : throw std::bad_alloc(); }
 

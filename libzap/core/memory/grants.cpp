@@ -68,6 +68,7 @@ zap_err_t Grants::serve_atomic(std::uint32_t key, std::uint64_t address, zap_ato
   const zap_err_t status = lookup(key, address, sizeof(std::uint64_t), kAllAccess, map);
   if (status == ZAP_ERR_OK) {
     carry_out(atomic, *pointer_to<std::uint64_t>(address));
+    map_of(map).note_served({0, sizeof(std::uint64_t)});
     map_of(map).unpin();
   }
   return status;

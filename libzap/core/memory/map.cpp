@@ -92,6 +92,18 @@ bool Map::pin() {
   return false;
 }
 
+void Map::note_served(const zap_traffic& more) const {
+  const auto add = [](std::uint64_t& total, std::uint64_t bytes) {
+    if (bytes != 0) {
+      std::atomic_ref(total).fetch_add(bytes, std::memory_order_relaxed);
+    }
+  };
+  if (zap_traffic* total = traffic_) {
+    add(total->read_bytes, more.read_bytes);
+    add(total->written_bytes, more.written_bytes);
+  }
+}
+
 void Map::revoke() {
   constexpr int kYieldsBeforeSleep = 100;
   pins_ |= kRevoked;

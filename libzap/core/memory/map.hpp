@@ -1,5 +1,6 @@
 #pragma once
 
+#include <zap/ext.h>
 #include <zap/transport.h>
 
 #include <atomic>
@@ -51,6 +52,10 @@ class Map : public zap_map, Immovable {
   bool pin();
   void unpin() { pins_.fetch_sub(1, std::memory_order_release); }
 
+  // As zap_map_count_traffic(). note_served() needs a pin.
+  void count_traffic_in(zap_traffic* total) { traffic_ = total; }
+  void note_served(const zap_traffic& more) const;
+
   // As zap_tp_hook(), zap_tp_find_hook() and zap_tp_unhook().
   bool hook(zap_hook* hook);
   zap_hook* find_hook(const void* owner);
@@ -79,6 +84,7 @@ class Map : public zap_map, Immovable {
   std::atomic<std::uint32_t> users_ = 1;
   std::atomic<std::uint32_t> references_ = 1;  // the users share one
   std::atomic<std::uint32_t> pins_ = 0;        // with kRevoked
+  std::atomic<zap_traffic*> traffic_ = nullptr;
 
   std::mutex mutex_;  // guards the hooks, and is held while one runs
   zap_hook* anonymous_hooks_ = nullptr;

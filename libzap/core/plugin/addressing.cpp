@@ -1,6 +1,8 @@
 #include "libzap/core/plugin/addressing.hpp"
 
-#include <fmt/core.h>
+#include <fcntl.h>
+
+#include "support/failure.hpp"
 
 namespace libzap {
 namespace {
@@ -40,6 +42,34 @@ void Addressing::set_identity(const char* identity) {
 const char* Addressing::identity() const {
   const std::lock_guard lock(mutex_);
   return identity_.c_str();
+}
+
+void Addressing::set_fault(const char* cause) noexcept {
+  const std::lock_guard lock(mutex_);
+  keep_cause(fault_, cause);
+}
+
+std::string Addressing::fault() const {
+  const std::lock_guard lock(mutex_);
+  return fault_;
+}
+
+void Addressing::set_socket(int fd) {
+  const std::lock_guard lock(mutex_);
+  socket_ = fd;
+}
+
+Fd Addressing::keep_socket() {
+  const std::lock_guard lock(mutex_);
+  if (socket_ < 0) {
+    throw Failure(ZAP_ERR_NOT_SUPPORTED, "this endpoint of {} listens on no socket", transport_);
+  }
+  Fd kept(fcntl(socket_, F_DUPFD_CLOEXEC, 0));
+  if (!kept) {
+    throw system_failure("cannot keep the listener's socket");
+  }
+  socket_is_kept_ = true;
+  return kept;
 }
 
 std::string Addressing::text_of(const SocketAddress& address) const {

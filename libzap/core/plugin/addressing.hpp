@@ -4,6 +4,8 @@
 #include <string>
 
 #include "libzap/core/base/address.hpp"
+#include "libzap/core/memory/traffic.hpp"
+#include "support/fd.hpp"
 #include "support/quick_mutex.hpp"
 
 namespace libzap {
@@ -20,6 +22,8 @@ class Addressing : Immovable {
   };
 
   explicit Addressing(const char* transport);
+
+  Traffic traffic;  // what the peer has been served
 
   // A number that no other endpoint of this process has had. It is never 0.
   [[nodiscard]] std::uint64_t id() const { return id_; }
@@ -44,6 +48,13 @@ class Addressing : Immovable {
   void need_fence() { needs_fence_ = true; }
   [[nodiscard]] bool needs_fence() const { return needs_fence_; }
 
+  // For a listener, as zap_tp_fault() and zap_tp_socket() explain. keep_socket() throws Failure.
+  void set_fault(const char* cause) noexcept;
+  [[nodiscard]] std::string fault() const;
+  void set_socket(int fd);
+  Fd keep_socket();
+  [[nodiscard]] bool is_socket_kept() const { return socket_is_kept_; }
+
   // These give addresses in the form of zap_addr_parse(3), or "" for an unknown end.
   [[nodiscard]] std::string text_of(const SocketAddress& address) const;
   [[nodiscard]] std::string local_text() const;
@@ -65,6 +76,9 @@ class Addressing : Immovable {
   std::string host_;
   Ends ends_;
   std::string identity_;
+  std::string fault_;
+  int socket_ = -1;
+  std::atomic<bool> socket_is_kept_ = false;
 };
 
 }  // namespace libzap

@@ -1,12 +1,12 @@
-#include "daemon/store/disk/checkpoint.hpp"
+#include "checkpoint/checkpoint.hpp"
 
-namespace libzap::daemon {
+namespace libzap {
 
 bool Checkpoint::says_the_same_as(const Checkpoint& other) const {
   const auto lasting_part = [](const Checkpoint& header) {
     const region::Version& version = header.version;
     return std::tuple(region::encode(header.spec), header.id, version.generation, version.length,
-                      version.time_ms, header.source, header.was_declared);
+                      version.time_ms, header.source, header.was_declared, header.owner);
   };
   return lasting_part(*this) == lasting_part(other);
 }
@@ -36,4 +36,4 @@ std::uint64_t size_of(const region::BlockSet& blocks, std::uint64_t length) {
   return size;
 }
 
-}  // namespace libzap::daemon
+}  // namespace libzap

@@ -1,9 +1,9 @@
 // The parts of a checkpoint file, which its reader and its writer share.
 #pragma once
 
-#include "daemon/store/disk/checkpoint.hpp"
+#include "checkpoint/checkpoint.hpp"
 
-namespace libzap::daemon::layout {
+namespace libzap::layout {
 
 using region::Hash;
 
@@ -54,11 +54,11 @@ inline Failure damaged(const File& file, std::string_view how) {
   return {ZAP_ERR_LOCAL_OPERATION, "the checkpoint {} is damaged: {}", file.name(), how};
 }
 
-// Throws Failure unless the header could be that of a persistent region, and one that fits `into`.
+// Throws Failure unless the header could be that of a region, and one that fits `into`.
 void check_header(const File& file, const Checkpoint& header, std::optional<MutableBytes> into);
 
 // Reads the rest of a file of format 1. Without `into`, it reads no content.
-Saved read_format_1(const File& file, std::optional<MutableBytes> into);
+Saved read_format_1(const File& file, std::optional<MutableBytes> into, const OnBlock& on_block);
 
 // Where a block is read to: its place in `into`, or else `scratch`.
 inline MutableBytes place_for(std::uint64_t block, std::uint64_t length, MutableBytes into,
@@ -73,4 +73,4 @@ inline bool read_at(const File& file, std::uint64_t position, void* into, std::s
          size;
 }
 
-}  // namespace libzap::daemon::layout
+}  // namespace libzap::layout

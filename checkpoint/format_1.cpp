@@ -1,9 +1,9 @@
 // Reads a checkpoint of format 1, which has one header and the whole content.
-#include "daemon/store/disk/layout.hpp"
+#include "checkpoint/layout.hpp"
 #include "support/owned.hpp"
 #include "support/xxhash.hpp"
 
-namespace libzap::daemon::layout {
+namespace libzap::layout {
 namespace {
 
 void read_whole(const File& file, std::uint64_t position, void* into, std::size_t size) {
@@ -30,7 +30,7 @@ std::string read_header(const File& file) {
 }
 
 region::HashList read_content(const File& file, std::uint64_t start, std::uint64_t length,
-                              const Hash& stored, MutableBytes into) {
+                              const Hash& stored, MutableBytes into, const OnBlock& on_block) {
   const Owned<XXH3_state_t, XXH3_freeState> whole(XXH3_createState());
   if (!whole) {
     throw std::bad_alloc();
@@ -43,6 +43,9 @@ region::HashList read_content(const File& file, std::uint64_t start, std::uint64
     read_whole(file, start + block * region::kBlockSize, place.data(), place.size());
     XXH3_128bits_update(whole.get(), place.data(), place.size());
     hashes[block] = region::hash_of(place);
+    if (on_block) {
+      on_block(block, place);
+    }
   }
   XXH128_canonical_t found;
   XXH128_canonicalFromHash(&found, XXH3_128bits_digest(whole.get()));
@@ -54,7 +57,7 @@ region::HashList read_content(const File& file, std::uint64_t start, std::uint64
 
 }  // namespace
 
-Saved read_format_1(const File& file, std::optional<MutableBytes> into) {
+Saved read_format_1(const File& file, std::optional<MutableBytes> into, const OnBlock& on_block) {
   const std::string encoded = read_header(file);
   Saved saved{region::decode<Checkpoint>(std::string_view(encoded).substr(kLeadSize))};
   saved.format = 1;
@@ -74,9 +77,9 @@ Saved read_format_1(const File& file, std::optional<MutableBytes> into) {
     header.lineage.push_back({load_be<std::uint64_t>(saved.seal, 0), 0});
   }
   if (into) {
-    saved.hashes = read_content(file, start, length, stored, *into);
+    saved.hashes = read_content(file, start, length, stored, *into, on_block);
   }
   return saved;
 }
 
-}  // namespace libzap::daemon::layout
+}  // namespace libzap::layout

@@ -1,6 +1,6 @@
-#include "daemon/store/disk/layout.hpp"
+#include "checkpoint/layout.hpp"
 
-namespace libzap::daemon {
+namespace libzap {
 namespace {
 
 using layout::damaged;
@@ -21,8 +21,11 @@ struct Record {
 // that one, or if the file was copied meanwhile. A record that has been sealed must be whole.
 class Reader {
  public:
-  Reader(const File& file, std::optional<MutableBytes> into)
-      : file_(file), size_(static_cast<std::uint64_t>(file.status().st_size)), into_(into) {
+  Reader(const File& file, std::optional<MutableBytes> into, const OnBlock& on_block)
+      : file_(file),
+        size_(static_cast<std::uint64_t>(file.status().st_size)),
+        into_(into),
+        on_block_(on_block) {
     saved_.seal = region::hash_of(region::bytes_of(layout::lead()));
     saved_.end = layout::kLeadSize;
   }
@@ -142,6 +145,9 @@ class Reader {
       const MutableBytes place = layout::place_for(block, length, into, scratch);
       read_at(file_, std::exchange(position, position + place.size()), place.data(), place.size());
       found.push_back(saved_.hashes[block] = region::hash_of(place));
+      if (on_block_) {
+        on_block_(block, place);
+      }
     });
     Seal padding;
     read_at(file_, position, &padding, record.seal_at - position);
@@ -154,10 +160,11 @@ class Reader {
   const File& file_;
   const std::uint64_t size_;
   const std::optional<MutableBytes> into_;
+  const OnBlock& on_block_;
   Saved saved_;
 };
 
-Saved read_any_format(const File& file, std::optional<MutableBytes> into) {
+Saved read_any_format(const File& file, std::optional<MutableBytes> into, const OnBlock& on_block) {
   std::string lead(layout::kLeadSize, '\0');
   if (!read_at(file, 0, lead.data(), lead.size())) {
     throw damaged(file, "it is cut short");
@@ -171,7 +178,8 @@ Saved read_any_format(const File& file, std::optional<MutableBytes> into) {
                   "the checkpoint {} has format {}, which needs a newer zapd; this one reads {}",
                   file.name(), format, Checkpoint::kFormat);
   }
-  return format == 1 ? layout::read_format_1(file, into) : Reader(file, into).read();
+  return format == 1 ? layout::read_format_1(file, into, on_block)
+                     : Reader(file, into, on_block).read();
 }
 
 }  // namespace
@@ -184,13 +192,12 @@ void layout::check_header(const File& file, const Checkpoint& header,
   if (header.data_size() > header.spec.size) {
     throw damaged(file, "its value is longer than its region");
   }
-  if ((header.spec.flags & ZAP_REGION_PERSIST) == 0) {
-    throw damaged(file, "its region is not persistent");
-  }
 }
 
-Saved read_headers(const File& file) { return read_any_format(file, std::nullopt); }
+Saved read_headers(const File& file) { return read_any_format(file, std::nullopt, {}); }
 
-Saved read_checkpoint(const File& file, MutableBytes into) { return read_any_format(file, into); }
+Saved read_checkpoint(const File& file, MutableBytes into, const OnBlock& on_block) {
+  return read_any_format(file, into, on_block);
+}
 
-}  // namespace libzap::daemon
+}  // namespace libzap

@@ -1,22 +1,12 @@
 #include <fcntl.h>
 
-#include "daemon/store/disk/layout.hpp"
+#include "checkpoint/layout.hpp"
 #include "support/races.hpp"
 
-namespace libzap::daemon {
+namespace libzap {
 namespace {
 
 using layout::Seal;
-
-// Peers race with this by design. A region is whole pages, so its last word can be read even where
-// its size is odd.
-ZAP_RACES_BY_DESIGN void copy_words(std::uint64_t* to, Bytes live) {
-  const auto* from = reinterpret_cast<const std::uint64_t*>(live.data());
-  const std::size_t count = (live.size() + sizeof *from - 1) / sizeof *from;
-  for (std::size_t index = 0; index < count; ++index) {
-    to[index] = __atomic_load_n(from + index, __ATOMIC_RELAXED);
-  }
-}
 
 // Writes at the end of a file. It leaves little in the page cache that is not yet on the disk, as
 // the sync of another region may have to wait for all of that.
@@ -54,19 +44,8 @@ class PacedOutput {
   std::uint64_t paced_;
 };
 
-}  // namespace
-
-Saved write_checkpoint(const File& file, const Checkpoint& header, Bytes live,
-                       const region::BlockSet& blocks) {
-  const std::string lead = layout::lead();
-  file.write(region::bytes_of(lead));
-  Saved empty{header, hashes_of_zeros(live.size()), region::hash_of(region::bytes_of(lead)),
-              lead.size()};
-  return append_checkpoint(file, std::move(empty), header, live, blocks);
-}
-
-Saved append_checkpoint(const File& file, Saved before, const Checkpoint& header, Bytes live,
-                        const region::BlockSet& blocks) {
+Saved append_record(const File& file, Saved before, const Checkpoint& header,
+                    const FetchBlock& fetch, const region::BlockSet& blocks) {
   PacedOutput output(file, before.end);
   const std::string encoded = region::encode(layout::RecordHeader{header, blocks});
   const region::Hash header_hash = layout::chain(before.seal, region::bytes_of(encoded));
@@ -74,13 +53,10 @@ Saved append_checkpoint(const File& file, Saved before, const Checkpoint& header
   output.write(header_hash);
 
   Saved saved{header, std::move(before.hashes)};
-  saved.hashes.resize(region::blocks_in(live.size()));
+  saved.hashes.resize(region::blocks_in(header.data_size()));
   region::HashList written;
-  std::vector<std::uint64_t> words(region::kBlockSize / sizeof(std::uint64_t));
   blocks.for_each([&](std::uint64_t block) {
-    const Bytes original = region::block_of(live, block);
-    copy_words(words.data(), original);
-    const Bytes copy = bytes_at(words.data(), original.size());
+    const Bytes copy = fetch(block);
     written.push_back(saved.hashes[block] = region::hash_of(copy));
     output.write(copy);
   });
@@ -99,4 +75,44 @@ Saved append_checkpoint(const File& file, Saved before, const Checkpoint& header
   return saved;
 }
 
-}  // namespace libzap::daemon
+FetchBlock copier_of(Bytes live) {
+  return [live, words = std::vector<std::uint64_t>(region::kBlockSize / sizeof(std::uint64_t))](
+             std::uint64_t block) mutable {
+    const Bytes original = region::block_of(live, block);
+    copy_words(words.data(), original);
+    return bytes_at(words.data(), original.size());
+  };
+}
+
+}  // namespace
+
+// Peers race with this by design. A region is whole pages, so its last word can be read even where
+// its size is odd.
+ZAP_RACES_BY_DESIGN void copy_words(std::uint64_t* to, Bytes live) {
+  const auto* from = reinterpret_cast<const std::uint64_t*>(live.data());
+  const std::size_t count = (live.size() + sizeof *from - 1) / sizeof *from;
+  for (std::size_t index = 0; index < count; ++index) {
+    to[index] = __atomic_load_n(from + index, __ATOMIC_RELAXED);
+  }
+}
+
+Saved write_checkpoint(const File& file, const Checkpoint& header, const FetchBlock& fetch,
+                       const region::BlockSet& blocks) {
+  const std::string lead = layout::lead();
+  file.write(region::bytes_of(lead));
+  Saved empty{header, hashes_of_zeros(header.data_size()), region::hash_of(region::bytes_of(lead)),
+              lead.size()};
+  return append_record(file, std::move(empty), header, fetch, blocks);
+}
+
+Saved write_checkpoint(const File& file, const Checkpoint& header, Bytes live,
+                       const region::BlockSet& blocks) {
+  return write_checkpoint(file, header, copier_of(live), blocks);
+}
+
+Saved append_checkpoint(const File& file, Saved before, const Checkpoint& header, Bytes live,
+                        const region::BlockSet& blocks) {
+  return append_record(file, std::move(before), header, copier_of(live), blocks);
+}
+
+}  // namespace libzap
