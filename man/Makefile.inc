@@ -28,6 +28,7 @@ dist_man_MANS = \
   man/zap_plugin.3 \
   man/zap_publish.3 \
   man/zap_read.3 \
+  man/zap_region_backup.3 \
   man/zap_region_create.3 \
   man/zap_region_hold.3 \
   man/zap_region_load.3 \
@@ -36,6 +37,7 @@ dist_man_MANS = \
   man/zap_region_read.3 \
   man/zap_region_readv.3 \
   man/zap_region_refresh.3 \
+  man/zap_region_resize.3 \
   man/zap_rpc_call.3 \
   man/zap_rpc_connect.3 \
   man/zap_rpc_reply.3 \
@@ -43,6 +45,7 @@ dist_man_MANS = \
   man/zap_send.3 \
   man/zap_set_interrupt.3 \
   man/zap_thrstat.3 \
+  man/zap_traffic.3 \
   man/zapctl.1 \
   man/zapd.8 \
   man/zapd.yaml.5
