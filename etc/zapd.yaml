@@ -1,5 +1,6 @@
 # The configuration of zapd; see zapd.yaml(5). Paths are relative to this file.
 # Check this file with "zapd -c zapd.yaml --check", and send zapd SIGHUP to apply changes.
+# Some settings, such as listen, need SIGUSR2, which restarts zapd in place and keeps its regions.
 
 # With these addresses, only this host can connect. Set up auth before you enable more addresses.
 listen:
@@ -14,7 +15,8 @@ listen:
 state_dir: /var/lib/zapd
 checkpoint_interval: 1m
 
-# Where to serve /metrics and /healthz. Both show region names to anyone who can connect.
+# Where to serve /metrics and /healthz. They show the names of regions and identities to anyone
+# who can connect.
 #metrics: 127.0.0.1:9464
 
 # How much to log: error, warn, info or debug.
@@ -24,10 +26,18 @@ log_level: info
 # the daemon's user, except that anyone may read and write the region named default.
 auth:
   anonymous: false
-  admins: ["user:root"]           # over shm: sudo zapctl ls -x shm:/run/zapd/socket
+  admins: ["user:root"]           # over shm: sudo zapctl ls
 #  keys:                          # files from "zapctl keygen", owned by the daemon's user
 #    trainer: trainer.key
-#    viewer: viewer.key
+#    viewer: [viewer.key, viewer-old.key]   # either will do, while you rotate the key
+
+#spaces:                          # a region belongs to the first space that its name matches
+#  - name: "training/*"
+#    owners: [trainer]            # may create, change and remove the regions here
+#    read: [viewer]
+#    memory: 8GiB                 # the quota for all of them together
+#    regions: 1000                # by default, one for each 4 KiB of that memory
+#    expire: 7d                   # removes a region that has gone unused for this long
 
 #regions:
 #  - name: weights
@@ -53,6 +63,7 @@ auth:
 #  cert: server.pem
 #  key: server.key
 #  ca: clients.pem                # with ca, every client needs a certificate
+#  crl: crl.pem                   # a revocation list from each authority in the clients' chains
 
 #rdma:
 #  device: mlx5_0:1:3             # by default, every device with an ACTIVE port
@@ -65,4 +76,4 @@ auth:
 #limits:
 #  memory: 16GiB                  # by default, half of the host's or control group's memory
 #  connections: 16384
-#  regions: 65536
+#  regions: 1000000
