@@ -9,6 +9,13 @@ resources_are() { [[ $(resources) == "$1" ]]; }
 has_sent() { (($(packets_sent rxe1) > $1)); }
 has_connections() { (($(rdma resource show qp | grep -c 'RC .*state RTS' || true) == $1)); }
 
+# listener_is up|down: what zapctl status says of the server's rdma listener.
+listener_is() {
+  local state='"up":true,"cause":null'
+  [[ $1 == up ]] || state='"up":false,"cause":"'
+  [[ $(zapctl status --json -x sock:10.77.0.1:20000) =~ \"address\":\"rdma:[^\"]*\",$state ]]
+}
+
 serve_bench() {
   serve zapctl bench --listen -x "${1:-rdma:*:20001}" --timeout "${deadline}s"
   at_rest=$(on_host1 resources) here_at_rest=$(resources)
@@ -140,12 +147,14 @@ test_both_ends_of_an_idle_connection_notice_a_partition_and_connect_again_after_
 
 test_a_listener_comes_back_after_its_link_has_lost_its_address() {
   afterwards on_host1 restore_rail1
-  serve zapd -x 'rdma:[fd77:1::1]:20001'
+  serve zapd -x 'rdma:[fd77:1::1]:20001' -x 'sock:*:20000'
   write_to 'rdma:[fd77:1::1]:20001'
   on_host1 ip link set eth1 down
   eventually server_said 'is down'
+  listener_is down
   on_host1 restore_rail1
   eventually server_said 'is up again'
+  listener_is up
   verify_at 'rdma:[fd77:1::1]:20001'
 }
 
@@ -176,6 +185,16 @@ test_a_listener_starts_when_the_first_device_appears() {
   write_to sock:10.77.0.1:20000
   quietly on_host1 scripts/soft-roce add eth0
   eventually server_said 'listening on rdma'
+  verify_at rdma:10.77.0.1:20001
+
+  # librdmacm never closes a host's last device, so one without a link stays behind.
+  on_host1 ip link set eth1 down
+  quietly on_host1 scripts/soft-roce add eth1
+  listener_is up
+  quietly on_host1 timeout 20 scripts/soft-roce remove eth0
+  eventually listener_is down
+  quietly on_host1 scripts/soft-roce add eth0
+  eventually listener_is up
   verify_at rdma:10.77.0.1:20001
 }
 
