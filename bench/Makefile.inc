@@ -22,6 +22,15 @@ many_producers_LDFLAGS = $(AM_LDFLAGS) -no-install
 many_producers_LDADD = libsupport.la libzap.la
 many_producers_SOURCES = bench/many_producers.cpp
 
+# The loads for scripts/bench-restart and scripts/bench-regions.
+bench_programs += checked-traffic many-regions
+checked_traffic_LDFLAGS = $(AM_LDFLAGS) -no-install
+checked_traffic_LDADD = libsupport.la libzap.la
+checked_traffic_SOURCES = bench/checked_traffic.cpp
+many_regions_LDFLAGS = $(AM_LDFLAGS) -no-install
+many_regions_LDADD = libsupport.la libzap.la
+many_regions_SOURCES = bench/many_regions.cpp
+
 # For scripts/soak: the load, and what starts the processes that it measures.
 bench_programs += soak-client small-pages
 soak_client_LDFLAGS = $(AM_LDFLAGS) -no-install
@@ -35,6 +44,6 @@ EXTRA_DIST += bench/python_regions.py
 check_PROGRAMS += $(bench_programs)
 product_objects += $(bare_tcp_OBJECTS) $(plain_zap_OBJECTS) $(plain_region_OBJECTS) \
   $(plain_versions_OBJECTS) $(steady_reader_OBJECTS) $(many_producers_OBJECTS) \
-  $(soak_client_OBJECTS) $(small_pages_OBJECTS)
+  $(soak_client_OBJECTS) $(small_pages_OBJECTS) $(checked_traffic_OBJECTS) $(many_regions_OBJECTS)
 bench: all $(bench_programs)
 .PHONY: bench

@@ -63,7 +63,7 @@ void Server::restart() {
     listeners_.reopen();
     service_.collector().configure(config_);
     if (!metrics_address_.empty() && !http_) {
-      outcome_of([this] { http_.emplace(loop_, metrics_address_, report_); });
+      outcome_of([this] { serve_metrics(std::string(metrics_address_)); });
     }
     end_restart(failure, "did not restart");
     scheduler_.spawn(run_changes());
@@ -114,8 +114,8 @@ void Server::take_over(const DaemonRecord& inherited) {
     if (const std::string& address = config_.metrics.text; !address.empty()) {
       const bool is_kept =
           address == inherited.metrics.configured && !inherited.metrics.bound.empty();
-      metrics_address_ =
-          http_.emplace(loop_, is_kept ? inherited.metrics.bound : address, report_).bound();
+      serve_metrics(is_kept ? inherited.metrics.bound : address);
+      announce_metrics();
     }
   });
   try_to([&] { listeners_.take_over(config_, inherited.listeners); });

@@ -84,7 +84,7 @@ void Server::run() {
 
 void Server::start() {
   if (!config_.metrics.text.empty()) {
-    metrics_address_ = http_.emplace(loop_, config_.metrics.text, report_).bound();
+    serve_metrics(config_.metrics.text);
   }
   listeners_.start(config_, arguments_.strict);
   if (const Outcome failure = service_.collector().configure(config_)) {
@@ -92,9 +92,7 @@ void Server::start() {
   }
   warn();
   announce_addresses();
-  if (http_) {
-    log::announce(fmt::format("serving metrics at http://{}/metrics", http_->bound()));
-  }
+  announce_metrics();
   for (const Listeners::Listener& listener : listeners_.all()) {
     if (listener.ep) {
       log::announce("listening on " + listener.bound);
@@ -103,6 +101,16 @@ void Server::start() {
   expiry_.start();
   started_ = true;
   notify_systemd("READY=1");
+}
+
+void Server::serve_metrics(const std::string& address) {
+  metrics_address_ = http_.emplace(loop_, address, report_).bound();
+}
+
+void Server::announce_metrics() const {
+  if (http_) {
+    log::announce(fmt::format("serving metrics at http://{}/metrics", http_->bound()));
+  }
 }
 
 // A daemon whose user has no home folder is found only by its address.

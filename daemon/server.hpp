@@ -31,6 +31,8 @@ class Server : Immovable {
 
  private:
   void start();
+  void serve_metrics(const std::string& address);
+  void announce_metrics() const;
   void warn() const;
   void announce_addresses();
 

@@ -39,6 +39,7 @@ _zapctl() {
   fi
 
   help=$("$1" "${words[1]}" --help 2>/dev/null) || return
+  help=${help//Excludes:/excludes:} # in capitals, it would pass for a value
   for ((index = 2; index < ${#words[@]} - 1; index++)); do
     word=${words[index]}
     if [[ $word != -* ]]; then

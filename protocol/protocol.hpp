@@ -187,7 +187,8 @@ struct Description {
   std::uint64_t series = 0;         // within one series, a generation never names two values
   std::vector<Hop> route{};         // this region, its source, that one's source, and so on
   std::uint64_t huge_bytes = 0;     // how much of its memory is in huge pages
-  std::uint64_t expire_ms = 0;      // as in Spec, or its space's if that is shorter
+  std::uint64_t own_expire_ms = 0;  // as in Spec
+  std::uint64_t expire_ms = 0;      // that, or its space's if that is shorter
   std::uint64_t clock_ms = 0;       // the present time, by the clock of the version's time
 
   // Only kStat and kList fill these in.
@@ -206,8 +207,8 @@ struct Description {
     return std::tie(self.name, self.size, self.flags, self.access, self.saved_ms, self.id,
                     self.placement, self.epoch, self.intact, self.version, self.source,
                     self.stale_cause, self.lineage, self.series, self.route, self.huge_bytes,
-                    self.expire_ms, self.clock_ms, self.owner, self.rights, self.clients,
-                    self.read_bytes, self.written_bytes);
+                    self.own_expire_ms, self.expire_ms, self.clock_ms, self.owner, self.rights,
+                    self.clients, self.read_bytes, self.written_bytes);
   }
 };
 

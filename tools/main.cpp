@@ -143,6 +143,9 @@ void add_bench(CLI::App& app, CommonOptions& common) {
     if (listen->count() > 0) {
       bench::listen(common.addresses(), open->count() > 0);
     } else {
+      if (!options->region.empty()) {
+        common.written_addresses = common.daemon_addresses();
+      }
       bench::measure(common.addresses(), *options, timeout);
     }
   });

@@ -93,10 +93,6 @@ std::string place_of(const std::string& address) {
   return plain.substr(plain.rfind(':') + 1);
 }
 
-void reject_peer(zap_ep_t ep, zap_event_t /*request*/) {
-  cli::reject(ep, "zapd is not listening here yet");
-}
-
 }  // namespace
 
 void Listeners::check(const Config& config, bool try_all) {
@@ -128,7 +124,7 @@ void Listeners::check_changes(const Config& config, const std::vector<ListenerRe
   for (const Setting& configured : added) {
     const cli::Address address(config.complete(configured.text));
     const Outcome failure = outcome_of([&] {
-      zap_ep_t ep = trials.emplace_back(address.new_endpoint(reject_peer, nullptr)).get();
+      zap_ep_t ep = trials.emplace_back(address.new_endpoint(nullptr, nullptr)).get();
       cli::check(zap_listen_addr(ep, address.handle.get()));
     });
     const bool is_vacated = std::ranges::any_of(leaving, [&](const ListenerRecord& old) {

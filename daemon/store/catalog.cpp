@@ -134,6 +134,7 @@ void Catalog::visit_after(const std::string& name,
 
 region::Description Catalog::describe(const Region& region, unsigned access) const {
   region::Description description = region.describe(epoch(), access);
+  description.own_expire_ms = region.expire_ms();
   description.expire_ms = expire_ms_of(region);
   return description;
 }

@@ -68,7 +68,7 @@ class BlockWriter {
 
 // Leaves out what belongs to the daemon's own history of the region.
 Checkpoint header_of(const Description& region, const Version& version) {
-  Checkpoint header{{region.name, region.size, region.flags, region.rights, region.expire_ms},
+  Checkpoint header{{region.name, region.size, region.flags, region.rights, region.own_expire_ms},
                     random_id(),
                     unix_ms()};
   header.version = {version.generation, version.length, version.checksum, version.time_ms};

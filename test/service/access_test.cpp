@@ -192,7 +192,7 @@ TEST(Access, ARightIsTakenBackEvenWhenRegionsHaveAllTheirDescriptors) {
   ASSERT_EQ(prlimit(daemon.process().pid(), RLIMIT_NOFILE, &few, nullptr), 0);
   const auto fill = [&] {
     for (rlim_t count = 0; count < few.rlim_cur; ++count) {
-      boss.create(std::to_string(count), 1);
+      boss.create(std::to_string(count), kNotSmall);
     }
   };
   expect_error(fill, ZAP_ERR_RESOURCE, "regions have their");

@@ -91,14 +91,14 @@ TEST(Zapctl, VerifyNamesTheFirstOffsetThatDiffers) {
                  "offset 2000000");
 }
 
-TEST(Zapctl, ReadGivesBytesJsonOrOnATerminalAHexDump) {
+TEST(Zapctl, ReadGivesBytesJsonOrAHexDump) {
   const Daemon daemon(kOnSock, "regions: {name: r, size: 70}");
   const std::string file = daemon.put("file", "Hello\n");
   expect_success(daemon.ctl({"write", "r", file}));
   EXPECT_EQ(expect_success(daemon.ctl({"read", "r", "--offset", "1", "--length", "4"})), "ello");
   EXPECT_EQ(daemon.ask({"read", "r", "--length", "2"})["hex"], "4865");
-  EXPECT_EQ(expect_success(
-                in_shell("script -qec \"$*\" /dev/null </dev/null", daemon.ctl({"read", "r"}))),
+  EXPECT_EQ(expect_success(in_shell("script -qec \"$*\" /dev/null </dev/null",
+                                    daemon.ctl({"read", "r", "--hex"}))),
             "00000000  48 65 6c 6c 6f 0a 00 00  00 00 00 00 00 00 00 00  |Hello...........|\r\n"
             "00000010  00 00 00 00 00 00 00 00  00 00 00 00 00 00 00 00  |................|\r\n"
             "*\r\n"

@@ -29,7 +29,9 @@ TEST(Configuration, HowItWasSavedOrSpeltDoesNotChangeItsMeaning) {
   const json expected = json::parse(R"([[{"name": "naïve", "size": 2097152, "persist": true,
                                           "versioned": false,
                                           "access": "read", "checkpoint": null,
-                                          "huge_pages": false}], 16777216, true])");
+                                          "huge_pages": false, "expire_s": null, "owner": null,
+                                          "readers": ["viewer"], "writers": [], "clients": [],
+                                          "read_bytes": 0, "written_bytes": 0}], 16777216, true])");
   for (const std::string& yaml : {
            clean,
            replaced(clean, "\n", "\r\n"),

@@ -91,6 +91,7 @@ class Regions : public Programs {};
 
 inline const Words kOnSock{"sock:127.0.0.1:0"};
 inline const Words kOnShm{"shm:localhost:0"};
+inline constexpr std::uint64_t kNotSmall = 64 * kKiB + 1;  // such a region always has a descriptor
 
 // Runs a line of bash, in which "$@" is `command`.
 inline Words in_shell(const std::string& line, Words command) {

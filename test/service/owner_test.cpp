@@ -103,6 +103,10 @@ TEST(Owner, ServersThatStartAtOnceShareOneKeyWhichIsPrivate) {
   }
   const std::string folder = home.path() + "/.config/zap";
   EXPECT_EQ(fs::status(folder + "/key").permissions(), fs::perms{0600});
+  for (Process& server : servers) {
+    server.signal(SIGTERM);
+    EXPECT_EQ(server.wait(), 0);
+  }
   EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 1);
 }
 

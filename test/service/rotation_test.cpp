@@ -38,8 +38,7 @@ void revoke(const Certificates& certificates, const std::string& name) {
 }
 
 TEST(Revocation, ARevokedCertificateLosesItsConnectionAndTheOthersGoOn) {
-  const Certificates certificates({"--client", "ann", "--client", "bob", "--client", "early"});
-  revoke(certificates, "early");
+  const Certificates certificates({"--client", "ann", "--client", "bob"});
   const std::string yaml =
       fmt::format("tls: {{cert: {}, key: {}, ca: {}, crl: {}}}\nauth: {{admins: '*'}}",
                   certificates.file("server.pem"), certificates.file("server.key"),
@@ -49,17 +48,19 @@ TEST(Revocation, ARevokedCertificateLosesItsConnectionAndTheOthersGoOn) {
   const auto as = [&](const char* name) {
     return daemon.address() + certificates.ca() + certificates.of(name);
   };
-  expect_failure({"zapctl", "ls", "-x", as("early")}, 4, "it has been revoked");
   const RegionClient ann(as("ann"));
   const RegionClient bob(as("bob"));
   const Region hers = ann.open("default");
   const Region his = bob.open("default");
 
   revoke(certificates, "bob");
+  revoke(certificates, "bob");
   daemon.reload("listen: tls:127.0.0.1:0\n" + yaml);
   expect_error([&] { write_text(his, 0, "bob"); }, ZAP_ERR_REMOTE_PERMISSION,
                "it has been revoked");
   write_text(hers, 0, "ann");
+  daemon.restart_in_place();
+  expect_failure({"zapctl", "ls", "-x", as("bob")}, 4, "it has been revoked");
 
   revoke(certificates, "server");
   expect_failure({"zapctl", "ls", "-x", as("ann") + ",crl=" + certificates.file("crl.pem")}, 4,

@@ -128,6 +128,15 @@ TEST(Expiry, APublishersMemoryIsFreedAfterItHasGoneAndAHoldCountsAsUse) {
   expect_error([&] { ann.create("ann/x", 1, {.expire = 1ms}); }, ZAP_ERR_PARAMETER, "1 second");
 }
 
+TEST(Expiry, ABackupDoesNotTakeTheExpiryOfASpaceWithIt) {
+  const Daemon daemon(kOnSock, "spaces: [{name: 'daily/*', expire: 1d}]");
+  const RegionClient client = daemon.client();
+  client.create("daily/table", 8);
+  ASSERT_EQ(client.stat("daily/table").expire, 24h);
+  client.backup("daily/table", daemon.path("backup"));
+  EXPECT_EQ(client.restore(daemon.path("backup"), "archive").expire, 0h);
+}
+
 TEST(Users, StatAndStatusSayWhoHasARegionAndWhatTheyHaveMoved) {
   const Daemon daemon(kOnSock, kShared);
   const RegionClient ann = daemon.client("ann");

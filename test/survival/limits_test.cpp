@@ -71,11 +71,11 @@ TEST(Limits, RegionsHaveHalfOfTheMemory) {
 }
 
 // With `default`, these are one too many.
-TEST(Limits, ThereAreAtMost65536Regions) {
+TEST(Limits, AConfigurationDeclaresRegionsUpToItsLimit) {
   if (is_sanitized()) {
     GTEST_SKIP() << "under a sanitizer, that much YAML takes minutes";
   }
-  std::string yaml = "regions:\n";
+  std::string yaml = "limits: {regions: 65536}\nregions:\n";
   for (int number = 0; number < 65'536; ++number) {
     yaml += fmt::format("- {{name: r{}, size: 1}}\n", number);
   }

@@ -80,13 +80,13 @@ TEST(Shortages, RegionsLeaveDescriptorsForAClientToRemoveThemAndForCheckpoints) 
   const RegionClient client = daemon.client();
   const auto fill = [&] {
     for (int count = 0; count < 64; ++count) {
-      client.create(std::to_string(count), 1);
+      client.create(std::to_string(count), kNotSmall);
     }
   };
   expect_error(fill, ZAP_ERR_RESOURCE, "their 32 of the daemon's 64 descriptors; raise the hard");
   expect_success(daemon.ctl({"write", "kept", "--sync", daemon.put("value", "safe")}));
   expect_success(daemon.ctl({"rm", "0"}));
-  client.create("0", 1);
+  client.create("0", kNotSmall);
   daemon.stop();
 }
 
@@ -99,7 +99,7 @@ TEST(Shortages, OfManyDescriptorsRegionsLeave2048) {
   const RegionClient client = daemon.client();
   const auto fill = [&] {
     for (int count = 0; count < 4200; ++count) {
-      client.create(std::to_string(count), 1);
+      client.create(std::to_string(count), kNotSmall);
     }
   };
   expect_error(fill, ZAP_ERR_RESOURCE, "their 2152 of the daemon's 4200 descriptors");
