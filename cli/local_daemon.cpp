@@ -54,7 +54,7 @@ std::vector<std::string> addresses_in(const fs::path& path) {
     }
     addresses.push_back(line);
   }
-  std::ranges::stable_sort(addresses, std::greater(), [](const std::string& address) {
+  std::ranges::sort(addresses, std::greater(), [](const std::string& address) {
     return std::pair(address.starts_with("shm:"), address.starts_with("sock:"));
   });
   return addresses;

@@ -122,7 +122,7 @@ void MainLoop::run_until(const std::function<bool()>& done) {
   }
 }
 
-void MainLoop::run_pending() { require(event_base_loop(base(), EVLOOP_NONBLOCK) >= 0); }
+void MainLoop::run_pending() const { require(event_base_loop(base(), EVLOOP_NONBLOCK) >= 0); }
 
 void MainLoop::run() {
   run_until([this] { return stopping_; });

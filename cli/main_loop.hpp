@@ -52,7 +52,7 @@ class MainLoop : Immovable {
   void run_until(const std::function<bool()>& done);
 
   // Runs what is due, such as the actions of the signals that have come, and does not wait.
-  void run_pending();
+  void run_pending() const;
 
   // Whether one of those signals has come, since the start or the last resume().
   [[nodiscard]] bool is_stopping() const { return stopping_; }

@@ -18,6 +18,8 @@ libdaemon_la_SOURCES = \
   daemon/access/open_handles.hpp \
   daemon/access/policy.cpp \
   daemon/access/policy.hpp \
+  daemon/access/proofs.cpp \
+  daemon/access/proofs.hpp \
   daemon/access/sessions.cpp \
   daemon/access/sessions.hpp \
   daemon/collect/collector.cpp \

@@ -140,10 +140,9 @@ Task<> Server::apply_after_restart(Outcome failure) {
   }
   co_await outcome_of(steps.join());
   declarations_.make_persistent(config_, steps);
-  if (checkpointer_.folder() != nullptr && !checkpointer_.has_inherited_folder()) {
-    std::vector<RegionPtr> persistent = catalog_.list();
-    std::erase_if(persistent, [](const RegionPtr& region) { return !region->persists(); });
-    steps.spawn(checkpointer_.sync_all(std::move(persistent)));
+  if (const StateFolder* folder = checkpointer_.folder();
+      folder != nullptr && (!checkpointer_.has_inherited_folder() || folder->is_being_filled())) {
+    steps.spawn(fill_new_folder());
   }
   if (!config_.state_dir.text.empty() && checkpointer_.folder() != nullptr &&
       checkpointer_.folder()->path() != config_.state_dir.text) {
@@ -155,6 +154,13 @@ Task<> Server::apply_after_restart(Outcome failure) {
   end_restart(failure, "restarted, but applied only part of the configuration");
   changing_ = false;
   co_await run_changes();
+}
+
+Task<> Server::fill_new_folder() {
+  std::vector<RegionPtr> persistent = catalog_.list();
+  std::erase_if(persistent, [](const RegionPtr& region) { return !region->persists(); });
+  co_await checkpointer_.sync_all(std::move(persistent));
+  co_await checkpointer_.end_move();
 }
 
 void Server::end_restart(const Outcome& failure, const char* effect) {

@@ -48,6 +48,7 @@ class Server : Immovable {
   void hand_over(HandoverWriter& handover);
   void take_over(const DaemonRecord& inherited);
   Task<> apply_after_restart(Outcome failure);
+  Task<> fill_new_folder();
   void end_restart(const Outcome& failure, const char* effect);
 
   void stop();

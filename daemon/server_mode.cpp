@@ -35,7 +35,9 @@ Inheritance check_succession(cli::MainLoop& loop, const Config& config, const Ha
   }
   Inheritance inheritance{rehearsal.had_folder(config.state_dir.text)};
   if (!inheritance.keeps_folder && !config.state_dir.text.empty()) {
-    StateFolder(config.state_dir.text).create_and_lock();
+    StateFolder folder(config.state_dir.text);
+    folder.create_and_lock();
+    folder.begin_move(running.folder.path);
   }
   rehearsal.for_each_region([&](const RegionRecord& record) { inheritance.add(record.header); });
   return inheritance;
@@ -55,6 +57,17 @@ void check_only(const Config& config, const Inheritance& inheritance) {
     }
   }
   warn_of_likely_mistakes(config, stored);
+}
+
+// The running daemon may rename or remove a file while this process reads its folder.
+void check_beside_daemon(const Config& config, const Inheritance& inheritance) {
+  constexpr int kMostTries = 4;
+  for (int tries = 1; inheritance.keeps_folder && tries < kMostTries; ++tries) {
+    if (!outcome_of([&] { check_only(config, inheritance); })) {
+      return;
+    }
+  }
+  check_only(config, inheritance);
 }
 
 Config load_config(const Arguments& arguments) {
@@ -105,7 +118,11 @@ void run_server(const Arguments& arguments) {
   std::optional<Handover> inherited = Handover::inherit();
   if (arguments.check) {
     const Config config = load_config(arguments);
-    check_only(config, inherited ? check_succession(loop, config, *inherited) : Inheritance());
+    if (inherited) {
+      check_beside_daemon(config, check_succession(loop, config, *inherited));
+    } else {
+      check_only(config, {});
+    }
     cli::print_result(inherited ? kReadyToTakeOver : "Info: the configuration is good");
     return;
   }

@@ -51,6 +51,9 @@ enum class Method : std::uint32_t {
 // The one call from the daemon to a client, on shm: a region that it has opened is in new memory.
 constexpr std::uint32_t kMovedNotice = 0x7a648001;
 
+// Asks a client to connect again by itself if this connection ends while it has regions open.
+constexpr std::uint32_t kReturnNotice = 0x7a648002;
+
 constexpr unsigned kReadWrite = unsigned{ZAP_ACCESS_READ} | unsigned{ZAP_ACCESS_WRITE};
 
 constexpr std::uint64_t kAny = UINT64_MAX;  // generation, or offset

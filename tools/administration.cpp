@@ -43,7 +43,11 @@ void create_region(const Arguments& args) {
 void remove_region(const Arguments& args) {
   require_either(args, args.pattern.has_value(), "--match");
   if (args.pattern) {
-    confirm_count(args, "removed", connect(args).remove_matching(*args.pattern));
+    const std::uint64_t count = connect(args).remove_matching(*args.pattern);
+    if (count == 0) {
+      cli::say("Warning", fmt::format("no region that can be removed matches '{}'", *args.pattern));
+    }
+    confirm_count(args, "removed", count);
     return;
   }
   connect(args).remove(args.region);

@@ -405,8 +405,10 @@ void run(int argc, char** argv) {
   add_doctor(app, common);
   add_info(app, common);
   add_help(app);
-  if (const std::span words(argv, static_cast<std::size_t>(argc)); argc > 1 && words[1][0] != '-') {
-    command_named(app, words[1]);
+  if (const std::string first = argc > 1 ? argv[1] : "--help"; !first.starts_with('-')) {
+    command_named(app, first);
+  } else if (argc > 2 && app.get_option_no_throw(first) == nullptr) {
+    throw cli::Fatal(cli::Exit::kUsage, "put the command before '{}'; see zapctl --help", first);
   }
   if (cli::parse(app, argc, argv) && app.get_subcommands().empty()) {
     throw cli::Fatal(cli::Exit::kUsage, "give a command; see zapctl --help");

@@ -117,8 +117,10 @@ region::Description AccessControl::describe_in_full(const Region& region,
   if (!policy_.is_open() && !policy_.may_manage(asker, region.name())) {
     std::erase_if(clients, [&](const region::Use& use) { return use.identity != asker.name; });
   }
-  std::ranges::stable_partition(clients,
-                                [](const auto& use) { return use.holds + use.drafts > 0; });
+  std::ranges::sort(clients, {}, [](const region::Use& use) {
+    return std::tuple<bool, std::string_view, std::string_view>(use.holds + use.drafts == 0,
+                                                                use.identity, use.address);
+  });
   clients.resize(std::min(clients.size(), kMostClients));
   const zap_traffic traffic = region.backing().traffic();
   description.read_bytes = traffic.read_bytes;

@@ -3,8 +3,8 @@
 namespace libzap::daemon {
 namespace {
 
-Task<> drop(PeerPtr peer) {
-  peer->drop("it has lost rights that it was using");
+Task<> drop(PeerPtr peer, const char* cause = "it has lost rights that it was using") {
+  peer->drop(cause);
   co_await peer->ended.wait();
 }
 
@@ -19,7 +19,9 @@ void Enforcer::enforce_all(TaskGroup& steps) {
     if (peer->stage == Peer::Stage::kAwaitingHello || peer->stage == Peer::Stage::kAwaitingProof) {
       continue;  // its login will meet the new policy
     }
-    if (!access_.keeps_rights(*peer)) {
+    if (access_.policy().has_retired_key(peer->identity)) {
+      steps.spawn(drop(peer, "the key with which it logged in has been taken out"));
+    } else if (!access_.keeps_rights(*peer)) {
       steps.spawn(drop(peer));
     } else if (peer->plain && default_moves && !peer->opened.empty()) {
       peer->drop("its region is moving, and a plain peer cannot follow");
@@ -54,7 +56,7 @@ Task<> Enforcer::move(RegionPtr region) {
 void Enforcer::tell_of_move(const Region& region) const {
   for (const PeerPtr& peer : peers_) {
     if (peer->listener.direct && peer->opened.contains(region.name())) {
-      peer->tell_of_move();
+      peer->notify(region::kMovedNotice);
     }
   }
 }

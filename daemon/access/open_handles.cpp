@@ -26,4 +26,21 @@ void OpenHandles::remove(std::uint64_t number) {
   }
 }
 
+void OpenHandles::clear() {
+  for (const auto& [region, user] : by_region_) {
+    region->backing().note_lost_client();
+  }
+  by_number_.clear();
+  by_region_.clear();
+}
+
+std::vector<Region*> OpenHandles::regions() const {
+  std::vector<Region*> all;
+  all.reserve(by_region_.size());
+  for (const auto& [region, user] : by_region_) {
+    all.push_back(&user.region());
+  }
+  return all;
+}
+
 }  // namespace libzap::daemon

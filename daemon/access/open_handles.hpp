@@ -13,10 +13,10 @@ class OpenHandles {
   void add(std::uint64_t number, const RegionPtr& region, const Peer& peer);
   void remove(std::uint64_t number);
 
-  void clear() {
-    by_number_.clear();
-    by_region_.clear();
-  }
+  // For the end of the connection.
+  void clear();
+
+  [[nodiscard]] std::vector<Region*> regions() const;
 
  private:
   std::map<std::uint64_t, const Region*> by_number_;

@@ -9,6 +9,7 @@ namespace libzap::daemon {
 Policy::Policy(const Config& config)
     : auth_(config.auth), open_(config.open), own_users_(region::own_users()) {
   if (auth_) {
+    proofs_.emplace(config, *auth_);
     spaces_ = config.spaces;
     keys_ = std::move(auth_->keys);
   } else if (config.automatic_key) {

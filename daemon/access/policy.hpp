@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "daemon/config/config.hpp"
+#include "daemon/access/proofs.hpp"
 #include "daemon/config/identity.hpp"
 
 namespace libzap::daemon {
@@ -14,6 +14,7 @@ class Policy {
   explicit Policy(const Config& config);
 
   [[nodiscard]] bool has_auth() const { return auth_.has_value(); }
+  [[nodiscard]] const std::optional<Proofs>& proofs() const { return proofs_; }  // with auth
   [[nodiscard]] bool is_open() const { return open_; }
   [[nodiscard]] std::span<const region::Key> keys_of(const std::string& name) const;
 
@@ -25,6 +26,10 @@ class Policy {
 
   // Whether that identity may log in even if no region names it.
   [[nodiscard]] bool may_log_in_without_rights(const Identity& who) const;
+
+  [[nodiscard]] bool has_retired_key(const Identity& who) const {
+    return who.kind == Identity::Kind::kKey && keys_.contains(who.name) && !is_current(who);
+  }
 
   [[nodiscard]] bool is_admin(const Identity& who) const;
 
@@ -47,6 +52,7 @@ class Policy {
   [[nodiscard]] bool is_listed(const Identity& who, const std::vector<std::string>& patterns) const;
 
   std::optional<Auth> auth_;
+  std::optional<Proofs> proofs_;
   bool open_;
   std::vector<Space> spaces_;  // none without an auth section
   std::map<std::string, std::vector<region::Key>> keys_;

@@ -52,6 +52,8 @@ class Sessions : Immovable {
   // Is told of every peer whose connection has ended.
   void detach(const Peer& peer);
 
+  [[nodiscard]] std::chrono::milliseconds timeout() const { return timeout_; }
+
   // The session of a peer that is logged in.
   Session& of(const Peer& peer) { return sessions_.at(key_of(peer)); }
 

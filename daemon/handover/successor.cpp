@@ -139,7 +139,7 @@ void Successor::check(const HandoverWriter& rehearsal, const std::atomic<bool>& 
                     writing);
   writing.reset();
   const std::string verdict = last_line_of(read_output(reading, give_up));
-  if (verdict.starts_with(kError)) {
+  if (verdict.starts_with(kError) && !verdict.ends_with("--help")) {
     throw Failure(ZAP_ERR_PARAMETER, "{}", verdict.substr(kError.size()));
   }
   if (verdict != kReadyToTakeOver) {

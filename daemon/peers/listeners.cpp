@@ -131,7 +131,7 @@ void Listeners::check_changes(const Config& config, const std::vector<ListenerRe
       return place_of(old.bound) == place_of(address.text);
     });
     if (failure && !can_wait(address.text, *failure) &&
-        !(is_vacated && failure->status() == ZAP_ERR_BUSY)) {
+        (!is_vacated || failure->status() != ZAP_ERR_BUSY)) {
       configured.origin.refuse("{}", failure->what());
     }
   }

@@ -45,11 +45,10 @@ void Peer::set_rpc(zap_rpc_t connection) {
 }
 
 // A client that misses the notice learns of the move at its next call.
-void Peer::tell_of_move() {
+void Peer::notify(std::uint32_t notice) {
   const std::lock_guard lock(rpc_mutex_);
   if (zap_rpc_call_t call = nullptr;
-      rpc_ != nullptr &&
-      zap_rpc_call(&call, rpc_, region::kMovedNotice, nullptr, 0, -1) == ZAP_ERR_OK) {
+      rpc_ != nullptr && zap_rpc_call(&call, rpc_, notice, nullptr, 0, -1) == ZAP_ERR_OK) {
     zap_rpc_call_free(call);
   }
 }

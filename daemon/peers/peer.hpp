@@ -63,7 +63,7 @@ struct Peer : std::enable_shared_from_this<Peer>, Immovable {
 
   // The daemon can call a client from the start of its connection to the end.
   void set_rpc(zap_rpc_t connection);
-  void tell_of_move();
+  void notify(std::uint32_t notice);
 
   const ListenerInfo& listener;
   const cli::EndpointHandle ep;

@@ -93,6 +93,22 @@ Task<> set_rights(CallContext& daemon, RegionPtr region, region::Rights rights) 
   }
 }
 
+void check_effective(const Policy& policy, const region::Rights& rights) {
+  const std::optional<Proofs>& proofs = policy.proofs();
+  if (!proofs) {
+    throw Failure(ZAP_ERR_REMOTE_OPERATION,
+                  "the daemon has no auth section, so rights would have no effect");
+  }
+  for (const Patterns* patterns : {&rights.readers, &rights.writers}) {
+    for (const std::string& pattern : *patterns) {
+      if (const std::string cause = proofs->obstacle(pattern); !cause.empty()) {
+        throw Failure(ZAP_ERR_REMOTE_OPERATION, "no client can prove to be '{}': {}", pattern,
+                      cause);
+      }
+    }
+  }
+}
+
 void add_missing(Patterns& to, const Patterns& patterns) {
   for (const std::string& pattern : patterns) {
     if (std::ranges::count(to, pattern) == 0) {
@@ -223,10 +239,7 @@ Reply copy(CallContext& daemon, Call& call) {
 Reply grant(CallContext& daemon, Call& call) {
   const auto request = call.decode<region::RightsRequest>();
   const RegionPtr region = find_to_change_rights(daemon, *call.peer, request);
-  if (!daemon.access.policy().has_auth()) {
-    throw Failure(ZAP_ERR_REMOTE_OPERATION,
-                  "the daemon has no auth section, so rights would have no effect");
-  }
+  check_effective(daemon.access.policy(), request.rights);
   region::Rights rights = region->rights();
   add_missing(rights.readers, request.rights.readers);
   add_missing(rights.writers, request.rights.writers);

@@ -55,7 +55,7 @@ Reply open(CallContext& daemon, Call& call) {
     AccessControl::record_grant(peer, *region, wanted);
     daemon.sessions.of(peer).handles.add(request.handle, region, peer);
     if (request.pointer != 0 && peer.listener.direct) {
-      region->backing().keep_unpacked();
+      region->backing().note_pointer();
     }
     call.share(map, region::encode(request.ticket));
     co_return encode(daemon.catalog.describe(*region, daemon.access.access(peer, *region)));
@@ -65,11 +65,16 @@ Reply open(CallContext& daemon, Call& call) {
 // The client finds out about a region that is gone when it next uses the handle.
 Reply keep(CallContext& daemon, Call& call) {
   Peer& peer = *call.peer;
+  bool may_expire = false;
   for (const region::OpenRequest& kept : call.decode<std::vector<region::OpenRequest>>()) {
     const RegionPtr region = daemon.catalog.find(kept.target.name);
     if (region && region->id() == kept.target.id && daemon.access.access(peer, *region) != 0) {
       daemon.sessions.of(peer).handles.add(kept.handle, region, peer);
+      may_expire = may_expire || daemon.catalog.expire_ms_of(*region) != 0;
     }
+  }
+  if (may_expire) {
+    peer.notify(region::kReturnNotice);
   }
   co_return "";
 }

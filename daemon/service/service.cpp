@@ -101,7 +101,10 @@ Task<> Service::share_default(PeerPtr peer) {
         continue;
       }
       AccessControl::record_grant(*peer, *region, allowed);
-      region->backing().keep_unpacked();
+      if (!plain_user_) {
+        plain_user_.emplace(region, region::Use());
+      }
+      region->backing().note_pointer();
       cli::check(zap_share(peer->ep.get(), map, nullptr, 0));
       break;
     }
@@ -170,7 +173,19 @@ void Service::on_end(const PeerPtr& peer) {
 void Service::enforce(const Config& config, TaskGroup& steps) {
   access_.configure(config);
   acceptor_.set_limit(config.limits.connections);
+  ask_to_return([&](const Region& region) { return catalog_.expire_ms_of(region) != 0; });
   enforcer_.enforce_all(steps);
+}
+
+// `is_at_risk` is called for each region that a client has open.
+void Service::ask_to_return(const std::function<bool(Region&)>& is_at_risk) {
+  for (const PeerPtr& peer : peers_) {
+    if (peer->is_logged_in() && !peer->plain &&
+        std::ranges::count_if(sessions_.of(*peer).handles.regions(),
+                              [&](Region* region) { return is_at_risk(*region); }) > 0) {
+      peer->notify(region::kReturnNotice);
+    }
+  }
 }
 
 Service::TrafficByIdentity Service::traffic() const {
@@ -193,6 +208,10 @@ Task<> Service::drain(Handler::Kind kind) {
 void Service::turn_away() {
   turns_away_ = true;
   calls_changed_.notify_all();
+  ask_to_return([&](Region& region) {  // the next configuration may give any region an expiry
+    region.note_use(Clock::now() + sessions_.timeout());
+    return true;
+  });
   collector_.stop_upstreams();
   for (const PeerPtr& peer : peers_) {
     collector_.withdraw_all(*peer, "its producer has not returned since the daemon restarted");

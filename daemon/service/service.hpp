@@ -61,6 +61,7 @@ class Service final : public Acceptor::Observer, Immovable {
   Task<> answer(CallPtr call);
   [[nodiscard]] unsigned plain_access(const Peer& peer, const Region& region) const;
   Task<> share_default(PeerPtr peer);
+  void ask_to_return(const std::function<bool(Region&)>& is_at_risk);
   Task<std::string> run(const Handler& handler, Call& call);
 
   Scheduler& scheduler_;
@@ -75,7 +76,8 @@ class Service final : public Acceptor::Observer, Immovable {
   Registrar registrar_;
   Fence fence_{peers_};
   Collector collector_;
-  TrafficByIdentity past_traffic_;  // of the connections that have ended
+  std::optional<Region::User> plain_user_;  // a plain peer cannot open the default region again
+  TrafficByIdentity past_traffic_;          // of the connections that have ended
   std::set<Handler::Kind> held_back_;
   std::map<Handler::Kind, std::size_t> running_;
   Event calls_changed_;

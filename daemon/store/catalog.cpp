@@ -160,10 +160,20 @@ void Catalog::set_limits(const Config& config) {
 }
 
 std::string Catalog::name_holders(const Space* space) {
-  return holders_.name(usage_, space, [this] { return list(); });
+  return holders_.name(usage_, space, [this] {
+    std::vector<RegionPtr> all = list();
+    for (const auto& [name, staged] : staged_) {
+      all.push_back(staged.region);
+    }
+    return all;
+  });
 }
 
 void Catalog::check_name_is_free(const std::string& name) const {
+  if (const auto found = staged_.find(name); found != staged_.end()) {
+    throw Failure(ZAP_ERR_EXISTS, "the region '{}' is being restored by {}", name,
+                  found->second.region->owner());
+  }
   if (entries_.contains(name)) {
     throw Failure(ZAP_ERR_EXISTS, "the region '{}' {}", name,
                   find(name) ? "already exists" : "is being made or removed");
@@ -254,6 +264,7 @@ Task<> Catalog::admit(RegionPtr region) {
   staged_.erase(region->name());
   std::exception_ptr failure;
   try {
+    co_await region->backing().prepare_to_serve();
     if (region->persists()) {
       checkpointer_.add(region);
       co_await checkpointer_.sync(region);
@@ -377,15 +388,16 @@ Task<> Catalog::rename_in_turn(RegionPtr region, const std::string& new_name) {
   throw_if(failure ? failure : left_over);
 }
 
-void Catalog::give_name(const RegionPtr& region, const std::string& name, Usage::Quota quota) {
-  const std::string before = region->name();
-  usage_.rename(before, name, region->backing().charge(), quota);
+void Catalog::give_name(const RegionPtr& region, const std::string& new_name, Usage::Quota quota) {
+  const std::string name = region->name();
+  usage_.rename(name, new_name, region->backing().charge(), quota);
   checkpointer_.remove(*region);
-  faults_.note(before, Faults::Job::kCheckpoint, {});
+  faults_.note(name, Faults::Job::kCheckpoint, {});
   clear_move_fault(*region);
-  std::swap(entries_.at(before), entries_.at(name));
-  region->rename(name);
-  on_removed_(before);
+  std::swap(entries_.at(name), entries_.at(new_name));
+  region->rename(new_name);
+  region->note_use();  // as its new space may have an expiry
+  on_removed_(name);
   if (region->persists()) {
     checkpointer_.add(region);
     region->backing().persist_in(*checkpointer_.folder());

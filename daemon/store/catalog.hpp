@@ -96,7 +96,7 @@ class Catalog : Immovable {
   void activate(const RegionPtr& region, std::optional<Saved> saved = {});
   void set_listed(const Region& region);
   void forget(const Region& region);
-  void give_name(const RegionPtr& region, const std::string& name, Usage::Quota quota);
+  void give_name(const RegionPtr& region, const std::string& new_name, Usage::Quota quota);
   Task<> rename_in_turn(RegionPtr region, const std::string& new_name);
   std::string name_holders(const Space* space);
 

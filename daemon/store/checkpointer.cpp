@@ -25,7 +25,7 @@ Checkpointer::Checkpointer(Scheduler& scheduler, Faults& faults, const Config& c
   const FolderRecord& old = inherited->daemon().folder;
   const bool is_same = inherited->had_folder(path);
   if (!is_same && !path.empty()) {
-    if (const Outcome failure = outcome_of([&] { open_folder(path); })) {
+    if (const Outcome failure = outcome_of([&] { open_folder(path, old.path); })) {
       log::error("{}", failure->what());
     }
   }
@@ -79,9 +79,13 @@ void Checkpointer::take_over(const RegionPtr& region, const SavedRecord& record)
   add(region, std::move(saved));
 }
 
-void Checkpointer::open_folder(const std::string& path) {
+void Checkpointer::open_folder(const std::string& path, const std::string& moved_from) {
   auto folder = std::make_unique<StateFolder>(path);
   folder->create_and_lock();
+  if (moved_from.empty()) {
+    folder->check_move_has_ended();
+  }
+  folder->begin_move(moved_from);
   folder_ = std::move(folder);
   timer_.start(interval_);
 }
@@ -212,6 +216,16 @@ Task<> Checkpointer::save_clean_stops() {
   if (!stops.empty()) {
     const auto write_file = [&] { folder_->save_clean_stops(stops); };
     co_await small_jobs_.run(write_file);
+  }
+  if (std::ranges::all_of(entries_, [](const auto& each) { return each.second->saved_at_stop; })) {
+    co_await end_move();
+  }
+}
+
+Task<> Checkpointer::end_move() {
+  if (folder_) {
+    const auto remove_note = [&] { folder_->end_move(); };
+    co_await small_jobs_.run(remove_note);
   }
 }
 

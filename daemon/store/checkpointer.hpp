@@ -25,7 +25,7 @@ class Checkpointer : Immovable {
   void take_over(const RegionPtr& region, const SavedRecord& record);
   [[nodiscard]] bool has_inherited_folder() const { return has_inherited_folder_; }
 
-  void open_folder(const std::string& path);
+  void open_folder(const std::string& path, const std::string& moved_from = "");
   [[nodiscard]] const StateFolder* folder() const { return folder_.get(); }  // or null
   [[nodiscard]] std::uint64_t epoch() const { return epoch_; }  // names this run of the daemon
   [[nodiscard]] const Counts& counts() const { return counts_; }
@@ -47,6 +47,9 @@ class Checkpointer : Immovable {
 
   // Syncs each of them that is still there, a few at a time.
   Task<> sync_all(std::vector<RegionPtr> regions);
+
+  // Says that a new state folder has every checkpoint.
+  Task<> end_move();
 
   void end_rounds() { stopping_ = true; }
   void resume_rounds() { stopping_ = false; }

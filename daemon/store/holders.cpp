@@ -36,8 +36,9 @@ std::string Holders::name(const Usage& usage, const Space* space,
     }
   }
   std::vector<std::pair<std::string, Usage::Amount>> owners(by_owner.begin(), by_owner.end());
-  std::ranges::stable_sort(owners, std::greater(),
-                           [](const auto& each) { return each.second.memory; });
+  std::ranges::sort(owners, {}, [](const auto& each) {
+    return std::pair(UINT64_MAX - each.second.memory, std::string_view(each.first));
+  });
   std::vector<std::string> names;
   names.reserve(owners.size());
   for (const auto& [owner, amount] : owners) {

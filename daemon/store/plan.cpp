@@ -62,12 +62,14 @@ void check_kept(const Declaration& declared, std::uint64_t flags) {
   }
 }
 
-// Counts the inherited regions, at the sizes that they are to have.
+// Counts the inherited regions, at the sizes that they are to have. As at a reload, a limit only
+// stops them from growing.
 void count_inherited(const Config& config, const Inheritance& inherited, Usage& usage) {
   std::map<std::string, const Declaration*> declarations;
   for (const Declaration& declared : config.regions) {
     declarations.emplace(declared.name, &declared);
   }
+  std::vector<region::Spec> growing;
   for (const auto& [name, region] : inherited.regions) {
     region::Spec spec{name, region.size, region.flags, {}};
     if (const auto found = declarations.find(name); found != declarations.end()) {
@@ -77,6 +79,13 @@ void count_inherited(const Config& config, const Inheritance& inherited, Usage& 
     if (persists(region.flags) && config.state_dir.text.empty()) {
       Origin().refuse("'{}' is persistent, so the configuration needs a state_dir", name);
     }
+    if (spec.size > region.size) {
+      growing.push_back(spec);
+    } else {
+      usage.count(name, initial_charge(spec));
+    }
+  }
+  for (const region::Spec& spec : growing) {
     if (const Outcome shortage = outcome_of([&] { usage.add(spec.name, initial_charge(spec)); })) {
       config.limits.origin.refuse("{}", shortage->what());
     }

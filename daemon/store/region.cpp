@@ -12,6 +12,9 @@ Region::User::User(std::shared_ptr<Region> region, region::Use what)
 Region::User::~User() {
   region_->users_.erase(place_);
   region_->note_use();
+  if (region_->users_.empty()) {
+    region_->backing_->note_unused();
+  }
 }
 
 RegionRecord Region::hand_over(HandoverWriter& handover) const {
@@ -27,7 +30,8 @@ RegionRecord Region::hand_over(HandoverWriter& handover) const {
     record.direct_accesses.push_back(
         {static_cast<std::uint64_t>(who.kind), who.name, who.local ? 1U : 0U, who.key, access});
   }
-  const auto unused = users_.empty() ? Clock::now() - last_used_ : Clock::duration();
+  // It is negative while a client has time to come back.
+  const auto unused = Clock::now() - std::max(last_used_, users_.empty() ? Time() : Clock::now());
   record.unused_ms = static_cast<std::uint64_t>(unused / std::chrono::milliseconds(1));
   backing_->hand_over(record.backing, handover);
   return record;

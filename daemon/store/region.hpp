@@ -27,6 +27,8 @@ class Region : Immovable {
     User(std::shared_ptr<Region> region, region::Use what);
     ~User();
 
+    [[nodiscard]] Region& region() const { return *region_; }
+
     region::Use use;  // a feed's has no identity
 
    private:
@@ -52,7 +54,7 @@ class Region : Immovable {
   // The clients that use it, each once. unused_since() is kNever while anything does.
   [[nodiscard]] std::vector<region::Use> clients() const;
   [[nodiscard]] Time unused_since() const { return users_.empty() ? last_used_ : kNever; }
-  void note_use() { last_used_ = Clock::now(); }
+  void note_use(Time until = Clock::now()) { last_used_ = std::max(last_used_, until); }
 
   // backing_as() returns null if the region is of another kind.
   [[nodiscard]] Backing& backing() const { return *backing_; }

@@ -312,17 +312,40 @@ Task<ConnectionPtr> Client::try_addresses(std::size_t first, Round& round) {
   }
 }
 
+// Some listeners close for a moment at a restart in place, which is no reason to fall back for
+// good. Returns null if the present address does not answer soon.
+Task<ConnectionPtr> Client::await_listener(Round& round) {
+  constexpr milliseconds kPause{20};
+  const Time deadline = Clock::now() + std::min(timeout() / 2, milliseconds(2000));
+  for (bool refused = false; !refused && !is_freed() && Clock::now() < deadline;) {
+    try {
+      ConnectionPtr connection = co_await try_address(addresses_[current_], round);
+      co_return connection;
+    } catch (const Failure& failure) {
+      refused = is_refusal(failure);
+    }
+    co_await pause_until(Clock::now() + kPause);
+  }
+  co_return nullptr;
+}
+
 Task<ConnectionPtr> Client::reconnect(ConnectionPtr old, Round& round) {
   if (!old) {
     co_return co_await try_addresses(0, round);
   }
   co_await old->close();
   const ConnectionLost lost = old->cause();
+  ConnectionPtr connection;
   if (!std::exchange(loss_reported_, true)) {
     report_notice(fmt::format("{}; connecting again", lost.what()));
+    if (old->is_asked_to_return() && was_ended_by_daemon(lost) && addresses_.size() > 1) {
+      connection = co_await await_listener(round);
+    }
   }
-  const std::size_t first = was_ended_by_daemon(lost) ? 0 : current_ + 1;
-  ConnectionPtr connection = co_await try_addresses(first, round);
+  if (!connection) {
+    const std::size_t first = was_ended_by_daemon(lost) ? 0 : current_ + 1;
+    connection = co_await try_addresses(first, round);
+  }
   loss_reported_ = false;
   attempt([&] { report_notice(fmt::format("connected again, to {}", address())); }, set_error);
   co_return connection;
@@ -505,7 +528,8 @@ void Client::remove_handle(std::uint64_t handle) noexcept {
 
 bool Client::must_stay_connected() {
   const Lock lock(mutex_);
-  return !claims_.empty() || !expiring_handles_.empty();
+  return !claims_.empty() || !expiring_handles_.empty() ||
+         (!handles_.empty() && connection_ && connection_->is_asked_to_return());
 }
 
 void Client::forget_claim(std::uint64_t token) noexcept {

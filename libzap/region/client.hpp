@@ -87,7 +87,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   void note_opened(std::uint64_t handle, const Description& region);
   void remove_handle(std::uint64_t handle) noexcept;
 
-  // Whether it has a claim, or such a handle.
+  // Whether it has a claim or such a handle, or any handle and the daemon has asked it to return.
   [[nodiscard]] bool must_stay_connected();
 
   // The wait ends early if the client is freed.
@@ -111,6 +111,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
 
   [[gnu::noinline]] Client& successor();
   Task<ConnectionPtr> reconnect(ConnectionPtr old, Round& round);
+  Task<ConnectionPtr> await_listener(Round& round);
   Task<ConnectionPtr> try_addresses(std::size_t first, Round& round);
   Task<ConnectionPtr> try_address(const Address& address, Round& round);
   void watch(Connection& connection);

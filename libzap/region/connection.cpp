@@ -44,7 +44,8 @@ ConnectionPtr Connection::connect(const Address& address, std::vector<SocketAddr
   const rpc::Options options{
       .group = group,
       .methods = std::make_shared<rpc::Methods>(
-          rpc::Methods{zap_rpc_method{kMovedNotice, on_moved, connection.get()}}),
+          rpc::Methods{zap_rpc_method{kMovedNotice, on_moved, connection.get()},
+                       zap_rpc_method{kReturnNotice, on_asked_to_return, connection.get()}}),
       .on_event = on_event,
       .context = connection.get(),
       .max_request = kLongestRequest,
@@ -93,6 +94,12 @@ void Connection::on_moved(zap_rpc_request_t request, const void* /*data*/, std::
                           void* self) {
   attempt([&] { rpc::Responder::reply(*static_cast<rpc::Request*>(request), {}); }, set_error);
   static_cast<Connection*>(self)->on_change();
+}
+
+void Connection::on_asked_to_return(zap_rpc_request_t request, const void* /*data*/,
+                                    std::size_t /*length*/, void* self) {
+  attempt([&] { rpc::Responder::reply(*static_cast<rpc::Request*>(request), {}); }, set_error);
+  static_cast<Connection*>(self)->is_asked_to_return_ = true;
 }
 
 void Connection::on_change() noexcept {

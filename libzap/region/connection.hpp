@@ -92,6 +92,7 @@ class Connection : Immovable {
   [[nodiscard]] bool is_up() const { return endpoint().state == ZAP_EP_CONNECTED; }
   [[nodiscard]] bool is_direct() const { return direct_; }
   [[nodiscard]] bool registers() const { return registers_; }  // its local maps, with an adapter
+  [[nodiscard]] bool is_asked_to_return() const { return is_asked_to_return_; }
 
   // As in the core's Connection.
   void poll_until(const Event& done) const {
@@ -117,6 +118,8 @@ class Connection : Immovable {
     return static_cast<EventHandler*>(event.context)->on_polled_event(event);
   }
   static void on_moved(zap_rpc_request_t request, const void* data, std::size_t length, void* self);
+  static void on_asked_to_return(zap_rpc_request_t request, const void* data, std::size_t length,
+                                 void* self);
   void on_share(const zap_event& event);
   void on_change() noexcept;
   void on_end() noexcept;
@@ -131,6 +134,7 @@ class Connection : Immovable {
   std::shared_ptr<rpc::Connection> rpc_;
   bool direct_ = false;
   bool registers_ = false;
+  std::atomic<bool> is_asked_to_return_ = false;
   std::unique_ptr<MappedBuffer> sink_;
   std::shared_ptr<Connection> self_;
   Event handshake_over_;

@@ -154,6 +154,8 @@ TEST_P(Regions, GrantedRightsAreShownLastAsTheRegionDoesAndCanBeRevokedFromAClie
   Daemon daemon({any_port()}, kStaff);
   const RegionClient boss = daemon.client("boss");
   boss.create("r", 4096, {.persist = true});
+  expect_failure(daemon.ctl({"grant", "r", "--read", "ann,bob"}, "boss"), 1,
+                 "no client can prove to be 'ann,bob'");
   expect_success(daemon.ctl({"grant", "r", "--read", "bob", "--write", "ann"}, "boss"));
   daemon.restart(SIGKILL);
   const json shown = daemon.ask({"stat", "r"}, "bob");
@@ -237,7 +239,9 @@ TEST_P(Regions, ABackupRestoresOnAnotherDaemonWithItsGenerationAndRights) {
   EXPECT_EQ(restored.version.generation, 2U);
   EXPECT_EQ(restored.version.time_ms, from.stat("value").version.time_ms);
   EXPECT_EQ(restored.expire, 1h);
-  EXPECT_EQ(load_text(to.open("value")), text);
+  Region again = to.open("value");
+  EXPECT_EQ(load_text(again), text);
+  EXPECT_GT(store_text(again, "next"), 1'000'000'000U);
 }
 
 TEST(Backups, ACheckpointOfEitherFormatCanBeRestored) {

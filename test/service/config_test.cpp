@@ -138,7 +138,7 @@ TEST(Configuration, TheSampleIsGoodAndSoIsAllThatItCommentsOut) {
   place.configure(sample);
   expect_success(place.command() + Words{"--check"});
 
-  for (const char* key : {" ", "regions", "publish", "collect", "tls", "io", "limits"}) {
+  for (const char* key : {" ", "spaces", "regions", "publish", "collect", "tls", "io", "limits"}) {
     sample = replaced(sample, std::string("\n#") + key + (*key == ' ' ? " " : ":"),
                       std::string("\n") + key + (*key == ' ' ? " " : ":"));
   }

@@ -14,6 +14,7 @@ std::string on_terminal(Words command) {
 
 TEST(Conveniences, HelpDescribesTheCommandsAndAMistypedOneGetsASuggestion) {
   EXPECT_EQ(expect_success({"zapctl", "help"}), expect_success({"zapctl", "--help"}));
+  expect_failure({"zapctl", "-x", kOnSock[0], "ls"}, 2, "put the command before '-x'");
   EXPECT_EQ(expect_success({"zapctl", "help", "grant"}),
             expect_success({"zapctl", "grant", "--help"}));
   expect_failure({"zapctl", "stauts"}, 2, "did you mean 'status'?");

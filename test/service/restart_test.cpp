@@ -173,6 +173,35 @@ regions:
   EXPECT_EQ(load_text(later.open("kept")), "only in memory");
 }
 
+TEST(RestartInPlace, ALoweredLimitOnlyStopsGrowth) {
+  const Daemon daemon(kOnSock);
+  const RegionClient client = daemon.client();
+  client.create("large", 8 * kMiB);
+  daemon.configure("limits: {memory: 4MiB}");
+  daemon.restart_in_place();
+  expect_error([&] { client.create("more", 1); }, ZAP_ERR_RESOURCE, "limit of 4 MiB");
+}
+
+TEST(RestartInPlace, NoStartUsesAStateFolderThatWasNotFilled) {
+  Daemon daemon(kOnSock, "state_dir: old");
+  daemon.client().create("kept", 8, {.persist = true});
+  daemon.configure("state_dir: state\nregions: {name: kept, size: 8}");
+  daemon.restart_in_place("did not restart");
+  daemon.stop(SIGKILL);
+  daemon.configure("state_dir: state");
+  expect_failure(daemon.command(), 1, "did not finish moving its checkpoints from '");
+}
+
+TEST_P(Regions, AClientDoesNotFallBackAtARestartInPlace) {
+  const Daemon daemon({any_port(), kOnShm[0]});
+  const RegionClient client(Words{daemon.address(0), daemon.address(1)});
+  const std::string preferred = client.address();
+  const Region region = client.open("default");
+  daemon.restart_in_place();
+  write_text(region, 0, "after");
+  EXPECT_EQ(client.address(), preferred);
+}
+
 TEST(RestartInPlace, ACheckpointThatIsUpToDateIsNotWrittenAgain) {
   Daemon daemon(kOnSock, "state_dir: state\nmetrics: 127.0.0.1:0");
   const RegionClient client = daemon.client();

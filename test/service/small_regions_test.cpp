@@ -94,6 +94,24 @@ TEST(SmallRegions, OneWithAPointerAHoldOrADraftKeepsItsMemory) {
   EXPECT_EQ(read_text(held, 0, 4), "held");
 }
 
+TEST(SmallRegions, APointerCostsADescriptorOnlyWhileItsRegionIsOpen) {
+  const Daemon daemon(kOnShm);
+  limit_descriptors(daemon);
+  const RegionClient client = daemon.client();
+  for (std::size_t index = 0; index < 300; ++index) {
+    client.create(name_of(index), 8);
+    client.open(name_of(index)).map()[0] = std::byte{'x'};
+  }
+  std::vector<Region> mapped;
+  const auto map_all = [&] {
+    for (std::size_t index = 0; index < 300; ++index) {
+      EXPECT_EQ(mapped.emplace_back(client.open(name_of(index))).map()[0], std::byte{'x'});
+    }
+  };
+  expect_error(map_all, ZAP_ERR_RESOURCE, "their 100 of the daemon's 200 descriptors");
+  expect_success(daemon.ctl({"status"}));
+}
+
 TEST(SmallRegions, NoWriteIsLostWhileARegionIsPackedAgainAndAgain) {
   for (const Words& address : {kOnShm, kOnSock}) {
     Daemon daemon(address, "state_dir: state\ncheckpoint_interval: 5ms");

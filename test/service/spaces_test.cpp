@@ -97,13 +97,12 @@ TEST(Spaces, OneThatAnEarlierOneCoversIsRefused) {
 }
 
 TEST_P(Regions, ARegionExpiresOnceItIsUnusedAndNeverWhileAClientHasItOpen) {
-  Daemon daemon({any_port()});
+  const Daemon daemon({any_port()});
   const RegionClient observer = daemon.client();
   const RegionClient idle = daemon.client();
   expect_success(daemon.ctl({"create", "forgotten", "--size", "8", "--expire", "1s"}));
   idle.create("open", 8, {.expire = 5s});
   std::optional region = idle.open("open");
-  daemon.restart_in_place();
   observer.create("scratch/clock", 1, {.expire = 5s});
   await_expiry(observer, "scratch/clock");
   EXPECT_FALSE(has(observer, "forgotten"));
@@ -126,6 +125,57 @@ TEST(Expiry, APublishersMemoryIsFreedAfterItHasGoneAndAHoldCountsAsUse) {
   held.reset();
   await_expiry(ann, "scratch/p");
   expect_error([&] { ann.create("ann/x", 1, {.expire = 1ms}); }, ZAP_ERR_PARAMETER, "1 second");
+}
+
+TEST(Expiry, AnIdleClientKeepsARegionThatGetsAnExpiryAfterItWasOpened) {
+  const std::string expiring = "state_dir: state\nspaces: [{name: 'scratch/*', expire: 3s}]";
+  for (const bool in_place : {true, false}) {
+    Daemon daemon(kOnSock, "state_dir: state");
+    const RegionClient idle = daemon.client();
+    idle.create("scratch/open", 8, {.persist = true});
+    const Region region = idle.open("scratch/open");
+    if (in_place) {
+      daemon.configure(expiring);
+      daemon.restart_in_place();
+    } else {
+      daemon.reload(expiring);
+      daemon.restart();
+    }
+    const RegionClient observer = daemon.client();
+    wait_for([&] { return observer.stat("scratch/open").clients.size() == 1; }, "it to return");
+    observer.create("scratch/clock", 1);
+    await_expiry(observer, "scratch/clock");
+    EXPECT_TRUE(has(observer, "scratch/open"));
+  }
+}
+
+TEST(Expiry, AClientThatIsSuspendedAcrossARestartInPlaceHasTimeToReturn) {
+  const Daemon daemon(kOnSock);
+  const RegionClient observer = daemon.client();
+  observer.create("watched", 8, {.versioned = true, .expire = 3s});
+  {
+    Region region = observer.open("watched");
+    store_text(region, "one");
+  }
+  Process watcher(daemon.ctl({"watch", "watched"}));
+  wait_for([&] { return !watcher.out().empty(); }, "it to watch");
+  watcher.signal(SIGSTOP);
+  daemon.restart_in_place();
+  observer.create("clock", 1, {.expire = 4s});
+  await_expiry(observer, "clock");
+  EXPECT_TRUE(has(observer, "watched"));
+}
+
+TEST(Expiry, ARenamedRegionStartsItsTimeAnew) {
+  const Daemon daemon(kOnSock, "spaces: [{name: 'scratch/*', expire: 3s}]");
+  const RegionClient client = daemon.client();
+  client.create("old", 1);
+  client.create("scratch/clock", 1);
+  await_expiry(client, "scratch/clock");
+  const auto renamed = std::chrono::steady_clock::now();
+  client.rename("old", "scratch/old");
+  await_expiry(client, "scratch/old");
+  EXPECT_GE(std::chrono::steady_clock::now() - renamed, 3s);
 }
 
 TEST(Expiry, ABackupDoesNotTakeTheExpiryOfASpaceWithIt) {

@@ -75,7 +75,7 @@ TEST_P(Survival, TheRegionClientSurvivesFailedAllocations) {
 }
 
 TEST(Shortages, RegionsLeaveDescriptorsForAClientToRemoveThemAndForCheckpoints) {
-  Daemon daemon(kOnShm, "state_dir: state\nregions: {name: kept, size: 4, persist: true}");
+  Daemon daemon(kOnShm, "state_dir: state\nregions: {name: kept, size: 65K, persist: true}");
   set_limit(daemon.process().pid(), RLIMIT_NOFILE, 64);
   const RegionClient client = daemon.client();
   const auto fill = [&] {

@@ -87,8 +87,14 @@ class Backing : public std::enable_shared_from_this<Backing>, Immovable {
   [[nodiscard]] virtual zap_map_t map_for(const region::Target& target, unsigned access,
                                           const HasClaim& has_claim) = 0;
 
-  // Says that a peer will rely on that map without being able to open it again.
-  virtual void keep_unpacked() {}
+  // A peer with a pointer relies on that map until note_unused(). If its connection ends, it has a
+  // while to come back.
+  virtual void note_pointer() {}
+  virtual void note_lost_client() {}
+  virtual void note_unused() {}
+
+  // This comes before a new region's first checkpoint, and before it is listed.
+  virtual Task<> prepare_to_serve() { co_return; }
 
   // Makes each peer open the region again.
   virtual void renew_maps() = 0;

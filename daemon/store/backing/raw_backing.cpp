@@ -7,6 +7,8 @@
 namespace libzap::daemon {
 namespace {
 
+constexpr std::chrono::seconds kTimeToComeBack{20};
+
 // The live memory. Writers go on during a checkpoint, except during the last one.
 class RawSnapshot final : public Snapshot {
  public:
@@ -51,7 +53,7 @@ void RawBacking::restore(const Checkpoint& /*header*/, const Load& load) {
 
 void RawBacking::hand_over(BackingRecord& record, HandoverWriter& handover) const {
   record.placement = placement_;
-  record.has_pointer = has_pointer_ ? 1 : 0;
+  record.has_pointer = has_had_pointer_ ? 1 : 0;
   record.checkpoints_begun = checkpoints_begun_;
   if (segment_) {
     record.segment = segment_->hand_over(handover);
@@ -62,7 +64,8 @@ void RawBacking::hand_over(BackingRecord& record, HandoverWriter& handover) cons
 
 void RawBacking::take_over(const BackingRecord& record, const StateFolder* /*folder*/) {
   placement_ = record.placement;
-  has_pointer_ = record.has_pointer != 0;
+  has_had_pointer_ = record.has_pointer != 0;
+  pinned_until_ = has_had_pointer_ ? Clock::now() + kTimeToComeBack : Time();
   checkpoints_begun_ = record.checkpoints_begun;
   if (record.segment.id != 0) {
     segment_ = std::make_shared<Segment>(record.segment, traffic_counter());
@@ -73,7 +76,7 @@ void RawBacking::take_over(const BackingRecord& record, const StateFolder* /*fol
 }
 
 void RawBacking::note_use() {
-  if (segment_ && Packer::is_small(size_) && !has_pointer_) {
+  if (segment_ && Packer::is_small(size_)) {
     context_.packer.note_use(*this);
   } else {
     context_.packer.forget(*this);
@@ -82,7 +85,7 @@ void RawBacking::note_use() {
 
 // A snapshot has a share in the segment.
 bool RawBacking::try_to_pack() {
-  if (is_copying_ || segment_.use_count() > 1) {
+  if (is_copying_ || segment_.use_count() > 1 || has_pointer_ || Clock::now() < pinned_until_) {
     return false;
   }
   auto content = std::make_shared<Packed>(size_);
@@ -90,6 +93,9 @@ bool RawBacking::try_to_pack() {
   copy_to(content->room().data(), segment_->bytes());
   packed_ = std::move(content);
   segment_.reset();
+  if (std::exchange(has_had_pointer_, false)) {  // whose client, if it returns, must see a move
+    placement_ = region::random_id();
+  }
   return true;
 }
 
@@ -104,9 +110,10 @@ void RawBacking::unpack() {
   note_use();
 }
 
-void RawBacking::keep_unpacked() {
-  has_pointer_ = true;
-  note_use();
+void RawBacking::note_lost_client() {
+  if (has_pointer_) {
+    pinned_until_ = Clock::now() + kTimeToComeBack;
+  }
 }
 
 bool RawBacking::has_content() const {

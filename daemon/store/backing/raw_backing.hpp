@@ -26,7 +26,9 @@ class RawBacking final : public Backing {
   }
   [[nodiscard]] zap_map_t map_for(const region::Target& target, unsigned access,
                                   const HasClaim& has_claim) override;
-  void keep_unpacked() override;
+  void note_pointer() override { has_pointer_ = has_had_pointer_ = true; }
+  void note_lost_client() override;
+  void note_unused() override { has_pointer_ = false; }
   void renew_maps() override;
   std::unique_ptr<Snapshot> snapshot(Checkpoint& header, Checkpointing when) override;
   Task<> move() override;
@@ -49,7 +51,9 @@ class RawBacking final : public Backing {
   PackedPtr packed_;                               // null for zeros
   std::uint64_t placement_ = region::random_id();  // the id of the last segment
   std::uint64_t checkpoints_begun_ = 0;
+  Time pinned_until_;
   bool has_pointer_ = false;
+  bool has_had_pointer_ = false;  // into the present segment
   bool is_copying_ = false;
 };
 

@@ -182,7 +182,21 @@ void VersionedBacking::relabel(const Version& version) {
     version_.generation = version.generation;
     version_.time_ms = version.time_ms;
     version_.branch = 0;
+    if (folder_ != nullptr) {
+      generations_.skip_far_ahead();
+    }
     write_head();
+  }
+}
+
+// The generations that a restored region has skipped must stay skipped after a crash.
+Task<> VersionedBacking::prepare_to_serve() {
+  const std::optional<Reservation> needed = generations_.last_reservation();
+  if (needed && has_content()) {
+    const Reservation wanted = *needed;
+    const auto reserve = [&] { folder_->save_reservation(name_, wanted); };
+    co_await context_.workers.run(reserve);
+    generations_.note(wanted);
   }
 }
 

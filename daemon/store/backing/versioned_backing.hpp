@@ -67,7 +67,9 @@ class VersionedBacking final : public Backing {
   void set_clock_offset(std::uint64_t offset_ms) { clock_offset_ms_ = offset_ms; }
 
   // Gives the version of a staged region the generation and the time that it had elsewhere.
+  // A persistent region then skips the numbers that its original may have used since.
   void relabel(const Version& version);
+  Task<> prepare_to_serve() override;
 
   // Sets the size for later versions. Throws Failure at the memory limit.
   void set_slot_size(std::uint64_t size);

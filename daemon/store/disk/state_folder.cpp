@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <climits>
 #include <functional>
 #include <map>
 
@@ -22,6 +23,7 @@ constexpr std::string_view kUnfinished = ".zap.tmp";
 constexpr std::string_view kRenaming = ".renaming";
 constexpr std::size_t kDigits = 20;  // of each number in a reservation
 constexpr std::string_view kLastStop = "last-stop";
+constexpr std::string_view kMovingFrom = "moving-from";
 
 decltype(Saved::file) stamp_of(const struct stat& file) {
   return {file.st_dev, file.st_ino, static_cast<std::uint64_t>(file.st_size),
@@ -125,6 +127,11 @@ std::vector<Checkpoint> StateFolder::survey(const std::set<std::string>& known) 
       saved.header.intact = std::move(found.mapped());
     }
     const std::string& name = headers.emplace_back(std::move(saved.header)).spec.name;
+    if (file != file_of(name) && has_checkpoint(name)) {
+      throw Failure(ZAP_ERR_LOCAL_OPERATION,
+                    "'{}' is a second checkpoint of the region '{}', beside '{}'; move it away",
+                    file, name, file_of(name));
+    }
     if (file != file_of(name)) {
       throw Failure(ZAP_ERR_LOCAL_OPERATION,
                     "the checkpoint '{}' is of the region '{}', and so must be named '{}'", file,
@@ -240,6 +247,35 @@ void StateFolder::erase(const std::string& name) const {
     }
   }
   sync_folder(path_);
+}
+
+void StateFolder::begin_move(const std::string& from) const {
+  if (!from.empty()) {
+    const fs::path note = path_ / kMovingFrom;
+    Replacement next(note, note.string().append(kUnfinished), S_IRUSR | S_IWUSR);
+    next.file().write(region::bytes_of(from));
+    next.commit();
+    sync_folder(path_);
+  }
+}
+
+void StateFolder::end_move() const {
+  if (unlink((path_ / kMovingFrom).c_str()) == 0) {
+    sync_folder(path_);
+  }
+}
+
+bool StateFolder::is_being_filled() const {
+  return access((path_ / kMovingFrom).c_str(), F_OK) == 0;
+}
+
+void StateFolder::check_move_has_ended() const {
+  if (const fs::path note = path_ / kMovingFrom; is_being_filled()) {
+    throw Failure(ZAP_ERR_LOCAL_OPERATION,
+                  "zapd did not finish moving its checkpoints from '{}' to '{}'; copy the files "
+                  "that are missing, and remove '{}'",
+                  File::open(note, O_RDONLY).read_all(PATH_MAX), path_.string(), note.string());
+  }
 }
 
 fs::path StateFolder::rename_file_of(const std::string& name) const {

@@ -70,6 +70,13 @@ class StateFolder {
   void begin_rename(const std::string& name, const std::string& new_name) const;
   void end_rename(const std::string& name) const;
 
+  // A restart in place fills this folder between these two, if `from` names an earlier one. No
+  // other start may use the folder meanwhile.
+  void begin_move(const std::string& from) const;
+  void end_move() const;
+  [[nodiscard]] bool is_being_filled() const;
+  void check_move_has_ended() const;
+
  private:
   [[nodiscard]] std::string reservation_file_of(const std::string& name) const;
   [[nodiscard]] std::vector<std::string> files_ending(std::string_view suffix) const;
