@@ -154,8 +154,6 @@ TEST_P(Regions, GrantedRightsAreShownLastAsTheRegionDoesAndCanBeRevokedFromAClie
   Daemon daemon({any_port()}, kStaff);
   const RegionClient boss = daemon.client("boss");
   boss.create("r", 4096, {.persist = true});
-  expect_failure(daemon.ctl({"grant", "r", "--read", "ann,bob"}, "boss"), 1,
-                 "no client can prove to be 'ann,bob'");
   expect_success(daemon.ctl({"grant", "r", "--read", "bob", "--write", "ann"}, "boss"));
   daemon.restart(SIGKILL);
   const json shown = daemon.ask({"stat", "r"}, "bob");
@@ -193,6 +191,8 @@ TEST(Administration, EachCommandIsRefusedWithoutTheRightToIt) {
     expect_failure(daemon.ctl(words, "ann"), 4, "access denied");
   }
   expect_failure(daemon.ctl({"sync", "--all"}, "bob"), 4, "access denied");
+  expect_failure(daemon.ctl({"grant", "r", "--read", "ann,bob"}, "boss"), 1,
+                 "no client can prove to be 'ann,bob'");
   EXPECT_EQ(names_in(boss), (Words{"default", "r", "secret"}));
   EXPECT_FALSE(fs::exists(daemon.path("stolen")));
 }

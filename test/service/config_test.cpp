@@ -145,6 +145,7 @@ TEST(Configuration, TheSampleIsGoodAndSoIsAllThatItCommentsOut) {
   for (const auto& [from, to] :
        std::map<std::string, std::string>{{"server.", certificates.file("server.")},
                                           {"clients.pem", certificates.file("ca.pem")},
+                                          {"crl.pem", certificates.file("crl.pem")},
                                           {"[2, 3]", std::to_string(sched_getcpu())},
                                           {"  device:", "#"},  // these two need an adapter
                                           {"  - \"rdma", "#"},

@@ -56,7 +56,7 @@ std::string Daemon::put(const std::string& name, const std::string& content) con
 
 void Daemon::configure(const std::string& yaml) const {
   for (std::size_t end = 0; (end = yaml.find(".key", end + 1)) != std::string::npos;) {
-    const std::size_t begin = yaml.rfind(' ', end) + 1;
+    const std::size_t begin = yaml.find_last_of(" [", end) + 1;
     const std::string name = yaml.substr(begin, end - begin) + ".key";
     if (!name.starts_with('/') && !std::filesystem::exists(path(name))) {
       chmod(put(name, region::Key::generate()).c_str(), 0600);

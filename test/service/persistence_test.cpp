@@ -269,6 +269,8 @@ TEST_F(Format1, ADamagedOrNewerFileIsRefusedByNameAndLeftAlone) {
   }
   std::ofstream(file) << good;
   fs::copy(file, daemon_.path("state/copy.zap"));
+  expect_failure(daemon_.command(), 1, "copy.zap' is a second checkpoint of the region 'naïve/1'");
+  fs::remove(file);
   expect_failure(daemon_.command(), 1, "copy.zap' is of the region 'naïve/1'");
 }
 

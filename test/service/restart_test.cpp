@@ -242,7 +242,8 @@ TEST(RestartInPlace, ABadConfigurationLeavesTheOldDaemonServing) {
   for (const auto& [yaml, cause] : std::vector<std::pair<std::string, std::string>>{
            {"regoins: []", "unknown key 'regoins'"},
            {"", "'r' is persistent, so the configuration needs a state_dir"},
-           {"state_dir: state\nlimits: {memory: 1M}", "would pass the memory limit"},
+           {"state_dir: state\nlimits: {memory: 2M}\nregions: {name: r, size: 2M, persist: true}",
+            "would pass the memory limit"},
            {"state_dir: state\nregions: {name: r, size: 1M, versioned: true}",
             "keeps its content only"},
            {"state_dir: state\nlisten: " + other.address(), "stop what holds the port"}}) {
