@@ -286,12 +286,29 @@ Task<ConnectionPtr> Client::try_address(const Address& address, Round& round) {
   std::rethrow_exception(failure);
 }
 
+// A daemon that restarts in place cuts off the handshakes that are under way. No other round
+// follows the first, so that one tries again after a quick failure.
+Task<ConnectionPtr> Client::try_address_twice(const Address& address, Round& round) {
+  const Time quick = Clock::now() + std::min(timeout() / 2, milliseconds(1000));
+  try {
+    ConnectionPtr connection = co_await try_address(address, round);
+    co_return connection;
+  } catch (const Failure& failure) {
+    const bool may_be_cut_off =
+        failure.status() == ZAP_ERR_CONNECT || failure.status() == ZAP_ERR_NOT_CONNECTED;
+    if (!round.is_first || !may_be_cut_off || is_refusal(failure) || Clock::now() > quick) {
+      throw;
+    }
+  }
+  co_return co_await try_address(address, round);
+}
+
 Task<ConnectionPtr> Client::try_addresses(std::size_t first, Round& round) {
   std::optional<Failure> refusal;
   for (std::size_t tried = 1;; ++tried) {
     const std::size_t index = (first + tried - 1) % addresses_.size();
     try {
-      ConnectionPtr connection = co_await try_address(addresses_[index], round);
+      ConnectionPtr connection = co_await try_address_twice(addresses_[index], round);
       current_ = index;
       co_return connection;
     } catch (const Failure& failure) {

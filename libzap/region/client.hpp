@@ -113,6 +113,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   Task<ConnectionPtr> reconnect(ConnectionPtr old, Round& round);
   Task<ConnectionPtr> await_listener(Round& round);
   Task<ConnectionPtr> try_addresses(std::size_t first, Round& round);
+  Task<ConnectionPtr> try_address_twice(const Address& address, Round& round);
   Task<ConnectionPtr> try_address(const Address& address, Round& round);
   void watch(Connection& connection);
   void end_round(Round& round) noexcept;
