@@ -31,17 +31,21 @@ Task<> Server::prepare_restart() {
 
 // It returns only after a failure, or for a stop.
 void Server::restart() {
-  using namespace std::chrono_literals;
-  constexpr auto kTimeToSettle = 50ms;  // for the operations that are on their way
+  const auto settle = [this] {  // for the messages that are on their way
+    constexpr std::chrono::milliseconds kTime{50};
+    bool settled = false;
+    cli::MainLoop::Timer timer(loop_, [&] { settled = true; });
+    timer.start(kTime);
+    loop_.run_until([&] { return settled; });
+  };
   const Outcome failure = outcome_of([&] {
     log::announce("restarting in place");
     listeners_.keep_sockets();
     listeners_.close();
     service_.turn_away();
-    bool settled = false;
-    cli::MainLoop::Timer timer(loop_, [&] { settled = true; });
-    timer.start(kTimeToSettle);
-    loop_.run_until([&] { return settled; });
+    settle();  // On rdma, a refused operation ends its connection, and with it the last replies.
+    service_.withdraw_memory();
+    settle();
     disconnect_all();
 
     HandoverWriter handover(HandoverWriter::Purpose::kRestart);

@@ -46,9 +46,11 @@ enum class Method : std::uint32_t {
   kSyncAll,             // nothing -> how many regions it synced
   kStage,               // Spec -> Target
   kAdmit,               // AdmitRequest -> nothing
+  kAnnounce,            // nothing -> nothing; it comes before a call that must not happen twice
 };
 
-// The one call from the daemon to a client, on shm: a region that it has opened is in new memory.
+// The calls from the daemon to a client. This one is on shm: a region that it has opened is in new
+// memory.
 constexpr std::uint32_t kMovedNotice = 0x7a648001;
 
 // Asks a client to connect again by itself if this connection ends while it has regions open.

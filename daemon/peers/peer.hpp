@@ -77,6 +77,13 @@ struct Peer : std::enable_shared_from_this<Peer>, Immovable {
   std::map<std::string, unsigned> opened;  // the access that it has had, by region
   Event ended;                             // set once nothing more can arrive from the peer
 
+  // A restart in place waits a while for the calls that a client has announced.
+  [[nodiscard]] bool has_announced_call() const {
+    return announced_calls > 0 && Clock::now() < announced_until;
+  }
+  std::uint64_t announced_calls = 0;
+  Time announced_until;
+
   SharedMaps shared;
 
  private:

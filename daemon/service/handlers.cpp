@@ -8,14 +8,15 @@ std::span<const Handler> handlers() {
   using enum region::Method;
   using enum Peer::Stage;
   using Kind = Handler::Kind;
+  constexpr bool kAnnounced = true;
   static constexpr std::array kTable{
       Handler{kHello, kAwaitingHello, handle::hello},
       Handler{kProve, kAwaitingProof, handle::prove},
       Handler{kList, kLoggedIn, handle::list},
       Handler{kStat, kLoggedIn, handle::stat},
       Handler{kOpen, kLoggedIn, handle::open},
-      Handler{kCreate, kLoggedIn, handle::create, Kind::kLong},
-      Handler{kRemove, kLoggedIn, handle::remove, Kind::kLong},
+      Handler{kCreate, kLoggedIn, handle::create, Kind::kLong, kAnnounced},
+      Handler{kRemove, kLoggedIn, handle::remove, Kind::kLong, kAnnounced},
       Handler{kSync, kLoggedIn, handle::sync, Kind::kLong},
       Handler{kStatus, kLoggedIn, handle::status},
       Handler{kHold, kLoggedIn, handle::hold},
@@ -30,15 +31,16 @@ std::span<const Handler> handlers() {
       Handler{kWithdraw, kLoggedIn, handle::withdraw},
       Handler{kKeep, kLoggedIn, handle::keep},
       Handler{kClose, kLoggedIn, handle::close},
-      Handler{kResize, kLoggedIn, handle::resize, Kind::kLong},
-      Handler{kRename, kLoggedIn, handle::rename, Kind::kLong},
-      Handler{kCopy, kLoggedIn, handle::copy, Kind::kLong},
-      Handler{kGrant, kLoggedIn, handle::grant, Kind::kLong},
-      Handler{kRevoke, kLoggedIn, handle::revoke, Kind::kLong},
-      Handler{kRemoveMatching, kLoggedIn, handle::remove_matching, Kind::kLong},
+      Handler{kResize, kLoggedIn, handle::resize, Kind::kLong, kAnnounced},
+      Handler{kRename, kLoggedIn, handle::rename, Kind::kLong, kAnnounced},
+      Handler{kCopy, kLoggedIn, handle::copy, Kind::kLong, kAnnounced},
+      Handler{kGrant, kLoggedIn, handle::grant, Kind::kLong, kAnnounced},
+      Handler{kRevoke, kLoggedIn, handle::revoke, Kind::kLong, kAnnounced},
+      Handler{kRemoveMatching, kLoggedIn, handle::remove_matching, Kind::kLong, kAnnounced},
       Handler{kSyncAll, kLoggedIn, handle::sync_all, Kind::kLong},
       Handler{kStage, kLoggedIn, handle::stage, Kind::kLong},
-      Handler{kAdmit, kLoggedIn, handle::admit, Kind::kLong},
+      Handler{kAdmit, kLoggedIn, handle::admit, Kind::kLong, kAnnounced},
+      Handler{kAnnounce, kLoggedIn, handle::announce, Kind::kLong},
   };
   return kTable;
 }

@@ -36,6 +36,7 @@ struct Handler {
   Peer::Stage stage;  // in which a peer may make the call
   Reply (*run)(CallContext& daemon, Call& call);
   Kind kind = Kind::kRepeatable;
+  bool is_announced = false;
 };
 
 // The table of all calls.
@@ -57,6 +58,7 @@ Reply stat(CallContext& daemon, Call& call);
 Reply open(CallContext& daemon, Call& call);
 Reply keep(CallContext& daemon, Call& call);
 Reply close(CallContext& daemon, Call& call);
+Reply announce(CallContext& daemon, Call& call);
 Reply sync(CallContext& daemon, Call& call);
 Reply sync_all(CallContext& daemon, Call& call);
 Reply status(CallContext& daemon, Call& call);

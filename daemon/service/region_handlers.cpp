@@ -84,6 +84,14 @@ Reply close(CallContext& daemon, Call& call) {
   co_return "";
 }
 
+Reply announce(CallContext& /*daemon*/, Call& call) {
+  constexpr std::chrono::seconds kPatience{2};
+  Peer& peer = *call.peer;
+  peer.announced_calls = peer.has_announced_call() ? peer.announced_calls + 1 : 1;
+  peer.announced_until = Clock::now() + kPatience;
+  co_return "";
+}
+
 Reply sync(CallContext& daemon, Call& call) {
   const RegionPtr region =
       daemon.access.find(*call.peer, call.decode<region::Target>(), region::kReadWrite);

@@ -124,7 +124,9 @@ void Service::on_call(const CallPtr& call) {
 }
 
 Task<std::string> Service::run(const Handler& handler, Call& call) {
-  while (held_back_.contains(handler.kind) && !turns_away_) {
+  const bool was_announced = handler.is_announced && call.peer->has_announced_call();
+  call.peer->announced_calls -= was_announced ? 1U : 0U;
+  while (!was_announced && held_back_.contains(handler.kind) && !turns_away_) {
     co_await calls_changed_.wait();
   }
   require_stage(call, handler.stage);
@@ -198,13 +200,12 @@ Service::TrafficByIdentity Service::traffic() const {
 
 Task<> Service::drain(Handler::Kind kind) {
   held_back_.insert(kind);
-  while (running_[kind] > 0) {
-    co_await calls_changed_.wait();
+  constexpr std::chrono::milliseconds kPeriod{50};
+  while (running_[kind] > 0 || std::ranges::any_of(peers_, &Peer::has_announced_call)) {
+    co_await calls_changed_.wait(Clock::now() + kPeriod);
   }
 }
 
-// An operation that is refused is sent again, whereas one that is cut off may be left in doubt.
-// The feeds stop first, as they write through the maps.
 void Service::turn_away() {
   turns_away_ = true;
   calls_changed_.notify_all();
@@ -212,6 +213,11 @@ void Service::turn_away() {
     region.note_use(Clock::now() + sessions_.timeout());
     return true;
   });
+}
+
+// An operation that is refused is sent again, whereas one that is cut off may be left in doubt.
+// The feeds stop first, as they write through the maps.
+void Service::withdraw_memory() {
   collector_.stop_upstreams();
   for (const PeerPtr& peer : peers_) {
     collector_.withdraw_all(*peer, "its producer has not returned since the daemon restarted");

@@ -42,10 +42,11 @@ class Service final : public Acceptor::Observer, Immovable {
   void enforce(const Config& config, TaskGroup& steps);
 
   // The steps towards a restart in place. drain() lets the calls of that kind finish, and has later
-  // ones wait. From turn_away() on, each call is deferred to the next connection, and no peer
-  // reaches any memory. reopen() undoes both.
+  // ones wait. From turn_away() on, each call is deferred to the next connection, and from
+  // withdraw_memory() on, no peer reaches any memory. reopen() undoes all that.
   Task<> drain(Handler::Kind kind);
   void turn_away();
+  void withdraw_memory();
   void reopen();
 
   // Ends every connection and upstream. It turns the main loop meanwhile.

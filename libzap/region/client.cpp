@@ -500,7 +500,8 @@ Task<std::string> Client::call(Method method, std::string request, Connection::P
 Task<std::string> Client::call_once(Method method, std::string request, std::string_view what) {
   std::string reply;
   const UseConnection make_call = [&](const ConnectionPtr& connection) -> Task<> {
-    co_await connection->call(Method::kPing, "");  // a connection that was dead leaves no doubt
+    // A connection that was dead, or a daemon that is about to restart, then leaves no doubt.
+    co_await connection->call(Method::kAnnounce, "", Connection::Pace::kSlow);
     try {
       reply = co_await connection->call(method, request, Connection::Pace::kSlow);
     } catch (const CallDeferred&) {
