@@ -39,7 +39,8 @@ class Upgradable {
   explicit Upgradable(const std::string& yaml) {
     daemon.configure(yaml);
     install(program_path("zapd"));
-    process.emplace(Words{daemon.path("zapd"), "-c", daemon.path("zapd.yaml"), "-x", kOnSock[0]});
+    process = std::make_unique<Process>(
+        Words{daemon.path("zapd"), "-c", daemon.path("zapd.yaml"), "-x", kOnSock[0]});
     address = process->await("listening on ");
   }
 
@@ -54,12 +55,12 @@ class Upgradable {
   }
 
   const Daemon daemon;
-  std::optional<Process> process;
+  std::unique_ptr<Process> process;
   std::string address;
 };
 
 TEST_P(Regions, ARestartInPlaceFailsNoCallAndLosesNoWriteOrCommit) {
-  Daemon daemon({any_place()});
+  const Daemon daemon({any_place()});
   const RegionClient client = daemon.client();
   client.create("raw", kMiB);
   client.create("value", 256 * kKiB, {.versioned = true});
@@ -97,7 +98,7 @@ TEST_P(Regions, ARestartInPlaceFailsNoCallAndLosesNoWriteOrCommit) {
 }
 
 TEST(RestartInPlace, PointersHoldsAndDraftsOnShmStayGood) {
-  Daemon daemon(kOnShm);
+  const Daemon daemon(kOnShm);
   const RegionClient client = daemon.client();
   client.create("raw", 4096);
   client.create("value", 4096, {.versioned = true});
@@ -203,7 +204,7 @@ TEST_P(Regions, AClientDoesNotFallBackAtARestartInPlace) {
 }
 
 TEST(RestartInPlace, ACheckpointThatIsUpToDateIsNotWrittenAgain) {
-  Daemon daemon(kOnSock, "state_dir: state\nmetrics: 127.0.0.1:0");
+  const Daemon daemon(kOnSock, "state_dir: state\nmetrics: 127.0.0.1:0");
   const RegionClient client = daemon.client();
   client.create("kept", kMiB, {.persist = true});
   const Region kept = client.open("kept");
@@ -222,7 +223,7 @@ TEST(RestartInPlace, ARightThatTheNewConfigurationTakesAwayEndsAMapping) {
            "regions: {name: shared, size: 4K, write: " +
            writer + "}";
   };
-  Daemon daemon(kOnShm, yaml("other"));
+  const Daemon daemon(kOnShm, yaml("other"));
   const RegionClient other = daemon.client("other");
   const Region mapped = other.open("shared");
   const std::span pointer = mapped.map();
@@ -235,7 +236,7 @@ TEST(RestartInPlace, ARightThatTheNewConfigurationTakesAwayEndsAMapping) {
 
 TEST(RestartInPlace, ABadConfigurationLeavesTheOldDaemonServing) {
   const Daemon other(kOnSock);
-  Daemon daemon(kOnSock, "state_dir: state\nregions: {name: r, size: 1M, persist: true}");
+  const Daemon daemon(kOnSock, "state_dir: state\nregions: {name: r, size: 1M, persist: true}");
   const RegionClient client = daemon.client();
   const Region region = client.open("r");
   write_text(region, 0, "still here");
@@ -297,7 +298,7 @@ TEST(RestartInPlace, AConfigurationThatGoesBadAfterItsCheckLosesNothing) {
 
 TEST(RestartInPlace, AStopAtAnyMomentOfItStillWritesTheLastCheckpoint) {
   Daemon daemon(kOnSock, "state_dir: state\nregions: {name: r, size: 4K, persist: true}");
-  for (const int delay : {0, 5, 40, 52, 55, 60}) {
+  for (const int delay : {0, 5, 60, 102, 105, 110}) {
     const std::string text = fmt::format("{:04}", delay);
     write_text(daemon.client().open("r"), 0, text);
     daemon.process().signal(SIGUSR2);
@@ -311,9 +312,9 @@ TEST(RestartInPlace, AStopAtAnyMomentOfItStillWritesTheLastCheckpoint) {
 }
 
 TEST(RestartInPlace, ProducersAndMirrorsGoOn) {
-  Daemon source(kOnSock);
-  Daemon mirror(kOnSock,
-                fmt::format("collect: {{from: '{}', region: '*', every: 50ms}}", source.address()));
+  const Daemon source(kOnSock);
+  const Daemon mirror(
+      kOnSock, fmt::format("collect: {{from: '{}', region: '*', every: 50ms}}", source.address()));
   const RegionClient producer = source.client();
   std::string buffer = "one";
   const Publication publication =
