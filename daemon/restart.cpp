@@ -15,6 +15,7 @@ Task<> Server::prepare_restart() {
   hand_over(rehearsal);
   const auto check = [&] { next.check(rehearsal, stopping_); };
   co_await catalog_.workers().run(check);
+  co_await service_.warn_of_restart();
   try {
     checkpointer_.end_rounds();
     expiry_.stop();

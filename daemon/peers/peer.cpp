@@ -44,13 +44,18 @@ void Peer::set_rpc(zap_rpc_t connection) {
   rpc_ = connection;
 }
 
-// A client that misses the notice learns of the move at its next call.
+// A client that misses the notice of a move learns of that at its next call.
 void Peer::notify(std::uint32_t notice) {
   const std::lock_guard lock(rpc_mutex_);
   if (zap_rpc_call_t call = nullptr;
       rpc_ != nullptr && zap_rpc_call(&call, rpc_, notice, nullptr, 0, -1) == ZAP_ERR_OK) {
-    zap_rpc_call_free(call);
+    last_notice_.reset(call);
   }
+}
+
+bool Peer::has_unanswered_notice() const {
+  const zap_rpc_result* result = nullptr;
+  return last_notice_ && zap_rpc_wait(last_notice_.get(), 0, &result) != ZAP_ERR_OK;
 }
 
 }  // namespace libzap::daemon

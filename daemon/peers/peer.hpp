@@ -64,6 +64,7 @@ struct Peer : std::enable_shared_from_this<Peer>, Immovable {
   // The daemon can call a client from the start of its connection to the end.
   void set_rpc(zap_rpc_t connection);
   void notify(std::uint32_t notice);
+  [[nodiscard]] bool has_unanswered_notice() const;
 
   const ListenerInfo& listener;
   const cli::EndpointHandle ep;
@@ -89,6 +90,8 @@ struct Peer : std::enable_shared_from_this<Peer>, Immovable {
  private:
   std::mutex rpc_mutex_;
   zap_rpc_t rpc_ = nullptr;
+  std::unique_ptr<zap_rpc_future, decltype(&zap_rpc_call_free)> last_notice_{nullptr,
+                                                                             zap_rpc_call_free};
 };
 
 using PeerPtr = std::shared_ptr<Peer>;

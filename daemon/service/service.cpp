@@ -177,6 +177,22 @@ void Service::enforce(const Config& config, TaskGroup& steps) {
   acceptor_.set_limit(config.limits.connections);
   ask_to_return([&](const Region& region) { return catalog_.expire_ms_of(region) != 0; });
   enforcer_.enforce_all(steps);
+  steps.spawn(await_answers());
+}
+
+Task<> Service::warn_of_restart() {
+  ask_to_return([](const Region& /*region*/) { return true; });
+  co_await await_answers();
+}
+
+// The end of a connection may discard a notice that the client has not read.
+Task<> Service::await_answers() {
+  constexpr std::chrono::milliseconds kPeriod{5};
+  constexpr std::chrono::seconds kPatience{2};
+  const Time deadline = Clock::now() + kPatience;
+  while (Clock::now() < deadline && std::ranges::any_of(peers_, &Peer::has_unanswered_notice)) {
+    co_await calls_changed_.wait(Clock::now() + kPeriod);
+  }
 }
 
 // `is_at_risk` is called for each region that a client has open.

@@ -44,6 +44,7 @@ class Service final : public Acceptor::Observer, Immovable {
   // The steps towards a restart in place. drain() lets the calls of that kind finish, and has later
   // ones wait. From turn_away() on, each call is deferred to the next connection, and from
   // withdraw_memory() on, no peer reaches any memory. reopen() undoes all that.
+  Task<> warn_of_restart();
   Task<> drain(Handler::Kind kind);
   void turn_away();
   void withdraw_memory();
@@ -62,6 +63,7 @@ class Service final : public Acceptor::Observer, Immovable {
   Task<> answer(CallPtr call);
   [[nodiscard]] unsigned plain_access(const Peer& peer, const Region& region) const;
   Task<> share_default(PeerPtr peer);
+  Task<> await_answers();
   void ask_to_return(const std::function<bool(Region&)>& is_at_risk);
   Task<std::string> run(const Handler& handler, Call& call);
 

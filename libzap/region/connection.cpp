@@ -98,8 +98,8 @@ void Connection::on_moved(zap_rpc_request_t request, const void* /*data*/, std::
 
 void Connection::on_asked_to_return(zap_rpc_request_t request, const void* /*data*/,
                                     std::size_t /*length*/, void* self) {
-  attempt([&] { rpc::Responder::reply(*static_cast<rpc::Request*>(request), {}); }, set_error);
   static_cast<Connection*>(self)->is_asked_to_return_ = true;
+  attempt([&] { rpc::Responder::reply(*static_cast<rpc::Request*>(request), {}); }, set_error);
 }
 
 void Connection::on_change() noexcept {

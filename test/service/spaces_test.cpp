@@ -153,12 +153,11 @@ TEST(Expiry, AClientThatIsSuspendedAcrossARestartInPlaceHasTimeToReturn) {
   const Daemon daemon(kOnSock);
   const RegionClient observer = daemon.client();
   observer.create("watched", 8, {.versioned = true, .expire = 3s});
-  {
-    Region region = observer.open("watched");
-    store_text(region, "one");
-  }
+  std::optional region = observer.open("watched");
+  store_text(*region, "one");
   Process watcher(daemon.ctl({"watch", "watched"}));
   wait_for([&] { return !watcher.out().empty(); }, "it to watch");
+  region.reset();
   watcher.signal(SIGSTOP);
   daemon.restart_in_place();
   observer.create("clock", 1, {.expire = 4s});
