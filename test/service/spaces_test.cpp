@@ -234,10 +234,11 @@ TEST(Users, AWriterThatFindsNoMemoryIsToldWhoHoldsTheVersions) {
 
 TEST(Ages, TheyAreRightThoughEachHostsClockIsHoursOff) {
   const auto with_clock = [](const char* hours, const Words& command) {
-    return in_shell(
-        fmt::format("ZAP_TEST_HOURS={} LD_PRELOAD={}/test/plugins/.libs/wrong_clock.so exec \"$@\"",
-                    hours, build_folder()),
-        command);
+    // The address sanitizer would otherwise refuse any library that is loaded before it.
+    return in_shell(fmt::format("ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 "
+                                "ZAP_TEST_HOURS={} LD_PRELOAD={} exec \"$@\"",
+                                hours, build_folder() + "/test/plugins/.libs/wrong_clock.so"),
+                    command);
   };
   const Daemon source(kOnSock);
   const Process publisher(
