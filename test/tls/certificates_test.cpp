@@ -1,7 +1,10 @@
 #include <netinet/tcp.h>
 #include <openssl/ssl.h>
 
+#include <filesystem>
 #include <fstream>
+#include <latch>
+#include <zap/zap.hpp>
 
 #include "support/owned.hpp"
 #include "test/harness/memory.hpp"
@@ -50,6 +53,27 @@ TEST_F(Tls, AClientChecksTheServersNameAndChain) {
   expect_service(address + ",insecure");
   const Setting system_store("SSL_CERT_FILE", ours_.file("ca.pem"));
   expect_service(address);
+}
+
+// This is for the thread sanitizer. A changed file gives a fresh context, which a refused
+// connection leaves unused for the threads to share.
+TEST_F(Tls, ThreadsShareTheFirstUseOfACa) {
+  constexpr int kThreads = 6;
+  const std::string address = serve(ours_.of("server")) + ours_.ca();
+  for (int round = 0; round < 15; ++round) {
+    std::filesystem::last_write_time(ours_.file("ca.pem"),
+                                     std::filesystem::file_time_type::clock::now());
+    EXPECT_THROW(RegionClient({"tls:127.0.0.1:1" + ours_.ca()}), Error);
+    std::latch ready(kThreads);
+    std::array<std::jthread, kThreads> threads;
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] {
+        const Group group({.threads = 1});
+        ready.arrive_and_wait();
+        EXPECT_EQ(RegionClient({address}, {.group = group}).address(), address);
+      });
+    }
+  }
 }
 
 TEST_F(Tls, TheNameThatIsCheckedIsTheOneThatWasWritten) {

@@ -80,6 +80,18 @@ void load_revocation_lists(SSL_CTX* context, const std::string& path) {
   X509_STORE_set_flags(store, X509_V_FLAG_CRL_CHECK | X509_V_FLAG_CRL_CHECK_ALL);
 }
 
+// OpenSSL decodes a certificate's extensions at its first use, and publishes them without a lock
+// that a thread sanitizer can see. After this, the threads that share the CAs only read them.
+void decode_authorities(SSL_CTX* context) {
+  const auto* objects = X509_STORE_get0_objects(SSL_CTX_get_cert_store(context));
+  for (int index = 0; index < sk_X509_OBJECT_num(objects); ++index) {
+    if (X509* certificate = X509_OBJECT_get0_X509(sk_X509_OBJECT_value(objects, index))) {
+      X509_check_purpose(certificate, -1, 0);
+    }
+  }
+  ERR_clear_error();
+}
+
 Context make_context(const Files& files) {
   // OpenSSL's exit handler would free what I/O threads are still using.
   OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
@@ -100,6 +112,7 @@ Context make_context(const Files& files) {
   if (!files.ca.empty()) {
     check_loaded(SSL_CTX_load_verify_locations(context.get(), files.ca.c_str(), nullptr), "a CA",
                  files.ca);
+    decode_authorities(context.get());
   }
   if (!files.crl.empty()) {
     load_revocation_lists(context.get(), files.crl);
@@ -127,6 +140,7 @@ Context client_context(const Files& files) {
   Context context = make_context(files);
   if (files.ca.empty()) {
     SSL_CTX_set_default_verify_paths(context.get());
+    decode_authorities(context.get());
   }
   if (const std::unique_lock lock(cache->mutex, std::try_to_lock); lock) {
     cache->fingerprint = std::move(fingerprint);
