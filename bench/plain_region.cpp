@@ -70,7 +70,7 @@ void measure_single(Region& region, const std::string& op, std::chrono::millisec
     rate = calls_a_second(length, calls_per_tick, [&](std::size_t) { region.read(0, found); });
   }
   expect(op == "fetch-add" || found == written);
-  fmt::print("{{\"ops_per_s\":{:.0f}}}\n", rate);
+  fmt::print("{{\"ops_per_s\":{:.3f}}}\n", rate);
 }
 
 void measure_batches(const Region& region, const std::string& op, std::size_t size,
@@ -106,7 +106,7 @@ void measure_batches(const Region& region, const std::string& op, std::size_t si
   rows.assign(rows.size(), std::byte{1});
   region.read(batches.back());
   expect(rows == expected);
-  fmt::print("{{\"ops_per_s\":{:.0f},\"local_ops_per_s\":{:.0f}}}\n",
+  fmt::print("{{\"ops_per_s\":{:.3f},\"local_ops_per_s\":{:.3f}}}\n",
              remote * static_cast<double>(count), local * static_cast<double>(count));
 }
 

@@ -22,4 +22,6 @@ libcli_la_SOURCES = \
   cli/main_loop.hpp \
   cli/program.cpp \
   cli/program.hpp \
+  cli/rails.cpp \
+  cli/rails.hpp \
   cli/room.hpp

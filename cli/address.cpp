@@ -32,6 +32,14 @@ bool Address::can(zap_capability capability) const {
          (zap_capabilities(transport) & static_cast<unsigned>(capability)) != 0;
 }
 
+std::vector<std::string> Address::rails() const {
+  std::vector<std::string> all;
+  while (const char* rail = zap_addr_rail(handle.get(), all.size())) {
+    all.emplace_back(rail);
+  }
+  return all;
+}
+
 void reject(zap_ep_t ep, std::string_view reason) noexcept {
   std::array<char, 140> start{};
   const std::size_t length = std::min(reason.size(), start.size());

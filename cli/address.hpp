@@ -25,6 +25,8 @@ struct Address {
   // Returns whether this address's transport can be loaded and has the capability.
   [[nodiscard]] bool can(zap_capability capability) const;
 
+  [[nodiscard]] std::vector<std::string> rails() const;  // of which most addresses have one
+
   std::string text;
   Owned<zap_addr, zap_addr_free> handle;
 };

@@ -96,6 +96,7 @@ libdaemon_la_SOURCES = \
   daemon/service/handlers.hpp \
   daemon/service/login_handlers.cpp \
   daemon/service/producer_handlers.cpp \
+  daemon/service/rail_handlers.cpp \
   daemon/service/region_handlers.cpp \
   daemon/service/service.cpp \
   daemon/service/service.hpp \

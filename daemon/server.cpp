@@ -49,9 +49,11 @@ Server::Server(cli::MainLoop& loop, const Arguments& arguments, Config config,
       arguments_(arguments),
       config_(std::move(config)),
       inherited_(std::move(inherited)),
-      service_(scheduler_, catalog_, checkpointer_, config_,
-               {arguments.handshake_timeout, cli::Waiting::peer_timeout()},
-               [this](const Identity& asker) { return report_.status(asker); }) {
+      service_(
+          scheduler_, catalog_, checkpointer_, config_,
+          {arguments.handshake_timeout, cli::Waiting::peer_timeout()},
+          [this](const Identity& asker) { return report_.status(asker); },
+          [this](const ListenerInfo& listener) { return listeners_.rails_of(listener); }) {
   declarations_.apply(config_);
 }
 

@@ -37,6 +37,8 @@ libzap_la_SOURCES = \
   libzap/region/connection.hpp \
   libzap/region/copy.cpp \
   libzap/region/copy.hpp \
+  libzap/region/dial.cpp \
+  libzap/region/dial.hpp \
   libzap/region/direct.cpp \
   libzap/region/direct.hpp \
   libzap/region/follower.cpp \
@@ -45,6 +47,10 @@ libzap_la_SOURCES = \
   libzap/region/handle.hpp \
   libzap/region/history.cpp \
   libzap/region/history.hpp \
+  libzap/region/holdings.cpp \
+  libzap/region/holdings.hpp \
+  libzap/region/login.cpp \
+  libzap/region/login.hpp \
   libzap/region/name_lookup.cpp \
   libzap/region/name_lookup.hpp \
   libzap/region/open_handle.hpp \
@@ -52,13 +58,26 @@ libzap_la_SOURCES = \
   libzap/region/pointer.hpp \
   libzap/region/publication.cpp \
   libzap/region/publication.hpp \
+  libzap/region/rail.cpp \
+  libzap/region/rail.hpp \
+  libzap/region/rail_balance.cpp \
+  libzap/region/rail_balance.hpp \
+  libzap/region/rail_watch.cpp \
+  libzap/region/rail_watch.hpp \
+  libzap/region/rails.cpp \
+  libzap/region/rails.hpp \
   libzap/region/ranges.cpp \
   libzap/region/ranges.hpp \
   libzap/region/remote_memory.cpp \
   libzap/region/remote_memory.hpp \
   libzap/region/remote_memory_checks.cpp \
+  libzap/region/remote_memory_striping.cpp \
   libzap/region/scattered_value.cpp \
   libzap/region/scattered_value.hpp \
+  libzap/region/side_maps.cpp \
+  libzap/region/side_maps.hpp \
+  libzap/region/striping.cpp \
+  libzap/region/striping.hpp \
   libzap/region/transfer.cpp \
   libzap/region/transfer.hpp \
   libzap/region/version_history.cpp \

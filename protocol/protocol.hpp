@@ -47,6 +47,9 @@ enum class Method : std::uint32_t {
   kStage,               // Spec -> Target
   kAdmit,               // AdmitRequest -> nothing
   kAnnounce,            // nothing -> nothing; it comes before a call that must not happen twice
+  kRails,               // nothing -> the addresses of this listener's devices, as rails, or ""
+  kFence,               // the nonce of a side rail's Hello -> nothing, once that rail has ended
+  kReport,              // a list of RailReport -> nothing
 };
 
 // The calls from the daemon to a client. This one is on shm: a region that it has opened is in new
@@ -74,10 +77,12 @@ struct Hello {
   std::string client;                   // names the client's session; it is random
   std::uint64_t automatic_key = 0;      // 1 if it has no identity, and will try its automatic key
   std::vector<std::uint64_t> claims{};  // the tokens of the holds and drafts that it still has
+  std::uint64_t serial = 0;             // counts the client's logins
+  std::string lead{};  // of a side rail: the nonce of the Hello on the client's lead rail
 
   static auto fields(auto& self) {
     return std::tie(self.version, self.identity, self.nonce, self.client, self.automatic_key,
-                    self.claims);
+                    self.claims, self.serial, self.lead);
   }
 };
 
@@ -86,9 +91,10 @@ struct Challenge {
   std::string nonce;
   std::uint64_t automatic_key = 0;  // 1 if it expects kProve, with that key or an empty proof
   std::uint64_t epoch = 0;          // as in Description
+  std::string lead{};  // the nonce of that lead rail's Challenge, or "" if it has no such rail
 
   static auto fields(auto& self) {
-    return std::tie(self.version, self.nonce, self.automatic_key, self.epoch);
+    return std::tie(self.version, self.nonce, self.automatic_key, self.epoch, self.lead);
   }
 };
 
@@ -96,6 +102,20 @@ struct Proof {
   std::string code;
 
   static auto fields(auto& self) { return std::tie(self.code); }
+};
+
+// One of a client's rails, as the client sees it.
+struct RailReport {
+  std::string address;
+  std::string cause;  // why it is not in use, or ""
+  std::uint64_t is_lead = 0;
+  std::uint64_t read_bytes = 0;
+  std::uint64_t written_bytes = 0;
+
+  bool operator==(const RailReport&) const = default;
+  static auto fields(auto& self) {
+    return std::tie(self.address, self.cause, self.is_lead, self.read_bytes, self.written_bytes);
+  }
 };
 
 struct Target {

@@ -84,6 +84,12 @@ bool SocketAddress::shares_prefix(const SocketAddress& other, unsigned bits) con
 
 socklen_t SocketAddress::size() const { return size_of(family()); }
 
+sockaddr_storage SocketAddress::stored() const {
+  sockaddr_storage storage{};
+  std::memcpy(&storage, get(), size());
+  return storage;
+}
+
 std::uint16_t SocketAddress::port() const {
   return ntohs(family() == AF_INET ? v4_.sin_port : v6_.sin6_port);
 }

@@ -29,6 +29,7 @@ class SocketAddress {
   [[nodiscard]] const sockaddr* get() const { return &any_; }
   [[nodiscard]] sockaddr* get() { return &any_; }
   [[nodiscard]] socklen_t size() const;
+  [[nodiscard]] sockaddr_storage stored() const;
   [[nodiscard]] std::uint16_t port() const;
   [[nodiscard]] bool is_wildcard() const;
   [[nodiscard]] bool is_loopback() const;

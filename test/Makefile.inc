@@ -149,6 +149,8 @@ zap_test_SOURCES = \
   test/service/daemon.hpp \
   test/service/direct_memory_test.cpp \
   test/service/doctor_test.cpp \
+  test/service/faulty_link.cpp \
+  test/service/faulty_link.hpp \
   test/service/files_test.cpp \
   test/service/generations_test.cpp \
   test/service/lost_content_test.cpp \
@@ -157,6 +159,9 @@ zap_test_SOURCES = \
   test/service/owner_test.cpp \
   test/service/persistence_test.cpp \
   test/service/plain_calls_test.cpp \
+  test/service/rails.hpp \
+  test/service/rails_model_test.cpp \
+  test/service/rails_test.cpp \
   test/service/raw_client.hpp \
   test/service/relay.cpp \
   test/service/relay.hpp \
@@ -194,6 +199,8 @@ zap_test_SOURCES = \
   test/unit/host_memory_test.cpp \
   test/unit/polling_test.cpp \
   test/unit/quick_mutex_test.cpp \
+  libzap/region/rail_balance.cpp \
+  test/unit/rail_balance_test.cpp \
   test/unit/rates_test.cpp \
   test/unit/selection_test.cpp \
   test/unit/text_test.cpp

@@ -215,6 +215,35 @@ void try_login(const cli::ConnectOptions& daemon, std::size_t length,
   }
 }
 
+std::vector<RailInfo> try_rails(const cli::ConnectOptions& daemon) {
+  constexpr std::chrono::seconds kShortest{1};
+  constexpr std::chrono::seconds kLongest{4};  // in which each rail has joined or failed
+  const RegionClient client = cli::connect_to_daemon(daemon, cli::Notices::kIgnore);
+  std::vector<RegionInfo> regions =
+      client.rails().size() > 1 ? client.list() : std::vector<RegionInfo>();
+  const auto length_of = [](const RegionInfo& info) {
+    return (info.flags & ZAP_REGION_VERSIONED) != 0 ? info.version.length : info.size;
+  };
+  if (regions.empty()) {
+    return client.rails();
+  }
+  Region region =
+      client.open(std::ranges::max_element(regions, {}, length_of)->name, Access::kRead);
+  if ((region.flags() & ZAP_REGION_VERSIONED) != 0) {
+    region = region.hold().first;
+  }
+  Value found(std::min<std::uint64_t>(8 * kMiB, region.size()));
+  const auto are_all_up = [&] {
+    return std::ranges::all_of(client.rails(), &std::string::empty, &RailInfo::cause);
+  };
+  const auto start = std::chrono::steady_clock::now();
+  for (auto now = start; now < start + (are_all_up() ? kShortest : kLongest);
+       now = std::chrono::steady_clock::now()) {
+    region.read(0, found);
+  }
+  return client.rails();
+}
+
 void run_thorough_checks(const cli::ConnectOptions& daemon, std::chrono::milliseconds quiet,
                          const OnStepPassed& on_passed) {
   MonitoredClient monitored(daemon, on_passed);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "cli/connect.hpp"
 
@@ -17,6 +18,10 @@ using OnStepPassed = std::function<void(const std::string& step)>;
 // Logs in, and reads up to `length` bytes of a region if this client may read one.
 void try_login(const cli::ConnectOptions& daemon, std::size_t length,
                const OnStepPassed& on_passed);
+
+// Returns the client's rails. If it has several, it first reads a region over them for a while, if
+// it may read one that is large enough.
+std::vector<RailInfo> try_rails(const cli::ConnectOptions& daemon);
 
 // Tries every operation on temporary regions, and checks each byte. Then it stays silent for
 // `quiet`, which the connection must survive. Finally it makes new connections.

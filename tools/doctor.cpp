@@ -5,6 +5,7 @@
 #include "cli/buffer.hpp"
 #include "cli/client.hpp"
 #include "cli/program.hpp"
+#include "cli/rails.hpp"
 #include "support/units.hpp"
 #include "tools/client_checks.hpp"
 #include "tools/findings.hpp"
@@ -20,6 +21,7 @@ constexpr std::size_t kProbeSize = 32 * kKiB;
 struct Report {
   Json faults = Json::array();
   Json notes = Json::array();
+  Json rails = Json::array();
   bool json = false;
 
   // A thorough check takes a while, so each note is printed at once.
@@ -84,6 +86,35 @@ void probe_data_path(const cli::Address& server, std::chrono::milliseconds timeo
     on_failure(fatal.exit(), fatal.what());
   } catch (const Error& error) {
     on_failure(cli::exit_for(error.status()), error.what());
+  }
+}
+
+// A rail that the daemon has told of may be on a network that this host is not meant to use.
+void check_rails(const cli::Address& server, const cli::ConnectOptions& daemon, Report& report) {
+  const std::vector<RailInfo> rails = try_rails(daemon);
+  for (const Json& rail : rails.size() > 1 ? cli::describe_rails(rails) : Json::array()) {
+    report.rails.push_back(rail);
+    if (rail["cause"].is_null() || server.rails().size() == 1) {
+      report.add_note(cli::format_rail(rail));
+    } else {
+      report.add_failure(rail["cause"]);
+    }
+  }
+}
+
+// An address on an adapter may lead to more rails. A server that is no zapd has none.
+void look_for_rails(const cli::Address& server, const DoctorOptions& options, Report& report) {
+  const bool names_rails = server.rails().size() > 1;
+  cli::ConnectOptions daemon = options.daemon;
+  daemon.addresses = {server.text};
+  try {
+    if (names_rails || server.can(ZAP_CAP_REGISTRATION)) {
+      check_rails(server, daemon, report);
+    }
+  } catch (const Error& error) {
+    if (names_rails) {
+      report.add_failure(error.what());
+    }
   }
 }
 
@@ -158,12 +189,19 @@ void doctor(std::span<const cli::Address> servers, const DoctorOptions& options)
     check_host(nullptr);
   }
   for (const cli::Address& server : servers) {
-    if (check_host(zap_addr_transport(server.handle.get()))) {
-      check_server(server, options, report);
+    const std::size_t faults = report.faults.size();
+    const std::vector<cli::Address> rails = cli::parse_addresses(server.rails());
+    for (const cli::Address& rail : rails) {
+      if (check_host(zap_addr_transport(rail.handle.get()))) {
+        check_server(rail, options, report);
+      }
+    }
+    if (rails.size() > 1 || report.faults.size() == faults) {
+      look_for_rails(server, options, report);
     }
   }
   if (json) {
-    print_json({{"faults", report.faults}, {"notes", report.notes}});
+    print_json({{"faults", report.faults}, {"notes", report.notes}, {"rails", report.rails}});
   } else {
     print(report);
   }

@@ -25,6 +25,13 @@ Task<region::Challenge> Authenticator::begin_login(PeerPtr peer, const region::H
   region::Challenge& challenge = peer->login.challenge;
   peer->login.hello = hello;
   challenge.nonce = region::random_bytes(region::kNonceSize);
+  if (peer->is_side_rail()) {
+    const PeerPtr lead = sessions_.find_lead(hello);
+    if (!lead) {
+      co_return challenge;  // from which the client sees that, and the peer stays shut out
+    }
+    challenge.lead = lead->login.challenge.nonce;
+  }
   if (!names_a_key && hello.automatic_key != 0 && policy.asks_for_automatic_key(peer->identity)) {
     challenge.automatic_key = 1;
   }

@@ -32,8 +32,17 @@ Session& Sessions::provide(const Key& key) {
 
 Task<> Sessions::attach(PeerPtr peer) {
   peer->login.session_owner = access_.policy().session_owner(peer->identity);
+  if (peer->is_side_rail()) {
+    attach_side_rail(peer);
+    co_return;
+  }
   Session& session = provide(key_of(*peer));
   const std::vector<PeerPtr> earlier = session.connections_;
+  if (std::ranges::any_of(earlier, [&](const PeerPtr& other) {
+        return other->login.hello.serial > peer->login.hello.serial;
+      })) {
+    throw Failure(ZAP_ERR_NOT_CONNECTED, "this login was held up, and a later one has replaced it");
+  }
   session.connections_.push_back(peer);
   session.expiry_.stop();
   peer->stage = Peer::Stage::kAwaitingFence;
@@ -48,6 +57,43 @@ Task<> Sessions::attach(PeerPtr peer) {
   }
   resume_claims(session, *peer);
   peer->stage = Peer::Stage::kLoggedIn;
+}
+
+PeerPtr Sessions::find_lead(const region::Hello& hello) const {
+  for (auto session = sessions_.lower_bound({hello.client, ""});
+       session != sessions_.end() && session->first.client == hello.client; ++session) {
+    for (const PeerPtr& peer : session->second.connections_) {
+      if (peer->is_logged_in() && !peer->is_side_rail() && peer->login.hello.nonce == hello.lead) {
+        return peer;
+      }
+    }
+  }
+  return nullptr;
+}
+
+void Sessions::attach_side_rail(const PeerPtr& peer) {
+  const PeerPtr lead = find_lead(peer->login.hello);
+  if (!lead) {
+    throw Failure(ZAP_ERR_CONNECT, "the client's lead rail has ended");
+  }
+  if (key_of(*lead) != key_of(*peer)) {
+    throw Failure(ZAP_ERR_REMOTE_PERMISSION,
+                  "access denied: the client is {} on this rail and {} on another; give an "
+                  "identity and its key file, so that all rails have the same",
+                  peer->identity.name, lead->identity.name);
+  }
+  of(*lead).connections_.push_back(peer);
+  peer->stage = Peer::Stage::kLoggedIn;
+}
+
+Task<> Sessions::fence(const Peer& peer, std::string nonce) {
+  const std::vector<PeerPtr> connections = of(peer).connections_;
+  for (const PeerPtr& other : connections) {
+    if (other->is_side_rail() && other->login.hello.nonce == nonce) {
+      other->drop({});
+      co_await other->ended.wait();
+    }
+  }
 }
 
 // Keeps the claims that the client has named, if it still has the right to them. The others may
@@ -73,9 +119,16 @@ void Sessions::detach(const Peer& peer) {
     return;
   }
   Session& session = found->second;
-  session.handles.clear();
-  for (const auto& [token, claim] : session.claims_) {
-    claim.versions->orphan(token, peer.listener.direct);
+  if (!peer.is_side_rail()) {
+    for (const PeerPtr& other : session.connections_) {
+      if (other->is_side_rail()) {
+        other->drop({});
+      }
+    }
+    session.handles.clear();
+    for (const auto& [token, claim] : session.claims_) {
+      claim.versions->orphan(token, peer.listener.direct);
+    }
   }
   if (session.connections_.empty() && session.claims_.empty()) {
     sessions_.erase(found);
@@ -100,7 +153,7 @@ void Sessions::release(const Peer& peer, const region::ReleaseRequest& request) 
 }
 
 void Sessions::end(const Key& key) {
-  log::debug("a session of {} has ended without a connection", key.first);
+  log::debug("a session of {} has ended without a connection", key.owner);
   const auto session = sessions_.extract(key);
   for (const auto& [token, claim] : session.mapped().claims_) {
     claim.versions->release(token);
@@ -111,8 +164,8 @@ void Sessions::hand_over(DaemonRecord& record) const {
   for (const auto& [key, session] : sessions_) {
     for (const auto& [token, claim] : session.claims_) {
       const region::Use& whose = claim.user->use;
-      record.sessions.push_back({key.first,
-                                 key.second,
+      record.sessions.push_back({key.owner,
+                                 key.client,
                                  {claim.region->name(), claim.region->id(), 0, token},
                                  claim.access,
                                  whose.identity,
@@ -130,7 +183,7 @@ void Sessions::take_over(const DaemonRecord& record, const Catalog& catalog) {
     auto* versions =
         region && region->id() == each.claim.id ? region->backing_as<VersionedBacking>() : nullptr;
     if (versions != nullptr) {
-      Session& session = provide({each.owner, each.client});
+      Session& session = provide({each.client, each.owner});
       session.add_claim(each.claim.token, {region, versions, static_cast<unsigned>(each.access)},
                         {each.identity, each.address});
       session.expiry_.start(timeout_);

@@ -46,8 +46,14 @@ class Sessions : Immovable {
 
   // Adds an authenticated connection to its client's session, and logs it in. It first *fences* the
   // earlier connections: it ends them, so that a write which is still on its way over one of them
-  // cannot undo a later write.
+  // cannot undo a later write. A side rail fences nothing, and lasts only as long as its lead.
   Task<> attach(PeerPtr peer);
+
+  // Returns the connection that a side rail's Hello names as its lead, or null.
+  [[nodiscard]] PeerPtr find_lead(const region::Hello& hello) const;
+
+  // Ends the side rail of the peer's client whose Hello had that nonce, if it has not ended yet.
+  Task<> fence(const Peer& peer, std::string nonce);
 
   // Is told of every peer whose connection has ended.
   void detach(const Peer& peer);
@@ -69,12 +75,18 @@ class Sessions : Immovable {
   void clear();
 
  private:
-  using Key = std::pair<std::string, std::string>;  // the owner, and Hello::client
+  struct Key {
+    std::string client;  // as in Hello
+    std::string owner;
+
+    auto operator<=>(const Key&) const = default;
+  };
 
   static Key key_of(const Peer& peer) {
-    return {peer.login.session_owner, peer.login.hello.client};
+    return {peer.login.hello.client, peer.login.session_owner};
   }
   Session& provide(const Key& key);
+  void attach_side_rail(const PeerPtr& peer);
   void resume_claims(Session& session, Peer& peer) const;
   void end(const Key& key);
 

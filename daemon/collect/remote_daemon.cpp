@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/address.hpp"
 #include "support/async/completion.hpp"
 
 namespace libzap::daemon {
@@ -41,10 +42,19 @@ region::Version own_form(const zap_region_version& version) {
   return {version.generation, version.length, version.checksum, version.time_ms, version.flags};
 }
 
+// Several rails get a thread each, beside the one for the client's own work.
+unsigned threads_for(const Collection& entry) {
+  std::size_t rails = 1;
+  for (const std::string& address : entry.from) {
+    rails = std::max(rails, cli::Address(address).rails().size());
+  }
+  return rails == 1 ? 1 : static_cast<unsigned>(rails) + 1;
+}
+
 }  // namespace
 
-RemoteDaemon::RemoteDaemon(Workers& workers)
-    : workers_(workers), group_({.threads = 1, .poll = ZAP_POLL_SLEEP}) {}
+RemoteDaemon::RemoteDaemon(Workers& workers, const Collection& entry)
+    : workers_(workers), group_({.threads = threads_for(entry), .poll = ZAP_POLL_SLEEP}) {}
 
 Task<> RemoteDaemon::connect(const Collection& entry) {
   std::vector<const char*> addresses(entry.whole_from.size());

@@ -25,7 +25,7 @@ class RemoteDaemon : Immovable {
     std::uint64_t clock_offset_ms = 0;  // as in Checkpoint
   };
 
-  explicit RemoteDaemon(Workers& workers);
+  RemoteDaemon(Workers& workers, const Collection& entry);
 
   [[nodiscard]] bool has_client() const { return client_ != nullptr; }
   Task<> connect(const Collection& entry);

@@ -9,7 +9,7 @@ namespace libzap::daemon {
 // it is *down* until reset().
 class Uplink : Immovable {
  public:
-  explicit Uplink(Workers& workers) : daemon(workers) {}
+  Uplink(Workers& workers, const Collection& entry) : daemon(workers, entry) {}
 
   // Throws Failure while it is down.
   void check() const { throw_if(failure_); }

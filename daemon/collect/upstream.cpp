@@ -17,7 +17,7 @@ region::PublishRequest schedule_of(const Collection& entry) {
 Upstream::Upstream(CollectContext& context, Workers& workers, const Collection& entry)
     : context_(context),
       entry_(entry),
-      uplink_(workers),
+      uplink_(workers, entry_),
       ticker_(context.scheduler.loop(), schedule_of(entry), [this](const Ticker::Tick& tick) {
         for (const auto& [name, member] : members_) {
           if (Feed* feed = member.mirror->feed()) {

@@ -2,13 +2,18 @@
 
 #include <algorithm>
 
+#include "cli/address.hpp"
+
 namespace libzap::daemon {
 
 std::string Config::complete(const std::string& address) const {
-  std::string whole = address;
-  for (const auto& [transport, option] : options) {
-    if (address.starts_with(transport + ":") && option_in(address, option.first).empty()) {
-      whole += fmt::format(",{}={}", option.first, option.second);
+  std::string whole;
+  for (const std::string& rail : cli::Address(address).rails()) {
+    whole += (whole.empty() ? "" : "+") + rail;
+    for (const auto& [transport, option] : options) {
+      if (rail.starts_with(transport + ":") && option_in(rail, option.first).empty()) {
+        whole += fmt::format(",{}={}", option.first, option.second);
+      }
     }
   }
   return whole;

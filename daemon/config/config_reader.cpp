@@ -365,7 +365,9 @@ class ConfigReader {
       origin.refuse("this entry needs '{}'", entry.from.empty() ? "from" : "region");
     }
     const auto is_usable = [](const std::string& text) {
-      return zap_get(zap_addr_transport(cli::Address(text).handle.get()), nullptr) != nullptr;
+      return std::ranges::any_of(cli::Address(text).rails(), [](const std::string& rail) {
+        return zap_get(zap_addr_transport(cli::Address(rail).handle.get()), nullptr) != nullptr;
+      });
     };
     if (std::ranges::none_of(entry.from, is_usable)) {
       origin.refuse("from: {}", zap_last_error());

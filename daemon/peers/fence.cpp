@@ -10,6 +10,12 @@ constexpr std::chrono::milliseconds kTimeToLeave{500};
 
 bool is_unstoppable(const Peer& peer) { return zap_ep_needs_fence(peer.ep.get()); }
 
+// A client fences its own rails.
+bool is_same_client(const Peer& one, const Peer& other) {
+  return &one == &other || (!one.plain && one.login.hello.client == other.login.hello.client &&
+                            one.login.session_owner == other.login.session_owner);
+}
+
 bool has_opened_for_writing(const Peer& peer, const std::string& region) {
   const auto found = peer.opened.find(region);
   return found != peer.opened.end() && (found->second & ZAP_ACCESS_WRITE) != 0;
@@ -34,7 +40,7 @@ void Fence::add(const PeerPtr& peer) {
 std::vector<PeerPtr> Fence::rivals(const Peer& newcomer, const std::string& region) const {
   std::vector<PeerPtr> found;
   for (const PeerPtr& peer : is_unstoppable(newcomer) ? peers_ : unstoppable_) {
-    if (peer.get() != &newcomer && has_opened_for_writing(*peer, region)) {
+    if (!is_same_client(*peer, newcomer) && has_opened_for_writing(*peer, region)) {
       found.push_back(peer);
     }
   }

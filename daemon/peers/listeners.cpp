@@ -278,6 +278,13 @@ void Listeners::close() {
   }
 }
 
+std::string Listeners::rails_of(const ListenerInfo& info) const {
+  const auto found = std::ranges::find_if(all_, [&](const Listener& listener) {
+    return listener.ep && std::ranges::count(listener.infos, &info) > 0;
+  });
+  return found == all_.end() ? "" : zap_listener_rails(found->ep.get());
+}
+
 bool Listeners::reach_beyond_host() const {
   return std::ranges::any_of(all_, [](const Listener& listener) {
     if (listener.bound.empty()) {

@@ -58,6 +58,7 @@ class Listeners : Immovable {
 
   [[nodiscard]] const std::vector<Listener>& all() const { return all_; }
   [[nodiscard]] bool reach_beyond_host() const;
+  [[nodiscard]] std::string rails_of(const ListenerInfo& info) const;  // as zap_listener_rails()
 
  private:
   void open(Listener& listener);

@@ -52,6 +52,7 @@ struct Peer : std::enable_shared_from_this<Peer>, Immovable {
 
   [[nodiscard]] std::string text() const { return fmt::format("{} at {}", identity.name, address); }
   [[nodiscard]] bool is_logged_in() const { return stage == Stage::kLoggedIn; }
+  [[nodiscard]] bool is_side_rail() const { return !login.hello.lead.empty(); }
   [[nodiscard]] zap_traffic traffic() const {
     zap_traffic served{};
     zap_ep_traffic(ep.get(), &served);
@@ -77,6 +78,7 @@ struct Peer : std::enable_shared_from_this<Peer>, Immovable {
   Login login;
   std::map<std::string, unsigned> opened;  // the access that it has had, by region
   Event ended;                             // set once nothing more can arrive from the peer
+  std::vector<region::RailReport> rails;   // as its client last reported them
 
   // A restart in place waits a while for the calls that a client has announced.
   [[nodiscard]] bool has_announced_call() const {

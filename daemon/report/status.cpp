@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "cli/rails.hpp"
 #include "daemon/report/report.hpp"
 
 namespace libzap::daemon {
@@ -28,6 +29,19 @@ Json describe(const Peer& peer) {
           {"connected_s", seconds_since(peer.since)},
           {"read_bytes", peer.traffic().read_bytes},
           {"written_bytes", peer.traffic().written_bytes}};
+}
+
+void add_rails(Json& list, const Peer& peer) {
+  std::vector<RailInfo> rails;
+  rails.reserve(peer.rails.size());
+  for (const region::RailReport& rail : peer.rails) {
+    rails.push_back(
+        {rail.address, rail.cause, rail.is_lead != 0, {rail.read_bytes, rail.written_bytes}});
+  }
+  for (const Json& rail : cli::describe_rails(rails)) {
+    list.push_back({{"client", peer.address}});
+    list.back().update(rail);
+  }
 }
 
 Json describe(const region::Description& region) {
@@ -129,6 +143,7 @@ std::string Report::status(const Identity& asker) const {
         {"denials_per_s", meters.denials.per_second()}}},
       {"listeners", Json::array()},
       {"clients", Json::array()},
+      {"rails", Json::array()},
       {"identities", Json::array()},
       {"spaces", Json::array()},
       {"regions_in_use", Json::array()},
@@ -144,6 +159,7 @@ std::string Report::status(const Identity& asker) const {
   for (const PeerPtr& peer : peers) {
     if (peer->is_logged_in() && (sees_all || peer->identity.name == asker.name)) {
       all["clients"].push_back(describe(*peer));
+      add_rails(all["rails"], *peer);
     }
   }
   for (const auto& [identity, traffic] : service.traffic()) {

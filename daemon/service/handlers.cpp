@@ -41,6 +41,9 @@ std::span<const Handler> handlers() {
       Handler{kStage, kLoggedIn, handle::stage, Kind::kLong},
       Handler{kAdmit, kLoggedIn, handle::admit, Kind::kLong, kAnnounced},
       Handler{kAnnounce, kLoggedIn, handle::announce, Kind::kLong},
+      Handler{kRails, kLoggedIn, handle::rails},
+      Handler{kFence, kLoggedIn, handle::fence},
+      Handler{kReport, kLoggedIn, handle::report},
   };
   return kTable;
 }

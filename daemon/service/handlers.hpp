@@ -22,6 +22,7 @@ struct CallContext {
   Registrar& registrar;
   const Fence& fence;
   std::function<std::string(const Identity& asker)> status;
+  std::function<std::string(const ListenerInfo& listener)> rails;
 };
 
 // A handler runs on the main thread. It returns the encoded reply, or throws the failure.
@@ -51,6 +52,11 @@ namespace handle {
 // login_handlers.cpp
 Reply hello(CallContext& daemon, Call& call);
 Reply prove(CallContext& daemon, Call& call);
+
+// rail_handlers.cpp
+Reply rails(CallContext& daemon, Call& call);
+Reply fence(CallContext& daemon, Call& call);
+Reply report(CallContext& daemon, Call& call);
 
 // region_handlers.cpp
 Reply list(CallContext& daemon, Call& call);

@@ -25,15 +25,15 @@ void add_traffic(Service::TrafficByIdentity& to, const Peer& peer) {
 }  // namespace
 
 Service::Service(Scheduler& scheduler, Catalog& catalog, Checkpointer& checkpointer,
-                 const Config& config, const Timeouts& timeouts, Status status)
+                 const Config& config, const Timeouts& timeouts, Status status, Rails rails)
     : scheduler_(scheduler),
       catalog_(catalog),
       login_timeout_(timeouts.login),
       access_(catalog, config),
       sessions_(scheduler.loop(), access_, timeouts.session),
       collector_(scheduler, catalog, registrar_, config),
-      context_{scheduler, catalog,    checkpointer, access_, enforcer_,        authenticator_,
-               sessions_, collector_, registrar_,   fence_,  std::move(status)},
+      context_{scheduler, catalog,    checkpointer, access_, enforcer_,         authenticator_,
+               sessions_, collector_, registrar_,   fence_,  std::move(status), std::move(rails)},
       acceptor_(scheduler.loop(), *this, config.io, handled_methods()) {
   acceptor_.set_limit(config.limits.connections);
   catalog.when_removed([this](const std::string& name) {
@@ -198,7 +198,7 @@ Task<> Service::await_answers() {
 // `is_at_risk` is called for each region that a client has open.
 void Service::ask_to_return(const std::function<bool(Region&)>& is_at_risk) {
   for (const PeerPtr& peer : peers_) {
-    if (peer->is_logged_in() && !peer->plain &&
+    if (peer->is_logged_in() && !peer->plain && !peer->is_side_rail() &&
         std::ranges::count_if(sessions_.of(*peer).handles.regions(),
                               [&](Region* region) { return is_at_risk(*region); }) > 0) {
       peer->notify(region::kReturnNotice);

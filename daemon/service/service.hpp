@@ -21,10 +21,11 @@ class Service final : public Acceptor::Observer, Immovable {
   };
 
   using Status = std::function<std::string(const Identity& asker)>;
+  using Rails = std::function<std::string(const ListenerInfo& listener)>;
   using TrafficByIdentity = std::map<std::string, zap_traffic>;
 
   Service(Scheduler& scheduler, Catalog& catalog, Checkpointer& checkpointer, const Config& config,
-          const Timeouts& timeouts, Status status);
+          const Timeouts& timeouts, Status status, Rails rails);
 
   [[nodiscard]] Acceptor& acceptor() { return acceptor_; }
   [[nodiscard]] const Acceptor& acceptor() const { return acceptor_; }

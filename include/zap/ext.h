@@ -101,6 +101,9 @@ void zap_addr_free(zap_addr_t address);
 const char* zap_addr_transport(zap_addr_t address);
 bool zap_addr_is_wildcard(zap_addr_t address);
 
+/* An address can be several rails, joined by +. Returns the text of one, or NULL after the last. */
+const char* zap_addr_rail(zap_addr_t address, size_t index);
+
 /* Both functions block while they resolve a host name. */
 zap_err_t zap_listen_addr(zap_ep_t ep, zap_addr_t address);
 zap_err_t zap_connect_addr(zap_ep_t ep, zap_addr_t address, const void* data, size_t data_len);
@@ -108,6 +111,10 @@ zap_err_t zap_connect_addr(zap_ep_t ep, zap_addr_t address, const void* data, si
 /* Returns why a listener takes no peers at present, or "". The string is valid until this thread
  * calls the function again. */
 const char* zap_listener_fault(zap_ep_t ep);
+
+/* Returns the addresses of a wildcard listener's devices, as rails, or "". The string is valid
+ * until this thread calls the function again. */
+const char* zap_listener_rails(zap_ep_t ep);
 
 /* Gives a descriptor of a listener's socket, which then outlives the listener: zap_listen(3) */
 zap_err_t zap_listener_keep_socket(zap_ep_t ep, int* out);

@@ -38,6 +38,20 @@ const char* zap_client_address(zap_client_t client);
 /* Identifies the run of the daemon that last answered, as in struct zap_region_hop. */
 uint64_t zap_client_daemon(zap_client_t client);
 
+/* One of the paths to a daemon, valid until the callback returns. Later releases may add members.
+ */
+struct zap_rail {
+  const char* address;
+  const char* cause;          /* why the rail is not in use, or "" */
+  bool is_lead;               /* whether it carries the calls and the small operations */
+  struct zap_traffic traffic; /* its part of the transfers that were striped */
+};
+
+typedef void (*zap_rail_fn_t)(const struct zap_rail* rail, void* context);
+
+/* Reports each rail of the address at which the daemon last answered: zap-rails(7) */
+zap_err_t zap_client_rails(zap_client_t client, zap_rail_fn_t report, void* context);
+
 /* Gets the daemon's listeners, clients and rates as a JSON object. The caller must free() it. */
 zap_err_t zap_client_status(zap_client_t client, char** json);
 

@@ -132,6 +132,14 @@ struct zap_transport {
   /* Optional: returns a view of a peer's whole map, or NULL. The view must stay valid until the
    * plugin has passed it to zap_tp_withdraw_view(), which it does in stop() at the latest. */
   struct zap_view* (*view)(void* self, uint64_t map_key, uint64_t map_length);
+
+  /* Optional: pairs a peer's addresses with this host's devices, under the options of `link`. The
+   * first address is the one that the link is connected to. For each other one that can be reached,
+   * it reports the index and the options for a connection, such as ",dev=10.0.1.2". Any thread may
+   * call it, without the link's lock. */
+  zap_err_t (*pair)(zap_link_t link, const struct sockaddr_storage* addresses, size_t count,
+                    void (*report)(size_t index, const char* options, void* context),
+                    void* context);
 };
 
 /* The one symbol that zap_<name>.so exports. */
@@ -180,6 +188,10 @@ void zap_tp_need_fence(zap_link_t link);
 
 /* Says why a listener takes no peers at present. "" says that it does again. */
 void zap_tp_fault(zap_link_t listener, const char* cause);
+
+/* Lists the addresses, with their ports, at which a wildcard listener's devices take peers. Those
+ * after the 16th are left out. */
+zap_err_t zap_tp_rails(zap_link_t listener, const struct sockaddr_storage* addresses, size_t count);
 
 /* Declares a listener's socket, or with -1 that it has none any more. If the application has kept
  * that socket, the plugin must close its own descriptor and do nothing else to the socket. */

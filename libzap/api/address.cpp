@@ -23,3 +23,8 @@ const char* zap_addr_transport(zap_addr_t address) {
 bool zap_addr_is_wildcard(zap_addr_t address) {
   return static_cast<Address*>(address)->is_wildcard();
 }
+
+const char* zap_addr_rail(zap_addr_t address, size_t index) {
+  const std::vector<std::string>& rails = static_cast<Address*>(address)->rails;
+  return index < rails.size() ? rails[index].c_str() : nullptr;
+}

@@ -108,6 +108,13 @@ const char* zap_listener_fault(zap_ep_t ep) {
   return name_as_text(ep, &Addressing::fault, text);
 }
 
+const char* zap_listener_rails(zap_ep_t ep) {
+  static thread_local std::string text;
+  text.clear();
+  guarded([&] { text = addressing_of(ep).rails(); });
+  return text.c_str();
+}
+
 zap_err_t zap_listener_keep_socket(zap_ep_t ep, int* out) {
   return guarded([&] {
     *required(out, "the place for the descriptor") = -1;

@@ -58,6 +58,17 @@ void zap_tp_fault(zap_link_t listener, const char* cause) {
   link_of(listener).addressing().set_fault(cause);
 }
 
+zap_err_t zap_tp_rails(zap_link_t listener, const sockaddr_storage* addresses, size_t count) {
+  return libzap::guarded([&] {
+    std::vector<libzap::SocketAddress> all;
+    for (const sockaddr_storage& address :
+         std::span(addresses, std::min(count, libzap::kMostRails))) {
+      all.emplace_back(reinterpret_cast<const sockaddr*>(&address), sizeof address);
+    }
+    link_of(listener).addressing().set_rails(std::move(all));
+  });
+}
+
 void zap_tp_socket(zap_link_t listener, int fd) { link_of(listener).addressing().set_socket(fd); }
 
 bool zap_tp_socket_is_kept(zap_link_t listener) {

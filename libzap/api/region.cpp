@@ -17,7 +17,10 @@ Client& new_client(const char* const* addresses, size_t count, const zap_client_
 
 void free_client(Client* client) { zap_client_free(client); }
 
-Task<> connect_client(Client& client) { co_await client.connection(); }
+Task<> connect_client(Client& client) {
+  co_await client.connection();
+  co_await client.rails().await_named();
+}
 
 Task<> open_region(zap_region_t* out, Client& client, std::string name, unsigned access) {
   const Target target{std::move(name)};
@@ -65,6 +68,20 @@ const char* zap_client_address(zap_client_t client) {
 
 uint64_t zap_client_daemon(zap_client_t client) {
   return static_cast<Client*>(client)->newest().epoch();
+}
+
+zap_err_t zap_client_rails(zap_client_t client, zap_rail_fn_t report, void* context) {
+  return guarded([&] {
+    required(report, "the callback");
+    for (const RailPtr& each : client_of(client).rails().all()) {
+      const RailReport state = each->report();
+      const zap_rail rail{state.address.c_str(),
+                          state.cause.c_str(),
+                          state.is_lead != 0,
+                          {state.read_bytes, state.written_bytes}};
+      report(&rail, context);
+    }
+  });
 }
 
 zap_err_t zap_client_status(zap_client_t client, char** json) {

@@ -12,7 +12,7 @@ Task<Claim::Ptr> Claim::request(Client& client, const Target& target, Method met
     claim->target_.token = reply.token;
     claim->description_ = std::move(reply.description);
     claim->capacity_ = reply.capacity;
-    client.add_claim(reply.token);
+    client.holdings().add_claim(reply.token);
   };
   co_await client.with_connection(make_call);
   co_return claim;
@@ -33,7 +33,7 @@ bool Claim::is_mapped_in_child() const {
 // Releases the claim without waiting, unless it is already over.
 void Claim::give_up() noexcept {
   if (const std::uint64_t token = std::exchange(target_.token, 0); token != 0) {
-    client_->release_claim(token, is_mapped_in_child());
+    client_->holdings().release_claim(token, is_mapped_in_child());
   }
 }
 
@@ -62,7 +62,7 @@ Task<std::string> Claim::end_by(Method method, std::string encoded,
     give_up();
     throw;
   }
-  client_->forget_claim(std::exchange(target_.token, 0));
+  client_->holdings().forget_claim(std::exchange(target_.token, 0));
   co_return reply;
 }
 

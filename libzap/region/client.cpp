@@ -1,9 +1,6 @@
 #include "libzap/region/client.hpp"
 
 #include <algorithm>
-#include <filesystem>
-
-#include "protocol/automatic_key.hpp"
 
 namespace libzap::region {
 namespace {
@@ -45,14 +42,6 @@ Transport& first_transport(std::span<const Address> addresses) {
   return Transport::named(addresses[0].transport);
 }
 
-void send_release(Connection& connection, std::uint64_t token, bool still_mapped = false) noexcept {
-  const auto send = [&] {
-    connection.call_async(Method::kRelease,
-                          encode(ReleaseRequest{{"", 0, 0, token}, still_mapped ? 1U : 0U}));
-  };
-  attempt(send, set_error);
-}
-
 }  // namespace
 
 struct Client::Round {
@@ -77,8 +66,7 @@ struct Client::Round {
   std::vector<std::uint64_t> claims;  // that the login has named
 
   // The client's mutex guards these, so that free() can end what the round waits for.
-  std::shared_ptr<NameLookup> lookup;
-  ConnectionPtr candidate;
+  std::shared_ptr<Dial> dial;
   Time ended_at = kNever;
 
   Event ended;
@@ -93,23 +81,13 @@ Client::Client(std::vector<Address> addresses, const zap_client_options& options
       options_(options),
       group_(options.group == nullptr ? nullptr
                                       : static_cast<Group*>(options.group)->shared_from_this()),
-      settings_(settings_for(options)) {
+      settings_(settings_for(options)),
+      login_(options) {
   if (addresses_.empty()) {
     throw Failure(ZAP_ERR_PARAMETER, "a client needs at least one address");
   }
-  if ((options.identity == nullptr) != (options.key_file == nullptr)) {
-    throw Failure(ZAP_ERR_PARAMETER, "an identity and its key file go together");
-  }
-  hello_.client = random_bytes(kNonceSize);
-  if (options.identity != nullptr) {
-    check_name(options.identity, "an identity");
-    hello_.identity = options.identity;
-    key_ = Key::load(options.key_file);
-    if (std::error_code error; std::filesystem::is_regular_file(options.key_file, error)) {
-      key_file_ = std::filesystem::absolute(options.key_file, error);
-    }
-  } else {
-    hello_.automatic_key = 1;
+  for (const Address& address : addresses_) {
+    rails_.emplace_back(*this, address);
   }
 }
 
@@ -118,10 +96,10 @@ Client::Client(const Client& inherited, InChild)
     : addresses_(inherited.addresses_),
       options_(inherited.options_),
       settings_(inherited.settings_),
-      hello_(inherited.hello_),
-      key_(inherited.key_),
-      key_file_(inherited.key_file_) {
-  hello_.client = random_bytes(kNonceSize);
+      login_(inherited.login_, Login::InChild()) {
+  for (const Address& address : addresses_) {
+    rails_.emplace_back(*this, address);
+  }
 }
 
 Client& Client::newest() {
@@ -165,11 +143,11 @@ void Client::free() {
   const auto last = std::move(handle_);
   freed_.set();
   Lock lock(mutex_);
-  const std::array connections{std::move(connection_), round_ ? round_->candidate : nullptr};
-  if (round_ && round_->lookup) {
-    round_->lookup->abandon();
-  }
+  ConnectionPtr current = std::move(connection_);
+  const std::shared_ptr<Dial> dial = round_ ? round_->dial : nullptr;
   lock.unlock();
+  holdings_.move_to(nullptr, {});
+  const std::array connections{std::move(current), dial ? dial->abandon() : nullptr};
   for (const ConnectionPtr& connection : connections) {
     if (connection) {
       connection->close_and_wait();
@@ -207,34 +185,6 @@ void Client::spawn(Task<> task) {
   background_->spawn(std::move(task));
 }
 
-void Client::report_notice(const std::string& text) const {
-  log(ZAP_LOG_INFO, text);
-  if (options_.on_notice != nullptr) {
-    options_.on_notice(text.c_str(), options_.context);
-  }
-}
-
-// The key is read at each login, as the daemon may have made it since the last.
-std::optional<Key> Client::automatic_key() const {
-  try {
-    return find_automatic_key();
-  } catch (const Failure& failure) {
-    report_notice(fmt::format("{}; going on without that key", failure.what()));
-    return std::nullopt;
-  }
-}
-
-// The file is read at each login, as its key may have been rotated. A program may since have lost
-// the right to read it.
-std::optional<Key> Client::current_key() const {
-  try {
-    return key_file_.empty() ? key_ : Key::load(key_file_);
-  } catch (const Failure& failure) {
-    log(ZAP_LOG_INFO, failure.what());
-    return key_;
-  }
-}
-
 // Follows a connection that has logged in.
 void Client::watch(Connection& connection) {
   const auto report_loss = [weak = weak_from_this(), &connection] {
@@ -253,45 +203,80 @@ void Client::watch(Connection& connection) {
   });
 }
 
-Task<ConnectionPtr> Client::try_address(const Address& address, Round& round) {
-  const auto lookup = std::make_shared<NameLookup>(address);
+Task<ConnectionPtr> Client::dial_side_rail(Dial& dial, std::size_t number, Login::Terms terms) {
+  Settings settings = settings_;
+  settings.rail = number;
+  return dial.run(login_, std::move(terms), group(), settings);
+}
+
+// An address that the daemon gave may mean another host here, so it must lead to that very daemon.
+Task<ConnectionPtr> Client::try_rail(Rails& rails, RailPtr rail, milliseconds patience,
+                                     Round& round) {
+  const auto dial = std::make_shared<Dial>(rail->address());
   {
     const Lock lock(mutex_);
     check_not_freed();
-    round.lookup = lookup;
+    round.dial = dial;
   }
-  std::vector<SocketAddress> candidates = co_await lookup->run();
-  ConnectionPtr connection =
-      Connection::connect(address, std::move(candidates), group(), settings_);
+  round.claims = holdings_.claims();
+  const Login::Terms terms{patience, round.claims, nullptr, rail->is_learned() ? epoch() : 0};
+  ConnectionPtr connection;
   std::exception_ptr failure;
   try {
-    Hello hello = hello_;
-    {
-      const Lock lock(mutex_);
-      check_not_freed();
-      round.candidate = connection;
-      round.claims.assign(claims_.begin(), claims_.end());
-    }
-    hello.claims = round.claims;
-    const std::function<std::optional<Key>()> find_key = [this] { return automatic_key(); };
-    const std::optional<Key> key = current_key();
-    epoch_ = co_await connection->log_in(hello, key, find_key);
+    connection = co_await dial->run(login_, terms, group(), settings_);
+    co_await rails.lead_with(rail, connection, patience);
+    epoch_ = connection->greeting().epoch;
     is_gone_ = false;
     watch(*connection);
     co_return connection;
   } catch (...) {
     failure = std::current_exception();
   }
-  co_await connection->close();
+  if (connection) {
+    co_await connection->close();
+  }
+  check_not_freed();
   std::rethrow_exception(failure);
+}
+
+// Each of several rails first gets a short try, so that a dead one does not use up the timeout.
+Task<ConnectionPtr> Client::try_address(Rails& rails, Round& round) {
+  const milliseconds brief = std::min(timeout() / 4, milliseconds(1000));
+  const std::vector<RailPtr> candidates = rails.candidates_for_lead();
+  RailPtr patient_try = candidates.size() == 1 ? candidates.front() : nullptr;
+  std::exception_ptr reported;
+  for (const RailPtr& rail : std::span(candidates).first(patient_try ? 0 : candidates.size())) {
+    try {
+      ConnectionPtr connection = co_await try_rail(rails, rail, brief, round);
+      co_return connection;
+    } catch (const Failure& failure) {
+      if (is_freed() || failure.status() == ZAP_ERR_INTERRUPTED) {
+        throw;
+      }
+      rail->note_failure(failure.what());
+      if (failure.status() == ZAP_ERR_TIMEOUT && !patient_try) {
+        patient_try = rail;
+      }
+      if (!rail->is_learned() && (!reported || is_refusal(failure))) {
+        reported = std::current_exception();
+        if (failure.status() == ZAP_ERR_REMOTE_PERMISSION) {
+          patient_try = nullptr;
+        }
+      }
+    }
+  }
+  if (!patient_try) {
+    std::rethrow_exception(reported);
+  }
+  co_return co_await try_rail(rails, patient_try, timeout(), round);
 }
 
 // A daemon that restarts in place cuts off the handshakes that are under way. No other round
 // follows the first, so that one tries again after a quick failure.
-Task<ConnectionPtr> Client::try_address_twice(const Address& address, Round& round) {
+Task<ConnectionPtr> Client::try_address_twice(Rails& rails, Round& round) {
   const Time quick = Clock::now() + std::min(timeout() / 2, milliseconds(1000));
   try {
-    ConnectionPtr connection = co_await try_address(address, round);
+    ConnectionPtr connection = co_await try_address(rails, round);
     co_return connection;
   } catch (const Failure& failure) {
     const bool may_be_cut_off =
@@ -300,7 +285,7 @@ Task<ConnectionPtr> Client::try_address_twice(const Address& address, Round& rou
       throw;
     }
   }
-  co_return co_await try_address(address, round);
+  co_return co_await try_address(rails, round);
 }
 
 Task<ConnectionPtr> Client::try_addresses(std::size_t first, Round& round) {
@@ -308,7 +293,7 @@ Task<ConnectionPtr> Client::try_addresses(std::size_t first, Round& round) {
   for (std::size_t tried = 1;; ++tried) {
     const std::size_t index = (first + tried - 1) % addresses_.size();
     try {
-      ConnectionPtr connection = co_await try_address_twice(addresses_[index], round);
+      ConnectionPtr connection = co_await try_address_twice(rails_[index], round);
       current_ = index;
       co_return connection;
     } catch (const Failure& failure) {
@@ -336,7 +321,7 @@ Task<ConnectionPtr> Client::await_listener(Round& round) {
   const Time deadline = Clock::now() + std::min(timeout() / 2, milliseconds(2000));
   for (bool refused = false; !refused && !is_freed() && Clock::now() < deadline;) {
     try {
-      ConnectionPtr connection = co_await try_address(addresses_[current_], round);
+      ConnectionPtr connection = co_await try_address(rails(), round);
       co_return connection;
     } catch (const Failure& failure) {
       refused = is_refusal(failure);
@@ -407,39 +392,19 @@ Task<ConnectionPtr> Client::connection(Time since) {
 void Client::end_round(Round& round) noexcept {
   Lock lock(mutex_);
   round.ended_at = Clock::now();
-  round.lookup.reset();
-  const ConnectionPtr tried = std::move(round.candidate);
+  const std::shared_ptr<Dial> tried = std::move(round.dial);
   ConnectionPtr old;
-  if (round.connection) {  // which free() has aborted as the candidate, or will find here
+  if (round.connection) {  // which free() has aborted through the dial, or will find here
     old = std::exchange(connection_, round.connection);
-    for (const std::uint64_t token : round.claims) {
-      if (!claims_.contains(token)) {  // it was given up during the login
-        send_release(*connection_, token);
-      }
-    }
-    name_handles();
+    holdings_.move_to(connection_, round.claims);
   }
   lock.unlock();
   round.ended.set();
 }
 
-// The caller holds the lock.
-void Client::name_handles() noexcept {
-  constexpr std::size_t kMostInACall = 128;
-  const auto send_all = [&] {
-    std::vector<OpenRequest> some;
-    for (const auto& [number, target] : handles_) {
-      some.push_back({.target = target, .handle = number});
-      if (some.size() == kMostInACall || number == handles_.rbegin()->first) {
-        connection_->call_async(Method::kKeep, encode(std::exchange(some, {})));
-      }
-    }
-  };
-  attempt(send_all, set_error);
-}
-
 bool Client::is_final(const Failure& failure) const {
-  return failure.status() == ZAP_ERR_TIMEOUT && addresses_.size() == 1;
+  return failure.status() == ZAP_ERR_TIMEOUT && addresses_.size() == 1 &&
+         !rails_.front().has_spare();
 }
 
 // After a pause it accepts another coroutine's failed round as its own, so that many waiting
@@ -512,55 +477,6 @@ Task<std::string> Client::call_once(Method method, std::string request, std::str
   };
   co_await with_connection(make_call);
   co_return reply;
-}
-
-void Client::add_claim(std::uint64_t token) {
-  const Lock lock(mutex_);
-  claims_.insert(token);
-}
-
-std::uint64_t Client::add_handle(const Target& target) {
-  const Lock lock(mutex_);
-  handles_.emplace(++last_handle_, target);
-  return last_handle_;
-}
-
-void Client::note_opened(std::uint64_t handle, const Description& region) {
-  Lock lock(mutex_);
-  handles_.at(handle).id = region.id;
-  if (region.expire_ms != 0 && expiring_handles_.insert(handle).second && connection_ &&
-      !connection_->is_up()) {
-    lock.unlock();
-    follower_.wake();
-  }
-}
-
-void Client::remove_handle(std::uint64_t handle) noexcept {
-  const Lock lock(mutex_);
-  handles_.erase(handle);
-  expiring_handles_.erase(handle);
-  if (connection_) {
-    attempt([&] { connection_->call_async(Method::kClose, encode(handle)); }, set_error);
-  }
-}
-
-bool Client::must_stay_connected() {
-  const Lock lock(mutex_);
-  return !claims_.empty() || !expiring_handles_.empty() ||
-         (!handles_.empty() && connection_ && connection_->is_asked_to_return());
-}
-
-void Client::forget_claim(std::uint64_t token) noexcept {
-  const Lock lock(mutex_);
-  claims_.erase(token);
-}
-
-void Client::release_claim(std::uint64_t token, bool still_mapped) noexcept {
-  const Lock lock(mutex_);
-  claims_.erase(token);
-  if (connection_) {
-    send_release(*connection_, token, still_mapped);
-  }
 }
 
 }  // namespace libzap::region

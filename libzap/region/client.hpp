@@ -2,20 +2,22 @@
 
 #include <zap/region.h>
 
-#include <set>
+#include <deque>
 
 #include "libzap/core/loop/caller_executor.hpp"
 #include "libzap/core/loop/loop_executor.hpp"
 #include "libzap/region/bounce_buffers.hpp"
-#include "libzap/region/connection.hpp"
+#include "libzap/region/dial.hpp"
 #include "libzap/region/follower.hpp"
-#include "libzap/region/name_lookup.hpp"
+#include "libzap/region/holdings.hpp"
+#include "libzap/region/rails.hpp"
 
 struct zap_client {};
 
 namespace libzap::region {
 
-// A daemon, reached by whichever of its addresses answers. Any thread may use it.
+// A daemon, reached by whichever of its addresses answers. Where that address has several rails,
+// the client's connection is the one on the lead rail. Any thread may use it.
 //
 // All its work is written as coroutines. A blocking call runs one on the caller's thread with
 // block_on(). What nobody waits for, such as a reconnection, runs on an I/O thread with spawn().
@@ -71,36 +73,26 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   // Makes a call that must not happen twice. `what` names it, in case its outcome is unknown.
   Task<std::string> call_once(Method method, std::string request, std::string_view what);
 
-  // Whether a failure is to be reported at once: the timeout is spent, and no other address is
-  // left.
+  // Whether a failure is to be reported at once: the timeout is spent, and no other address or rail
+  // is left.
   [[nodiscard]] bool is_final(const Failure& failure) const;
 
-  // The client names its holds and drafts at each login, so that its session keeps them.
-  // release_claim() also tells the daemon, without waiting.
-  void add_claim(std::uint64_t token);
-  void forget_claim(std::uint64_t token) noexcept;
-  void release_claim(std::uint64_t token, bool still_mapped) noexcept;
-
-  // The client names its open handles after each login, so that the daemon knows what is in use.
-  // It stays connected for a handle whose region would otherwise expire.
-  std::uint64_t add_handle(const Target& target);
-  void note_opened(std::uint64_t handle, const Description& region);
-  void remove_handle(std::uint64_t handle) noexcept;
-
-  // Whether it has a claim or such a handle, or any handle and the daemon has asked it to return.
-  [[nodiscard]] bool must_stay_connected();
+  // Connects a side rail, on the thread of its `number`.
+  Task<ConnectionPtr> dial_side_rail(Dial& dial, std::size_t number, Login::Terms terms);
 
   // The wait ends early if the client is freed.
   Event::Wait pause_until(Time time) { return freed_.wait(time); }
   [[nodiscard]] bool is_freed() const { return freed_.is_set(); }
   void check_not_freed() const;
-  void report_notice(const std::string& text) const;
+  void report_notice(const std::string& text) const { login_.report_notice(text); }
 
   [[nodiscard]] std::chrono::milliseconds timeout() const { return settings_.handshake_timeout; }
   [[nodiscard]] Group* group() const { return group_.get(); }
   [[nodiscard]] const std::string& address() const { return addresses_[current_].text; }
   [[nodiscard]] std::uint64_t epoch() const { return epoch_; }  // of the daemon there
   [[nodiscard]] Follower& follower() { return follower_; }
+  [[nodiscard]] Holdings& holdings() { return holdings_; }
+  [[nodiscard]] Rails& rails() { return rails_[current_]; }  // of that address
   [[nodiscard]] BounceBuffers& bounce_buffers() { return bounce_buffers_; }
 
  private:
@@ -113,27 +105,26 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   Task<ConnectionPtr> reconnect(ConnectionPtr old, Round& round);
   Task<ConnectionPtr> await_listener(Round& round);
   Task<ConnectionPtr> try_addresses(std::size_t first, Round& round);
-  Task<ConnectionPtr> try_address_twice(const Address& address, Round& round);
-  Task<ConnectionPtr> try_address(const Address& address, Round& round);
+  Task<ConnectionPtr> try_address_twice(Rails& rails, Round& round);
+  Task<ConnectionPtr> try_address(Rails& rails, Round& round);
+  Task<ConnectionPtr> try_rail(Rails& rails, RailPtr rail, std::chrono::milliseconds patience,
+                               Round& round);
   void watch(Connection& connection);
   void end_round(Round& round) noexcept;
-  [[nodiscard]] std::optional<Key> automatic_key() const;
-  [[nodiscard]] std::optional<Key> current_key() const;
-  void name_handles() noexcept;
 
   const std::vector<Address> addresses_;
   const zap_client_options options_;  // its pointers to text are not kept valid
   const std::shared_ptr<Group> group_;
   const Settings settings_;
   const ForkGuard fork_guard_;
-  Hello hello_;
-  std::optional<Key> key_;                // as it was first read
-  std::string key_file_;                  // if it can be read again
+  Login login_;
+  std::deque<Rails> rails_;               // of each address
   std::atomic<std::size_t> current_ = 0;  // the index of the address that last answered
   std::atomic<std::uint64_t> epoch_ = 0;
   std::atomic<bool> is_gone_ = false;  // the daemon has refused connections for a whole timeout
   std::shared_ptr<Client> handle_;
   Follower follower_{*this};
+  Holdings holdings_;
   BounceBuffers bounce_buffers_;
   Event freed_;
   std::atomic<bool> given_up_ = false;  // as freed_, which a child must not touch
@@ -144,10 +135,6 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   std::mutex mutex_;
   ConnectionPtr connection_;      // the last one that logged in
   std::shared_ptr<Round> round_;  // the one under way, or else the last
-  std::set<std::uint64_t> claims_;
-  std::map<std::uint64_t, Target> handles_;  // by number
-  std::set<std::uint64_t> expiring_handles_;
-  std::uint64_t last_handle_ = 0;
   LoopExecutor::Handle background_;
 };
 

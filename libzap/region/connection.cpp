@@ -130,6 +130,7 @@ void Connection::on_end() noexcept {
   }
   on_change();
   handshake_over_.set();
+  stirred_.set();
   ended_.set();
 }
 
@@ -157,36 +158,46 @@ void Connection::close_and_wait() {
 }
 
 ConnectionLost Connection::cause() {
-  if (const std::lock_guard lock(mutex_); timed_out_) {
-    return {ZAP_ERR_TIMEOUT, "{} gave no answer within {}", address_, format_duration(timeout_)};
+  if (const std::lock_guard lock(mutex_); own_cause_) {
+    return *own_cause_;
   }
   const std::optional<Failure> failure = rpc_->failure();
   return {failure ? failure->status() : ZAP_ERR_NOT_CONNECTED, "{}",
           failure ? failure->what() : "the connection has ended"};
 }
 
-Task<std::uint64_t> Connection::log_in(Hello hello, const std::optional<Key>& key,
-                                       const std::function<std::optional<Key>()>& automatic_key) {
-  co_await handshake_over_.wait_or_interrupt();
-  hello.nonce = random_bytes(kNonceSize);
-  const auto challenge = decode<Challenge>(co_await call(Method::kHello, encode(hello)));
-  if (challenge.version != hello.version) {
-    throw OtherRelease(ZAP_ERR_NOT_SUPPORTED, "{}",
-                       describe_mismatch(hello.version, challenge.version));
+void Connection::give_up(const ConnectionLost& cause) {
+  if (const std::lock_guard lock(mutex_); !ending_) {
+    own_cause_ = own_cause_.value_or(cause);
   }
-  if (key) {
-    const std::string ours = encode(key->prove(Key::Role::kClient, hello, challenge));
-    const auto theirs = decode<Proof>(co_await call(Method::kProve, ours));
-    if (!key->accepts(theirs, Key::Role::kServer, hello, challenge)) {
-      throw Failure(ZAP_ERR_REMOTE_PERMISSION, "{} did not prove that it has the key of '{}'",
-                    address_, hello.identity);
-    }
-  } else if (challenge.automatic_key != 0) {
-    const auto own = automatic_key();
-    const Proof ours = own ? own->prove(Key::Role::kClient, hello, challenge) : Proof();
-    co_await call(Method::kProve, encode(ours));
+  endpoint().abort();
+}
+
+Task<> Connection::time_out(std::chrono::milliseconds limit) {
+  give_up({ZAP_ERR_TIMEOUT, "{} gave no answer within {}", address_, format_duration(limit)});
+  co_await close();
+  throw cause();
+}
+
+// The core enforces the full timeout.
+Task<> Connection::await_handshake(std::chrono::milliseconds limit) {
+  if (limit >= timeout_) {
+    co_await handshake_over_.wait_or_interrupt();
+    co_return;
   }
-  co_return challenge.epoch;
+  const bool is_over = co_await handshake_over_.wait(Clock::now() + limit);
+  if (!is_over) {
+    co_await time_out(limit);
+  }
+}
+
+// A side rail of an earlier lead was fenced by this connection's login.
+Task<> Connection::fence(Connection& side) {
+  co_await side.close();
+  if (side.follows(*this)) {
+    const std::string nonce = encode(side.greeting_.ours);
+    co_await call(Method::kFence, nonce, Pace::kSlow);
+  }
 }
 
 Connection::CallPtr Connection::start(Method method, std::string_view request,
@@ -249,7 +260,7 @@ Task<std::string> Connection::take_reply(CallPtr call) {
 // On a slow link, an answer comes only after the data of earlier operations. The time until those
 // have completed does not count, as they have a deadline of their own.
 Task<> Connection::await_in_time(CallPtr call, std::chrono::milliseconds limit) {
-  const Clock::duration slice = Clock::duration(timeout_) / 10;
+  const Clock::duration slice = Clock::duration(std::min(timeout_, limit)) / 10;
   std::optional<std::uint64_t> earlier;
   for (Clock::duration waited{}; waited < limit;) {
     const bool ended = co_await call->ended.wait(Clock::now() + slice);
@@ -260,16 +271,16 @@ Task<> Connection::await_in_time(CallPtr call, std::chrono::milliseconds limit) 
     earlier = earlier.value_or(submitted);
     waited += completed >= earlier ? slice : Clock::duration();
   }
-  {
-    const std::lock_guard lock(mutex_);
-    timed_out_ = true;
-  }
-  co_await close();
-  throw cause();
+  co_await time_out(std::min(timeout_, limit));
 }
 
 Task<std::string> Connection::finish(CallPtr call, Pace pace, std::chrono::milliseconds extra) {
   constexpr std::chrono::milliseconds kPingPeriod{100};
+  const auto end_wait = [](std::atomic<std::size_t>* count) { --*count; };
+  const std::unique_ptr<std::atomic<std::size_t>, decltype(end_wait)> counted(&awaited_calls_,
+                                                                              end_wait);
+  ++awaited_calls_;
+  note_use();
   if (pace == Pace::kQuick) {
     co_await await_in_time(call, timeout_ + extra);
   }

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "libzap/rpc/connection.hpp"
-#include "protocol/key.hpp"
+#include "protocol/protocol.hpp"
 #include "support/async/event.hpp"
 
 namespace libzap::region {
@@ -61,15 +61,34 @@ class Connection : Immovable {
   Connection(const Address& address, std::chrono::milliseconds timeout)
       : address_(address.text), timeout_(timeout) {}
 
-  // With a key, each side proves that it has that key. Without one, the daemon may ask for the
-  // automatic key, and lets the client in as a stranger if that is missing or wrong. Returns
-  // the daemon's epoch.
-  Task<std::uint64_t> log_in(Hello hello, const std::optional<Key>& key,
-                             const std::function<std::optional<Key>()>& automatic_key);
+  // What a login has settled. The nonces of the Hello and the Challenge name the connection.
+  struct Greeting {
+    std::string ours;
+    std::string theirs;
+    std::string lead;  // of a side rail: the lead's `ours`
+    std::uint64_t epoch = 0;
+  };
+
+  // These are for a login, before any other thread has the connection.
+  Task<> await_handshake(std::chrono::milliseconds limit);
+  void set_greeting(Greeting greeting) { greeting_ = std::move(greeting); }
+
+  [[nodiscard]] const Greeting& greeting() const { return greeting_; }
+  [[nodiscard]] bool is_side_rail() const { return !greeting_.lead.empty(); }
+  [[nodiscard]] bool follows(const Connection& lead) const {
+    return greeting_.lead == lead.greeting_.ours;
+  }
+
+  // Ends a side rail, and waits until no write that was sent on it can land any more.
+  Task<> fence(Connection& side);
 
   // `extra` lengthens the timeout of a quick call.
   Task<std::string> call(Method method, std::string_view request, Pace pace = Pace::kQuick,
                          std::chrono::milliseconds extra = {});
+  Task<std::string> call_within(std::chrono::milliseconds limit, Method method,
+                                std::string_view request) {
+    return call(method, request, Pace::kQuick, limit - timeout_);
+  }
   Task<Opened> open(OpenRequest request);  // which gets its ticket here
 
   // Sends a call that nobody waits for. It returns whether `answered` is to be called.
@@ -88,6 +107,20 @@ class Connection : Immovable {
   bool when_ended(const void* owner, std::function<void()> callback);
   void forget(const void* owner);
 
+  // For the watch over rails, which sleeps while the connection is not in use. stirred() is set by
+  // the first note_use() after each take_use(), and at the end.
+  void note_use() {
+    if (!is_used_.load(std::memory_order_relaxed)) [[unlikely]] {
+      is_used_ = true;
+      stirred_.set();
+    }
+  }
+  bool take_use() { return is_used_.exchange(false); }
+  [[nodiscard]] bool is_used() const { return is_used_; }
+  [[nodiscard]] bool has_awaited_call() const { return awaited_calls_ > 0; }
+  Event& stirred() { return stirred_; }
+
+  [[nodiscard]] const std::string& address() const { return address_; }
   [[nodiscard]] Endpoint& endpoint() const { return rpc_->endpoint(); }
   [[nodiscard]] bool is_up() const { return endpoint().state == ZAP_EP_CONNECTED; }
   [[nodiscard]] bool is_direct() const { return direct_; }
@@ -107,6 +140,8 @@ class Connection : Immovable {
 
   // Aborts the connection. The wait ends after its last callback, and cause() then says why.
   Event::Wait close();
+  void give_up(const ConnectionLost& cause);  // the same, with that cause and no wait
+  Event::Wait await_end() { return ended_.wait(); }
   [[nodiscard]] ConnectionLost cause();
 
   // The blocking form of close(), which needs no memory. In a callback it does not wait.
@@ -126,6 +161,7 @@ class Connection : Immovable {
   CallPtr start(Method method, std::string_view request, std::function<void()> answered = {});
   Task<> await_in_time(CallPtr call, std::chrono::milliseconds limit);
   Task<> await_end_by_daemon();
+  Task<> time_out(std::chrono::milliseconds limit);
   Task<std::string> take_reply(CallPtr call);
   MapReference take_share(std::uint64_t ticket);
 
@@ -139,13 +175,17 @@ class Connection : Immovable {
   std::shared_ptr<Connection> self_;
   Event handshake_over_;
   Event ended_;
+  Greeting greeting_;
+  std::atomic<bool> is_used_ = false;
+  std::atomic<std::size_t> awaited_calls_ = 0;
+  Event stirred_;
 
   std::mutex mutex_;
   std::uint64_t last_ticket_ = 0;
   std::map<std::uint64_t, MapReference> awaited_shares_;  // by ticket
   std::map<const void*, std::function<void()>> end_callbacks_;
   std::function<void()> change_callback_;
-  bool timed_out_ = false;
+  std::optional<ConnectionLost> own_cause_;
   bool ending_ = false;
 };
 

@@ -19,7 +19,8 @@ void Follower::wake() {
   const std::lock_guard lock(mutex_);
   std::erase_if(pointers_, [](const auto& each) { return each.expired(); });
   woken_ = true;
-  if (!running_ && (!pointers_.empty() || client_.must_stay_connected()) && !client_.is_freed()) {
+  if (!running_ && (!pointers_.empty() || client_.holdings().need_connection()) &&
+      !client_.is_freed()) {
     client_.spawn(run(client_.shared_from_this()));
     running_ = true;
   }
@@ -45,7 +46,7 @@ Task<> Follower::run([[maybe_unused]] std::shared_ptr<Client> client) {
 }
 
 Task<> Follower::keep_session() {
-  while (client_.must_stay_connected()) {
+  while (client_.holdings().need_connection()) {
     try {
       co_await client_.connection();
       co_return;

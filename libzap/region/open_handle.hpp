@@ -9,10 +9,16 @@ namespace libzap::region {
 class OpenHandle : Immovable {
  public:
   OpenHandle(Client& client, const Target& target)
-      : client_(client), number_(client.add_handle(target)) {}
-  ~OpenHandle() { client_.remove_handle(number_); }
+      : client_(client), number_(client.holdings().add_handle(target)) {}
+  ~OpenHandle() { client_.holdings().remove_handle(number_); }
 
   [[nodiscard]] std::uint64_t number() const { return number_; }
+
+  void note_opened(const Description& region) {
+    if (client_.holdings().note_opened(number_, region)) {
+      client_.follower().wake();
+    }
+  }
 
  private:
   Client& client_;

@@ -19,6 +19,14 @@ Ranges::Ranges(const zap_strided& strided)
   }
 }
 
+std::uint64_t Ranges::total_length() const {
+  std::uint64_t total = is_list() ? 0 : count_ * first_.len;
+  for (const zap_range& range : list_) {
+    total += range.len;
+  }
+  return total;
+}
+
 void RangeCutter::cut(std::vector<zap_range>& piece, std::size_t most_bytes,
                       std::size_t most_ranges) {
   piece.clear();

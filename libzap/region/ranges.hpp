@@ -20,6 +20,7 @@ class Ranges {
 
   [[nodiscard]] std::size_t size() const { return count_; }
   [[nodiscard]] bool is_list() const { return !list_.empty(); }
+  [[nodiscard]] std::uint64_t total_length() const;
 
   zap_range operator[](std::size_t index) const {
     return is_list()
@@ -55,6 +56,8 @@ void for_each_block(zap_range range, const Use& use) {
     range = {range.offset + length, pointer_to(address_of(range.buf) + length), range.len - length};
   }
 }
+
+constexpr std::size_t kRangesPerPiece = 512;
 
 // Cuts ranges into pieces of a limited size. Empty ranges are left out.
 class RangeCutter {

@@ -34,7 +34,7 @@ Task<RemoteMemory::Ptr> RemoteMemory::open(Client& client, const Target& target,
         client, target, access, std::min(longest, opened.map->length()), opened.description);
     memory->binding_ = {connection, std::move(opened.map)};
     if (handle) {
-      client.note_opened(handle->number(), opened.description);
+      handle->note_opened(opened.description);
     }
   };
   co_await client.with_connection(open_it);
@@ -74,7 +74,7 @@ void RemoteMemory::seal() {
 void RemoteMemory::end_abandoned() {
   Lock lock(mutex_);
   Ops ended;
-  for (Ops* list : {&failed_, &waiting_}) {
+  for (Ops* list : {&failed_, &waiting_, &held_back_}) {
     for (Ops all = std::move(*list); !all.empty();) {
       Op* op = all.pop();
       if (op->is_abandoned()) {
@@ -92,7 +92,15 @@ void RemoteMemory::end_abandoned() {
 
 bool RemoteMemory::is_idle() {
   const Lock lock(mutex_);
-  return in_flight_ == 0 && failed_.empty() && waiting_.empty();
+  return in_flight_ == 0 && failed_.empty() && waiting_.empty() && held_back_.empty();
+}
+
+SideMaps& RemoteMemory::side_maps() {
+  const Lock lock(mutex_);
+  if (!side_maps_) {
+    side_maps_ = std::make_shared<SideMaps>(OpenRequest{target_, access_}, size_);
+  }
+  return *side_maps_;
 }
 
 std::uint64_t RemoteMemory::losses() {
@@ -149,6 +157,22 @@ void RemoteMemory::Op::retain_map() {
   }
 }
 
+void RemoteMemory::Op::leave_detour() {
+  if (detour != nullptr) {
+    std::exchange(detour, nullptr)->was_left = true;
+  }
+}
+
+// A write that may yet land keeps its detour, for fence_detours().
+void RemoteMemory::Op::note_failure_on_detour() {
+  if (detour != nullptr) {
+    detour->is_unfit = is_local_fault(status);
+  }
+  if (kind == ZAP_OP_READ || was_refused(status)) {
+    leave_detour();
+  }
+}
+
 bool RemoteMemory::find_view() {
   if (const ViewReference::Use known(view_); known) {
     return true;
@@ -178,7 +202,7 @@ void RemoteMemory::start(const Operation& operation) {
 ConnectionPtr RemoteMemory::start_awaited(const Operation& operation, bool may_poll) {
   check(operation);
   const Lock lock(mutex_);
-  const bool polls = may_poll && bound_ && unawaited_ == 0 &&
+  const bool polls = may_poll && bound_ && unawaited_ == 0 && !holds_back_ &&
                      binding_.connection->endpoint().connection().may_poll();
   enqueue(operation, true, polls ? Driver::kCaller : Driver::kIoThread);
   return polls && bound_ ? binding_.connection : nullptr;
@@ -198,10 +222,13 @@ void RemoteMemory::enqueue(const Operation& operation, bool awaited, Driver driv
   op->awaited = awaited;
   op->tries = 0;
   op->memory = this;
-  if (bound_) {
+  const bool is_short = operation.length < kShortestStriped && operation.ranges.empty();
+  op->is_striped = false;
+  const bool is_held_back = (holds_back_ || !(awaited || is_short)) && hold_back(*op);
+  if (bound_ && !is_held_back) {
     submit(*op, driver);
   }
-  if (!bound_) {
+  if (!bound_ && !is_held_back) {
     request_repair();
   }
   if (unfinished_++ == 0) {
@@ -214,7 +241,10 @@ void RemoteMemory::enqueue(const Operation& operation, bool awaited, Driver driv
   if (started->events_due != 1) {
     started->retain_map();
   }
-  if (started->events_due == 0) {
+  if (is_held_back) {
+    held_back_.push(started);
+  } else if (started->events_due == 0) {
+    started->leave_detour();
     waiting_.push(started);
   }
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): otherwise its completion has it
@@ -251,54 +281,81 @@ bool RemoteMemory::is_renewal_due() const {
 // Posts the operation, or unbinds the memory if the connection is down. The caller holds the lock.
 void RemoteMemory::submit(Op& op, Driver driver) {
   history_.check(target_.name, op.use());
-  Endpoint& endpoint = binding_.connection->endpoint();
-  const Map& remote = *binding_.map;
-  const void* there = pointer_to(remote.address() + op.offset);
-  EventHandler* context = &op;
-  op.status = ZAP_ERR_OK;
+  binding_.connection->note_use();
+  if (op.detour != nullptr && post_on_detour(op)) {
+    return;
+  }
   try {
-    if (op.kind == ZAP_OP_ATOMIC) {
-      post_atomic(endpoint, remote, there, *op.atomic, context, driver);
-    } else if (op.ranges.empty()) {
-      post_transfer(endpoint, op.kind, *op.map, op.data, remote, there, op.length, context);
-    } else {
-      post_ranges(op, driver);
-    }
+    post(op, binding_, driver);
   } catch (const Failure& failure) {
     op.bounce.buffer.reset();
     if (failure.status() != ZAP_ERR_NOT_CONNECTED) {
       throw;
     }
     bound_ = false;
-    return;
+  }
+}
+
+void RemoteMemory::post(Op& op, const Binding& binding, Driver driver) {
+  Endpoint& endpoint = binding.connection->endpoint();
+  const Map& remote = *binding.map;
+  const void* there = pointer_to(remote.address() + op.offset);
+  EventHandler* context = &op;
+  op.status = ZAP_ERR_OK;
+  if (op.kind == ZAP_OP_ATOMIC) {
+    post_atomic(endpoint, remote, there, *op.atomic, context, driver);
+  } else if (op.ranges.empty()) {
+    post_transfer(endpoint, op.kind, *op.map, op.data, remote, there, op.length, context);
+  } else {
+    post_ranges(op, binding, driver);
   }
   ++in_flight_;
   ++op.tries;
   op.events_due = 1;
-  if (Map* sink = binding_.connection->sink(); sink != nullptr && op.kind == ZAP_OP_WRITE) {
-    confirm_write(op, *sink, driver);
+  if (binding.connection->sink() != nullptr && op.kind == ZAP_OP_WRITE) {
+    confirm_write(op, binding, driver);
   }
 }
 
-void RemoteMemory::post_ranges(Op& op, Driver driver) {
-  const bool bounces = op.map == nullptr && binding_.connection->registers();
+// Only the history of the lead's daemon has been checked, so the side rail must be that lead's. A
+// blocking call must not overtake the asynchronous operations on the lead.
+bool RemoteMemory::post_on_detour(Op& op) noexcept {
+  const Binding& side = op.detour->binding;
+  if (side.connection->follows(*binding_.connection) && binding_.connection->is_up() &&
+      (op.has_its_turn || unawaited_ == 0)) {
+    if (attempt([&] { post(op, side, Driver::kIoThread); }, set_error) == ZAP_ERR_OK) {
+      return true;
+    }
+    op.detour->is_unfit = true;
+  }
+  op.bounce.buffer.reset();
+  op.leave_detour();
+  return false;
+}
+
+BounceBuffers& RemoteMemory::bounce_buffers_of(const Op& op) const {
+  return op.detour != nullptr ? *op.detour->bounce_buffers : client_->bounce_buffers();
+}
+
+void RemoteMemory::post_ranges(Op& op, const Binding& binding, Driver driver) {
+  const bool bounces = op.map == nullptr && binding.connection->registers();
   if (bounces) {
-    client_->bounce_buffers().pack(op.bounce, op.kind, op.ranges);
+    bounce_buffers_of(op).pack(op.bounce, op.kind, op.ranges);
   }
   Map& unbounced = op.map == nullptr ? *any_memory_ : *op.map;
   EventHandler* context = &op;
-  post_batch(binding_.connection->endpoint(), op.kind,
-             bounces ? op.bounce.buffer->map() : unbounced, *binding_.map,
-             bounces ? op.bounce.ranges : op.ranges, context, driver);
+  post_batch(binding.connection->endpoint(), op.kind, bounces ? op.bounce.buffer->map() : unbounced,
+             *binding.map, bounces ? op.bounce.ranges : op.ranges, context, driver);
 }
 
 // An adapter may complete a write before it is in the peer's memory, but not a later read.
-void RemoteMemory::confirm_write(Op& op, Map& sink, Driver driver) noexcept {
+void RemoteMemory::confirm_write(Op& op, const Binding& binding, Driver driver) noexcept {
+  Map& sink = *binding.connection->sink();
   const zap_range byte{0, pointer_to(sink.address()), 1};
   EventHandler* context = &op;
   const auto follow = [&] {
-    post_batch(binding_.connection->endpoint(), ZAP_OP_READ, sink, *binding_.map, {&byte, 1},
-               context, driver);
+    post_batch(binding.connection->endpoint(), ZAP_OP_READ, sink, *binding.map, {&byte, 1}, context,
+               driver);
     ++op.events_due;
   };
   attempt(follow, [&](zap_err_t status, const char* cause) {
@@ -327,7 +384,7 @@ bool RemoteMemory::Op::on_polled_event(const zap_event& event) noexcept {
   }
   --in_flight_;
   if (op.bounce.buffer && op.status == ZAP_ERR_OK) {
-    client_->bounce_buffers().unpack(op.bounce, op.kind, op.ranges);
+    bounce_buffers_of(op).unpack(op.bounce, op.kind, op.ranges);
   }
   op.bounce.buffer.reset();  // after a failure, a driver may not have finished with it
   Ops ended;
@@ -341,7 +398,7 @@ bool RemoteMemory::Op::on_polled_event(const zap_event& event) noexcept {
     op.status = ZAP_ERR_FLUSH;
     op.explain(kAtomicInDoubt);
     ended.push(&op);
-  } else if (is_local_fault(op.status) || op.is_abandoned()) {
+  } else if ((is_local_fault(op.status) && op.detour == nullptr) || op.is_abandoned()) {
     ended.push(&op);
   } else if (op.tries == kMostTries) {
     op.explain(kTooManyTries);
@@ -349,6 +406,7 @@ bool RemoteMemory::Op::on_polled_event(const zap_event& event) noexcept {
   } else {
     bound_ = false;
     op.retain_map();
+    op.note_failure_on_detour();
     failed_.push(&op);
   }
   if (!failed_.empty() || !waiting_.empty()) {
@@ -398,9 +456,10 @@ Task<> RemoteMemory::rebind(bool were_sent) {
   }
   const OpenRequest request{target_, access_, 0, open_handle_ ? open_handle_->number() : 0};
   const Client::UseConnection reopen = [&](const ConnectionPtr& connection) -> Task<> {
+    co_await fence_detours(*connection);
     Opened opened = co_await connection->open(request);
     if (open_handle_) {
-      client_->note_opened(request.handle, opened.description);
+      open_handle_->note_opened(opened.description);
     }
     if (pointer_.is_behind(opened.description)) {
       co_await pointer_.follow(*connection);
@@ -409,8 +468,33 @@ Task<> RemoteMemory::rebind(bool were_sent) {
     const Lock lock(mutex_);
     std::swap(binding_, binding);
     history_.note(opened.description);
+    if (side_maps_) {
+      side_maps_->clear();
+    }
   };
   co_await client_->with_connection(reopen);
+}
+
+Task<> RemoteMemory::fence_detours(Connection& lead) {
+  ConnectionPtr fenced;
+  while (true) {
+    ConnectionPtr next;
+    {
+      const Lock lock(mutex_);
+      for (Op* op = failed_.front(); op != nullptr; op = op->next) {
+        if (op->detour != nullptr && op->detour->binding.connection == fenced) {
+          op->leave_detour();
+        } else if (op->detour != nullptr) {
+          next = op->detour->binding.connection;
+        }
+      }
+    }
+    if (!next) {
+      co_return;
+    }
+    co_await lead.fence(*next);
+    fenced = next;
+  }
 }
 
 // Ends a repair. If `status` is a failure, that is this thread's last error.
@@ -450,6 +534,9 @@ void RemoteMemory::resubmit(zap_err_t status) noexcept {
 // operation and so destroy this object, unless `ended` has more.
 void RemoteMemory::run_callbacks(Ops ended, Lock lock) noexcept {
   std::shared_ptr<RemoteMemory> last;
+  if (holds_back_ && in_flight_ == 0) [[unlikely]] {
+    drained_.set();
+  }
   while (Op* op = ended.pop()) {
     if (!lock) {
       lock.lock();
@@ -457,8 +544,13 @@ void RemoteMemory::run_callbacks(Ops ended, Lock lock) noexcept {
     const Operation operation = static_cast<Operation&>(*op);
     const zap_err_t status = op->status;
     const bool retained_map = std::exchange(op->retains_map, false);
-    if (status != ZAP_ERR_OK) {
+    ConnectionPtr doomed;
+    if (status != ZAP_ERR_OK) [[unlikely]] {
       set_error(status, op->cause.c_str());
+      // The write could still land on its side rail. The next login fences that.
+      if (op->kind == ZAP_OP_WRITE && op->detour != nullptr && op->tries > 0) {
+        doomed = binding_.connection;
+      }
     }
     if (!op->awaited) {
       unawaited_.store(unawaited_ - 1, std::memory_order_release);
@@ -471,6 +563,9 @@ void RemoteMemory::run_callbacks(Ops ended, Lock lock) noexcept {
       last = std::move(self_);
     }
     lock.unlock();
+    if (doomed) {
+      doomed->endpoint().abort();
+    }
     if (retained_map) {
       operation.map->release();
     }

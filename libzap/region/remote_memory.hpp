@@ -2,9 +2,18 @@
 
 #include "libzap/region/open_handle.hpp"
 #include "libzap/region/pointer.hpp"
+#include "libzap/region/side_maps.hpp"
 #include "libzap/region/written_blocks.hpp"
 
 namespace libzap::region {
+
+// The side rail that a piece of a striped transfer is to take. If that fails, the lead takes it.
+struct Detour {
+  Binding binding;
+  BounceBuffers* bounce_buffers = nullptr;
+  bool was_left = false;
+  bool is_unfit = false;  // as when its adapter cannot register the caller's memory
+};
 
 // What an operation does, and the callback that it ends in.
 struct Operation {
@@ -23,6 +32,8 @@ struct Operation {
   void* context = nullptr;
   std::span<const zap_range> ranges{};  // unless empty, in place of `offset`, `length` and `data`
   const std::atomic<bool>* abandoned = nullptr;  // once this is set, it is not sent again
+  Detour* detour = nullptr;
+  bool has_its_turn = false;  // it is a piece of the operation for which the others are held back
 };
 
 constexpr const char* kAtomicInDoubt = "the word may or may not have changed: ";
@@ -33,6 +44,9 @@ constexpr const char* kAtomicInDoubt = "the word may or may not have changed: ";
 // While it is *bound* to a connection's map, operations go straight out. One that fails unbinds it.
 // Once nothing is in flight, a background task opens it again, and sends what is left in the same
 // order. That one path serves a lost connection, a move and a removal.
+//
+// Nothing orders operations on different rails. So an asynchronous operation that is to be striped
+// waits for those before it, and those after it are *held back* until it has ended.
 class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovable {
  public:
   using Ptr = std::shared_ptr<RemoteMemory>;
@@ -69,6 +83,7 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   ConnectionPtr start_awaited(const Operation& operation, bool may_poll);
   void end_abandoned();  // which ends the connection if it has any in flight
   bool is_idle();
+  SideMaps& side_maps();
   Task<Description> sync();
 
   // A transfer in several operations calls these two around them, as content may be lost between.
@@ -111,11 +126,6 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
  private:
   using Lock = std::unique_lock<QuickMutex>;
 
-  struct Binding {
-    ConnectionPtr connection;
-    MapReference map;
-  };
-
   struct Op final : Operation, EventHandler {
     void on_event(const zap_event& event) noexcept override {
       memory->on_event(*this, event, Lock(memory->mutex_));
@@ -124,12 +134,16 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
     [[gnu::noinline]] void fail(zap_err_t failure, const char* why) noexcept;
     [[gnu::noinline]] void explain(const char* lead) noexcept;
     void retain_map();
+    void leave_detour();
+    [[gnu::noinline]] void note_failure_on_detour();
+    [[nodiscard]] Ranges as_ranges() const;
 
     RemoteMemory* memory = nullptr;
     Op* next = nullptr;
     std::vector<zap_range> own_ranges;
     BounceBuffers::Bounce bounce;
     bool awaited = false;
+    bool is_striped = false;
     bool retains_map = false;
     unsigned events_due = 0;
     unsigned tries = 0;
@@ -145,15 +159,27 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   [[gnu::noinline]] void renew_draft_unlocked() noexcept;
   void enqueue(const Operation& operation, bool awaited, Driver driver);
   void submit(Op& op, Driver driver = Driver::kIoThread);
-  [[gnu::noinline]] void post_ranges(Op& op, Driver driver);
-  [[gnu::noinline]] void confirm_write(Op& op, Map& sink, Driver driver) noexcept;
+  void post(Op& op, const Binding& binding, Driver driver);
+  [[gnu::noinline]] bool post_on_detour(Op& op) noexcept;
+  [[gnu::noinline]] void post_ranges(Op& op, const Binding& binding, Driver driver);
+  [[gnu::noinline]] static void confirm_write(Op& op, const Binding& binding,
+                                              Driver driver) noexcept;
+  BounceBuffers& bounce_buffers_of(const Op& op) const;
   void on_event(Op& op, const zap_event& event, Lock lock) noexcept;
   [[gnu::noinline]] void request_repair();
   static Task<> repair(Ptr self, bool were_sent);
   Task<> rebind(bool were_sent);
+  Task<> fence_detours(Connection& lead);
   void resubmit(zap_err_t status) noexcept;
   [[gnu::noinline]] void fail_all(zap_err_t status, const char* cause, Ops& ended) noexcept;
   void run_callbacks(Ops ended, Lock lock) noexcept;
+
+  // remote_memory_striping.cpp
+  [[gnu::noinline]] bool hold_back(Op& op);
+  static Task<> run_held_back(Ptr self);
+  Op* release_held_back() noexcept;
+  bool has_drained();
+  void end_striped(zap_err_t status) noexcept;
 
   const std::shared_ptr<Client> client_;
   const Target target_;
@@ -178,6 +204,10 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   Ptr self_;                                // while there are any
   Ops failed_;                              // to be sent again
   Ops waiting_;                             // started while the memory was unbound
+  Ops held_back_;
+  bool holds_back_ = false;  // a task is working through those
+  Event drained_;
+  std::shared_ptr<SideMaps> side_maps_;
   Pool<Op> pool_{1024};
   History history_;
   std::atomic<Time> renewed_ = Clock::now();  // of a draft

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "libzap/region/direct.hpp"
+#include "libzap/region/striping.hpp"
 #include "support/async/completion.hpp"
 
 namespace libzap::region {
@@ -11,7 +12,6 @@ namespace {
 
 // A transfer goes in pieces, of which several are in flight. With an adapter, each of those has a
 // bounce buffer.
-constexpr std::size_t kRangesPerPiece = 512;
 constexpr std::size_t kPiecesInFlight = 8;
 
 // One operation, which the waiting thread polls for where that pays.
@@ -153,13 +153,20 @@ Task<> transfer_in_pieces(RemoteMemory& remote, zap_op_kind kind, const Ranges& 
   }
 }
 
+Task<> transfer_over_rails(RemoteMemory& remote, zap_op_kind kind, const Ranges& ranges,
+                           Executor& executor, const std::function<void(std::size_t)>* on_arrival) {
+  return should_stripe(remote.client().rails(), kind, ranges)
+             ? stripe(remote, ranges, {kind, nullptr, on_arrival})
+             : transfer_in_pieces(remote, kind, ranges, executor, on_arrival);
+}
+
 }  // namespace
 
 Task<> transfer(RemoteMemory& remote, zap_op_kind kind, Ranges ranges) {
   remote.check(kind, ranges, nullptr);
   Executor& executor = co_await OwnExecutor();
   if (!executor.may_block() || !remote.find_view() || !copy_directly(remote, kind, ranges)) {
-    co_await transfer_in_pieces(remote, kind, ranges, executor, nullptr);
+    co_await transfer_over_rails(remote, kind, ranges, executor, nullptr);
   }
 }
 
@@ -187,7 +194,7 @@ Task<> read_blocks(RemoteMemory& remote, std::span<const zap_range> ranges,
     const std::function<void(std::size_t)> report = [&](std::size_t index) {
       on_arrival(done + index);
     };
-    co_await transfer_in_pieces(remote, ZAP_OP_READ, rest, executor, &report);
+    co_await transfer_over_rails(remote, ZAP_OP_READ, rest, executor, &report);
   }
 }
 

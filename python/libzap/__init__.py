@@ -23,7 +23,7 @@ from ._errors import (
     UsageError,
 )
 from ._region import Region
-from ._results import Changes, RegionInfo, RegionUse, VersionInfo
+from ._results import Changes, RailInfo, RegionInfo, RegionUse, VersionInfo
 from ._versions import Copy, Draft, Version
 
 __version__ = _native.version()
@@ -44,6 +44,7 @@ __all__ = [
     "LostError",
     "NotFoundError",
     "Publication",
+    "RailInfo",
     "Region",
     "RegionInfo",
     "RegionUse",

@@ -11,7 +11,7 @@ from . import _native
 from ._common import Buffer, Closing, milliseconds
 from ._errors import UsageError
 from ._region import Region
-from ._results import RegionInfo, RegionUse, VersionInfo
+from ._results import RailInfo, RegionInfo, RegionUse, VersionInfo
 
 if TYPE_CHECKING:
     from ._native import _Info
@@ -26,9 +26,10 @@ def connect(
 ) -> "Client":
     """Connects to a zapd at an address such as "sock:host:20000", or by default at $ZAP_ADDR.
 
-    Of several addresses, it uses the first that answers. `identity` and `key_file` name the key to
-    log in with. They default to $ZAP_IDENTITY and $ZAP_KEY_FILE, or else to the automatic key.
-    `timeout` is the longest wait without progress, in seconds.
+    Of several addresses, it uses the first that answers. Addresses that are joined by "+" are rails
+    to one daemon, and are used together. `identity` and `key_file` name the key to log in with.
+    They default to $ZAP_IDENTITY and $ZAP_KEY_FILE, or else to the automatic key. `timeout` is the
+    longest wait without progress, in seconds.
     """
     address = os.environ.get("ZAP_ADDR") if address is None else address
     if not address:
@@ -142,6 +143,10 @@ class Client(Closing):
     def list(self) -> builtins.list[RegionInfo]:
         """Describes the regions that this client may read, in the order of their names."""
         return [_region_info(each) for each in self._native.list()]
+
+    def rails(self) -> builtins.list[RailInfo]:
+        """Describes the rails of the address at which the daemon last answered."""
+        return [RailInfo(*each) for each in self._native.rails()]
 
     def status(self) -> dict[str, Any]:
         """Returns the daemon's limits, rates, listeners, clients and faults."""

@@ -28,6 +28,20 @@ class RegionUse:
 
 
 @dataclass(frozen=True)
+class RailInfo:
+    """Describes one of a client's paths to its daemon."""
+
+    address: str
+    cause: str
+    """Why the rail is not in use, or ""."""
+    is_lead: bool
+    """Whether it carries the calls and the small operations."""
+    read_bytes: int
+    """With written_bytes, its part of the transfers that were striped."""
+    written_bytes: int
+
+
+@dataclass(frozen=True)
 class RegionInfo:
     """Describes a region."""
 

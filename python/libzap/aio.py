@@ -208,6 +208,7 @@ class Client(_Wrapper[_client.Client]):
     restore = _method(_client.Client.restore)
     stat = _method(_client.Client.stat)
     list = _method(_client.Client.list)
+    rails = _method(_client.Client.rails)
     status = _method(_client.Client.status)
     publish = _method(_client.Client.publish)
 

@@ -65,6 +65,15 @@ py::list list(const Client& self) {
   return all;
 }
 
+py::list rails(const Client& self) {
+  py::list all;
+  for (const RailInfo& rail : result_of([client = self.share()] { return client->rails(); })) {
+    all.append(py::make_tuple(text_of(rail.address), text_of(rail.cause), rail.is_lead,
+                              rail.traffic.read_bytes, rail.traffic.written_bytes));
+  }
+  return all;
+}
+
 Closable<Published> publish(const Client& self, const std::string& name, const py::handle& object,
                             Milliseconds every, Milliseconds offset) {
   const auto time_of = [](Milliseconds count) {
@@ -125,6 +134,7 @@ void define_clients(py::module_& module) {
       .def("create", create)
       .def("open", open)
       .def("list", list)
+      .def("rails", rails)
       .def("publish", publish)
       .def("resize", resize)
       .def("restore", restore)

@@ -21,14 +21,37 @@ Fd new_socket() { return Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)); }
 
 }  // namespace
 
-Relay::Relay(const std::string& server)
-    : server_port_(std::stoi(server.substr(server.rfind(':') + 1))), listener_(new_socket()) {
-  sockaddr_in place = loopback(0);
+std::uint16_t port_of(const std::string& address) {
+  return std::stoi(address.substr(address.rfind(':') + 1));
+}
+
+std::uint16_t port_of(const Fd& socket) {
+  sockaddr_in place{};
   socklen_t size = sizeof place;
-  EXPECT_EQ(bind(listener_.get(), reinterpret_cast<sockaddr*>(&place), size), 0);
-  EXPECT_EQ(listen(listener_.get(), SOMAXCONN), 0);
-  getsockname(listener_.get(), reinterpret_cast<sockaddr*>(&place), &size);
-  address_ = "sock:127.0.0.1:" + std::to_string(ntohs(place.sin_port));
+  getsockname(socket.get(), reinterpret_cast<sockaddr*>(&place), &size);
+  return ntohs(place.sin_port);
+}
+
+Fd listen_on_loopback() {
+  Fd listener = new_socket();
+  const sockaddr_in place = loopback(0);
+  EXPECT_EQ(bind(listener.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place), 0);
+  EXPECT_EQ(listen(listener.get(), SOMAXCONN), 0);
+  return listener;
+}
+
+Fd connect_on_loopback(std::uint16_t port) {
+  Fd socket = new_socket();
+  const sockaddr_in place = loopback(port);
+  return connect(socket.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place) == 0
+             ? std::move(socket)
+             : Fd();
+}
+
+Relay::Relay(const std::string& server)
+    : server_port_(port_of(server)),
+      listener_(listen_on_loopback()),
+      address_("sock:127.0.0.1:" + std::to_string(port_of(listener_))) {
   thread_ = std::jthread([this](const std::stop_token& stop) { serve(stop); });
 }
 
@@ -57,9 +80,8 @@ bool Relay::forward(int from, int to) {
 }
 
 void Relay::carry(const Fd& client, const std::stop_token& stop) {
-  const Fd server = new_socket();
-  const sockaddr_in place = loopback(server_port_);
-  bool open = connect(server.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place) == 0;
+  const Fd server = connect_on_loopback(server_port_);
+  bool open = bool(server);
   while (open && !stop.stop_requested() && cut_ != Cut::kNow) {
     std::array<pollfd, 2> ends{{{client.get(), POLLIN, 0}, {server.get(), POLLIN, 0}}};
     poll(ends.data(), ends.size(), kPollMs);

@@ -10,6 +10,11 @@
 
 namespace libzap::test {
 
+std::uint16_t port_of(const std::string& address);
+std::uint16_t port_of(const Fd& socket);
+Fd listen_on_loopback();
+Fd connect_on_loopback(std::uint16_t port);  // empty if that is refused
+
 // A TCP link to a daemon on the loopback, which a test can cut. It carries one connection at a
 // time.
 class Relay : Immovable {

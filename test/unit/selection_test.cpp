@@ -146,5 +146,42 @@ TEST(Selection, APortThatIsNotActiveIsSomethingToWaitFor) {
               fails(ZAP_ERR_NOT_SUPPORTED, "port 1 of mlx5_0 is DOWN"));
 }
 
+TEST(RailSelection, AListenerOffersOneAddressForEachPortAndVersion) {
+  const Inventory inventory = host();
+  EXPECT_THAT(offered_addresses(inventory.sources()),
+              ElementsAre(ip("10.0.0.1"), ip("10.3.0.1"), ip("10.4.0.1"), ip("2001:db8::1")));
+}
+
+std::vector<std::string> pair_up(const Inventory& inventory,
+                                 const std::vector<std::string>& selectors,
+                                 const std::vector<Destination>& destinations) {
+  std::vector<std::string> names;
+  for (const auto& source : pair_with_sources(inventory, parse(selectors), destinations)) {
+    names.push_back(source ? name_of(*source) : "none");
+  }
+  return names;
+}
+
+TEST(RailSelection, AnAddressIsPairedWithADeviceOnItsNetworkOrOnItsRoute) {
+  const std::vector<Destination> destinations{{ip("10.0.0.2"), ip("10.0.0.1")},
+                                              {ip("10.3.0.2"), {}},
+                                              {ip("10.9.0.2"), ip("10.4.0.1")},
+                                              {ip("192.168.0.2"), ip("192.168.0.1")}};
+  EXPECT_THAT(pair_up(host(), {}, destinations),
+              ElementsAre("mlx5_0:1:3", "mlx4_0:1:0", "cxgb4_0:1:0", "none"));
+  EXPECT_THAT(pair_up(host(), {"mlx5_0", "mlx4_0"}, destinations),
+              ElementsAre("mlx5_0:1:3", "mlx4_0:1:0", "none", "none"));
+}
+
+TEST(RailSelection, DevicesOnOneNetworkTakeTurnsWhateverTheRoute) {
+  Inventory inventory = host();
+  inventory.interfaces[2].addresses = {{ip("10.0.0.3"), 120}};
+  const SocketAddress routed = ip("10.0.0.1");
+  EXPECT_THAT(
+      pair_up(inventory, {},
+              {{ip("10.0.0.7"), routed}, {ip("10.0.0.8"), routed}, {ip("10.0.0.9"), routed}}),
+      ElementsAre("mlx5_0:1:3", "mlx4_0:1:0", "mlx5_0:1:3"));
+}
+
 }  // namespace
 }  // namespace libzap::rdma

@@ -11,6 +11,7 @@
 #include "cli/connect.hpp"
 #include "cli/json.hpp"
 #include "cli/program.hpp"
+#include "cli/rails.hpp"
 #include "support/immovable.hpp"
 #include "support/units.hpp"
 #include "tools/bench/endpoint_driver.hpp"
@@ -71,7 +72,8 @@ struct Totals {
   cli::Address server;
   std::uint64_t ops = 0;
   double seconds = 0;
-  double cpu_seconds = 0;  // This counts the client's process only.
+  double cpu_seconds = 0;                // This counts the client's process only.
+  cli::Json rails = cli::Json::array();  // It is empty unless there are several.
 };
 
 Totals drive(const Options& options, Run& run, Drivers drivers) {
@@ -96,7 +98,7 @@ Totals drive(const Options& options, Run& run, Drivers drivers) {
 }
 
 void report(const Options& options, const Run& run, const Totals& totals) {
-  const auto& [server, calls, seconds, cpu_seconds] = totals;
+  const auto& [server, calls, seconds, cpu_seconds, rails] = totals;
   const std::uint64_t ops = calls * options.batch;
   const std::uint64_t size = run.workload.size / options.batch;
   const double rate = static_cast<double>(ops) / seconds;
@@ -126,6 +128,9 @@ void report(const Options& options, const Run& run, const Totals& totals) {
     if (limit > 0) {
       result["memcpy_mb_per_s"] = limit;
     }
+    if (!rails.empty()) {
+      result["rails"] = rails;
+    }
     cli::print_json(result);
   } else {
     cli::print_result(fmt::format(
@@ -134,6 +139,9 @@ void report(const Options& options, const Run& run, const Totals& totals) {
         options.batch > 1 ? fmt::format(" in batches of {}", options.batch) : "", address,
         run.workload.window, options.connections, rate, megabytes, median, tail,
         limit > 0 ? fmt::format("; memcpy {:.1f} MB/s", limit) : ""));
+    for (const cli::Json& rail : rails) {
+      cli::print_result("  " + cli::format_rail(rail));
+    }
   }
 }
 
@@ -156,6 +164,11 @@ void measure(std::span<const cli::Address> addresses, Options options,
                      format_size(Workload::kMaxBytes));
   }
   options.workload.size *= options.batch;
+  for (const cli::Address& address : addresses) {
+    if (options.region.empty() && address.rails().size() > 1) {
+      throw cli::Fatal(cli::Exit::kUsage, "rails lead to a zapd, so add --region NAME");
+    }
+  }
   if (options.region.empty()) {
     options.workload.token = AccessToken::of_this_user();
   }
@@ -169,7 +182,10 @@ void measure(std::span<const cli::Address> addresses, Options options,
     const RegionClient client = cli::connect_to_daemon(options.daemon);
     const StopOnSignal stop_on_signal(*run);
     drivers.push_back(std::make_unique<RegionDriver>(*run, client, options.region, options.batch));
-    const Totals totals = drive(options, *run, std::move(drivers));
+    Totals totals = drive(options, *run, std::move(drivers));
+    if (const std::vector<RailInfo> rails = client.rails(); rails.size() > 1) {
+      totals.rails = cli::describe_rails(rails);
+    }
     report(options, *run, totals);
     return;
   }

@@ -21,8 +21,11 @@ Listener::Listener(zap_link_t link, const SocketAddress& address)
   if (on_every_device()) {
     require_active_port(inventory);
     bind_everywhere();
+    offer_rails(inventory.sources());
   } else {
-    bind_at_start(listening_sources(inventory, options_.selectors, address_));
+    const std::vector<Source> sources = listening_sources(inventory, options_.selectors, address_);
+    bind_at_start(sources);
+    offer_rails(sources);
   }
   release_removed_devices();
   zap_tp_timer(link, 0);  // the first check warns of whatever could not be bound
@@ -149,18 +152,38 @@ void Listener::follow_changes() {
       tolerate([&] { bind(source); });
     }
   }
+  tolerate([&] { offer_rails(wanted); });
   report(problem);
 }
 
-// The kernel moves a wildcard identifier to whatever devices there are, so this only reports.
+// The kernel moves a wildcard identifier to whatever devices there are, so this only reports them.
 void Listener::look_for_a_port() {
   std::string problem;
-  attempt([] { require_active_port(survey()); },
-          [&](zap_err_t status, const char* cause) {
-            problem = cause;
-            return status;
-          });
+  const auto look = [this] {
+    const Inventory inventory = survey();
+    offer_rails(inventory.sources());
+    require_active_port(inventory);
+  };
+  attempt(look, [&](zap_err_t status, const char* cause) {
+    problem = cause;
+    return status;
+  });
   report(problem);
+}
+
+void Listener::offer_rails(std::span<const Source> sources) {
+  if (!address_.is_wildcard()) {
+    return;
+  }
+  std::vector<sockaddr_storage> rails;
+  for (const SocketAddress& address : offered_addresses(sources)) {
+    if (address.family() == AF_INET || address_.family() == AF_INET6) {
+      rails.push_back(address.with_port(address_.port()).stored());
+    }
+  }
+  if (zap_tp_rails(link(), rails.data(), rails.size()) != ZAP_ERR_OK) {
+    throw std::bad_alloc();
+  }
 }
 
 void Listener::report(const std::string& problem) {

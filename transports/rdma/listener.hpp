@@ -41,6 +41,7 @@ class Listener : public ListenerHandler {
   bool may_have_changed();
   void follow_changes();
   void look_for_a_port();
+  void offer_rails(std::span<const Source> sources);
   void report(const std::string& problem);
   void on_request(const CmEvent& event);
 

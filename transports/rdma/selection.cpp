@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <tuple>
 
@@ -181,6 +182,50 @@ Source connecting_source(const Inventory& inventory, std::span<const Selector> s
                       own.shares_prefix(destination, source.assigned.prefix_bits),
                       source.gid->type != GidType::kRoceV1);
   });
+}
+
+std::vector<SocketAddress> offered_addresses(std::span<const Source> sources) {
+  std::vector<SocketAddress> offered;
+  for (const int family : {AF_INET, AF_INET6}) {
+    std::set<const Port*> ports;
+    for (const Source& source : sources) {
+      const SocketAddress& own = source.assigned.address;
+      if (own.family() == family && !own.is_link_local() && !own.is_loopback() &&
+          ports.insert(source.port).second) {
+        offered.push_back(own);
+      }
+    }
+  }
+  return offered;
+}
+
+std::vector<std::optional<Source>> pair_with_sources(const Inventory& inventory,
+                                                     std::span<const Selector> selectors,
+                                                     std::span<const Destination> destinations) {
+  const std::vector<Source> selected = select(inventory, selectors);
+  std::map<const Port*, int> uses;
+  std::vector<std::optional<Source>> pairs;
+  for (const Destination& destination : destinations) {
+    const auto is_route = [&](const Source& source) {
+      return source.assigned.address == destination.routed.with_port(0);
+    };
+    std::vector<Source> sources = selected;
+    std::erase_if(sources, [&](const Source& source) {
+      const auto& [own, prefix_bits] = source.assigned;
+      return !on_its_link(source, destination.address) ||
+             (!is_route(source) && !own.shares_prefix(destination.address, prefix_bits));
+    });
+    if (sources.empty()) {
+      pairs.emplace_back();
+      continue;
+    }
+    const Source best = std::ranges::max(sources, {}, [&](const Source& source) {
+      return std::tuple(-uses[source.port], is_route(source), source.gid->type != GidType::kRoceV1);
+    });
+    ++uses[best.port];
+    pairs.emplace_back(best);
+  }
+  return pairs;
 }
 
 }  // namespace libzap::rdma

@@ -46,6 +46,14 @@ struct RegionUse {
   std::uint64_t drafts = 0;
 };
 
+// One of the paths to a daemon: zap-rails(7)
+struct RailInfo {
+  std::string address;
+  std::string cause;  // why the rail is not in use, or ""
+  bool is_lead = false;
+  zap_traffic traffic{};  // its part of the transfers that were striped
+};
+
 struct RegionInfo {
   std::string name;
   std::uint64_t size = 0;
@@ -428,6 +436,20 @@ class RegionClient {
     char* json = nullptr;
     detail::check(zap_client_status(get(), &json));
     return detail::Handle<char*, std::free>(json).get();
+  }
+
+  [[nodiscard]] std::vector<RailInfo> rails() const {
+    std::optional<std::vector<RailInfo>> all(std::in_place);
+    const auto add = [](const zap_rail* rail, void* context) noexcept {
+      auto& list = *static_cast<decltype(all)*>(context);
+      try {
+        list.value().push_back({rail->address, rail->cause, rail->is_lead, rail->traffic});
+      } catch (const std::exception&) {
+        list.reset();
+      }
+    };
+    detail::check(zap_client_rails(get(), add, &all));
+    return all ? std::move(*all) : throw std::bad_alloc();
   }
 
   [[nodiscard]] std::string address() const { return zap_client_address(get()); }

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <limits>
 #include <memory>
+#include <span>
 
 #include "support/failure.hpp"
 #include "support/units.hpp"
@@ -44,6 +45,8 @@ std::string_view parse_host(std::string_view host) {
     if (!is_literal(AF_INET6, host.substr(0, host.find('%'))) || host.ends_with('%')) {
       malformed("the brackets do not hold an IPv6 address");
     }
+  } else if (host.find('+') != npos) {
+    malformed("each rail needs its transport, as in sock:a:20000+sock:b:20000");
   } else if (host.find(':') != npos) {
     malformed("an IPv6 address goes in brackets, as in sock:[::1]:20000");
   } else if (host.empty()) {
@@ -104,6 +107,25 @@ Address parse_parts(std::string_view text) {
   return address;
 }
 
+// A + can also be a part of a path. It starts a rail if the name of a transport and a colon follow.
+std::vector<std::string> split_rails(std::string_view text) {
+  std::vector<std::string> rails;
+  std::size_t start = 0;
+  for (std::size_t plus = text.find('+'); plus != npos; plus = text.find('+', plus + 1)) {
+    const std::string_view rest = text.substr(plus + 1);
+    const std::string_view name = rest.substr(0, rest.find(':'));
+    if (name != rest && is_transport_name(name) && (name[0] < '0' || name[0] > '9')) {
+      rails.emplace_back(text.substr(start, plus - start));
+      start = plus + 1;
+    }
+  }
+  rails.emplace_back(text.substr(start));
+  if (rails.size() > kMostRails) {
+    malformed(fmt::format("it has {} rails, and the limit is {}", rails.size(), kMostRails));
+  }
+  return rails;
+}
+
 }  // namespace
 
 bool is_transport_name(std::string_view name) {
@@ -112,13 +134,26 @@ bool is_transport_name(std::string_view name) {
 
 Address Address::parse(std::string_view text) {
   try {
-    return parse_parts(text);
+    std::vector<std::string> rails = split_rails(text);
+    Address address = parse_parts(rails.front());
+    for (const std::string& rail : std::span(rails).subspan(1)) {
+      parse_parts(rail);
+    }
+    address.text = text;
+    address.rails = std::move(rails);
+    return address;
   } catch (const Failure& why) {
     throw Failure(why.status(), "malformed address '{}': {}", printable(text), why.what());
   }
 }
 
 bool Address::is_wildcard() const { return host == "*" || host == "0.0.0.0" || host == "::"; }
+
+void Address::require_one_rail() const {
+  if (rails.size() > 1) {
+    throw Failure(ZAP_ERR_PARAMETER, "only a client of regions can use several rails at once");
+  }
+}
 
 bool Address::has_host_name() const {
   const bool is_ipv6 = host.find(':') != npos;

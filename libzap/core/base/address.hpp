@@ -11,7 +11,10 @@ struct zap_addr {};
 
 namespace libzap {
 
-// TRANSPORT:HOST:PORT or TRANSPORT:/PATH, and then [,option[=value]...]
+constexpr std::size_t kMostRails = 16;
+
+// TRANSPORT:HOST:PORT or TRANSPORT:/PATH, and then [,option[=value]...]. Several of those, joined
+// by +, are *rails* to one daemon. The members from `transport` to `options` are then the first's.
 struct Address : zap_addr {
   struct Option {
     std::string name;
@@ -19,6 +22,7 @@ struct Address : zap_addr {
   };
 
   std::string text;  // as it was written
+  std::vector<std::string> rails;
   std::string transport;
   std::string host;  // without brackets
   std::uint16_t port = 0;
@@ -29,6 +33,7 @@ struct Address : zap_addr {
   static Address parse(std::string_view text);
 
   [[nodiscard]] bool is_wildcard() const;
+  void require_one_rail() const;  // or throws Failure
 
   // Whether resolve() has to look up a name, and so can block.
   [[nodiscard]] bool has_host_name() const;

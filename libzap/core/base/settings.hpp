@@ -17,6 +17,7 @@ struct Settings {
   PollMode poll = PollMode::kSleep;
   bool callers_poll = true;  // in blocking calls on regions, unless `poll` was set to sleep
   std::size_t threads_per_pool = 1;
+  std::size_t rail = 0;  // from 1, for a connection that is to have that rail's thread
   std::uint64_t queue_max = 256 * kMiB;
   unsigned queue_depth = 0;  // the transport's own, unless a group sets it
   std::chrono::milliseconds handshake_timeout{10'000};

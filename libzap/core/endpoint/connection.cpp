@@ -21,10 +21,12 @@ const char* cause_of_failed_operation(zap_err_t status) {
 }  // namespace
 
 IoThread& Connection::choose_thread(int pool) const {
-  Group* group = endpoint_.group();
-  return group != nullptr
-             ? group->choose_thread()
-             : endpoint_.transport().pool_thread(pool, endpoint_.settings().threads_per_pool);
+  const Settings& settings = endpoint_.settings();
+  if (Group* group = endpoint_.group()) {
+    return group->choose_thread();
+  }
+  return settings.rail != 0 ? endpoint_.transport().rail_thread(settings.rail)
+                            : endpoint_.transport().pool_thread(pool, settings.threads_per_pool);
 }
 
 void Connection::connect(std::unique_ptr<Dialer> dialer, int pool) {
@@ -210,6 +212,11 @@ std::pair<std::uint64_t, std::uint64_t> Connection::count_operations() {
   return {link_->completed() + link_->outstanding(), link_->completed()};
 }
 
+Connection::Pulse Connection::pulse() {
+  const std::lock_guard lock(*link_);
+  return {link_->signs_of_life(), turns_, link_->outstanding()};
+}
+
 Mapping Connection::map_privately(const Map& remote) {
   const std::lock_guard lock(*link_);
   return link_->map_privately(remote);
@@ -243,6 +250,7 @@ void Connection::close(Closing how) {
   // The connection is still marked as scheduled, so all that these callbacks submit leaves in one
   // batch.
   std::unique_lock lock(*link_);
+  ++turns_;
   deliver_input(lock);
   Overlay* overlay = is_live() ? endpoint_.dispatcher().overlay().get() : nullptr;
   if (overlay != nullptr && overlay->alarm.load() <= thread.now()) {

@@ -66,6 +66,15 @@ class Connection final : public LinkRunner {
   std::pair<std::uint64_t, std::uint64_t> count_operations();
   [[nodiscard]] std::uint64_t queued_bytes() const { return queued_bytes_; }
 
+  // By these, another thread can tell a silent peer from a connection that has had no turn.
+  struct Pulse {
+    std::uint64_t signs_of_life = 0;
+    std::uint64_t turns = 0;
+    std::uint64_t outstanding = 0;
+  };
+  Pulse pulse();
+  [[nodiscard]] zap_link_t link() const { return link_.get(); }
+
  private:
   enum class Phase : std::uint8_t {
     kIdle,
@@ -101,6 +110,7 @@ class Connection final : public LinkRunner {
   std::atomic<std::uint64_t> queued_bytes_ = 0;
   std::atomic<std::uint64_t> outstanding_ = 0;
   CallerPolling polling_;
+  std::uint64_t turns_ = 0;  // under the link's lock
 
   // These change under mutex_, as the endpoint's state does. The atomics may be read without it.
   std::atomic<Phase> phase_ = Phase::kIdle;

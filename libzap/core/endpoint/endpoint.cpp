@@ -104,7 +104,10 @@ void Endpoint::start(Addressing::Role role, const Address* address, std::string 
 }
 
 void Endpoint::listen(const Address& address) {
-  trying_to("listen on", address.text, [&] { listen(&address, address.resolve()); });
+  trying_to("listen on", address.text, [&] {
+    address.require_one_rail();
+    listen(&address, address.resolve());
+  });
 }
 
 void Endpoint::listen(const Address* address, const std::vector<SocketAddress>& candidates) {
@@ -116,8 +119,10 @@ void Endpoint::listen(const Address* address, const std::vector<SocketAddress>& 
 }
 
 void Endpoint::connect(const Address& address, std::vector<SocketAddress> candidates, Bytes data) {
-  trying_to("connect to", address.text,
-            [&] { connect(&address, std::move(candidates), {address.host, data}); });
+  trying_to("connect to", address.text, [&] {
+    address.require_one_rail();
+    connect(&address, std::move(candidates), {address.host, data});
+  });
 }
 
 void Endpoint::connect(const Address* address, std::vector<SocketAddress> candidates,

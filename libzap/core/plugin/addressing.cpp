@@ -54,6 +54,20 @@ std::string Addressing::fault() const {
   return fault_;
 }
 
+void Addressing::set_rails(std::vector<SocketAddress> rails) {
+  const std::lock_guard lock(mutex_);
+  rails_.swap(rails);
+}
+
+std::string Addressing::rails() const {
+  const std::lock_guard lock(mutex_);
+  std::string text;
+  for (const SocketAddress& rail : rails_) {
+    text += fmt::format("{}{}:{}", text.empty() ? "" : "+", transport_, rail.text());
+  }
+  return text;
+}
+
 void Addressing::set_socket(int fd) {
   const std::lock_guard lock(mutex_);
   socket_ = fd;

@@ -48,9 +48,12 @@ class Addressing : Immovable {
   void need_fence() { needs_fence_ = true; }
   [[nodiscard]] bool needs_fence() const { return needs_fence_; }
 
-  // For a listener, as zap_tp_fault() and zap_tp_socket() explain. keep_socket() throws Failure.
+  // For a listener, as zap_tp_fault(), zap_tp_rails() and zap_tp_socket() explain. keep_socket()
+  // throws Failure.
   void set_fault(const char* cause) noexcept;
   [[nodiscard]] std::string fault() const;
+  void set_rails(std::vector<SocketAddress> rails);
+  [[nodiscard]] std::string rails() const;
   void set_socket(int fd);
   Fd keep_socket();
   [[nodiscard]] bool is_socket_kept() const { return socket_is_kept_; }
@@ -77,6 +80,7 @@ class Addressing : Immovable {
   Ends ends_;
   std::string identity_;
   std::string fault_;
+  std::vector<SocketAddress> rails_;
   int socket_ = -1;
   std::atomic<bool> socket_is_kept_ = false;
 };

@@ -39,13 +39,19 @@ IoThread& Transport::start_thread(int pool) {
   return thread;
 }
 
-IoThread& Transport::listener_thread() {
+IoThread& Transport::only_thread_of(int pool) {
   const std::lock_guard lock(process_mutex());
   const auto found = std::ranges::find_if(
-      threads_, [](const IoThread& thread) { return thread.serves(kListenerPool); });
-  IoThread& thread = found != threads_.end() ? *found : start_thread(kListenerPool);
+      threads_, [pool](const IoThread& thread) { return thread.serves(pool); });
+  IoThread& thread = found != threads_.end() ? *found : start_thread(pool);
   ++thread.stats().endpoints;
   return thread;
+}
+
+IoThread& Transport::listener_thread() { return only_thread_of(kListenerPool); }
+
+IoThread& Transport::rail_thread(std::size_t rail) {
+  return only_thread_of(static_cast<int>(pool_count_ + rail - 1));
 }
 
 IoThread& Transport::pool_thread(int pool, std::size_t limit) {

@@ -23,12 +23,14 @@ class Transport : public zap, Immovable {
   // Each starts a thread if it must, and counts one more endpoint on the one that it returns.
   IoThread& listener_thread();
   IoThread& pool_thread(int pool, std::size_t limit);
+  IoThread& rail_thread(std::size_t rail);  // which is in none of the pools
 
   // Stops the pools' threads. Returns 0 or an errno value.
   int terminate(int timeout_seconds);
 
  private:
   IoThread& start_thread(int pool);
+  IoThread& only_thread_of(int pool);
 
   const zap_transport plugin_;
   const std::size_t pool_count_ = pool_count_from_environment();

@@ -1,0 +1,74 @@
+# shellcheck shell=bash disable=SC2154
+# A client that is given one address of a wildcard listener finds the other rail by itself.
+
+serve_for_rails() {
+  serve zapd --size 64M -x 'sock:*:20000' -x 'rdma:*:20001'
+  [[ -s $LAB_DIR/rails-file ]] || head -c 16M /dev/urandom >"$LAB_DIR/rails-file"
+}
+
+has_sent_on() { (($(packets_sent "$1") > $2)); }
+
+# both_carry PACKETS COMMAND...: each of this host's devices sends at least that many meanwhile.
+both_carry() {
+  local first second
+  first=$(packets_sent rxe0) second=$(packets_sent rxe1)
+  "${@:2}"
+  echo "rxe0 sent $(($(packets_sent rxe0) - first)) packets, and rxe1 $(($(packets_sent rxe1) - second))"
+  has_sent_on rxe0 $((first + $1)) && has_sent_on rxe1 $((second + $1))
+}
+
+test_both_rails_carry_one_transfer_unless_a_device_is_named() {
+  local file=$LAB_DIR/rails-file
+  serve_for_rails
+  both_carry 500 expect 0 '16777216 bytes' zapctl write default "$file" -x rdma:10.77.0.1:20001
+  through rxe1 expect 0 '16777216 bytes' zapctl verify default "$file" -x rdma:10.77.1.1:20001,dev=rxe1
+  through rxe0 expect 0 '' zapctl ls -x rdma:10.77.0.1:20001
+  expect 0 'the rail rdma:10.77.1.1:20001,dev=10.77.1.2 has carried [1-9]' \
+    zapctl doctor -x rdma:10.77.0.1:20001
+}
+
+# The input comes through a pipe, so that the one write lasts until the rail is back.
+write_through_outage() {
+  local address=$1 where=$2 file=$LAB_DIR/rails-file pipe=$TMPDIR/rails-pipe input writer before
+  rm -f "$pipe"
+  mkfifo "$pipe"
+  zapctl write default -x "$address" <"$pipe" &>"$TMPDIR/writer" &
+  writer=$!
+  afterwards quietly kill -KILL $writer
+  exec {input}>"$pipe"
+  before=$(packets_sent rxe1)
+  cat "$file" >&"$input" &
+  eventually has_sent_on rxe1 $((before + 300))
+  $where ip link set eth1 down
+  wait $!
+  $where renew_rail1
+  cp "$file" "$TMPDIR/expected"
+  feed_until_back() {
+    head -c 1M "$file" | tee -a "$TMPDIR/expected" >&"$input"
+    [[ $(<"$TMPDIR/writer") == *'is back'* ]]
+  }
+  eventually feed_until_back || { cat "$TMPDIR/writer" && false; }
+  before=$(packets_sent rxe1)
+  head -c 6M "$file" | tee -a "$TMPDIR/expected" >&"$input"
+  exec {input}>&-
+  wait $writer || { cat "$TMPDIR/writer" && false; }
+  has_sent_on rxe1 $((before + 100))
+  expect 0 'bytes' zapctl verify default "$TMPDIR/expected" -x sock:10.77.0.1:20000
+}
+
+outage_at_each_end() {
+  local where
+  afterwards on_both renew_rail1
+  for where in '' on_host1; do
+    serve_for_rails
+    write_through_outage "$1" "$where"
+  done
+}
+
+test_a_side_rail_goes_down_at_either_end_and_is_taken_back() {
+  outage_at_each_end rdma:10.77.0.1:20001
+}
+
+test_the_lead_rail_goes_down_at_either_end_and_is_taken_back() {
+  outage_at_each_end rdma:10.77.1.1:20001
+}
