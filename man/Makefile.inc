@@ -1,5 +1,6 @@
 dist_man_MANS = \
   man/zap-fabric.7 \
+  man/zap-rails.7 \
   man/zap-rdma.7 \
   man/zap-region.7 \
   man/zap-rpc.7 \
