@@ -224,6 +224,7 @@ std::vector<RailInfo> try_rails(const cli::ConnectOptions& daemon) {
   const auto length_of = [](const RegionInfo& info) {
     return (info.flags & ZAP_REGION_VERSIONED) != 0 ? info.version.length : info.size;
   };
+  std::erase_if(regions, [&](const RegionInfo& info) { return length_of(info) < kKiB; });
   if (regions.empty()) {
     return client.rails();
   }
@@ -232,14 +233,19 @@ std::vector<RailInfo> try_rails(const cli::ConnectOptions& daemon) {
   if ((region.flags() & ZAP_REGION_VERSIONED) != 0) {
     region = region.hold().first;
   }
-  Value found(std::min<std::uint64_t>(8 * kMiB, region.size()));
+  Value found(8 * kMiB);
+  const std::size_t length = std::clamp<std::uint64_t>(region.size(), 1, found.size());
+  std::vector<Range> ranges;  // which read a small region many times over
+  for (std::size_t at = 0; at + length <= found.size(); at += std::max(length, kKiB)) {
+    ranges.push_back({0, &found[at], std::min<std::size_t>(length, region.size())});
+  }
   const auto are_all_up = [&] {
     return std::ranges::all_of(client.rails(), &std::string::empty, &RailInfo::cause);
   };
   const auto start = std::chrono::steady_clock::now();
   for (auto now = start; now < start + (are_all_up() ? kShortest : kLongest);
        now = std::chrono::steady_clock::now()) {
-    region.read(0, found);
+    region.read(ranges);
   }
   return client.rails();
 }

@@ -20,7 +20,7 @@ void try_login(const cli::ConnectOptions& daemon, std::size_t length,
                const OnStepPassed& on_passed);
 
 // Returns the client's rails. If it has several, it first reads a region over them for a while, if
-// it may read one that is large enough.
+// it may read one of 1 KiB or more.
 std::vector<RailInfo> try_rails(const cli::ConnectOptions& daemon);
 
 // Tries every operation on temporary regions, and checks each byte. Then it stays silent for

@@ -1,5 +1,8 @@
 #include "tools/pipeline.hpp"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <span>
 #include <utility>
@@ -8,15 +11,30 @@
 
 namespace libzap::tools {
 
-Pipeline::Pipeline(const Region& region, std::uint64_t offset)
-    : region_(region), offset_(offset), buffer_(slots_.size() * kPieceSize) {}
+Pipeline::Pipeline(const Region& region, std::uint64_t offset, std::size_t piece_size)
+    : region_(region),
+      offset_(offset),
+      piece_size_(piece_size),
+      buffer_(slots_.size() * piece_size) {}
+
+// Each adapter locks the buffers, so they stay small under a tight limit on that.
+std::size_t Pipeline::piece_size_for(const RegionClient& client) {
+  const std::vector<RailInfo> rails = client.rails();
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  const bool may_lock_much = limit.rlim_cur >= 1024 * kMiB || geteuid() == 0;
+  const bool locks = std::ranges::any_of(rails, [](const RailInfo& rail) {
+    return rail.address.starts_with("rdma:") || rail.address.starts_with("fabric:");
+  });
+  return rails.size() > 1 && (may_lock_much || !locks) ? 8 * kMiB : kShortPiece;
+}
 
 // Only whole blocks can be compared, so then the first piece ends with one.
 Pipeline::Slot& Pipeline::next_slot(std::uint64_t limit) {
   const std::size_t index = started_ % slots_.size();
   const bool compares = only_changes_ || guess_;
-  const std::uint64_t room = kPieceSize - (compares ? (offset_ + sent_) % region::kBlockSize : 0);
-  slots_[index].bytes = buffer_.bytes().subspan(index * kPieceSize, std::min(room, limit - sent_));
+  const std::uint64_t room = piece_size_ - (compares ? (offset_ + sent_) % region::kBlockSize : 0);
+  slots_[index].bytes = buffer_.bytes().subspan(index * piece_size_, std::min(room, limit - sent_));
   return slots_[index];
 }
 

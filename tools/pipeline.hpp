@@ -16,7 +16,10 @@ namespace libzap::tools {
 // busy at the same time. A command makes one for each transfer, and uses it on the main thread.
 class Pipeline {
  public:
-  Pipeline(const Region& region, std::uint64_t offset);
+  Pipeline(const Region& region, std::uint64_t offset, std::size_t piece_size = kShortPiece);
+
+  // Rails fall idle between two pieces, so a client that has several gets longer ones.
+  static std::size_t piece_size_for(const RegionClient& client);
 
   // Each transfers `limit` bytes. write() stops early if `fill` does not fill a whole buffer, and
   // read() stops early if `use` returns false.
@@ -35,9 +38,9 @@ class Pipeline {
   [[nodiscard]] std::uint64_t moved() const { return moved_; }  // what was not left out
   [[nodiscard]] bool has_started() const { return started_ > 0; }
 
-  static constexpr std::size_t kPieceSize = kMiB;
-
  private:
+  static constexpr std::size_t kShortPiece = kMiB;
+
   struct Slot {
     MutableBytes bytes;
     std::optional<Future<void>> arrival;  // unless nothing had to move
@@ -50,6 +53,7 @@ class Pipeline {
 
   const Region& region_;
   const std::uint64_t offset_;
+  const std::size_t piece_size_;
   std::array<Slot, 4> slots_;
   // Some processors read a file five times as slowly into memory that is just off a page's start.
   const cli::Buffer buffer_;

@@ -38,11 +38,11 @@ std::string in_hex(Bytes bytes) {
 
 // `earlier` may fill a buffer with what a version is likely to have there. Returns how many bytes
 // had to be fetched.
-std::uint64_t receive(const Region& region, const Arguments& args, std::uint64_t length,
+std::uint64_t receive(const ReadSource& source, const Arguments& args, std::uint64_t length,
                       bool with_bar, const std::function<void(Bytes)>& use,
                       const Pipeline::Fill& earlier = {}) {
   Progress progress(length, with_bar);
-  Pipeline pipeline(region, args.offset);
+  Pipeline pipeline(source.bytes, args.offset, source.piece_size);
   pipeline.start_from(earlier);
   pipeline.read(length, [&](Bytes piece) {
     use(piece);
@@ -94,17 +94,17 @@ void print_region(const ReadSource& source, const Arguments& args, std::uint64_t
     result["moved_bytes"] = length;
     std::string opening = result.dump();
     print(opening.replace(opening.size() - 1, 1, R"(,"hex":")"));
-    receive(region, args, length, !on_terminal, [&](Bytes piece) { print(in_hex(piece)); });
+    receive(source, args, length, !on_terminal, [&](Bytes piece) { print(in_hex(piece)); });
     print("\"}\n");
   } else if (const auto text =
                  on_terminal && !args.hex ? as_text(region, args, length) : std::nullopt) {
     print(*text);
   } else if (on_terminal || args.hex) {
     HexDump dump(args.offset);
-    receive(region, args, length, false, [&](Bytes piece) { print(dump.add(piece)); });
+    receive(source, args, length, false, [&](Bytes piece) { print(dump.add(piece)); });
     print(dump.end());
   } else {
-    receive(region, args, length, true, [&](Bytes piece) { output.write(piece); });
+    receive(source, args, length, true, [&](Bytes piece) { output.write(piece); });
   }
 }
 
@@ -131,7 +131,7 @@ void read_region(const Arguments& args) {
         Destination output(args.file);
         streams = output.is_stream();
         const std::uint64_t moved = receive(
-            region, args, length, true, [&](Bytes piece) { output.file().write(piece); },
+            source, args, length, true, [&](Bytes piece) { output.file().write(piece); },
             source.generation && !streams ? earlier_content(args.file) : nullptr);
         source.finish();
         output.commit();

@@ -8,6 +8,7 @@
 
 #include "cli/connect.hpp"
 #include "cli/program.hpp"
+#include "tools/pipeline.hpp"
 
 namespace libzap::tools {
 
@@ -44,7 +45,7 @@ Json result_of(const Arguments& args, std::uint64_t bytes, Generation generation
 }
 
 ReadSource::ReadSource(const RegionClient& client, const std::string& name)
-    : bytes(client.open(name, Access::kRead)) {
+    : bytes(client.open(name, Access::kRead)), piece_size(Pipeline::piece_size_for(client)) {
   if (is_versioned(bytes)) {
     auto [held, version] = bytes.hold();
     bytes = std::move(held);

@@ -47,6 +47,7 @@ struct ReadSource {
 
   Region bytes;
   Generation generation;
+  std::size_t piece_size;  // for a Pipeline
 };
 
 // Connects to the daemon and runs `transfer`. A hold or a draft ends with its connection. In that

@@ -25,14 +25,15 @@ struct Comparison {
   std::string difference;
 };
 
-Comparison compare(const File& input, const Region& region, const Arguments& args) {
+Comparison compare(const File& input, const ReadSource& source, const Arguments& args) {
+  const Region& region = source.bytes;
   const auto length = bytes_left_in(input);
   const std::uint64_t limit =
       std::min(bytes_from_offset(region, args), length.value_or(UINT64_MAX));
-  const cli::Buffer buffer(Pipeline::kPieceSize);
+  const cli::Buffer buffer(source.piece_size);
   Comparison found;
   Progress progress(length);
-  Pipeline(region, args.offset).read(limit, [&](Bytes piece) {
+  Pipeline(region, args.offset, source.piece_size).read(limit, [&](Bytes piece) {
     const Bytes wanted = buffer.bytes().first(input.read(buffer.bytes().first(piece.size())));
     if (std::memcmp(wanted.data(), piece.data(), wanted.size()) != 0) {
       const auto [ours, theirs] = std::ranges::mismatch(wanted, piece);
@@ -58,7 +59,7 @@ void verify_region(const Arguments& args) {
   const File input = open_input(args.file);
   run_with_retries(args, rewinder(input), [&](const RegionClient& client) {
     const ReadSource source(client, args.region);
-    Comparison found = compare(input, source.bytes, args);
+    Comparison found = compare(input, source, args);
     source.finish();
     if (source.generation && found.difference.empty() &&
         found.equal < bytes_from_offset(source.bytes, args)) {

@@ -85,7 +85,7 @@ Sent send_file(Input& input, const RegionClient& client, const Region& region, b
     if (length && cli::Address(client.address()).can(ZAP_CAP_DIRECT)) {
       start.run(input, *length, progress);
     }
-    rest.emplace(region, args.offset + start.done());
+    rest.emplace(region, args.offset + start.done(), Pipeline::piece_size_for(client));
     if (is_draft) {
       rest->send_only_changes();
     }

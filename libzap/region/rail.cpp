@@ -16,8 +16,8 @@ void Rail::note_connected(ConnectionPtr connection) {
   connection_.swap(connection);
   record_ = {true, true, false, {}};
   round_trip_.reset();
-  reads_.throughput.forget();
-  writes_.throughput.forget();
+  reads_.throughput.start_afresh();
+  writes_.throughput.start_afresh();
 }
 
 void Rail::note_failure(const std::string& cause, bool is_foreign) {
@@ -53,7 +53,10 @@ RailReport Rail::report() const {
 RailLoad Rail::load(zap_op_kind kind) const {
   const std::lock_guard lock(mutex_);
   const Throughput& throughput = (kind == ZAP_OP_READ ? reads_ : writes_).throughput;
-  return {throughput.rate(Clock::now()), throughput.queued(), round_trip_.value_or(Seconds())};
+  return {.rate = throughput.rate(),
+          .queued = throughput.queued(),
+          .round_trip = round_trip_.value_or(Seconds()),
+          .is_due_for_trial = throughput.is_due_for_trial(Clock::now())};
 }
 
 void Rail::note_round_trip(Seconds time) {

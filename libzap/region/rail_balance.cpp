@@ -53,24 +53,27 @@ void Throughput::note_start(std::uint64_t bytes, Time now) {
   queued_ += bytes;
 }
 
-// A rail that is too slow to get pieces is measured again, but only for a fiftieth of the time.
+// Trials of a slow rail take at most a twentieth of the time.
 void Throughput::note_end(std::uint64_t bytes, bool measured, Time now) {
   constexpr Seconds kMemory = std::chrono::milliseconds(200);
-  constexpr Clock::duration kShortestTrust = std::chrono::seconds(2);
-  constexpr Clock::duration kLongestTrust = std::chrono::seconds(10);
+  constexpr Clock::duration kBetweenTrials = std::chrono::milliseconds(250);
   const Clock::duration took = std::max(now - std::exchange(busy_since_, now), Clock::duration(1));
   queued_ -= bytes;
-  if (measured) {
-    const double kept = now < trusted_until_ ? std::exp(-(took / kMemory)) : 0;
+  if (measured && std::exchange(is_warm_, true)) {
+    const double kept = std::exp(-((now - std::exchange(measured_at_, now)) / kMemory));
     bytes_ = bytes_ * kept + static_cast<double>(bytes);
     busy_ = busy_ * kept + took;
-    trusted_until_ = now + std::clamp(50 * took, kShortestTrust, kLongestTrust);
+    next_trial_ = now + std::max(20 * took, kBetweenTrials);
   }
 }
 
-double Throughput::rate(Time now) const {
-  return now < trusted_until_ ? bytes_ / busy_.count() : 0;
+void Throughput::start_afresh() {
+  bytes_ = 0;
+  busy_ = {};
+  is_warm_ = false;
 }
+
+double Throughput::rate() const { return bytes_ > 0 ? bytes_ / busy_.count() : 0; }
 
 std::optional<Assignment> assign_piece(std::span<const RailLoad> rails, std::uint64_t left) {
   if (rails.empty()) {
@@ -86,7 +89,7 @@ std::optional<Assignment> assign_piece(std::span<const RailLoad> rails, std::uin
   };
   const RailLoad* chosen = nullptr;
   for (const RailLoad& rail : rails) {
-    if (room_on(rail) > 0 && share_of(rail) >= kShortestPiece &&
+    if (room_on(rail) > 0 && (share_of(rail) >= kShortestPiece || rail.is_due_for_trial) &&
         (chosen == nullptr || time_with(rail, 0) < time_with(*chosen, 0))) {
       chosen = &rail;
     }
@@ -114,7 +117,7 @@ bool does_striping_pay(std::span<const RailLoad> rails, std::uint64_t bytes) {
   }
   double sum = 0;
   for (const RailLoad& rail : rails) {
-    if (rail.rate == 0) {
+    if (rail.rate == 0 || rail.is_due_for_trial) {
       return true;
     }
     sum += rail.rate;

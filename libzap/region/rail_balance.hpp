@@ -18,17 +18,22 @@ class Throughput {
 
   // A piece that has failed, or has gone by another rail, is not `measured`.
   void note_end(std::uint64_t bytes, bool measured, Time now);
-  void forget() { trusted_until_ = {}; }
+  void start_afresh();  // for a new connection
 
-  // In bytes a second. It is 0 if it is unknown, or too old to go by.
-  [[nodiscard]] double rate(Time now) const;
+  // In bytes a second. It is 0 while it is unknown.
+  [[nodiscard]] double rate() const;
   [[nodiscard]] std::uint64_t queued() const { return queued_; }
+
+  // A rail that seems too slow for a share gets a piece now and then, in case it has recovered.
+  [[nodiscard]] bool is_due_for_trial(Time now) const { return queued_ == 0 && now >= next_trial_; }
 
  private:
   double bytes_ = 0;
   Seconds busy_{};
   Time busy_since_;
-  Time trusted_until_;
+  Time measured_at_;
+  Time next_trial_;
+  bool is_warm_ = false;  // the first piece may have had to register memory
   std::uint64_t queued_ = 0;
 };
 
@@ -38,7 +43,8 @@ struct RailLoad {
   std::uint64_t queued = 0;
   Seconds round_trip{};
   std::size_t own_pieces = 0;  // that the transfer has on it
-  bool is_ready = true;        // or else it will be soon
+  bool is_due_for_trial = false;
+  bool is_ready = true;  // or else it will be soon
 };
 
 struct Assignment {
@@ -53,7 +59,7 @@ constexpr std::size_t kLongestPiece = 256 * kKiB;
 std::optional<Assignment> assign_piece(std::span<const RailLoad> rails, std::uint64_t left);
 
 // Whether that many bytes would go faster over all the rails than over the first alone. A rail
-// whose rate is unknown is worth a try.
+// whose rate is unknown, or that is due for a trial, is worth a try.
 bool does_striping_pay(std::span<const RailLoad> rails, std::uint64_t bytes);
 
 }  // namespace libzap::region

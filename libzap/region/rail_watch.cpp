@@ -237,13 +237,23 @@ void RailWatch::leave_out(Rail& rail, const std::string& cause, bool is_foreign)
   report();
 }
 
-// An address's options are no business of the daemon's.
+// The options of an address, such as the path of a key, are no business of the daemon's.
 void RailWatch::report() {
+  const auto without_options = [this](std::string text) {
+    for (const Watched& watched : watched_) {
+      const std::string& address = watched.rail->address().text;
+      if (const std::size_t at = text.find(address); at != std::string::npos) {
+        text.replace(at, address.size(), address.substr(0, address.find(',')));
+      }
+    }
+    return text;
+  };
   std::vector<RailReport> now;
   now.reserve(watched_.size());
   for (const Watched& watched : watched_) {
     RailReport& rail = now.emplace_back(watched.rail->report());
-    rail.address.resize(std::min(rail.address.find(','), rail.address.size()));
+    rail.address = without_options(rail.address);
+    rail.cause = without_options(rail.cause);
   }
   if (now != reported_ && (rails_.are_all_needed() || !watched_.back().rail->is_learned())) {
     lead_->call_async(Method::kReport, encode(now));

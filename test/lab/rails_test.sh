@@ -2,7 +2,7 @@
 # A client that is given one address of a wildcard listener finds the other rail by itself.
 
 serve_for_rails() {
-  serve zapd --size 64M -x 'sock:*:20000' -x 'rdma:*:20001'
+  serve zapd --size 256M -x 'sock:*:20000' -x 'rdma:*:20001'
   [[ -s $LAB_DIR/rails-file ]] || head -c 16M /dev/urandom >"$LAB_DIR/rails-file"
 }
 
@@ -29,7 +29,8 @@ test_both_rails_carry_one_transfer_unless_a_device_is_named() {
 
 # The input comes through a pipe, so that the one write lasts until the rail is back.
 write_through_outage() {
-  local address=$1 where=$2 file=$LAB_DIR/rails-file pipe=$TMPDIR/rails-pipe input writer before
+  local address=$1 where=$2 file=$LAB_DIR/rails-file pipe=$TMPDIR/rails-pipe input writer
+  local before renewal
   rm -f "$pipe"
   mkfifo "$pipe"
   zapctl write default -x "$address" <"$pipe" &>"$TMPDIR/writer" &
@@ -41,15 +42,18 @@ write_through_outage() {
   eventually has_sent_on rxe1 $((before + 300))
   $where ip link set eth1 down
   wait $!
-  $where renew_rail1
+  $where renew_rail1 & # A device can go only once the writer has tried to use it again.
+  renewal=$!
   cp "$file" "$TMPDIR/expected"
   feed_until_back() {
-    head -c 1M "$file" | tee -a "$TMPDIR/expected" >&"$input"
+    head -c 8M "$file" | tee -a "$TMPDIR/expected" >&"$input"
+    pause 1
     [[ $(<"$TMPDIR/writer") == *'is back'* ]]
   }
   eventually feed_until_back || { cat "$TMPDIR/writer" && false; }
+  wait $renewal
   before=$(packets_sent rxe1)
-  head -c 6M "$file" | tee -a "$TMPDIR/expected" >&"$input"
+  head -c 16M "$file" | tee -a "$TMPDIR/expected" >&"$input"
   exec {input}>&-
   wait $writer || { cat "$TMPDIR/writer" && false; }
   has_sent_on rxe1 $((before + 100))

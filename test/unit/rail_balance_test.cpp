@@ -54,7 +54,11 @@ class Simulation {
     std::vector<RailLoad> all;
     all.reserve(links_.size());
     for (const Link& link : links_) {
-      all.push_back({link.throughput.rate(now_), link.throughput.queued(), {}, link.pieces.size()});
+      all.push_back({link.throughput.rate(),
+                     link.throughput.queued(),
+                     {},
+                     link.pieces.size(),
+                     link.throughput.is_due_for_trial(now_)});
     }
     return all;
   }
@@ -94,6 +98,19 @@ TEST(RailBalance, FollowsARailThatSlowsDownAndRecovers) {
     simulation.transfer(128 * kMiB);
     EXPECT_GT(simulation.transfer(4 * kMiB), 0.95) << rate;
   }
+}
+
+TEST(RailBalance, ARailThatWasTooSlowForAnyShareIsTriedAgain) {
+  Simulation simulation({1e8, 1e6});
+  const auto last_of = [&](int transfers) {
+    while (--transfers > 0) {
+      simulation.transfer(kMiB / 2);
+    }
+    return simulation.transfer(kMiB / 2);
+  };
+  last_of(20);
+  simulation.set_rate(1, 1e8);
+  EXPECT_GT(last_of(400), 0.95);
 }
 
 TEST(RailBalance, StripesOnlyWhereThatSavesMoreThanItCosts) {
