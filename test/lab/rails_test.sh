@@ -27,35 +27,36 @@ test_both_rails_carry_one_transfer_unless_a_device_is_named() {
     zapctl doctor -x rdma:10.77.0.1:20001
 }
 
+writer_said() { [[ $(<"$TMPDIR/writer") == *$1* ]]; }
+feed() { head -c "$1" "$LAB_DIR/rails-file" | tee -a "$TMPDIR/expected" >&"$input"; }
+feed_until() { feed 8M && pause 1 && writer_said "$1"; }
+
 # The input comes through a pipe, so that the one write lasts until the rail is back.
 write_through_outage() {
-  local address=$1 where=$2 file=$LAB_DIR/rails-file pipe=$TMPDIR/rails-pipe input writer
-  local before renewal
-  rm -f "$pipe"
+  local address=$1 where=$2 pipe=$TMPDIR/rails-pipe input writer before job
+  rm -f "$pipe" "$TMPDIR/expected"
   mkfifo "$pipe"
   zapctl write default -x "$address" <"$pipe" &>"$TMPDIR/writer" &
   writer=$!
   afterwards quietly kill -KILL $writer
   exec {input}>"$pipe"
   before=$(packets_sent rxe1)
-  cat "$file" >&"$input" &
+  { feed 16M && feed 16M; } &
+  job=$!
   eventually has_sent_on rxe1 $((before + 300))
   $where ip link set eth1 down
-  wait $!
+  wait $job
+  eventually feed_until 'a rail is left out' || { cat "$TMPDIR/writer" && false; }
+
   $where renew_rail1 & # A device can go only once the writer has tried to use it again.
-  renewal=$!
-  cp "$file" "$TMPDIR/expected"
-  feed_until_back() {
-    head -c 8M "$file" | tee -a "$TMPDIR/expected" >&"$input"
-    pause 1
-    [[ $(<"$TMPDIR/writer") == *'is back'* ]]
-  }
-  eventually feed_until_back || { cat "$TMPDIR/writer" && false; }
-  wait $renewal
+  job=$!
+  eventually feed_until 'is back' || { cat "$TMPDIR/writer" && false; }
+  wait $job
   before=$(packets_sent rxe1)
-  head -c 16M "$file" | tee -a "$TMPDIR/expected" >&"$input"
+  feed 16M
   exec {input}>&-
   wait $writer || { cat "$TMPDIR/writer" && false; }
+  cat "$TMPDIR/writer"
   has_sent_on rxe1 $((before + 100))
   expect 0 'bytes' zapctl verify default "$TMPDIR/expected" -x sock:10.77.0.1:20000
 }
