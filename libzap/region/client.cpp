@@ -349,7 +349,8 @@ Task<ConnectionPtr> Client::reconnect(ConnectionPtr old, Round& round) {
     connection = co_await try_addresses(first, round);
   }
   loss_reported_ = false;
-  attempt([&] { report_notice(fmt::format("connected again, to {}", address())); }, set_error);
+  attempt([&] { report_notice(fmt::format("connected again, to {}", connection->address())); },
+          set_error);
   co_return connection;
 }
 
