@@ -71,7 +71,7 @@ libzap_la_SOURCES = \
   libzap/region/remote_memory.cpp \
   libzap/region/remote_memory.hpp \
   libzap/region/remote_memory_checks.cpp \
-  libzap/region/remote_memory_striping.cpp \
+  libzap/region/remote_memory_order.cpp \
   libzap/region/scattered_value.cpp \
   libzap/region/scattered_value.hpp \
   libzap/region/side_maps.cpp \

@@ -32,14 +32,30 @@ bool was_ended_by_daemon(const ConnectionLost& lost) {
   return lost.status() == ZAP_ERR_NOT_CONNECTED || lost.status() == ZAP_ERR_REMOTE_PERMISSION;
 }
 
-// The first of the addresses' transports whose plugin loads.
+// The first of the rails' transports whose plugin loads.
 Transport& first_transport(std::span<const Address> addresses) {
-  for (; addresses.size() > 1; addresses = addresses.subspan(1)) {
-    if (attempt([&] { Transport::named(addresses[0].transport); }, set_error) == ZAP_ERR_OK) {
-      break;
+  for (const Address& address : addresses) {
+    for (const std::string& rail : address.rails) {
+      const std::string name = Address::parse(rail).transport;
+      if (attempt([&] { Transport::named(name); }, set_error) == ZAP_ERR_OK) {
+        return Transport::named(name);
+      }
     }
   }
-  return Transport::named(addresses[0].transport);
+  return Transport::named(addresses.back().transport);
+}
+
+// The failure of all of an address's rails. It tells of those that the user has named, and keeps
+// only the last one's remedy, which follows a semicolon.
+Failure failure_of_all(zap_err_t status, std::span<const RailPtr> rails) {
+  std::string causes;
+  for (const RailPtr& rail : rails) {
+    const std::string cause = rail->record().cause;
+    if (!rail->is_learned() && causes.find(cause) == std::string::npos) {
+      causes = causes.empty() ? cause : causes.substr(0, causes.find("; ")) + ", and " + cause;
+    }
+  }
+  return {status, "{}", causes};
 }
 
 }  // namespace
@@ -239,36 +255,44 @@ Task<ConnectionPtr> Client::try_rail(Rails& rails, RailPtr rail, milliseconds pa
   std::rethrow_exception(failure);
 }
 
-// Each of several rails first gets a short try, so that a dead one does not use up the timeout.
+// Several rails first get a short try each, so that a dead one does not use up the timeout. The
+// first that was only slow then gets the time that is left.
 Task<ConnectionPtr> Client::try_address(Rails& rails, Round& round) {
-  const milliseconds brief = std::min(timeout() / 4, milliseconds(1000));
-  const std::vector<RailPtr> candidates = rails.candidates_for_lead();
-  RailPtr patient_try = candidates.size() == 1 ? candidates.front() : nullptr;
-  std::exception_ptr reported;
-  for (const RailPtr& rail : std::span(candidates).first(patient_try ? 0 : candidates.size())) {
+  std::vector<RailPtr> tries = rails.candidates_for_lead();
+  const std::size_t count = tries.size();
+  if (count == 1) {
+    co_return co_await try_rail(rails, tries.front(), timeout(), round);
+  }
+  const milliseconds brief =
+      std::clamp(timeout() / static_cast<int>(2 * count), milliseconds(1), milliseconds(1000));
+  const Time deadline = Clock::now() + timeout();
+  std::exception_ptr refusal;
+  zap_err_t status = ZAP_ERR_CONNECT;
+  for (std::size_t index = 0; index < tries.size(); ++index) {
+    const RailPtr rail = tries[index];
+    const auto left = std::chrono::round<milliseconds>(deadline - Clock::now());
     try {
-      ConnectionPtr connection = co_await try_rail(rails, rail, brief, round);
+      ConnectionPtr connection =
+          co_await try_rail(rails, rail, index < count ? brief : std::max(left, brief), round);
       co_return connection;
     } catch (const Failure& failure) {
       if (is_freed() || failure.status() == ZAP_ERR_INTERRUPTED) {
         throw;
       }
       rail->note_failure(failure.what());
-      if (failure.status() == ZAP_ERR_TIMEOUT && !patient_try) {
-        patient_try = rail;
+      if (failure.status() == ZAP_ERR_TIMEOUT && tries.size() == count) {
+        tries.push_back(rail);
       }
-      if (!rail->is_learned() && (!reported || is_refusal(failure))) {
-        reported = std::current_exception();
-        if (failure.status() == ZAP_ERR_REMOTE_PERMISSION) {
-          patient_try = nullptr;
-        }
+      if (!rail->is_learned()) {
+        status = failure.status();
+        refusal = is_refusal(failure) ? std::current_exception() : refusal;
       }
     }
   }
-  if (!patient_try) {
-    std::rethrow_exception(reported);
+  if (refusal) {
+    std::rethrow_exception(refusal);
   }
-  co_return co_await try_rail(rails, patient_try, timeout(), round);
+  throw failure_of_all(status, std::span(tries).first(count));
 }
 
 // A daemon that restarts in place cuts off the handshakes that are under way. No other round
@@ -404,8 +428,7 @@ void Client::end_round(Round& round) noexcept {
 }
 
 bool Client::is_final(const Failure& failure) const {
-  return failure.status() == ZAP_ERR_TIMEOUT && addresses_.size() == 1 &&
-         !rails_.front().has_spare();
+  return failure.status() == ZAP_ERR_TIMEOUT && addresses_.size() == 1;
 }
 
 // After a pause it accepts another coroutine's failed round as its own, so that many waiting

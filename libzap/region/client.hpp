@@ -73,8 +73,8 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   // Makes a call that must not happen twice. `what` names it, in case its outcome is unknown.
   Task<std::string> call_once(Method method, std::string request, std::string_view what);
 
-  // Whether a failure is to be reported at once: the timeout is spent, and no other address or rail
-  // is left.
+  // Whether a failure is to be reported at once: the timeout is spent, and no other address is
+  // left. A lead is cut before its timeout if another rail answers.
   [[nodiscard]] bool is_final(const Failure& failure) const;
 
   // Connects a side rail, on the thread of its `number`.

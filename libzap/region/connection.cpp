@@ -166,6 +166,12 @@ ConnectionLost Connection::cause() {
           failure ? failure->what() : "the connection has ended"};
 }
 
+void Connection::prefer_own_cause(std::string& cause) noexcept {
+  if (const std::lock_guard lock(mutex_); own_cause_) {
+    keep_cause(cause, own_cause_->what());
+  }
+}
+
 void Connection::give_up(const ConnectionLost& cause) {
   if (const std::lock_guard lock(mutex_); !ending_) {
     own_cause_ = own_cause_.value_or(cause);

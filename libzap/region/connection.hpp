@@ -119,6 +119,11 @@ class Connection : Immovable {
   [[nodiscard]] bool is_used() const { return is_used_; }
   [[nodiscard]] bool has_awaited_call() const { return awaited_calls_ > 0; }
   Event& stirred() { return stirred_; }
+  [[nodiscard]] bool has_publication() const { return publications_ > 0; }
+  void count_publication(int change) {
+    publications_ += change;
+    stirred_.set();
+  }
 
   [[nodiscard]] const std::string& address() const { return address_; }
   [[nodiscard]] Endpoint& endpoint() const { return rpc_->endpoint(); }
@@ -143,6 +148,7 @@ class Connection : Immovable {
   void give_up(const ConnectionLost& cause);  // the same, with that cause and no wait
   Event::Wait await_end() { return ended_.wait(); }
   [[nodiscard]] ConnectionLost cause();
+  void prefer_own_cause(std::string& cause) noexcept;  // that of give_up(), if it has been called
 
   // The blocking form of close(), which needs no memory. In a callback it does not wait.
   void close_and_wait();
@@ -179,6 +185,7 @@ class Connection : Immovable {
   std::atomic<bool> is_used_ = false;
   std::atomic<std::size_t> awaited_calls_ = 0;
   Event stirred_;
+  std::atomic<int> publications_ = 0;
 
   std::mutex mutex_;
   std::uint64_t last_ticket_ = 0;

@@ -43,6 +43,7 @@ void Publication::free() {
   const auto revoked = std::exchange(maps_, {});
   if (connection_) {
     connection_->forget(this);
+    connection_->count_publication(-1);
     std::exchange(connection_, nullptr)
         ->call_async(Method::kWithdraw, encode(Target{request_.name}));
   }
@@ -129,6 +130,7 @@ void Publication::on_published(const ConnectionPtr& connection) {
     return;
   }
   connection_ = connection;
+  connection->count_publication(1);
   const auto again = [weak = weak_from_this()] {
     if (const auto self = weak.lock()) {
       self->republish_later();

@@ -44,7 +44,7 @@ RailReport Rail::report() const {
                     reads_.bytes, writes_.bytes};
   if (!is_up) {
     const bool is_spare = is_learned_ && !record_.was_tried;
-    const char* plain = is_spare ? "it has not been needed yet" : "it has not connected yet";
+    const char* plain = is_spare ? "it has not been needed yet" : "it is not connected at present";
     report.cause = record_.cause.empty() ? plain : record_.cause;
   }
   return report;

@@ -17,9 +17,9 @@ double rate_of(const RailLoad& rail, std::span<const RailLoad> rails) {
                        : std::max(std::ranges::max(rails, {}, &RailLoad::rate).rate, 1.0);
 }
 
-// A piece takes only a moment, so that a slow rail soon shows whether it is alive.
+// A piece takes only a moment, so that a rail which slows down holds little up.
 double room_on(const RailLoad& rail) {
-  constexpr Seconds kMoment = std::chrono::milliseconds(20);
+  constexpr Seconds kMoment = std::chrono::milliseconds(4);
   if (!rail.is_ready || rail.own_pieces >= (rail.rate > 0 ? kPiecesOnARail : 1)) {
     return 0;
   }

@@ -9,7 +9,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::chrono::milliseconds kTick = 200ms;
+constexpr std::chrono::milliseconds kLongestTick = 200ms;
+constexpr unsigned kLeastTicksInTimeout = 10;
 constexpr std::chrono::milliseconds kPatienceWithJoin = 3s;
 constexpr Clock::duration kSoon = 3s;
 
@@ -23,7 +24,19 @@ Clock::duration longest_pause(const Rail& rail, bool has_connected) {
   return has_connected ? 10s : 1s;
 }
 
+std::string naming(const Rail& rail, const std::string& cause) {
+  const std::string& address = rail.address().text;
+  return cause.find(address) == std::string::npos ? address + ": " + cause : cause;
+}
+
 }  // namespace
+
+RailWatch::RailWatch(Client& client, Rails& rails, ConnectionPtr lead)
+    : client_(client.shared_from_this()),
+      rails_(rails),
+      lead_(std::move(lead)),
+      tick_(std::clamp<std::chrono::milliseconds>(client.timeout() / kLeastTicksInTimeout, 1ms,
+                                                  kLongestTick)) {}
 
 // Without a watch, a side rail that stalled would hold up transfers for the whole timeout.
 Task<> RailWatch::run(std::shared_ptr<RailWatch> self) {
@@ -35,21 +48,26 @@ Task<> RailWatch::run(std::shared_ptr<RailWatch> self) {
   }
 }
 
-// The wait has a deadline even when the client is idle, so that freeing a group can end it.
+// The wait has a deadline even when the client is idle, so that freeing a group can end it. The
+// daemon pulls a publication unasked, so its rail is looked at each second.
 Task<> RailWatch::watch() {
   Event& stirred = lead_->stirred();
   Time next_tick = Clock::now();
   for (stirred.reset(); lead_->is_up(); stirred.reset()) {
     add_new_rails();
     if (next_tick == kNever && lead_->is_used()) {
-      next_tick = Clock::now() + kTick;
+      next_tick = Clock::now() + tick_;
     } else if (Clock::now() >= next_tick) {
-      next_tick = tick() ? Clock::now() + kTick : kNever;
+      next_tick = tick() ? Clock::now() + tick_ : kNever;
     }
     if (next_tick != kNever) {
       join_due_rails();
     }
-    co_await stirred.wait(std::min(next_tick, Clock::now() + 24h));
+    const Time next_look = Clock::now() + (lead_->has_publication() ? 1s : 24h);
+    const bool was_stirred = co_await stirred.wait(std::min(next_tick, next_look));
+    if (!was_stirred && next_tick == kNever) {
+      lead_->note_use();
+    }
   }
 }
 
@@ -95,7 +113,8 @@ bool RailWatch::take_pulse(Watched& watched) {
   if (health.pulse.signs_of_life != before.signs_of_life) {
     health.silent_ticks = health.ticks_behind = 0;
   }
-  return health.pulse.outstanding > 0 || health.connection->has_awaited_call();
+  return health.pulse.outstanding > 0 || health.connection->has_awaited_call() ||
+         (health.connection->has_publication() && *health.is_pinged);
 }
 
 void RailWatch::ping(Watched& watched) {
@@ -129,16 +148,18 @@ void RailWatch::cut_if_stalled(Watched& watched) {
         return &other != &watched && other.health.connection && other.health.silent_ticks <= 1;
       });
   health.ticks_behind += has_witness && health.had_turn ? 1 : 0;
-  const unsigned patience = is_lead ? rails_.patience_with_lead() : Rails::kPatience;
+  const auto within_timeout = static_cast<unsigned>(client_->timeout() / tick_ * 2 / 3);
+  const unsigned patience = std::max(
+      std::min(is_lead ? rails_.patience_with_lead() : 0, within_timeout), Rails::kPatience);
   if (health.ticks_behind < patience) {
     return;
   }
   const ConnectionLost stall(ZAP_ERR_HOST_UNREACHABLE,
                              "{} has been silent for {}, while another rail answers",
-                             health.connection->address(), format_duration(patience * kTick));
+                             health.connection->address(), format_duration(patience * tick_));
   if (is_lead) {
     watched.rail->note_failure(stall.what());
-    rails_.note_lead_cut(Clock::now() - started_ < patience * kTick + 1s);
+    rails_.note_lead_cut(Clock::now() - started_ < patience * tick_ + 1s);
   }
   health.connection->give_up(stall);
 }
@@ -177,8 +198,8 @@ Task<> RailWatch::keep(std::shared_ptr<RailWatch> self, Watched& watched) {
 Task<> RailWatch::join_and_follow(Watched& watched, Dial& dial) {
   Rail& rail = *watched.rail;
   const auto lengthen_pause = [&](bool has_connected) {
-    watched.pause =
-        std::clamp<Clock::duration>(2 * watched.pause, kTick, longest_pause(rail, has_connected));
+    watched.pause = std::clamp<Clock::duration>(2 * watched.pause, kLongestTick,
+                                                longest_pause(rail, has_connected));
   };
   const Login::Terms terms{std::min(kPatienceWithJoin, client_->timeout()), {}, lead_};
   ConnectionPtr side;
@@ -198,7 +219,7 @@ Task<> RailWatch::join_and_follow(Watched& watched, Dial& dial) {
     } else if (failure) {
       co_await lead_->call(Method::kPing, "");
       const bool is_denied = failure->status() == ZAP_ERR_REMOTE_PERMISSION;
-      leave_out(rail, (is_denied ? rail.address().text + ": " : "") + failure->what(), is_denied);
+      leave_out(rail, naming(rail, failure->what()), is_denied);
     }
     co_return;
   }

@@ -12,8 +12,7 @@ namespace libzap::region {
 // may only be suspended, and the client's timeout decides.
 class RailWatch : public std::enable_shared_from_this<RailWatch>, Immovable {
  public:
-  RailWatch(Client& client, Rails& rails, ConnectionPtr lead)
-      : client_(client.shared_from_this()), rails_(rails), lead_(std::move(lead)) {}
+  RailWatch(Client& client, Rails& rails, ConnectionPtr lead);
 
   static Task<> run(std::shared_ptr<RailWatch> self);
 
@@ -53,6 +52,7 @@ class RailWatch : public std::enable_shared_from_this<RailWatch>, Immovable {
   const std::shared_ptr<Client> client_;
   Rails& rails_;
   const ConnectionPtr lead_;
+  const std::chrono::milliseconds tick_;
   const Time started_ = Clock::now();
   std::deque<Watched> watched_;
   bool is_lead_doubted_ = false;  // the daemon has answered on another rail without knowing it

@@ -69,13 +69,6 @@ std::vector<RailPtr> Rails::candidates_for_lead() const {
   return sound;
 }
 
-bool Rails::has_spare() const {
-  const Lock lock(mutex_);
-  return std::ranges::any_of(std::span(all_).subspan(1), [](const RailPtr& rail) {
-    return !rail->is_learned() || rail->record().is_proven;
-  });
-}
-
 // A user who names several rails has made the choice.
 Task<> Rails::lead_with(RailPtr rail, ConnectionPtr connection,
                         std::chrono::milliseconds patience) {
@@ -152,6 +145,12 @@ Task<> Rails::await_named() {
     }
   }
   awaited_until_ = Time();
+  for (const RailPtr& rail : rails) {
+    if (is_untried(rail) && rail->should_tell(true)) {
+      client_.report_notice(
+          fmt::format("a rail is left out: {} has not answered yet", rail->address().text));
+    }
+  }
 }
 
 void Rails::need_all() {

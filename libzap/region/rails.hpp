@@ -20,7 +20,6 @@ class Rails : Immovable {
 
   // The rails that could be the next lead, with those last that have failed.
   [[nodiscard]] std::vector<RailPtr> candidates_for_lead() const;
-  [[nodiscard]] bool has_spare() const;
 
   // Makes `rail` the lead, asks the daemon for more rails, and has the others join.
   Task<> lead_with(RailPtr rail, ConnectionPtr connection, std::chrono::milliseconds patience);

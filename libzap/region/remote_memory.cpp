@@ -223,8 +223,10 @@ void RemoteMemory::enqueue(const Operation& operation, bool awaited, Driver driv
   op->tries = 0;
   op->memory = this;
   const bool is_short = operation.length < kShortestStriped && operation.ranges.empty();
+  const bool follows_reads = operation.kind != ZAP_OP_READ && !reads_.empty();
   op->is_striped = false;
-  const bool is_held_back = (holds_back_ || !(awaited || is_short)) && hold_back(*op);
+  const bool is_held_back =
+      (holds_back_ || follows_reads || !(awaited || is_short)) && hold_back(*op);
   if (bound_ && !is_held_back) {
     submit(*op, driver);
   }
@@ -243,7 +245,10 @@ void RemoteMemory::enqueue(const Operation& operation, bool awaited, Driver driv
   }
   if (is_held_back) {
     held_back_.push(started);
-  } else if (started->events_due == 0) {
+    return;
+  }
+  note_sent(*started);
+  if (started->events_due == 0) {
     started->leave_detour();
     waiting_.push(started);
   }
@@ -396,6 +401,7 @@ bool RemoteMemory::Op::on_polled_event(const zap_event& event) noexcept {
     ended.push(&op);
   } else if (op.kind == ZAP_OP_ATOMIC && !was_refused(op.status)) {
     op.status = ZAP_ERR_FLUSH;
+    binding_.connection->prefer_own_cause(op.cause);
     op.explain(kAtomicInDoubt);
     ended.push(&op);
   } else if ((is_local_fault(op.status) && op.detour == nullptr) || op.is_abandoned()) {
@@ -534,9 +540,6 @@ void RemoteMemory::resubmit(zap_err_t status) noexcept {
 // operation and so destroy this object, unless `ended` has more.
 void RemoteMemory::run_callbacks(Ops ended, Lock lock) noexcept {
   std::shared_ptr<RemoteMemory> last;
-  if (holds_back_ && in_flight_ == 0) [[unlikely]] {
-    drained_.set();
-  }
   while (Op* op = ended.pop()) {
     if (!lock) {
       lock.lock();
@@ -554,6 +557,12 @@ void RemoteMemory::run_callbacks(Ops ended, Lock lock) noexcept {
     }
     if (!op->awaited) {
       unawaited_.store(unawaited_ - 1, std::memory_order_release);
+    }
+    if (std::exchange(op->is_in_reads, false)) {
+      reads_.remove(op);
+    }
+    if (holds_back_ && in_flight_ == 0) [[unlikely]] {
+      drained_.set();
     }
     if (op->own_ranges.capacity() > kMostRangesKept) {
       op->own_ranges = std::vector<zap_range>();

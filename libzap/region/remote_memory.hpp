@@ -45,8 +45,9 @@ constexpr const char* kAtomicInDoubt = "the word may or may not have changed: ";
 // Once nothing is in flight, a background task opens it again, and sends what is left in the same
 // order. That one path serves a lost connection, a move and a removal.
 //
-// Nothing orders operations on different rails. So an asynchronous operation that is to be striped
-// waits for those before it, and those after it are *held back* until it has ended.
+// Nothing orders operations on different rails, and a transport may fetch a read's bytes after a
+// later write. So a striped asynchronous operation, and a write that could disturb a read, wait for
+// the operations before them. They and those after them are *held back* meanwhile.
 class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovable {
  public:
   using Ptr = std::shared_ptr<RemoteMemory>;
@@ -137,6 +138,7 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
     void leave_detour();
     [[gnu::noinline]] void note_failure_on_detour();
     [[nodiscard]] Ranges as_ranges() const;
+    [[nodiscard]] bool overlaps(const zap_range& range) const;
 
     RemoteMemory* memory = nullptr;
     Op* next = nullptr;
@@ -144,6 +146,8 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
     BounceBuffers::Bounce bounce;
     bool awaited = false;
     bool is_striped = false;
+    Op* next_read = nullptr;
+    bool is_in_reads = false;
     bool retains_map = false;
     unsigned events_due = 0;
     unsigned tries = 0;
@@ -174,10 +178,18 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   [[gnu::noinline]] void fail_all(zap_err_t status, const char* cause, Ops& ended) noexcept;
   void run_callbacks(Ops ended, Lock lock) noexcept;
 
-  // remote_memory_striping.cpp
+  // remote_memory_order.cpp
   [[gnu::noinline]] bool hold_back(Op& op);
+  [[nodiscard]] bool could_disturb_a_read(const Op& op) const;
+  void note_sent(Op& op) {
+    if (op.kind == ZAP_OP_READ && !op.awaited) {
+      op.is_in_reads = true;
+      reads_.push(&op);
+    }
+  }
   static Task<> run_held_back(Ptr self);
-  Op* release_held_back() noexcept;
+  bool release_held_back() noexcept;
+  const Op* next_striped();
   bool has_drained();
   void end_striped(zap_err_t status) noexcept;
 
@@ -205,7 +217,8 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   Ops failed_;                              // to be sent again
   Ops waiting_;                             // started while the memory was unbound
   Ops held_back_;
-  bool holds_back_ = false;  // a task is working through those
+  Chain<Op, &Op::next_read> reads_;  // the unfinished asynchronous ones that are not held back
+  bool holds_back_ = false;          // a task is working through those
   Event drained_;
   std::shared_ptr<SideMaps> side_maps_;
   Pool<Op> pool_{1024};

@@ -146,5 +146,32 @@ TEST(AsyncClient, APassiveClientReconnectsWithoutAThread) {
   EXPECT_EQ(copy, "kept");
 }
 
+TEST_P(Regions, AReadNeverSeesALaterWriteOrAtomicOfItsHandle) {
+  const Daemon daemon({any_port()}, "regions: {name: r, size: 1M}");
+  const RegionClient client = daemon.client();
+  Region region = client.open("r");
+  std::vector<std::byte> local(kMiB + 8);
+  const Map map(local);
+  const auto later = std::span(local).last(8);
+  std::ranges::fill(later, std::byte{'B'});
+  for (const std::size_t length : {64UL, 64 * kKiB, kMiB}) {
+    const auto found = std::span(local).first(length);
+    for (int round = 0; round < 9; ++round) {
+      write_text(region, length - 8, "AAAAAAAA");
+      Future<void> read = region.read(0, map, found);
+      if (round % 3 == 0) {
+        region.write(length - 8, map, later).get();
+      } else if (round % 3 == 1) {
+        region.write(length - 8, later);
+      } else {
+        region.fetch_add(length - 8, 1);
+      }
+      read.get();
+      EXPECT_THAT(found.last(8), testing::Each(std::byte{'A'})) << length << ", round " << round;
+      EXPECT_NE(read_text(region, length - 8, 8), "AAAAAAAA");
+    }
+  }
+}
+
 }  // namespace
 }  // namespace libzap::test

@@ -43,9 +43,9 @@ struct FaultyLink::Passage {
 };
 
 FaultyLink::FaultyLink(const std::string& server)
-    : server_port_(port_of(server)), listener_(listen_on_loopback()) {
-  address_ =
-      server.substr(0, server.find(':')) + ":127.0.0.1:" + std::to_string(port_of(listener_));
+    : server_port_(port_number_of(server)), listener_(listen_on_loopback()) {
+  address_ = server.substr(0, server.find(':')) +
+             ":127.0.0.1:" + std::to_string(port_number_of(listener_));
   thread_ = std::jthread([this](const std::stop_token& stop) { serve(stop); });
 }
 
@@ -98,7 +98,7 @@ void FaultyLink::carry(Fd client, const std::stop_token& stop) {
     const int on = 1;
     setsockopt(end->get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   }
-  for (bool is_open = bool(passage.server); is_open && !stop.stop_requested();) {
+  for (bool is_open = static_cast<bool>(passage.server); is_open && !stop.stop_requested();) {
     const auto has_fault = [this] { return state_ >= State::kSilent; };
     take_in(passage, has_fault());
     if (state_ == State::kCut) {

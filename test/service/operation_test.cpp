@@ -120,12 +120,13 @@ TEST(Operation, StatusHasTheKeysOfItsManPage) {
       EXPECT_THAT(page, HasSubstr(key.substr(0, key.rfind("_limit"))));
     }
   }
-  EXPECT_EQ(fmt::format("{}", fmt::join(keys, " ")),
-            "auth clients connections connections_limit faults identities listeners memory "
-            "memory_limit producers rates regions regions_in_use regions_limit restarts spaces "
-            "uptime_s version "
-            "arrivals_per_s calls_per_s denials_per_s pulls_per_s address cause up address "
-            "connected_s identity plain read_bytes regions written_bytes");
+  EXPECT_EQ(
+      fmt::format("{}", fmt::join(keys, " ")),
+      "auth clients connections connections_limit faults identities listeners memory "
+      "memory_limit producers rails rates regions regions_in_use regions_limit restarts spaces "
+      "uptime_s version "
+      "arrivals_per_s calls_per_s denials_per_s pulls_per_s address cause up address "
+      "connected_s identity plain read_bytes regions written_bytes");
 }
 
 TEST(Operation, AServiceManagerHearsOfReadinessReloadsAndTheStop) {

@@ -7,6 +7,7 @@ namespace {
 
 using State = FaultyLink::State;
 constexpr std::size_t kSpan = 3 * kMiB;  // of each region, so that most writes overlap
+constexpr std::size_t kMostStarted = 6;
 
 // At every moment one link is up.
 void play_faults(std::deque<FaultyLink>& links, unsigned seed) {
@@ -91,13 +92,23 @@ class Walk {
   // A blocking call follows the asynchronous ones, and must not overtake them.
   void start_several() {
     std::vector<Future<void>> started;
-    for (std::size_t left = 1 + random_() % 6; left > 0; --left) {
+    std::vector<std::pair<std::span<std::byte>, Value>> reads;
+    for (std::size_t left = 1 + random_() % kMostStarted; left > 0; --left) {
       const Range range = any_range();
-      started.push_back(raw_.write(range.offset, noise_map_, bytes_of(range)));
-      apply(model_, range);
+      if (random_() % 3 == 0) {
+        const auto into = std::span(arrivals_).subspan(reads.size() * kSpan, range.len);
+        started.push_back(raw_.read(range.offset, arrivals_map_, into));
+        reads.emplace_back(into, modelled(range));
+      } else {
+        started.push_back(raw_.write(range.offset, noise_map_, bytes_of(range)));
+        apply(model_, range);
+      }
     }
     random_() % 2 == 0 ? read() : write();
     std::ranges::for_each(started, &Future<void>::get);
+    for (const auto& [found, expected] : reads) {
+      EXPECT_TRUE(std::ranges::equal(found, expected));
+    }
   }
 
   // A call that is left in doubt must have happened or not, for good.
@@ -159,6 +170,8 @@ class Walk {
   std::mt19937_64 random_;
   Value noise_ = random_value(kSpan, random_());
   const Map noise_map_{noise_};
+  Value arrivals_ = Value(kMostStarted * kSpan);
+  const Map arrivals_map_{arrivals_};
   Value model_ = Value(kSpan);
   Value version_ = Value(kSpan);
   Region raw_;

@@ -6,7 +6,6 @@ namespace {
 
 using State = FaultyLink::State;
 using testing::Each;
-using testing::Gt;
 constexpr std::size_t kSize = Railway::kSize;
 
 std::vector<std::uint64_t> striped_bytes(const RegionClient& client) {
@@ -113,7 +112,7 @@ TEST(Rails, SeveralOnOneAddressHaveAThreadEach) {
 }
 
 TEST(Rails, TheLaterOfTwoOverlappingRangesStillWins) {
-  Railway railway(2);
+  const Railway railway(2);
   const RegionClient client = railway.connect();
   const Region region = client.open("raw");
   Value first = random_value(kSize, 1);
@@ -250,6 +249,52 @@ TEST(Rails, SmallOperationsLeaveASilentLead) {
   EXPECT_TRUE(client.rails()[1].is_lead);
 }
 
+TEST(Rails, AnAtomicOnASilentLeadSaysWhyItIsInDoubt) {
+  Railway railway(2);
+  const RegionClient client = railway.connect();
+  Region region = client.open("raw");
+  railway.links[0].set(State::kSilent);
+  expect_error([&] { region.fetch_add(0, 1); }, ZAP_ERR_FLUSH, "while another rail answers");
+}
+
+TEST(Rails, AnIdleProducerLeavesASilentLead) {
+  Railway railway(2);
+  const RegionClient client = railway.connect();
+  const Value value = random_value(64, 1);
+  const Publication publication = client.publish("published", value, {.every = std::nullopt});
+  std::this_thread::sleep_for(1s);  // in which the client falls idle
+  railway.links[0].set(State::kSilent);
+  wait_for([&] { return client.rails()[1].is_lead; }, "the other rail to lead");
+  EXPECT_THAT(client.rails()[0].cause, testing::AnyOf(HasSubstr("while another rail answers"),
+                                                      HasSubstr("no answer within 3 s")));
+}
+
+TEST(Rails, ACallThatTimesOutOnAllOfThemIsNotTriedAgain) {
+  const Railway railway(3);
+  const RegionClient client({railway.address}, {.timeout = 2s});
+  const Region region = client.open("raw");
+  wait_for([&] { return !client.list().empty() && are_all_up(client); }, "the rails to join");
+  railway.daemon.process().pause();
+  expect_error([&] { read_text(region, 0, 8); }, ZAP_ERR_TIMEOUT, "did not answer within 2 s");
+  railway.daemon.process().signal(SIGCONT);
+}
+
+TEST(Rails, AMistakeInOneIsToldWhereverItStands) {
+  const Daemon daemon(kOnSock);
+  FaultyLink silent(daemon.address());
+  silent.set(State::kSilent);
+  for (const std::string& wrong : {std::string("sok:127.0.0.1:1"), silent.address()}) {
+    for (const std::string& address :
+         {wrong + "+" + daemon.address(), daemon.address() + "+" + wrong}) {
+      Process lister(Words{"zapctl", "ls", "-x", address});
+      EXPECT_EQ(lister.wait(), 0) << address;
+      EXPECT_THAT(lister.err(), testing::ContainsRegex("a rail is left out: .*" + wrong));
+    }
+  }
+  expect_failure({"zapctl", "ls", "-x", "sock:127.0.0.1:1+sock:127.0.0.1:2"}, 3,
+                 "127.0.0.1:1: Connection refused, and cannot connect to sock:127.0.0.1:2");
+}
+
 TEST(Rails, NoRailIsCutWhileTheDaemonIsSuspended) {
   const Railway railway(2);
   const RegionClient client = railway.connect();
@@ -369,7 +414,7 @@ TEST(Rails, AMalformedListIsExplained) {
   for (const auto& [address, cause] : std::vector<std::pair<std::string, std::string>>{
            {"sock:10.0.0.1:1+10.0.0.2:1", "each rail needs its transport"},
            {"sock:a:1+b:1", "write it as TRANSPORT:HOST:PORT"},
-           {"sock:a:1+", "the port is not a number"},
+           {"sock:a:1+", "a + goes between two addresses"},
            {"+sock:a:1", "write it as TRANSPORT:HOST:PORT"},
            {many, "it has 17 rails, and the limit is 16"}}) {
     expect_failure({"zapctl", "ls", "-x", address}, 2, cause);

@@ -21,11 +21,11 @@ Fd new_socket() { return Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)); }
 
 }  // namespace
 
-std::uint16_t port_of(const std::string& address) {
+std::uint16_t port_number_of(const std::string& address) {
   return std::stoi(address.substr(address.rfind(':') + 1));
 }
 
-std::uint16_t port_of(const Fd& socket) {
+std::uint16_t port_number_of(const Fd& socket) {
   sockaddr_in place{};
   socklen_t size = sizeof place;
   getsockname(socket.get(), reinterpret_cast<sockaddr*>(&place), &size);
@@ -49,9 +49,9 @@ Fd connect_on_loopback(std::uint16_t port) {
 }
 
 Relay::Relay(const std::string& server)
-    : server_port_(port_of(server)),
+    : server_port_(port_number_of(server)),
       listener_(listen_on_loopback()),
-      address_("sock:127.0.0.1:" + std::to_string(port_of(listener_))) {
+      address_("sock:127.0.0.1:" + std::to_string(port_number_of(listener_))) {
   thread_ = std::jthread([this](const std::stop_token& stop) { serve(stop); });
 }
 
@@ -81,7 +81,7 @@ bool Relay::forward(int from, int to) {
 
 void Relay::carry(const Fd& client, const std::stop_token& stop) {
   const Fd server = connect_on_loopback(server_port_);
-  bool open = bool(server);
+  bool open = static_cast<bool>(server);
   while (open && !stop.stop_requested() && cut_ != Cut::kNow) {
     std::array<pollfd, 2> ends{{{client.get(), POLLIN, 0}, {server.get(), POLLIN, 0}}};
     poll(ends.data(), ends.size(), kPollMs);

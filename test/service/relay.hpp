@@ -10,8 +10,8 @@
 
 namespace libzap::test {
 
-std::uint16_t port_of(const std::string& address);
-std::uint16_t port_of(const Fd& socket);
+std::uint16_t port_number_of(const std::string& address);
+std::uint16_t port_number_of(const Fd& socket);
 Fd listen_on_loopback();
 Fd connect_on_loopback(std::uint16_t port);  // empty if that is refused
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 #include <latch>
+#include <thread>
 #include <zap/zap.hpp>
 
 #include "support/owned.hpp"

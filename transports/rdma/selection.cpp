@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <tuple>
@@ -186,7 +187,7 @@ Source connecting_source(const Inventory& inventory, std::span<const Selector> s
 
 std::vector<SocketAddress> offered_addresses(std::span<const Source> sources) {
   std::vector<SocketAddress> offered;
-  for (const int family : {AF_INET, AF_INET6}) {
+  for (const sa_family_t family : std::array<sa_family_t, 2>{AF_INET, AF_INET6}) {
     std::set<const Port*> ports;
     for (const Source& source : sources) {
       const SocketAddress& own = source.assigned.address;

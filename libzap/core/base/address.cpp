@@ -86,6 +86,9 @@ Address parse_parts(std::string_view text) {
   address.transport = take_until(place, ':');
   const auto colon = place.rfind(':');
   const bool is_path = place.starts_with('/');
+  if (!is_path && place.ends_with('+')) {
+    malformed("a + goes between two addresses");
+  }
   if (!is_transport_name(address.transport) ||
       (!is_path && (colon == npos || place.ends_with(']')))) {
     malformed("write it as TRANSPORT:HOST:PORT, like sock:node8:20000, or as shm:/PATH");
