@@ -45,11 +45,14 @@ zap_err_t run_single(zap_region_t region, zap_op_kind kind, const zap_range& ran
   return run_transfer(region, kind, range);
 }
 
-[[gnu::flatten]] zap_err_t start_single(zap_region_t region, zap_map_t map, Operation operation) {
+// It takes the parts of the operation, as copying a struct that has just been filled in stalls.
+[[gnu::flatten]] zap_err_t start_single(zap_region_t region, zap_op_kind kind, uint64_t offset,
+                                        zap_map_t map, const void* buf, size_t len,
+                                        zap_region_done_fn_t done, void* context) {
   const auto start = [&] {
-    operation.map = &checked(map);
-    required(operation.done, "the callback");
-    memory_of(region).start(operation);
+    Map& local = checked(map);
+    required(done, "the callback");
+    memory_of(region).start({kind, offset, len, &local, buf, nullptr, done, context});
   };
   return guarded(start);
 }
@@ -113,15 +116,13 @@ zap_err_t run_atomic(zap_region_t region, uint64_t offset, zap_atomic atomic, ui
 
 zap_err_t zap_region_read_async(zap_region_t region, uint64_t offset, zap_map_t map, void* buf,
                                 size_t len, zap_region_done_fn_t done, void* context) {
-  return start_single(region, map,
-                      {ZAP_OP_READ, offset, len, nullptr, buf, nullptr, done, context});
+  return start_single(region, ZAP_OP_READ, offset, map, buf, len, done, context);
 }
 
 zap_err_t zap_region_write_async(zap_region_t region, uint64_t offset, zap_map_t map,
                                  const void* buf, size_t len, zap_region_done_fn_t done,
                                  void* context) {
-  return start_single(region, map,
-                      {ZAP_OP_WRITE, offset, len, nullptr, buf, nullptr, done, context});
+  return start_single(region, ZAP_OP_WRITE, offset, map, buf, len, done, context);
 }
 
 [[gnu::flatten]] zap_err_t zap_region_fetch_add(zap_region_t region, uint64_t offset,

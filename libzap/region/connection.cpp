@@ -102,6 +102,11 @@ void Connection::on_asked_to_return(zap_rpc_request_t request, const void* /*dat
   attempt([&] { rpc::Responder::reply(*static_cast<rpc::Request*>(request), {}); }, set_error);
 }
 
+void Connection::stir() noexcept {
+  is_used_ = true;
+  stirred_.set();
+}
+
 void Connection::on_change() noexcept {
   std::unique_lock lock(mutex_);
   if (change_callback_) {  // which is set only once

@@ -111,8 +111,7 @@ class Connection : Immovable {
   // the first note_use() after each take_use(), and at the end.
   void note_use() {
     if (!is_used_.load(std::memory_order_relaxed)) [[unlikely]] {
-      is_used_ = true;
-      stirred_.set();
+      stir();
     }
   }
   bool take_use() { return is_used_.exchange(false); }
@@ -162,6 +161,7 @@ class Connection : Immovable {
   static void on_asked_to_return(zap_rpc_request_t request, const void* data, std::size_t length,
                                  void* self);
   void on_share(const zap_event& event);
+  [[gnu::noinline]] void stir() noexcept;
   void on_change() noexcept;
   void on_end() noexcept;
   CallPtr start(Method method, std::string_view request, std::function<void()> answered = {});

@@ -145,10 +145,14 @@ Task<> Rails::await_named() {
     }
   }
   awaited_until_ = Time();
+  const bool has_lead =
+      std::ranges::any_of(rails, [](const RailPtr& rail) { return rail->connection() != nullptr; });
   for (const RailPtr& rail : rails) {
-    if (is_untried(rail) && rail->should_tell(true)) {
+    if (has_lead && !rail->connection() && rail->should_tell(true)) {
+      const std::string cause = rail->record().cause;
       client_.report_notice(
-          fmt::format("a rail is left out: {} has not answered yet", rail->address().text));
+          "a rail is left out: " +
+          (cause.empty() ? rail->address().text + " has not answered yet" : cause));
     }
   }
 }
