@@ -29,11 +29,13 @@ std::size_t Pipeline::piece_size_for(const RegionClient& client) {
   return rails.size() > 1 && (may_lock_much || !locks) ? 8 * kMiB : kShortPiece;
 }
 
-// Only whole blocks can be compared, so then the first piece ends with one.
+// Only whole blocks can be compared, so then the first piece ends with one. The first two are
+// short, so that a transfer gets going soon.
 Pipeline::Slot& Pipeline::next_slot(std::uint64_t limit) {
   const std::size_t index = started_ % slots_.size();
   const bool compares = only_changes_ || guess_;
-  const std::uint64_t room = piece_size_ - (compares ? (offset_ + sent_) % region::kBlockSize : 0);
+  const std::size_t longest = started_ < 2 ? kShortPiece : piece_size_;
+  const std::uint64_t room = longest - (compares ? (offset_ + sent_) % region::kBlockSize : 0);
   slots_[index].bytes = buffer_.bytes().subspan(index * piece_size_, std::min(room, limit - sent_));
   return slots_[index];
 }

@@ -52,7 +52,9 @@ Failure failure_of_all(zap_err_t status, std::span<const RailPtr> rails) {
   for (const RailPtr& rail : rails) {
     const std::string cause = rail->record().cause;
     if (!rail->is_learned() && causes.find(cause) == std::string::npos) {
-      causes = causes.empty() ? cause : causes.substr(0, causes.find("; ")) + ", and " + cause;
+      causes = causes.empty()
+                   ? cause
+                   : fmt::format("{}, and {}", causes.substr(0, causes.find("; ")), cause);
     }
   }
   return {status, "{}", causes};

@@ -19,6 +19,16 @@ bytes_on_rail1() {
 
 rail1_has_carried() { (($(bytes_on_rail1) > $1)); }
 
+test_a_client_writes_over_the_rail_that_it_has_learned() {
+  local file=$TMPDIR/file before
+  head -c 20M /dev/urandom >"$file"
+  serve zapd -x 'sock:*:20000' -x 'rdma:*:20001' --size 20M
+  before=$(bytes_on_rail1)
+  expect 0 '20971520 bytes' zapctl write default "$file" -x rdma:10.77.0.1:20001
+  rail1_has_carried $((before + 2 ** 20))
+  expect 0 '20971520 bytes' zapctl verify default "$file" -x sock:10.77.0.1:20000
+}
+
 on_host2() { "$@"; }
 
 # across_outage COMMAND FILE HOST: the link goes down on that host while zapctl is at work on the
@@ -28,8 +38,8 @@ across_outage() {
   before=$(bytes_on_rail1)
   : >"$gate"
   { head -c 2M "$2" && eventually test ! -e "$gate" && tail -c +$((2 * 2 ** 20 + 1)) "$2"; } |
-    timeout 40 zapctl "$1" default /dev/fd/0 -x rdma:10.77.1.1:20001 -x rdma:10.77.0.1:20001 \
-      --timeout 4s &>"$TMPDIR/said" &
+    timeout 40 zapctl "$1" default /dev/fd/0 -x rdma:10.77.1.1:20001,dev=10.77.1.2 \
+      -x rdma:10.77.0.1:20001,dev=10.77.0.2 --timeout 4s &>"$TMPDIR/said" &
   client=$!
   eventually rail1_has_carried $((before + 2 ** 19)) || { cat "$TMPDIR/said" && false; }
   "on_$3" ip link set eth1 down
@@ -73,7 +83,7 @@ test_a_killed_writers_bytes_do_not_land_after_a_newer_write() {
   head -c 1M /dev/urandom >"$old"
   head -c 1M /dev/urandom >"$new"
   serve zapd -x $other -x 'rdma:*:20005' --size 64M --timeout 10s
-  open_writer "$old" rdma:10.77.1.1:20005 $other
+  open_writer "$old" rdma:10.77.1.1:20005,dev=10.77.1.2 $other
 
   kill -STOP "$writer"
   if [[ $LAB_DRIVER == siw ]]; then

@@ -9,7 +9,7 @@ test_collection_goes_on_while_the_producer_is_stopped_and_resumes_after_a_link_f
   local file=$TMPDIR/value producer sent
   serve zapd -x 'sock:*:20000' -x 'rdma:*:20001' --timeout 4s
   echo one >"$file"
-  zapctl publish p "$file" --every 100ms -x rdma:10.77.1.1:20001 --timeout 4s 2>"$TMPDIR/said" &
+  zapctl publish p "$file" --every 100ms -x rdma:10.77.1.1:20001,dev=rxe1 --timeout 4s 2>"$TMPDIR/said" &
   producer=$!
   afterwards quietly wait $producer
   afterwards quietly kill -KILL $producer
