@@ -216,8 +216,8 @@ void try_login(const cli::ConnectOptions& daemon, std::size_t length,
 }
 
 std::vector<RailInfo> try_rails(const cli::ConnectOptions& daemon) {
-  constexpr std::chrono::seconds kShortest{1};
-  constexpr std::chrono::seconds kLongest{4};  // in which each rail has joined or failed
+  constexpr std::chrono::seconds kTimeToJoin{3};
+  constexpr std::chrono::seconds kTimeToMeasure{1};
   const RegionClient client = cli::connect_to_daemon(daemon, cli::Notices::kIgnore);
   std::vector<RegionInfo> regions =
       client.rails().size() > 1 ? client.list() : std::vector<RegionInfo>();
@@ -242,9 +242,11 @@ std::vector<RailInfo> try_rails(const cli::ConnectOptions& daemon) {
   const auto are_all_up = [&] {
     return std::ranges::all_of(client.rails(), &std::string::empty, &RailInfo::cause);
   };
-  const auto start = std::chrono::steady_clock::now();
-  for (auto now = start; now < start + (are_all_up() ? kShortest : kLongest);
-       now = std::chrono::steady_clock::now()) {
+  const auto now = std::chrono::steady_clock::now;
+  for (const auto end = now() + kTimeToJoin; !are_all_up() && now() < end;) {
+    region.read(ranges);
+  }
+  for (const auto end = now() + kTimeToMeasure; now() < end;) {
     region.read(ranges);
   }
   return client.rails();

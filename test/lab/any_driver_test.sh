@@ -21,12 +21,13 @@ rail1_has_carried() { (($(bytes_on_rail1) > $1)); }
 
 test_a_client_writes_over_the_rail_that_it_has_learned() {
   local file=$TMPDIR/file before
-  head -c 20M /dev/urandom >"$file"
-  serve zapd -x 'sock:*:20000' -x 'rdma:*:20001' --size 20M
+  head -c 12M /dev/urandom >"$file"
+  serve zapd -x 'sock:*:20000' -x 'rdma:*:20001' --size 12M
+  limit_rates
   before=$(bytes_on_rail1)
-  expect 0 '20971520 bytes' zapctl write default "$file" -x rdma:10.77.0.1:20001
+  expect 0 '12582912 bytes' zapctl write default "$file" -x rdma:10.77.0.1:20001
   rail1_has_carried $((before + 2 ** 20))
-  expect 0 '20971520 bytes' zapctl verify default "$file" -x sock:10.77.0.1:20000
+  expect 0 '12582912 bytes' zapctl verify default "$file" -x sock:10.77.0.1:20000
 }
 
 on_host2() { "$@"; }

@@ -114,6 +114,16 @@ through() {
   (($(packets_sent "$1") > before && $(packets_sent "$other") == idle))
 }
 
+# Both links share each guest's one CPU, so any split of a transfer is as fast as another. This makes
+# the links the limit.
+limit_rates() {
+  local link
+  for link in eth0 eth1; do
+    on_both tc qdisc add dev $link root netem rate 24mbit limit 10000
+    afterwards on_both tc qdisc del dev $link root
+  done
+}
+
 # A link that goes down loses its IPv6 addresses.
 restore_rail1() {
   ip link set eth1 mtu 9000 up

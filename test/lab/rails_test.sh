@@ -20,16 +20,21 @@ both_carry() {
 test_both_rails_carry_one_transfer_unless_a_device_is_named() {
   local file=$LAB_DIR/rails-file
   serve_for_rails
-  both_carry 500 expect 0 '16777216 bytes' zapctl write default "$file" -x rdma:10.77.0.1:20001
+  expect 0 '16777216 bytes' zapctl write default "$file" -x sock:10.77.0.1:20000
   through rxe1 expect 0 '16777216 bytes' zapctl verify default "$file" -x rdma:10.77.1.1:20001,dev=rxe1
   through rxe0 expect 0 '' zapctl ls -x rdma:10.77.0.1:20001
+  limit_rates
+  both_carry 500 expect 0 '16777216 bytes' zapctl write default "$file" --offset 16M -x rdma:10.77.0.1:20001
+  expect 0 '16777216 bytes' zapctl verify default "$file" --offset 16M -x rdma:10.77.0.1:20001
   expect 0 'the rail rdma:10.77.1.1:20001,dev=10.77.1.2 has carried [1-9]' \
     zapctl doctor -x rdma:10.77.0.1:20001
 }
 
 writer_said() { [[ $(<"$TMPDIR/writer") == *$1* ]]; }
 feed() { head -c "$1" "$LAB_DIR/rails-file" | tee -a "$TMPDIR/expected" >&"$input"; }
-feed_until() { feed 8M && pause 1 && writer_said "$1"; }
+feed_until() { feed 8M && pause 1 && "$@"; }
+all_packets() { echo $(($(packets_sent rxe0) + $(packets_sent rxe1))); }
+has_sent_more_than() { (($(all_packets) > $1)); }
 
 # The input comes through a pipe, so that the one write lasts until the rail is back.
 write_through_outage() {
@@ -40,24 +45,23 @@ write_through_outage() {
   writer=$!
   afterwards quietly kill -KILL $writer
   exec {input}>"$pipe"
-  before=$(packets_sent rxe1)
-  { feed 16M && feed 16M; } &
+  eventually feed_until has_sent_on rxe1 $(($(packets_sent rxe1) + 300))
+  before=$(all_packets)
+  feed 16M &
   job=$!
-  eventually has_sent_on rxe1 $((before + 300))
+  eventually has_sent_more_than $((before + 100))
   $where ip link set eth1 down
   wait $job
-  eventually feed_until 'a rail is left out' || { cat "$TMPDIR/writer" && false; }
+  eventually feed_until writer_said 'a rail is left out' || { cat "$TMPDIR/writer" && false; }
 
   $where renew_rail1 & # A device can go only once the writer has tried to use it again.
   job=$!
-  eventually feed_until 'is back' || { cat "$TMPDIR/writer" && false; }
+  eventually feed_until writer_said 'is back' || { cat "$TMPDIR/writer" && false; }
   wait $job
-  before=$(packets_sent rxe1)
-  feed 16M
+  eventually feed_until has_sent_on rxe1 $(($(packets_sent rxe1) + 100))
   exec {input}>&-
   wait $writer || { cat "$TMPDIR/writer" && false; }
   cat "$TMPDIR/writer"
-  has_sent_on rxe1 $((before + 100))
   expect 0 'bytes' zapctl verify default "$TMPDIR/expected" -x sock:10.77.0.1:20000
 }
 

@@ -332,7 +332,7 @@ TEST(Rails, TheDoctorShowsEachRailsShare) {
       json::parse(expect_success({"zapctl", "doctor", "-x", railway.address, "--json"}))["rails"];
   ASSERT_EQ(rails.size(), 2U);
   EXPECT_EQ(rails[1]["rail"], railway.links[1].address());
-  EXPECT_GT(rails[1]["share"], 0);
+  EXPECT_GT(rails[1]["read_bytes"], 0);
   EXPECT_NEAR(rails[0]["share"].get<double>() + rails[1]["share"].get<double>(), 1, 0.002);
 }
 
