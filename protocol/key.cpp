@@ -88,17 +88,22 @@ Proof Key::prove(Role role, const Hello& hello, const Challenge& challenge) cons
                                       hello.identity, hello.client, hello.nonce, challenge.nonce});
   Proof proof{std::string(EVP_MAX_MD_SIZE, '\0')};
   unsigned length = 0;
+  const auto compute = [&] {
+    errno = 0;
+    return HMAC(EVP_sha256(), secret_.data(), static_cast<int>(secret_.size()),
+                bytes_of(transcript).data(), transcript.size(),
+                reinterpret_cast<unsigned char*>(proof.code.data()), &length) != nullptr;
+  };
   // OpenSSL calls malloc(), and so would miss a reserve that the new-handler can release.
-  for (errno = 0; HMAC(EVP_sha256(), secret_.data(), static_cast<int>(secret_.size()),
-                       bytes_of(transcript).data(), transcript.size(),
-                       reinterpret_cast<unsigned char*>(proof.code.data()), &length) == nullptr;
-       errno = 0) {
-    if (errno == ENOMEM) {
-      const std::new_handler make_room = std::get_new_handler();
-      make_room == nullptr ? throw std::bad_alloc() : make_room();
-      continue;
+  while (!compute()) {
+    if (errno != ENOMEM) {
+      throw Failure(ZAP_ERR_RESOURCE, "OpenSSL cannot compute HMAC-SHA-256");
     }
-    throw Failure(ZAP_ERR_RESOURCE, "OpenSSL cannot compute HMAC-SHA-256");
+    const std::new_handler make_room = std::get_new_handler();
+    if (make_room == nullptr) {
+      throw std::bad_alloc();
+    }
+    make_room();
   }
   proof.code.resize(length);
   return proof;

@@ -20,9 +20,12 @@ void Rail::note_connected(ConnectionPtr connection) {
   writes_.throughput.start_afresh();
 }
 
+// The recorded cause always names the rail.
 void Rail::note_failure(const std::string& cause, bool is_foreign) {
+  const bool names_rail = cause.find(address_.text) != std::string::npos;
   const std::lock_guard lock(mutex_);
-  record_ = {true, record_.is_proven, record_.is_foreign || is_foreign, cause};
+  record_ = {true, record_.is_proven, record_.is_foreign || is_foreign,
+             names_rail ? cause : address_.text + ": " + cause};
 }
 
 // A daemon may well have addresses that this host was never meant to reach.

@@ -24,11 +24,6 @@ Clock::duration longest_pause(const Rail& rail, bool has_connected) {
   return has_connected ? 10s : 1s;
 }
 
-std::string naming(const Rail& rail, const std::string& cause) {
-  const std::string& address = rail.address().text;
-  return cause.find(address) == std::string::npos ? address + ": " + cause : cause;
-}
-
 }  // namespace
 
 RailWatch::RailWatch(Client& client, Rails& rails, ConnectionPtr lead)
@@ -219,7 +214,7 @@ Task<> RailWatch::join_and_follow(Watched& watched, Dial& dial) {
     } else if (failure) {
       co_await lead_->call(Method::kPing, "");
       const bool is_denied = failure->status() == ZAP_ERR_REMOTE_PERMISSION;
-      leave_out(rail, naming(rail, failure->what()), is_denied);
+      leave_out(rail, failure->what(), is_denied);
     }
     co_return;
   }
@@ -253,7 +248,7 @@ Task<> RailWatch::note_refusal(Rail& rail, const WrongDaemon& refusal) {
 void RailWatch::leave_out(Rail& rail, const std::string& cause, bool is_foreign) {
   rail.note_failure(cause, is_foreign);
   if (!(is_foreign && rails_.is_awaited()) && rail.should_tell(true)) {
-    client_->report_notice(fmt::format("a rail is left out: {}", cause));
+    client_->report_notice(fmt::format("a rail is left out: {}", rail.record().cause));
   }
   report();
 }

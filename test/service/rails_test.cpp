@@ -288,8 +288,7 @@ TEST(Rails, AMistakeInOneIsToldWhereverItStands) {
          {wrong + "+" + daemon.address(), daemon.address() + "+" + wrong}) {
       Process lister(Words{"zapctl", "ls", "-x", address});
       EXPECT_EQ(lister.wait(), 0) << address;
-      EXPECT_THAT(lister.err(),
-                  testing::ContainsRegex("a rail is left out: .*" + wrong.substr(0, 3)));
+      EXPECT_THAT(lister.err(), testing::ContainsRegex("a rail is left out: .*" + wrong));
     }
   }
   expect_failure({"zapctl", "ls", "-x", "sock:127.0.0.1:1+sock:127.0.0.1:2"}, 3,
