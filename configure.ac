@@ -34,7 +34,7 @@ PKG_CHECK_MODULES([PROTOCOL], [libcrypto >= 3.0 libxxhash >= 0.8])
 given_libs=$LIBS LIBS="$PROTOCOL_LIBS $LIBS"
 AC_CHECK_FUNCS([XXH3_64bits_dispatch])
 LIBS=$given_libs
-PKG_CHECK_MODULES([DAEMON], [libevent_extra >= 2.1 yaml-cpp >= 0.6])
+PKG_CHECK_MODULES([DAEMON], [libevent_extra >= 2.1 yaml-cpp >= 0.6 libcurl >= 7.66])
 PKG_CHECK_MODULES([JSON], [nlohmann_json >= 3.9])
 AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include <CLI/Version.hpp>]])], [],
   [AC_MSG_ERROR([CLI11 is missing; on Debian it is libcli11-dev])])

@@ -22,6 +22,37 @@ libdaemon_la_SOURCES = \
   daemon/access/proofs.hpp \
   daemon/access/sessions.cpp \
   daemon/access/sessions.hpp \
+  daemon/cluster/advertising.cpp \
+  daemon/cluster/advertising.hpp \
+  daemon/cluster/answers.cpp \
+  daemon/cluster/answers.hpp \
+  daemon/cluster/changes.cpp \
+  daemon/cluster/changes.hpp \
+  daemon/cluster/cluster.cpp \
+  daemon/cluster/cluster.hpp \
+  daemon/cluster/context.cpp \
+  daemon/cluster/context.hpp \
+  daemon/cluster/directory.cpp \
+  daemon/cluster/directory.hpp \
+  daemon/cluster/directory_updates.cpp \
+  daemon/cluster/member_links.cpp \
+  daemon/cluster/member_links.hpp \
+  daemon/cluster/membership.cpp \
+  daemon/cluster/membership.hpp \
+  daemon/cluster/messages.hpp \
+  daemon/cluster/primary.cpp \
+  daemon/cluster/primary.hpp \
+  daemon/cluster/receiver.cpp \
+  daemon/cluster/receiver.hpp \
+  daemon/cluster/reconciler.cpp \
+  daemon/cluster/reconciler.hpp \
+  daemon/cluster/reconciler_steps.cpp \
+  daemon/cluster/records.cpp \
+  daemon/cluster/records.hpp \
+  daemon/cluster/sender.cpp \
+  daemon/cluster/sender.hpp \
+  daemon/collect/block_fetch.cpp \
+  daemon/collect/block_fetch.hpp \
   daemon/collect/collector.cpp \
   daemon/collect/collector.hpp \
   daemon/collect/feed.cpp \
@@ -39,6 +70,8 @@ libdaemon_la_SOURCES = \
   daemon/collect/uplink.hpp \
   daemon/collect/upstream.cpp \
   daemon/collect/upstream.hpp \
+  daemon/config/cluster_config.cpp \
+  daemon/config/cluster_config.hpp \
   daemon/config/config.cpp \
   daemon/config/config.hpp \
   daemon/config/config_reader.cpp \
@@ -48,6 +81,10 @@ libdaemon_la_SOURCES = \
   daemon/config/identity.hpp \
   daemon/config/yaml.cpp \
   daemon/config/yaml.hpp \
+  daemon/etcd/etcd.cpp \
+  daemon/etcd/etcd.hpp \
+  daemon/etcd/http_client.cpp \
+  daemon/etcd/http_client.hpp \
   daemon/handover/handover.cpp \
   daemon/handover/handover.hpp \
   daemon/handover/records.hpp \
@@ -81,6 +118,7 @@ libdaemon_la_SOURCES = \
   daemon/runtime/reserve.hpp \
   daemon/runtime/scheduler.cpp \
   daemon/runtime/scheduler.hpp \
+  daemon/runtime/semaphore.cpp \
   daemon/runtime/semaphore.hpp \
   daemon/runtime/systemd.cpp \
   daemon/runtime/systemd.hpp \
@@ -92,6 +130,7 @@ libdaemon_la_SOURCES = \
   daemon/server.hpp \
   daemon/server_mode.cpp \
   daemon/service/admin_handlers.cpp \
+  daemon/service/cluster_handlers.cpp \
   daemon/service/handlers.cpp \
   daemon/service/handlers.hpp \
   daemon/service/login_handlers.cpp \
@@ -125,6 +164,7 @@ libdaemon_la_SOURCES = \
   daemon/store/backing/usage.hpp \
   daemon/store/backing/versioned_backing.cpp \
   daemon/store/backing/versioned_backing.hpp \
+  daemon/store/backing/versioned_backing_claims.cpp \
   daemon/store/catalog.cpp \
   daemon/store/catalog.hpp \
   daemon/store/checkpointer.cpp \
@@ -142,6 +182,7 @@ libdaemon_la_SOURCES = \
   daemon/store/plan.hpp \
   daemon/store/region.cpp \
   daemon/store/region.hpp \
+  daemon/store/registry.hpp \
   daemon/store/save_job.cpp \
   daemon/store/save_job.hpp \
   daemon/test_peers.cpp \

@@ -23,6 +23,9 @@ Task<> Server::prepare_restart() {
     co_await checkpointer_.await_round();
     co_await service_.drain(Handler::Kind::kCommit);
     next.check_unchanged();
+    if (const Cluster* cluster = service_.cluster()) {
+      cluster->check_may_restart();
+    }
     successor_.emplace(next);
   } catch (const std::exception&) {
     serve_again();
@@ -66,6 +69,10 @@ void Server::restart() {
     service_.acceptor().reopen(config_.io);
     serve_again();
     listeners_.reopen();
+    if (Cluster* cluster = service_.cluster();
+        cluster != nullptr && !cluster->context().etcd.is_open()) {
+      cluster->resume();
+    }
     service_.collector().configure(config_);
     if (!metrics_address_.empty() && !http_) {
       outcome_of([this] { serve_metrics(std::string(metrics_address_)); });
@@ -90,7 +97,8 @@ void Server::hand_over(HandoverWriter& handover) {
                       .restarts = restarts_.total - restarts_.failed,
                       .folder = checkpointer_.hand_over(handover),
                       .listeners = listeners_.hand_over(handover),
-                      .metrics = {config_.metrics.text, metrics_address_}};
+                      .metrics = {config_.metrics.text, metrics_address_},
+                      .member = config_.cluster ? config_.cluster->title() : ""};
   if (!handover.is_rehearsal()) {
     service_.sessions().hand_over(record);
   }
@@ -124,6 +132,7 @@ void Server::take_over(const DaemonRecord& inherited) {
     }
   });
   try_to([&] { listeners_.take_over(config_, inherited.listeners); });
+  try_to([&] { start_cluster(); });
   try_to([&] { throw_if(service_.collector().configure(config_)); });
   announce_addresses();
   expiry_.start();

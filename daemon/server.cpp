@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "cli/program.hpp"
+#include "daemon/cluster/advertising.hpp"
 #include "daemon/runtime/systemd.hpp"
 #include "daemon/warnings.hpp"
 #include "protocol/automatic_key.hpp"
@@ -24,6 +25,7 @@ std::vector<std::string> keep_until_restart(Config& next, const Config& running,
   }
   keep(&Config::metrics, "metrics");
   keep(&Config::io, "io");
+  keep(&Config::cluster, "cluster");
   return unapplied;
 }
 
@@ -89,6 +91,13 @@ void Server::start() {
     serve_metrics(config_.metrics.text);
   }
   listeners_.start(config_, arguments_.strict);
+  if (Cluster* cluster = service_.cluster()) {
+    start_cluster();
+    if (const Outcome refusal = run_to_end(cluster->await_entry(), kNever)) {
+      throw cli::Fatal(cli::Exit::kFailed, "cannot join the cluster '{}': {}",
+                       cluster->config().name, refusal->what());
+    }
+  }
   if (const Outcome failure = service_.collector().configure(config_)) {
     throw cli::Fatal(cli::Exit::kFailed, "cannot start to collect: {}", failure->what());
   }
@@ -103,6 +112,34 @@ void Server::start() {
   expiry_.start();
   started_ = true;
   notify_systemd("READY=1");
+  scheduler_.spawn(run_changes());  // which were asked for while it joined its cluster
+}
+
+void Server::start_cluster() {
+  if (Cluster* cluster = service_.cluster()) {
+    cluster->start(addresses_to_advertise(listeners_, cluster->config()));
+  }
+}
+
+// Turns the loop until the task has ended, or until the deadline. Without one, a stop ends the
+// wait.
+Outcome Server::run_to_end(Task<> task, Time deadline) {
+  struct State {
+    static Task<> run(Task<> task, std::shared_ptr<State> state) {
+      state->outcome = co_await outcome_of(std::move(task));
+      state->is_over = true;
+    }
+    Outcome outcome;
+    bool is_over = false;
+  };
+  const auto state = std::make_shared<State>();
+  cli::MainLoop::Timer timer(loop_, [&] { state->is_over = true; });
+  if (deadline != kNever) {
+    timer.start_at(deadline);
+  }
+  scheduler_.spawn(State::run(std::move(task), state));
+  loop_.run_until([&] { return state->is_over || (deadline == kNever && loop_.is_stopping()); });
+  return state->outcome;
 }
 
 void Server::serve_metrics(const std::string& address) {
@@ -154,7 +191,7 @@ void Server::restart_in_place() {
 
 // Once there is a successor, restart() passes on what is still due.
 Task<> Server::run_changes() {
-  if (changing_) {
+  if (changing_ || !started_) {
     co_return;
   }
   const auto end_changes = [](Server* self) { self->changing_ = false; };
@@ -231,6 +268,13 @@ void Server::stop() {
   notify_systemd("STOPPING=1");
   checkpointer_.end_rounds();
   expiry_.stop();
+  if (service_.cluster() != nullptr) {
+    if (const Outcome failure =
+            run_to_end(service_.leave_cluster(), Clock::now() + std::chrono::seconds(3))) {
+      log::warn("the other members find out only by the lease that this one has left: {}",
+                failure->what());
+    }
+  }
   service_.reopen();
   disconnect_all();
   service_.sessions().clear();
@@ -253,6 +297,9 @@ void Server::disconnect_all() {
   listeners_.close();
   service_.disconnect_all();
   scheduler_.finish_all();
+  if (Cluster* cluster = service_.cluster()) {
+    cluster->context().etcd.free_connections();
+  }
 }
 
 Task<> Server::save_last() {

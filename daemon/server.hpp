@@ -31,6 +31,8 @@ class Server : Immovable {
 
  private:
   void start();
+  void start_cluster();
+  Outcome run_to_end(Task<> task, Time deadline);
   void serve_metrics(const std::string& address);
   void announce_metrics() const;
   void warn() const;

@@ -22,12 +22,20 @@ void raise_descriptor_limit() {
   }
 }
 
+// A replica or a shard would be served as a region of its own.
+void check_same_member(const Config& config, const DaemonRecord& running) {
+  if (!running.member.empty() && (!config.cluster || config.cluster->title() != running.member)) {
+    Origin().refuse("it takes a stop to leave the cluster, or to change its name or the member's");
+  }
+}
+
 // Checks what only a restart in place could run into, and returns the regions that it would bring.
 Inheritance check_succession(cli::MainLoop& loop, const Config& config, const Handover& rehearsal) {
   const DaemonRecord& running = rehearsal.daemon();
   const auto port_of = [](const std::string& address) {
     return address.substr(address.rfind(':') + 1);
   };
+  check_same_member(config, running);
   Listeners::check_changes(config, running.listeners);
   if (const std::string& metrics = config.metrics.text;
       !metrics.empty() && port_of(metrics) != port_of(running.metrics.bound)) {
@@ -91,6 +99,7 @@ Config load_config_or_hold(const Arguments& arguments, const Handover& inherited
   try {
     Config config = load_config(arguments);
     Acceptor::make_group(config.io);
+    check_same_member(config, inherited.daemon());
     return config;
   } catch (const std::exception& error) {
     Config holding;

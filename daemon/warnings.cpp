@@ -40,6 +40,16 @@ void warn_of_likely_mistakes(const Config& config, const std::vector<Checkpoint>
                 space.pattern);
     }
   }
+  for (const std::string& url :
+       config.cluster ? config.cluster->etcd : std::vector<std::string>()) {
+    if (const std::string host = host_in(url); url.starts_with("http:") &&
+                                               !host.starts_with("127.") && host != "::1" &&
+                                               host != "localhost") {
+      log::warn("etcd has no TLS, so whoever can reach {} can take over the cluster's regions",
+                url);
+      break;
+    }
+  }
   std::optional<Proofs> proofs;
   bool has_admin = true;
   if (config.auth) {

@@ -25,6 +25,8 @@ libzap_la_SOURCES = \
   libzap/api/region_arguments.hpp \
   libzap/api/region_data.cpp \
   libzap/api/versions.cpp \
+  libzap/region/all_members.cpp \
+  libzap/region/all_members.hpp \
   libzap/region/backup.cpp \
   libzap/region/backup.hpp \
   libzap/region/bounce_buffers.cpp \
@@ -51,6 +53,8 @@ libzap_la_SOURCES = \
   libzap/region/holdings.hpp \
   libzap/region/login.cpp \
   libzap/region/login.hpp \
+  libzap/region/members.cpp \
+  libzap/region/members.hpp \
   libzap/region/name_lookup.cpp \
   libzap/region/name_lookup.hpp \
   libzap/region/open_handle.hpp \
@@ -72,8 +76,12 @@ libzap_la_SOURCES = \
   libzap/region/remote_memory.hpp \
   libzap/region/remote_memory_checks.cpp \
   libzap/region/remote_memory_order.cpp \
+  libzap/region/route.cpp \
+  libzap/region/route.hpp \
   libzap/region/scattered_value.cpp \
   libzap/region/scattered_value.hpp \
+  libzap/region/shards.cpp \
+  libzap/region/shards.hpp \
   libzap/region/side_maps.cpp \
   libzap/region/side_maps.hpp \
   libzap/region/striping.cpp \

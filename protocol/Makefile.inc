@@ -7,6 +7,8 @@ libprotocol_la_SOURCES = \
   protocol/automatic_key.hpp \
   protocol/blocks.cpp \
   protocol/blocks.hpp \
+  protocol/cluster.cpp \
+  protocol/cluster.hpp \
   protocol/codec.hpp \
   protocol/key.cpp \
   protocol/key.hpp \

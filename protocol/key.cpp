@@ -58,6 +58,12 @@ Key Key::load(const std::string& path) {
   return key;
 }
 
+Key Key::of_secret(std::string secret) {
+  Key key;
+  key.secret_ = std::move(secret);
+  return key;
+}
+
 std::string Key::generate() {
   std::string text;
   for (const char byte : random_bytes(kNonceSize)) {

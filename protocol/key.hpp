@@ -17,6 +17,7 @@ class Key {
   // The secret is the file's content, less the white space around it. Only the file's owner may
   // have any right to it.
   static Key load(const std::string& path);
+  static Key of_secret(std::string secret);
 
   // What a new key's file holds.
   static std::string generate();

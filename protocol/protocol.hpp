@@ -13,7 +13,8 @@ constexpr std::size_t kLongestRequest = 64 * kKiB;
 constexpr std::size_t kPageLength = 512;  // a shorter page of a list is the last
 
 // A failure's code is a zap_err_t. ZAP_ERR_NOT_CONNECTED says that the call has had no effect, and
-// asks for it on a new connection.
+// asks for it on a new connection. ZAP_ERR_ROUTE says the same, and asks the client to find the
+// member of the cluster that can take it.
 enum class Method : std::uint32_t {
   kHello = 0x7a640001,  // Hello -> Challenge
   kProve,               // Proof -> Proof
@@ -50,6 +51,16 @@ enum class Method : std::uint32_t {
   kRails,               // nothing -> the addresses of this listener's devices, as rails, or ""
   kFence,               // the nonce of a side rail's Hello -> nothing, once that rail has ended
   kReport,              // a list of RailReport -> nothing
+  kLocate,              // LocateRequest -> Location
+  kMembers,             // nothing -> JSON text
+  kDrain,               // 1 to drain this member, or 0 to end that -> nothing
+  kListCluster,         // as kList, for all that the cluster has recorded
+
+  // The calls of one member of a cluster to another. daemon/cluster/messages.hpp has their types.
+  kPlace = 0x7a644001,  // PlaceRequest -> nothing
+  kPush,                // a share of the content unless that is short, PushRequest -> nothing
+  kSettle,              // CopyRequest -> nothing, once the copy agrees with that revision
+  kRemoveFor,           // CopyRequest -> nothing; the caller has checked its client's rights
 };
 
 // The calls from the daemon to a client. This one is on shm: a region that it has opened is in new
@@ -60,6 +71,9 @@ constexpr std::uint32_t kMovedNotice = 0x7a648001;
 constexpr std::uint32_t kReturnNotice = 0x7a648002;
 
 constexpr unsigned kReadWrite = unsigned{ZAP_ACCESS_READ} | unsigned{ZAP_ACCESS_WRITE};
+
+// Every daemon has a region of this name, which stays its own in a cluster.
+inline const std::string kDefaultRegion = "default";
 
 constexpr std::uint64_t kAny = UINT64_MAX;  // generation, or offset
 
@@ -78,11 +92,12 @@ struct Hello {
   std::uint64_t automatic_key = 0;      // 1 if it has no identity, and will try its automatic key
   std::vector<std::uint64_t> claims{};  // the tokens of the holds and drafts that it still has
   std::uint64_t serial = 0;             // counts the client's logins
-  std::string lead{};  // of a side rail: the nonce of the Hello on the client's lead rail
+  std::string lead{};           // of a side rail: the nonce of the Hello on the client's lead rail
+  std::uint64_t is_member = 0;  // 1 if `identity` is a member, which has its cluster's key
 
   static auto fields(auto& self) {
     return std::tie(self.version, self.identity, self.nonce, self.client, self.automatic_key,
-                    self.claims, self.serial, self.lead);
+                    self.claims, self.serial, self.lead, self.is_member);
   }
 };
 
@@ -91,10 +106,13 @@ struct Challenge {
   std::string nonce;
   std::uint64_t automatic_key = 0;  // 1 if it expects kProve, with that key or an empty proof
   std::uint64_t epoch = 0;          // as in Description
-  std::string lead{};  // the nonce of that lead rail's Challenge, or "" if it has no such rail
+  std::string lead{};    // the nonce of that lead rail's Challenge, or "" if it has no such rail
+  std::string member{};  // "CLUSTER/MEMBER", or "" for a single daemon
+  std::uint64_t lease_ms = 0;  // of that member
 
   static auto fields(auto& self) {
-    return std::tie(self.version, self.nonce, self.automatic_key, self.epoch, self.lead);
+    return std::tie(self.version, self.nonce, self.automatic_key, self.epoch, self.lead,
+                    self.member, self.lease_ms);
   }
 };
 
@@ -123,8 +141,11 @@ struct Target {
   std::uint64_t id = 0;     // or 0 for whichever region has the name
   std::uint64_t slot = 0;   // of a versioned region
   std::uint64_t token = 0;  // of a hold or a draft
+  std::uint64_t shard = 0;
 
-  static auto fields(auto& self) { return std::tie(self.name, self.id, self.slot, self.token); }
+  static auto fields(auto& self) {
+    return std::tie(self.name, self.id, self.slot, self.token, self.shard);
+  }
 };
 
 struct OpenRequest {
@@ -155,9 +176,12 @@ struct Spec {
   std::uint64_t flags = 0;  // bits of enum zap_region_flag
   Rights rights;
   std::uint64_t expire_ms = 0;  // how long it may go unused, or 0 for ever
+  std::uint64_t replicas = 0;   // in a cluster. For both of these, 0 means the same as 1.
+  std::uint64_t shards = 0;
 
   static auto fields(auto& self) {
-    return std::tie(self.name, self.size, self.flags, self.rights, self.expire_ms);
+    return std::tie(self.name, self.size, self.flags, self.rights, self.expire_ms, self.replicas,
+                    self.shards);
   }
 };
 
@@ -223,6 +247,15 @@ struct Description {
   std::uint64_t read_bytes = 0;
   std::uint64_t written_bytes = 0;
 
+  // Only a member of a cluster fills these in. In the reply to kOpen, `size` is that of the shard.
+  std::vector<std::string> members{};  // that have it: the primary first, or the shards in order
+  std::uint64_t replicas = 1;          // how many it should have
+  std::uint64_t shards = 1;
+  std::uint64_t whole_size = 0;
+  std::uint64_t term = 0;  // of a primary, as in Version
+  std::uint64_t lease_ms =
+      0;  // for that long from the request, no other member will be the primary
+
   [[nodiscard]] double age_in_seconds() const { return version.age_in_seconds(clock_ms); }
 
   // Whether the content has all that was written up to that point.
@@ -233,7 +266,8 @@ struct Description {
                     self.placement, self.epoch, self.intact, self.version, self.source,
                     self.stale_cause, self.lineage, self.series, self.route, self.huge_bytes,
                     self.own_expire_ms, self.expire_ms, self.clock_ms, self.owner, self.rights,
-                    self.clients, self.read_bytes, self.written_bytes);
+                    self.clients, self.read_bytes, self.written_bytes, self.members, self.replicas,
+                    self.shards, self.whole_size, self.term, self.lease_ms);
   }
 };
 

@@ -18,6 +18,10 @@ struct Version {
   static constexpr std::uint64_t kStale = 1;     // as ZAP_REGION_VERSION_STALE
   static constexpr std::uint64_t kUpdating = 2;  // a producer has begun the next one
 
+  // In the head of a replicated region, the flags from this bit up are its primary's *term*: a
+  // random number for as long as that member stays the primary. In any other member's head it is 0.
+  static constexpr unsigned kTermShift = 8;
+
   std::uint64_t generation = 0;
   std::uint64_t length = 0;
   std::uint64_t checksum = 0;

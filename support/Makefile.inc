@@ -8,6 +8,8 @@ libsupport_la_SOURCES = \
   support/async/event.hpp \
   support/async/executor.cpp \
   support/async/executor.hpp \
+  support/async/run_all.cpp \
+  support/async/run_all.hpp \
   support/async/task.hpp \
   support/atomic.hpp \
   support/buffer.hpp \

@@ -141,6 +141,9 @@ zap_test_SOURCES = \
   test/service/changes_test.cpp \
   test/service/checkpoints_test.cpp \
   test/service/client_test.cpp \
+  test/service/cluster.cpp \
+  test/service/cluster.hpp \
+  test/service/cluster_test.cpp \
   test/service/collect_test.cpp \
   test/service/commands_test.cpp \
   test/service/config_test.cpp \
@@ -165,9 +168,11 @@ zap_test_SOURCES = \
   test/service/raw_client.hpp \
   test/service/relay.cpp \
   test/service/relay.hpp \
+  test/service/replicas_test.cpp \
   test/service/restart_test.cpp \
   test/service/rotation_test.cpp \
   test/service/session_test.cpp \
+  test/service/shards_test.cpp \
   test/service/small_regions_test.cpp \
   test/service/spaces_test.cpp \
   test/service/stored_data_test.cpp \

@@ -36,7 +36,8 @@ void require_file(const Arguments& args) {
 
 void create_region(const Arguments& args) {
   connect(args).create(args.region, args.size,
-                       {args.persist, args.readers, args.writers, args.versioned, args.expire});
+                       {args.persist, args.readers, args.writers, args.versioned, args.expire,
+                        args.replicas, args.shards});
   confirm(args, args.region, "created");
 }
 
@@ -103,6 +104,17 @@ void back_up_region(const Arguments& args) {
 void restore_region(const Arguments& args) {
   require_file(args);
   confirm(args, connect(args).restore(args.file, args.new_name).name, "restored");
+}
+
+void drain_member(const Arguments& args) {
+  if (args.undo) {
+    connect(args).undrain(args.member);
+  } else {
+    connect(args).drain(args.member);
+  }
+  if (args.json) {
+    print_json({{"member", args.member}, {"drained", !args.undo}});
+  }
 }
 
 }  // namespace libzap::tools

@@ -214,6 +214,7 @@ class RegionCommands {
     add_versions();
     add_changes();
     add_backups();
+    add_members();
 
     CLI::App& keygen = *app.add_subcommand("keygen", "Make a new key, in a file of mode 0600");
     keygen.add_option("FILE", args_.file, "It must not exist yet")->required();
@@ -263,7 +264,18 @@ class RegionCommands {
         ->description("Remove it once it has gone unused for this long")
         ->type_name("DURATION")
         ->each([this](const std::string& text) { args_.expire = parse_lifetime(text); });
+    cli::add_count(command, "--replicas", args_.replicas, UINT32_MAX,
+                   "Keep a versioned region on this many members of a cluster");
+    cli::add_count(command, "--shards", args_.shards, UINT32_MAX,
+                   "Spread a raw region over this many members of a cluster");
     add_rights(command);
+  }
+
+  void add_members() {
+    add("members", "List the daemons of a cluster", tools::list_members);
+    CLI::App& drain = add("drain", "Move all regions off a member", tools::drain_member);
+    drain.add_option("MEMBER", args_.member, "As zapctl members lists it")->required();
+    drain.add_flag("--undo", args_.undo, "Let it have regions again");
   }
 
   void add_rights(CLI::App& command) {

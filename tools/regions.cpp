@@ -42,6 +42,7 @@ Json to_fields(const RegionInfo& info, bool in_full = true) {
   if (!in_full) {
     return fields;
   }
+  fields.update({{"members", info.members}, {"replicas", info.replicas}, {"shards", info.shards}});
   const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   fields["huge_pages"] = info.huge_bytes > 0;
   if (versioned) {
@@ -106,7 +107,10 @@ void show_as_sizes(Json& object) {
 void list_regions(const Arguments& args) {
   const RegionClient client = cli::connect_to_daemon(args.daemon);
   Json rows = Json::array();
-  for (const RegionInfo& info : client.list()) {
+  const std::vector<RegionInfo> regions = client.list();
+  const bool in_cluster =
+      std::ranges::any_of(regions, [](const RegionInfo& info) { return !info.members.empty(); });
+  for (const RegionInfo& info : regions) {
     if (args.names_only) {
       cli::print_result(info.name);
       continue;
@@ -114,6 +118,9 @@ void list_regions(const Arguments& args) {
     rows.push_back(to_fields(info, args.json));
     if (!args.json) {
       rows.back()["size"] = format_size(info.size);
+    }
+    if (in_cluster) {
+      rows.back()["members"] = info.members;
     }
   }
   if (args.json) {
@@ -138,6 +145,16 @@ void show_status(const Arguments& args) {
     }
   }
   print_object(args, status);
+}
+
+void list_members(const Arguments& args) {
+  Json members = Json::parse(cli::connect_to_daemon(args.daemon).members());
+  if (args.json) {
+    print_json(members);
+  } else if (!members.empty()) {
+    std::ranges::for_each(members, show_as_sizes);
+    print_table(members);
+  }
 }
 
 void watch_region(const Arguments& args) {

@@ -34,6 +34,10 @@ struct Arguments {
   std::vector<std::string> readers;
   std::vector<std::string> writers;
   std::chrono::milliseconds expire{};
+  std::uint64_t replicas = 1;
+  std::uint64_t shards = 1;
+  std::string member;
+  bool undo = false;
   std::string identity;  // This is the one that revoke takes out.
 
   std::vector<std::uint64_t> operands;  // These are an addend, or the old and the new value.
@@ -49,6 +53,7 @@ void list_regions(const Arguments& args);
 void stat_region(const Arguments& args);
 void change_word(const Arguments& args);
 void show_status(const Arguments& args);
+void list_members(const Arguments& args);
 void watch_region(const Arguments& args);
 void pull_region(const Arguments& args);
 
@@ -63,6 +68,7 @@ void grant_rights(const Arguments& args);
 void revoke_rights(const Arguments& args);
 void back_up_region(const Arguments& args);
 void restore_region(const Arguments& args);
+void drain_member(const Arguments& args);
 
 // publish.cpp
 void publish_files(const Arguments& args);

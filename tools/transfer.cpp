@@ -81,7 +81,9 @@ void run_with_retries(const Arguments& args, const std::function<bool()>& rewind
       transfer(client);
       return;
     } catch (const Error& error) {
-      if (error.status() != ZAP_ERR_LAPSED || !reconnected) {
+      // In a cluster, the region may have gone to another member.
+      if (error.status() != ZAP_ERR_LAPSED ||
+          (!reconnected && client.stat(args.region).members.empty())) {
         throw;
       }
       if (tries == kMaxAttempts || !rewind()) {

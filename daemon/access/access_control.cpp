@@ -39,7 +39,7 @@ bool AccessControl::may_enter(const Peer& peer) const {
     is_named = is_named || (!region->rights().empty() && grants(region->rights()));
     return !is_named;
   });
-  return is_named;
+  return is_named || (catalog_.registry() != nullptr && catalog_.registry()->has_rights(grants));
 }
 
 RegionPtr AccessControl::find(const Peer& peer, const region::Target& target,
@@ -52,9 +52,10 @@ RegionPtr AccessControl::find(const Peer& peer, const region::Target& target,
   if (policy_.is_limited_to_default(peer.identity) && target.name != kDefaultRegion) {
     throw denial();  // whether or not there is such a region
   }
-  RegionPtr region = catalog_.find(target.name);
+  RegionPtr region = catalog_.find_staged(target, &peer);
   if (!region) {
-    region = catalog_.find_staged(target, &peer);
+    check_served(target);
+    region = catalog_.find(target.name);
   }
   if (target.id != 0 && (!region || region->id() != target.id)) {
     throw Failure(ZAP_ERR_REMOTE_MAP, "the region '{}' has been {} since it was opened",
@@ -70,6 +71,15 @@ RegionPtr AccessControl::find(const Peer& peer, const region::Target& target,
     require_writable();
   }
   return region;
+}
+
+void AccessControl::check_served(const region::Target& target) const {
+  if (const Registry* registry = catalog_.registry()) {
+    const RegionPtr region = catalog_.find(target.name);
+    if (!region || !catalog_.is_served(*region, target.shard)) {
+      throw registry->redirection(target.name);
+    }
+  }
 }
 
 void AccessControl::require_writable() const {
@@ -111,6 +121,7 @@ region::Description AccessControl::describe_in_full(const Region& region,
   constexpr std::size_t kMostClients = 100;
   region::Description description =
       catalog_.describe(region, policy_.access(asker, region.name(), region.rights()));
+  description.size = std::max(description.size, description.whole_size);
   description.owner = region.owner();
   description.rights = region.rights();
   std::vector<region::Use>& clients = description.clients = region.clients();

@@ -20,16 +20,23 @@ class AccessControl {
   void refuse_writes() { read_only_ = true; }
   [[nodiscard]] bool is_read_only() const { return read_only_; }
 
-  // These two return bits of zap_access_t. If no region has the name, the second answers for the
+  // These three return bits of zap_access_t. If no region has the name, the second answers for the
   // region that a producer would make.
   [[nodiscard]] unsigned access(const Peer& peer, const Region& region) const;
   [[nodiscard]] unsigned access(const Peer& peer, const std::string& name) const;
+  [[nodiscard]] unsigned access(const Peer& peer, const region::Spec& spec) const {
+    return peer.listener.trusted ? policy_.access(peer.identity, spec.name, spec.rights) : 0;
+  }
 
   [[nodiscard]] bool may_enter(const Peer& peer) const;
 
   // Returns the region, or throws Failure if it is gone or the peer lacks the `needed` access.
   [[nodiscard]] RegionPtr find(const Peer& peer, const region::Target& target,
                                unsigned needed) const;
+
+  // In a cluster, throws Failure with ZAP_ERR_ROUTE unless this member serves the region.
+  void check_served(const region::Target& target) const;
+
   void require_manager(const Peer& peer, const std::string& name, std::string_view action) const;
   void require_manager_of_any(const Peer& peer, std::string_view action) const;
   void require_writable() const;

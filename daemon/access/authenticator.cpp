@@ -13,11 +13,12 @@ Task<region::Challenge> Authenticator::begin_login(PeerPtr peer, const region::H
     throw Failure(ZAP_ERR_PARAMETER, "a nonce must have {} bytes", region::kNonceSize);
   }
   const Policy& policy = access_.policy();
-  const bool names_a_key = !hello.identity.empty();
+  const bool names_a_key = !hello.identity.empty() || hello.is_member != 0;
   if (names_a_key) {
     region::check_name(hello.identity, "an identity");
   }
-  if (names_a_key && hello.identity != region::kOwner && !policy.has_auth()) {
+  if (names_a_key && hello.is_member == 0 && hello.identity != region::kOwner &&
+      !policy.has_auth()) {
     throw Failure(ZAP_ERR_REMOTE_PERMISSION,
                   "the daemon has no auth section, and so cannot prove that it has the key of '{}'",
                   hello.identity);
@@ -66,6 +67,20 @@ Task<region::Proof> Authenticator::check_proof(PeerPtr peer, const region::Proof
   }
   co_await complete_login(peer);
   co_return own_proof;
+}
+
+region::Proof Authenticator::check_member(Peer& peer, const region::Proof& proof,
+                                          const region::Key& key) {
+  using Role = region::Key::Role;
+  Peer::Login& login = peer.login;
+  if (!key.accepts(proof, Role::kClient, login.hello, login.challenge)) {
+    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: '{}' is not a member of this cluster",
+                  login.hello.identity);
+  }
+  login.deadline.reset();
+  peer.identity.name = "member:" + login.hello.identity;
+  peer.stage = Peer::Stage::kMember;
+  return key.prove(Role::kServer, login.hello, login.challenge);
 }
 
 Task<> Authenticator::complete_login(PeerPtr peer) {

@@ -15,6 +15,9 @@ class Authenticator {
   Task<region::Challenge> begin_login(PeerPtr peer, const region::Hello& hello);
   Task<region::Proof> check_proof(PeerPtr peer, const region::Proof& proof);
 
+  // The same for another member of the cluster, which gets no session and no rights of a client.
+  static region::Proof check_member(Peer& peer, const region::Proof& proof, const region::Key& key);
+
  private:
   Task<> complete_login(PeerPtr peer);
 

@@ -19,6 +19,9 @@ void Enforcer::enforce_all(TaskGroup& steps) {
     if (peer->stage == Peer::Stage::kAwaitingHello || peer->stage == Peer::Stage::kAwaitingProof) {
       continue;  // its login will meet the new policy
     }
+    if (peer->stage == Peer::Stage::kMember) {
+      continue;
+    }
     if (access_.policy().has_retired_key(peer->identity)) {
       steps.spawn(drop(peer, "the key with which it logged in has been taken out"));
     } else if (!access_.keeps_rights(*peer)) {

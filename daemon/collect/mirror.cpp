@@ -161,6 +161,9 @@ Task<> Mirror::look(Reading& reading) {
     info_ = info;
     trace_route(info, reading);
   }
+  if (info_ && !info_->route.empty() && info_->route.front().daemon != seen_in_) {
+    seen_in_ = 0;  // it is on another member of a cluster, whose restart would look like a removal
+  }
   reading.series = info_ ? info_->series : 0;
   reading.clock_offset_ms = info_ ? info_->clock_offset_ms : 0;
 }

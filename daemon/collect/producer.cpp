@@ -10,10 +10,6 @@ using region::ControlBlock;
 
 constexpr const char* kOvertaken = "its producer changes it faster than it can be read";
 
-char* place_in(zap_map_t map, std::size_t offset) {
-  return pointer_to<char>(address_of(zap_map_addr(map)) + offset);
-}
-
 }  // namespace
 
 Producer::Producer(CollectContext& context, const RegionPtr& region, PeerPtr peer, Maps maps,
@@ -139,7 +135,8 @@ Task<Producer::RetryReason> Producer::fill_and_commit(const Version& version, Pl
   try {
     VersionedBacking::Commit commit{
         .version = version, .check_checksum = true, .clock_offset_ms = clock_offset_for(version)};
-    const std::vector<Run> runs = plan(*claim.slot, commit);
+    const std::vector<BlockRun> runs =
+        plan_fetch(seen_list(version), versions, *claim.slot, commit);
     const bool filled = co_await fill(claim, place, runs);
     if (!filled) {
       versions.release(claim.token);
@@ -156,76 +153,21 @@ Task<Producer::RetryReason> Producer::fill_and_commit(const Version& version, Pl
   }
 }
 
-// Notes the blocks that the current version lacks, and returns those that must be read. The draft
-// may have some from a try that was overtaken.
-std::vector<Producer::Run> Producer::plan(const Slot& draft,
-                                          VersionedBacking::Commit& commit) const {
-  constexpr std::size_t kLongestRun = kMiB;
-  const std::uint64_t length = commit.version.length;
-  const auto wanted = seen_list(commit.version);
-  std::vector<Run> runs;
-  for (std::uint64_t block = 0; block < region::blocks_in(length); ++block) {
-    const auto is_in = [&](const region::HashList& list) {
-      return !wanted.empty() && region::has_block(list, block, wanted[block]);
-    };
-    if (is_in(feed_.versions().hashes())) {
-      continue;
-    }
-    commit.written.add(block);
-    if (is_in(draft.hashes())) {
-      continue;
-    }
-    const std::uint64_t offset = block * region::kBlockSize;
-    if (runs.empty() || runs.back().offset + runs.back().length != offset ||
-        runs.back().length == kLongestRun) {
-      runs.push_back({offset, 0});
-    }
-    runs.back().length += region::length_of_block(length, block);
-  }
-  return runs;
-}
-
 // Returns false if the draft was taken back meanwhile.
 Task<bool> Producer::fill(const VersionedBacking::Claim& claim, Place place,
-                          const std::vector<Run>& runs) {
+                          const std::vector<BlockRun>& runs) {
   const auto has_draft = [&] {
     return feed_.versions().is_claimed(claim.token) && !feed_.is_stopped();
   };
-  zap_map_t into = claim.slot->map(region::kReadWrite);
+  const auto on_read = [this](std::size_t length) {
+    answered_ = Clock::now();
+    context_.counts.bytes += length;
+  };
+  const BlockFetch fetch{*peer_, place.map, place.value_at, *claim.slot, has_draft, on_read};
   filling_ = true;
-  if (Registrar::is_needed(*peer_, into)) {
-    co_await context_.registrar.register_map(*peer_, into, ZAP_USE_READ_INTO);
-  }
-  std::array<Completion, 8> window;
-  std::size_t started = 0;
-  std::exception_ptr failure;
-  for (std::size_t ended = 0; ended < runs.size(); ++ended) {
-    for (; started < std::min(runs.size(), ended + window.size()) && !failure && has_draft();
-         ++started) {
-      const Run& run = runs[started];
-      window[started % window.size()].start([&](Completion* context) {
-        return zap_read(peer_->ep.get(), place.map,
-                        place_in(place.map, place.value_at + run.offset), into,
-                        place_in(into, run.offset), run.length, context);
-      });
-    }
-    if (ended == started) {
-      break;
-    }
-    Completion& read = window[ended % window.size()];
-    co_await read.wait();
-    try {
-      read.check();
-      answered_ = Clock::now();
-      context_.counts.bytes += runs[ended].length;
-    } catch (const std::exception&) {
-      failure = failure ? failure : std::current_exception();
-    }
-  }
+  const Outcome failure = co_await outcome_of(fetch.run(context_.registrar, runs));
   filling_ = false;
-  if (failure) {
-    std::rethrow_exception(failure);
-  }
+  throw_if(failure);
   co_return has_draft();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "daemon/collect/block_fetch.hpp"
 #include "daemon/collect/feed.hpp"
 #include "daemon/peers/peer.hpp"
 
@@ -40,19 +41,13 @@ class Producer : public std::enable_shared_from_this<Producer>, Immovable {
     std::size_t list_at;
   };
 
-  // Adjacent blocks that one operation reads.
-  struct Run {
-    std::uint64_t offset;
-    std::size_t length;
-  };
-
   static Task<> run_pulls(std::shared_ptr<Producer> self);
   Task<> pull_once();
   Task<RetryReason> try_once(std::optional<std::uint64_t>& first_seen);
   Task<RetryReason> fetch(const Version& version, Place place);
   Task<RetryReason> fill_and_commit(const Version& version, Place place);
-  std::vector<Run> plan(const Slot& draft, VersionedBacking::Commit& commit) const;
-  Task<bool> fill(const VersionedBacking::Claim& claim, Place place, const std::vector<Run>& runs);
+  Task<bool> fill(const VersionedBacking::Claim& claim, Place place,
+                  const std::vector<BlockRun>& runs);
   [[nodiscard]] std::span<const region::Hash> seen_list(const Version& version) const;
   Task<> read_control_block(std::size_t offset, std::size_t seen_at, std::size_t length);
   Task<> ask_for_copy();

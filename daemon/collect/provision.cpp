@@ -48,6 +48,12 @@ Task<RegionPtr> provision(CollectContext& context, const std::string& name, std:
   if (versions == nullptr) {
     throw Failure(ZAP_ERR_EXISTS, "the region '{}' exists, and is not versioned", name);
   }
+  if (context.catalog.describe(*region, 0).replicas > 1) {
+    throw Failure(ZAP_ERR_REMOTE_OPERATION, "'{}' has replicas, and so cannot be collected", name);
+  }
+  if (!context.catalog.is_served(*region) && own == nullptr && !region->is_declared()) {
+    throw Failure(ZAP_ERR_BUSY, "'{}' is not served by this member of the cluster", name);
+  }
   check_may_take(*region, *versions, owner, entry, own);
   if (region->feed_owner() != nullptr) {
     versions->set_slot_size(size == 0 ? region->size() : size);

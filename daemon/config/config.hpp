@@ -7,13 +7,13 @@
 #include <map>
 #include <optional>
 
-#include "daemon/config/yaml.hpp"
+#include "daemon/config/cluster_config.hpp"
 #include "daemon/runtime/log.hpp"
 #include "protocol/key.hpp"
 
 namespace libzap::daemon {
 
-inline const std::string kDefaultRegion = "default";
+using region::kDefaultRegion;
 
 // A value that may turn out to be wrong only later.
 struct Setting {
@@ -135,6 +135,7 @@ struct Config {
   std::vector<Rule> rules;
   std::vector<Space> spaces;
   std::vector<Collection> collect;
+  std::optional<ClusterConfig> cluster;
 
   // Set in place of all the above, if a restart in place has found the file to be bad.
   std::string refusal;

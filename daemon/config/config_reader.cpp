@@ -107,6 +107,7 @@ class ConfigReader {
         {"spaces", [&](auto& value) { read_spaces(value); }},
         {"publish", [&](auto& value) { read_publish(value); }},
         {"collect", [&](auto& value) { read_collect(value); }},
+        {"cluster", [&](auto& value) { read_cluster(value); }},
     });
     for (const Declaration& each : config_.regions) {
       if ((each.flags & ZAP_REGION_PERSIST) != 0 && config_.state_dir.text.empty()) {
@@ -131,6 +132,10 @@ class ConfigReader {
       value.origin().refuse("{} needs a path", value.key());
     }
     return folder_ / value.text();
+  }
+
+  void read_cluster(const Yaml& section) {
+    config_.cluster = ClusterConfig::read(section, [this](auto& value) { return path_of(value); });
   }
 
   void read_state_dir(const Yaml& value) {

@@ -173,10 +173,11 @@ struct DaemonRecord {
   ListenerRecord metrics{};
   std::vector<SessionRecord> sessions{};
   std::vector<std::uint64_t> released{};  // the tokens of recent releases
+  std::string member{};                   // as in Challenge
 
   static auto fields(auto& self) {
     return std::tie(self.format, self.epoch, self.restarts, self.folder, self.listeners,
-                    self.metrics, self.sessions, self.released);
+                    self.metrics, self.sessions, self.released, self.member);
   }
 };
 

@@ -151,7 +151,7 @@ void Acceptor::on_call(zap_rpc_request_t request, const void* data, std::size_t 
     const Bytes bytes = bytes_at(data, length);
     auto call = std::make_shared<Call>(peer.shared_from_this(), which,
                                        std::string(bytes.begin(), bytes.end()));
-    if (which == Method::kPublish) {
+    if (which == Method::kPublish || which == Method::kPush) {
       call->maps = std::exchange(peer.shared, {});
     }
     acceptor.loop_.post([&acceptor, request, call = std::move(call)] {

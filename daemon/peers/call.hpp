@@ -28,7 +28,7 @@ class Call : Immovable {
   const PeerPtr peer;
   const region::Method method;
   const std::string argument;
-  SharedMaps maps;  // that came before a kPublish
+  SharedMaps maps;  // that came before a kPublish or a kPush
 
  private:
   zap_rpc_request_t request_ = nullptr;

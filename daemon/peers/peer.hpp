@@ -36,6 +36,7 @@ struct Peer : std::enable_shared_from_this<Peer>, Immovable {
     kAwaitingProof,
     kAwaitingFence,  // until the client's earlier connections have ended
     kLoggedIn,
+    kMember,  // it is another member of the cluster, and not a client
     kShutOut,
   };
 

@@ -20,13 +20,9 @@ class WeakMap : Immovable {
 
 }  // namespace
 
-bool Registrar::is_needed(const Peer& peer, zap_map_t map) {
-  return peer.listener.registers && zap_map_len(map) > kMiB;
-}
-
-Task<> Registrar::register_map(const Peer& peer, zap_map_t map, zap_use use) {
+Task<> Registrar::register_map(zap_ep_t ep, zap_map_t map, zap_use use) {
   const WeakMap weak(map);
-  const auto register_it = [&] { cli::check(zap_register(peer.ep.get(), map, use)); };
+  const auto register_it = [&] { cli::check(zap_register(ep, map, use)); };
   co_await workers_.run(register_it);
 }
 

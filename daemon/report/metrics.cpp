@@ -1,3 +1,4 @@
+#include "daemon/cluster/answers.hpp"
 #include "daemon/report/report.hpp"
 
 namespace libzap::daemon {
@@ -141,6 +142,27 @@ void add_peers(Exposition& out, const Service& service, const Listeners& listene
   out.single("denials_total", service.meters().denials.total(), "Refusals for lack of rights.");
 }
 
+void add_cluster(Exposition& out, const ClusterContext& cluster) {
+  const Health health = health_of(cluster.directory);
+  out.single("cluster_in_touch", cluster.membership.has_contact() ? 1 : 0,
+             "1 while this member has its lease in etcd.");
+  out.single("cluster_members", cluster.directory.members().size(),
+             "The members that have a lease.");
+  out.single("cluster_regions_short_of_replicas", health.missing_replicas.size(),
+             "Regions of the cluster that have fewer replicas than they should.");
+  out.single("cluster_regions_unavailable", health.unavailable.size(),
+             "Regions of the cluster that lack a shard, or all their members.");
+  out.family("region_missing_replicas", "How many replicas a region that is here lacks, if any.");
+  for (const auto& [name, count] : health.missing_replicas) {
+    if (cluster.catalog.find(name)) {
+      out.sample(label("region", name), count);
+    }
+  }
+  out.single("cluster_fetched_bytes_total", cluster.fetched_bytes,
+             "The bytes of regions that it has taken from other members.");
+  out.single("etcd_requests_total", cluster.etcd.requests(), "Its requests to etcd.");
+}
+
 }  // namespace
 
 std::string Report::metrics() const {
@@ -165,6 +187,9 @@ std::string Report::metrics() const {
   add_checkpoints(out, *this);
   add_versions(out, std::move(regions), service.collector());
   add_peers(out, service, listeners);
+  if (const Cluster* cluster = service.cluster()) {
+    add_cluster(out, cluster->context());
+  }
   out.single("reloads_total", reloads.total, "Reloads that have ended.");
   out.single("reload_failures_total", reloads.failed, "Those that failed.");
   out.single("last_reload_successful", reloads.last_failure.empty() ? 1 : 0,

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/rails.hpp"
+#include "daemon/cluster/answers.hpp"
 #include "daemon/report/report.hpp"
 
 namespace libzap::daemon {
@@ -80,6 +81,18 @@ Json describe(const Space& space, const Usage::Amount& used) {
           {"regions", used.regions}, {"regions_limit", or_null(space.regions)}};
 }
 
+Json describe(const ClusterContext& cluster) {
+  const Health health = health_of(cluster.directory);
+  return {{"name", cluster.config.name},
+          {"member", cluster.config.member},
+          {"etcd", cluster.etcd.endpoint()},
+          {"in_touch", cluster.membership.has_contact()},
+          {"members", cluster.directory.members().size()},
+          {"regions", cluster.directory.regions().size()},
+          {"short_of_replicas", health.missing_replicas.size()},
+          {"unavailable", health.unavailable.size()}};
+}
+
 void add_regions(Json& all, const Report& report, const Identity& asker) {
   constexpr std::size_t kMostInUse = 1000;
   const AccessControl& access = report.service.access();
@@ -111,6 +124,11 @@ void add_faults(Json& list, const Report& report) {
   }
   for (const auto& [job, cause] : report.faults.causes()) {
     list.push_back({{"cause", cause}});
+  }
+  if (const Cluster* cluster = report.service.cluster()) {
+    for (const std::string& cause : faults_of(cluster->context())) {
+      list.push_back({{"cause", cause}});
+    }
   }
   if (!report.reloads.last_failure.empty()) {
     list.push_back({{"cause", "the last reload failed: " + report.reloads.last_failure}});
@@ -150,6 +168,9 @@ std::string Report::status(const Identity& asker) const {
       {"producers", Json::array()},
       {"faults", Json::array()},
   };
+  if (const Cluster* cluster = service.cluster()) {
+    all["cluster"] = describe(cluster->context());
+  }
   for (const Listeners::Listener& listener : listeners.all()) {
     all["listeners"].push_back(describe(listener));
   }

@@ -19,14 +19,7 @@ class Semaphore : Immovable {
 
   explicit Semaphore(std::size_t count) : free_(count) {}
 
-  Task<Guard> acquire() {
-    const AsyncMutex::Guard at_front = co_await queue_.acquire();
-    while (free_ == 0) {
-      co_await released_.wait();
-    }
-    --free_;
-    co_return Guard(this);
-  }
+  Task<Guard> acquire();
 
  private:
   std::size_t free_;

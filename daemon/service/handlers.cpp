@@ -44,6 +44,14 @@ std::span<const Handler> handlers() {
       Handler{kRails, kLoggedIn, handle::rails},
       Handler{kFence, kLoggedIn, handle::fence},
       Handler{kReport, kLoggedIn, handle::report},
+      Handler{kLocate, kLoggedIn, handle::locate},
+      Handler{kMembers, kLoggedIn, handle::members},
+      Handler{kDrain, kLoggedIn, handle::drain},
+      Handler{kListCluster, kLoggedIn, handle::list_cluster},
+      Handler{kPlace, kMember, handle::place},
+      Handler{kPush, kMember, handle::push},
+      Handler{kSettle, kMember, handle::settle},
+      Handler{kRemoveFor, kMember, handle::remove_for},
   };
   return kTable;
 }

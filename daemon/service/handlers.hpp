@@ -4,6 +4,7 @@
 
 #include "daemon/access/authenticator.hpp"
 #include "daemon/access/enforcer.hpp"
+#include "daemon/cluster/cluster.hpp"
 #include "daemon/collect/collector.hpp"
 #include "daemon/peers/fence.hpp"
 
@@ -21,6 +22,7 @@ struct CallContext {
   Collector& collector;
   Registrar& registrar;
   const Fence& fence;
+  Cluster* cluster;  // null for a single daemon
   std::function<std::string(const Identity& asker)> status;
   std::function<std::string(const ListenerInfo& listener)> rails;
 };
@@ -94,6 +96,16 @@ Reply pull(CallContext& daemon, Call& call);
 Reply publish(CallContext& daemon, Call& call);
 Reply notify(CallContext& daemon, Call& call);
 Reply withdraw(CallContext& daemon, Call& call);
+
+// cluster_handlers.cpp
+Reply locate(CallContext& daemon, Call& call);
+Reply list_cluster(CallContext& daemon, Call& call);
+Reply members(CallContext& daemon, Call& call);
+Reply drain(CallContext& daemon, Call& call);
+Reply place(CallContext& daemon, Call& call);
+Reply push(CallContext& daemon, Call& call);
+Reply settle(CallContext& daemon, Call& call);
+Reply remove_for(CallContext& daemon, Call& call);
 
 }  // namespace handle
 

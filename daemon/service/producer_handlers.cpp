@@ -8,6 +8,10 @@ Reply publish(CallContext& daemon, Call& call) {
   Peer& peer = *call.peer;
   const auto request = call.decode<region::PublishRequest>();
   region::check_name(request.name, "a region's name");
+  if (daemon.cluster != nullptr &&
+      daemon.cluster->context().directory.find(request.name) != nullptr) {
+    daemon.access.check_served({request.name});
+  }
   if (daemon.access.access(peer, request.name) != region::kReadWrite) {
     throw Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: {} may not write '{}'",
                   peer.identity.name, request.name);

@@ -3,11 +3,14 @@
 
 namespace libzap::daemon::handle {
 
+// A member lists only what it serves, which its client merges with the reply to kListCluster.
 Reply list(CallContext& daemon, Call& call) {
   const std::string after = call.argument.empty() ? "" : call.decode<region::Target>().name;
   std::vector<region::Description> page;
   daemon.catalog.visit_after(after, [&](const RegionPtr& region) {
-    if (daemon.access.access(*call.peer, *region) != 0) {
+    const bool is_listed = daemon.cluster == nullptr ||
+                           (region->name() != kDefaultRegion && daemon.catalog.is_served(*region));
+    if (is_listed && daemon.access.access(*call.peer, *region) != 0) {
       page.push_back(daemon.access.describe_in_full(*region, call.peer->identity));
     }
     return page.size() < region::kPageLength;
@@ -45,7 +48,7 @@ Reply open(CallContext& daemon, Call& call) {
     }
     zap_map_t map = region->backing().map_for(request.target, wanted, has_claim);
     if (map != registered && Registrar::is_needed(peer, map)) {
-      co_await daemon.registrar.register_map(peer, map, ZAP_USE_SHARE);
+      co_await daemon.registrar.register_map(peer.ep.get(), map, ZAP_USE_SHARE);
       registered = map;
       continue;
     }
@@ -96,6 +99,9 @@ Reply sync(CallContext& daemon, Call& call) {
   const RegionPtr region =
       daemon.access.find(*call.peer, call.decode<region::Target>(), region::kReadWrite);
   co_await daemon.checkpointer.sync(region);
+  if (daemon.cluster != nullptr) {
+    co_await daemon.cluster->sync_replicas(region);
+  }
   co_return encode(daemon.catalog.describe(*region, region::kReadWrite));
 }
 
@@ -112,7 +118,8 @@ Reply sync_all(CallContext& daemon, Call& call) {
                   "access denied: {} may not write any persistent region",
                   call.peer->identity.name);
   }
-  const std::uint64_t count = regions.size();
+  const auto count = static_cast<std::uint64_t>(std::ranges::count_if(
+      regions, [&](const RegionPtr& region) { return daemon.catalog.is_served(*region); }));
   co_await daemon.checkpointer.sync_all(std::move(regions));
   co_return region::encode(count);
 }

@@ -32,8 +32,13 @@ Service::Service(Scheduler& scheduler, Catalog& catalog, Checkpointer& checkpoin
       access_(catalog, config),
       sessions_(scheduler.loop(), access_, timeouts.session),
       collector_(scheduler, catalog, registrar_, config),
-      context_{scheduler, catalog,    checkpointer, access_, enforcer_,         authenticator_,
-               sessions_, collector_, registrar_,   fence_,  std::move(status), std::move(rails)},
+      cluster_(config.cluster
+                   ? std::make_unique<Cluster>(scheduler, catalog, checkpointer, enforcer_,
+                                               registrar_, config, *config.cluster)
+                   : nullptr),
+      context_{scheduler,      catalog,           checkpointer,    access_,    enforcer_,
+               authenticator_, sessions_,         collector_,      registrar_, fence_,
+               cluster_.get(), std::move(status), std::move(rails)},
       acceptor_(scheduler.loop(), *this, config.io, handled_methods()) {
   acceptor_.set_limit(config.limits.connections);
   catalog.when_removed([this](const std::string& name) {
@@ -96,7 +101,7 @@ Task<> Service::share_default(PeerPtr peer) {
       const unsigned allowed = plain_access(*peer, *region);
       zap_map_t map = region->backing().map_for({}, allowed, {});
       if (map != registered && Registrar::is_needed(*peer, map)) {
-        co_await registrar_.register_map(*peer, map, ZAP_USE_SHARE);
+        co_await registrar_.register_map(peer->ep.get(), map, ZAP_USE_SHARE);
         registered = map;
         continue;
       }
@@ -130,7 +135,8 @@ Task<std::string> Service::run(const Handler& handler, Call& call) {
     co_await calls_changed_.wait();
   }
   require_stage(call, handler.stage);
-  if (turns_away_ && handler.stage == Peer::Stage::kLoggedIn) {
+  if (turns_away_ &&
+      (handler.stage == Peer::Stage::kLoggedIn || handler.stage == Peer::Stage::kMember)) {
     throw Failure(ZAP_ERR_NOT_CONNECTED, "the daemon is restarting");
   }
   const auto end_call = [this](std::size_t* count) {
@@ -177,6 +183,9 @@ void Service::enforce(const Config& config, TaskGroup& steps) {
   acceptor_.set_limit(config.limits.connections);
   ask_to_return([&](const Region& region) { return catalog_.expire_ms_of(region) != 0; });
   enforcer_.enforce_all(steps);
+  if (cluster_) {
+    cluster_->reconfigure();
+  }
   steps.spawn(await_answers());
 }
 
@@ -250,7 +259,20 @@ void Service::reopen() {
   calls_changed_.notify_all();
 }
 
+Task<> Service::leave_cluster() {
+  const Time deadline = Clock::now() + std::chrono::seconds(1);
+  held_back_.insert(Handler::Kind::kCommit);
+  while (running_[Handler::Kind::kCommit] > 0 && Clock::now() < deadline) {
+    co_await calls_changed_.wait(deadline);
+  }
+  reopen();  // what was held back goes on only once the terms have ended
+  co_await cluster_->leave();
+}
+
 void Service::disconnect_all() {
+  if (cluster_) {
+    cluster_->halt();
+  }
   collector_.stop_upstreams();
   acceptor_.close();
   scheduler_.loop().run_until([this] { return acceptor_.connections() == 0; });

@@ -31,6 +31,7 @@ class Service final : public Acceptor::Observer, Immovable {
   [[nodiscard]] const Acceptor& acceptor() const { return acceptor_; }
   [[nodiscard]] Collector& collector() { return collector_; }
   [[nodiscard]] const Collector& collector() const { return collector_; }
+  [[nodiscard]] Cluster* cluster() const { return cluster_.get(); }  // or null
   [[nodiscard]] const Policy& policy() const { return access_.policy(); }
   [[nodiscard]] const AccessControl& access() const { return access_; }
   [[nodiscard]] Sessions& sessions() { return sessions_; }
@@ -50,6 +51,9 @@ class Service final : public Acceptor::Observer, Immovable {
   void turn_away();
   void withdraw_memory();
   void reopen();
+
+  // Lets the commits under way finish, and then leaves the cluster.
+  Task<> leave_cluster();
 
   // Ends every connection and upstream. It turns the main loop meanwhile.
   void disconnect_all();
@@ -80,6 +84,7 @@ class Service final : public Acceptor::Observer, Immovable {
   Registrar registrar_;
   Fence fence_{peers_};
   Collector collector_;
+  const std::unique_ptr<Cluster> cluster_;
   std::optional<Region::User> plain_user_;  // a plain peer cannot open the default region again
   TrafficByIdentity past_traffic_;          // of the connections that have ended
   std::set<Handler::Kind> held_back_;

@@ -29,6 +29,18 @@ void check_not_collected(const VersionedRegion& found) {
   }
 }
 
+// Whether a member of a cluster has stopped serving the region. A staged one is not yet in it.
+bool has_left(const CallContext& daemon, const VersionedRegion& found) {
+  return !daemon.catalog.is_served(*found.region) && !daemon.catalog.is_staged(*found.region);
+}
+
+// This follows each wait, after which the version may be one that no client must see.
+void check_not_left(const CallContext& daemon, const VersionedRegion& found) {
+  if (has_left(daemon, found)) {
+    throw daemon.cluster->redirection(found.region->name());
+  }
+}
+
 std::string give_claim(CallContext& daemon, const Peer& peer, const VersionedRegion& found,
                        const VersionedBacking::Claim& claim) {
   daemon.sessions.of(peer).add_claim(claim.token, found, {peer.identity.name, peer.address});
@@ -60,12 +72,13 @@ Reply draft(CallContext& daemon, Call& call) {
   daemon.sessions.of(*call.peer).check_room_for_claim();
   check_not_collected(found);
   const VersionedBacking::DraftRequest turn{
-      [&call] { return call.peer->is_logged_in() && call.is_awaited(); }, request.turn,
-      time_in(request.turn, std::chrono::days(1)), request.lazy != 0};
+      [&] { return call.peer->is_logged_in() && call.is_awaited() && !has_left(daemon, found); },
+      request.turn, time_in(request.turn, std::chrono::days(1)), request.lazy != 0};
   VersionedBacking::Claim claim;
   try {
     claim = co_await found.versions->draft(turn);
   } catch (const Failure& failure) {
+    check_not_left(daemon, found);
     throw Failure(failure.status(), "{}{}", failure.what(),
                   failure.status() == ZAP_ERR_RESOURCE ? name_readers(*found.region) : "");
   }
@@ -83,6 +96,10 @@ Reply renew(CallContext& daemon, Call& call) {
 
 Reply commit(CallContext& daemon, Call& call) {
   const auto request = call.decode<region::CommitRequest>();
+  const bool is_staged = daemon.catalog.find_staged(request.target, call.peer.get()) != nullptr;
+  if (!is_staged) {
+    daemon.access.check_served(request.target);  // first, so that the draft outlasts a pause
+  }
   const VersionedRegion claim = daemon.sessions.of(*call.peer).take_claim(request.target);
   VersionedBacking& versions = *claim.versions;
   if (versions.source().is_collected) {
@@ -91,7 +108,10 @@ Reply commit(CallContext& daemon, Call& call) {
   }
   const VersionedBacking::Commit what{{.length = request.length, .time_ms = region::unix_ms()},
                                       request.written};
-  co_await versions.commit(request.target.token, what);
+  Task<> committing = daemon.cluster == nullptr || daemon.catalog.is_staged(*claim.region)
+                          ? versions.commit(request.target.token, what)
+                          : daemon.cluster->commit(claim.region, request.target.token, what);
+  co_await committing;
   if (!versions.source().is_collected) {
     versions.set_source({});
   }
@@ -107,7 +127,10 @@ Reply watch(CallContext& daemon, Call& call) {
   const auto request = call.decode<region::WaitRequest>();
   const VersionedRegion found = find_versioned(daemon, *call.peer, request.target, ZAP_ACCESS_READ);
   if (request.is_at(found.versions->version())) {
-    co_await found.versions->watch(Clock::now() + time_in(request, std::chrono::minutes(1)));
+    const Time deadline = Clock::now() + time_in(request, std::chrono::minutes(1));
+    const Outcome failure = co_await outcome_of(found.versions->watch(deadline));
+    check_not_left(daemon, found);
+    throw_if(failure);
   }
   co_return encode(found.versions->version());
 }

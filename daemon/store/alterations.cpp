@@ -48,7 +48,8 @@ Task<> resize_region(Checkpointer& checkpointer, RegionPtr region, std::uint64_t
 
 Task<> copy_region(Catalog& catalog, RegionPtr original, std::string name, std::string owner) {
   AsyncMutex::Guard turn = co_await original->lock_maintenance();
-  const region::Spec spec{name, catalog.describe(*original, 0).size, original->flags(), {}};
+  const region::Spec spec{name, catalog.describe(*original, 0).size, original->flags(), {},
+                          0,    original->header().spec.replicas};
   const RegionPtr copy = co_await catalog.prepare(spec, owner);
   const Outcome failure = co_await outcome_of(fill_copy(catalog.workers(), *original, *copy));
   turn.reset();

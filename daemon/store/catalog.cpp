@@ -105,12 +105,30 @@ void Catalog::forget(const Region& region) {
   checkpointer_.remove(region);
   faults_.note(region.name(), Faults::Job::kCheckpoint, {});
   clear_move_fault(region);
+  if (registry_ != nullptr) {
+    registry_->forget(region);
+  }
   entries_.erase(region.name());
 }
 
 RegionPtr Catalog::find(const std::string& name) const {
   const auto found = entries_.find(name);
   return found != entries_.end() && found->second.listed ? found->second.region : nullptr;
+}
+
+RegionPtr Catalog::find(std::uint64_t id) const {
+  const auto found = std::ranges::find_if(entries_, [&](const auto& each) {
+    return each.second.region && each.second.region->id() == id;
+  });
+  return found == entries_.end() ? nullptr : found->second.region;
+}
+
+std::unordered_set<std::uint64_t> Catalog::ids() const {
+  std::unordered_set<std::uint64_t> all;
+  for (const auto& [name, entry] : entries_) {
+    all.insert(entry.region ? entry.region->id() : 0);
+  }
+  return all;
 }
 
 std::vector<RegionPtr> Catalog::list() const {
@@ -136,6 +154,9 @@ region::Description Catalog::describe(const Region& region, unsigned access) con
   region::Description description = region.describe(epoch(), access);
   description.own_expire_ms = region.expire_ms();
   description.expire_ms = expire_ms_of(region);
+  if (registry_ != nullptr) {
+    registry_->describe(region, description);
+  }
   return description;
 }
 
@@ -254,13 +275,25 @@ Task<> Catalog::await_name(const std::string& name) {
 
 Task<RegionPtr> Catalog::prepare(const region::Spec& spec, const std::string& owner) {
   const Checkpoint header{.spec = spec, .id = region::random_id(), .owner = owner};
+  co_return co_await prepare(header);
+}
+
+Task<RegionPtr> Catalog::create_copy(const Checkpoint& header) {
+  RegionPtr region = co_await prepare(header);
+  co_await admit(region, nullptr);
+  co_return region;
+}
+
+Task<RegionPtr> Catalog::prepare(const Checkpoint& header) {
   std::vector<RegionPtr> made(1);
   made.front() = add_pending(header, Usage::Quota::kEnforced);
   co_await allocate_all(made);
   co_return made.front();
 }
 
-Task<> Catalog::admit(RegionPtr region) {
+Task<> Catalog::admit(RegionPtr region) { return admit(std::move(region), registry_); }
+
+Task<> Catalog::admit(RegionPtr region, Registry* registry) {
   staged_.erase(region->name());
   std::exception_ptr failure;
   try {
@@ -268,6 +301,9 @@ Task<> Catalog::admit(RegionPtr region) {
     if (region->persists()) {
       checkpointer_.add(region);
       co_await checkpointer_.sync(region);
+    }
+    if (registry != nullptr) {
+      co_await registry->enter(region);
     }
   } catch (const std::exception&) {
     failure = std::current_exception();
@@ -329,9 +365,22 @@ void Catalog::check_changeable(const Region& region, std::string_view action) {
 
 Task<> Catalog::remove(RegionPtr region) {
   check_changeable(*region, "removed");
+  co_await remove(std::move(region), registry_);
+}
+
+Task<> Catalog::remove_copy(RegionPtr region) {
+  if (find(region->name()) == region) {
+    co_await remove(std::move(region), nullptr);
+  }
+}
+
+Task<> Catalog::remove(RegionPtr region, Registry* registry) {
   entries_.at(region->name()).listed = false;
   const AsyncMutex::Guard turn = co_await region->lock_maintenance();
   try {
+    if (registry != nullptr) {
+      co_await registry->strike(region);
+    }
     if (region->persists()) {
       const auto erase_files = [&] { checkpointer_.folder()->erase(region->name()); };
       co_await workers_.run(erase_files);
@@ -347,7 +396,7 @@ Task<> Catalog::remove(RegionPtr region) {
 }
 
 // Both names are taken until the end, when the region is listed under the one that it has by then.
-Task<> Catalog::rename(RegionPtr region, std::string new_name) {
+Task<> Catalog::rename(RegionPtr region, std::string new_name, Usage::Quota quota) {
   check_changeable(*region, "renamed");
   check_name_is_free(new_name);
   const std::string old_name = region->name();
@@ -359,19 +408,19 @@ Task<> Catalog::rename(RegionPtr region, std::string new_name) {
   const std::unique_ptr<Catalog, decltype(finish)> at_the_end(this, finish);
   entries_.at(old_name).listed = false;
   const AsyncMutex::Guard turn = co_await region->lock_maintenance();
-  co_await rename_in_turn(region, new_name);
+  co_await rename_in_turn(region, new_name, quota);
 }
 
-Task<> Catalog::rename_in_turn(RegionPtr region, const std::string& new_name) {
+Task<> Catalog::rename_in_turn(RegionPtr region, const std::string& new_name, Usage::Quota quota) {
   const std::string old_name = region->name();
   if (!region->persists()) {
-    give_name(region, new_name, Usage::Quota::kEnforced);
+    give_name(region, new_name, quota);
     co_return;
   }
   const StateFolder& folder = *checkpointer_.folder();
   const auto begin = [&] { folder.begin_rename(old_name, new_name); };
   co_await workers_.run(begin);
-  Outcome failure = outcome_of([&] { give_name(region, new_name, Usage::Quota::kEnforced); });
+  Outcome failure = outcome_of([&] { give_name(region, new_name, quota); });
   if (!failure) {
     failure = co_await outcome_of(checkpointer_.sync_in_turn(region));
   }

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "daemon/store/checkpointer.hpp"
 #include "daemon/store/holders.hpp"
+#include "daemon/store/registry.hpp"
 
 namespace libzap::daemon {
 
@@ -48,6 +51,10 @@ class Catalog : Immovable {
   // A prepared region is *staged* while a client fills it. `maker` stands for that client.
   void stage(const RegionPtr& region, const void* maker);
   [[nodiscard]] RegionPtr find_staged(const region::Target& target, const void* maker) const;
+  [[nodiscard]] bool is_staged(const Region& region) const {
+    const auto found = staged_.find(region.name());
+    return found != staged_.end() && found->second.region.get() == &region;
+  }
   void discard_staged(const void* maker);
 
   // Throws Failure if the configuration or a feed decides about that region. `action` is such as
@@ -55,7 +62,23 @@ class Catalog : Immovable {
   static void check_changeable(const Region& region, std::string_view action);
 
   Task<> remove(RegionPtr region);
-  Task<> rename(RegionPtr region, std::string new_name);
+  Task<> rename(RegionPtr region, std::string new_name,
+                Usage::Quota quota = Usage::Quota::kEnforced);
+  void check_name_is_free(const std::string& name) const;
+
+  // For a member of a cluster. The registry has no say about the copies that it makes and removes.
+  void set_registry(Registry& registry) { registry_ = &registry; }
+  [[nodiscard]] const Registry* registry() const { return registry_; }  // or null
+  [[nodiscard]] bool is_served(const Region& region, std::uint64_t shard = 0) const {
+    return registry_ == nullptr || registry_->served_shard(region) == shard;
+  }
+  Task<RegionPtr> create_copy(const Checkpoint& header);
+  Task<> remove_copy(RegionPtr region);
+
+  // These three also see the regions that are not listed. The last two look at every region.
+  [[nodiscard]] bool is_taken(const std::string& name) const { return entries_.contains(name); }
+  [[nodiscard]] RegionPtr find(std::uint64_t id) const;
+  [[nodiscard]] std::unordered_set<std::uint64_t> ids() const;
 
   void when_listed(std::function<void(const Region&)> callback) {
     on_listed_ = std::move(callback);
@@ -90,14 +113,16 @@ class Catalog : Immovable {
   void take_over(const RegionRecord& record);
   void restore(const Checkpoint& header);
   void allocate(Region& region) const;
-  void check_name_is_free(const std::string& name) const;
+  Task<RegionPtr> prepare(const Checkpoint& header);
+  Task<> admit(RegionPtr region, Registry* registry);
+  Task<> remove(RegionPtr region, Registry* registry);
   RegionPtr add_pending(const Checkpoint& header, Usage::Quota quota);
   Task<> allocate_all(const std::vector<RegionPtr>& regions);
   void activate(const RegionPtr& region, std::optional<Saved> saved = {});
   void set_listed(const Region& region);
   void forget(const Region& region);
   void give_name(const RegionPtr& region, const std::string& new_name, Usage::Quota quota);
-  Task<> rename_in_turn(RegionPtr region, const std::string& new_name);
+  Task<> rename_in_turn(RegionPtr region, const std::string& new_name, Usage::Quota quota);
   std::string name_holders(const Space* space);
 
   Checkpointer& checkpointer_;
@@ -110,6 +135,7 @@ class Catalog : Immovable {
   Event name_settled_;  // a region has been listed, staged or forgotten
   std::function<void(const Region&)> on_listed_;
   std::function<void(const std::string& name)> on_removed_;
+  Registry* registry_ = nullptr;
   Holders holders_;
   Outcome start_failure_;
   std::uint64_t moves_ = 0;

@@ -59,6 +59,9 @@ Task<> Expiry::sweep() {
     if (!running_ || catalog_.find(region->name()) != region) {
       continue;
     }
+    if (!catalog_.is_served(*region)) {  // only the member that serves it knows of its use
+      region->note_use();
+    }
     if (const Time time = due_time_of(*region); time > Clock::now()) {
       plan(time);
       continue;

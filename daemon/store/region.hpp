@@ -84,6 +84,10 @@ class Region : Immovable {
   [[nodiscard]] bool is_moving() const { return moves_ > 0; }
   Event::Wait move_ended() { return move_ended_.wait(); }
 
+  // The region is moving for as long as the result exists.
+  using Moving = std::unique_ptr<Region, void (*)(Region*)>;
+  Moving begin_move();
+
   // The caller of these two has the maintenance lock. A raw region moves as it is resized.
   Task<> resize(std::uint64_t size);
   void rename(const std::string& name);
@@ -94,9 +98,6 @@ class Region : Immovable {
   void note_saved(const Checkpoint& header);
 
  private:
-  using Moving = std::unique_ptr<Region, void (*)(Region*)>;
-  Moving begin_move();
-
   Checkpoint header_;
   const std::shared_ptr<Backing> backing_;
   std::unique_ptr<const region::Rights> declared_;

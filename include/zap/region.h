@@ -55,6 +55,14 @@ zap_err_t zap_client_rails(zap_client_t client, zap_rail_fn_t report, void* cont
 /* Gets the daemon's listeners, clients and rates as a JSON object. The caller must free() it. */
 zap_err_t zap_client_status(zap_client_t client, char** json);
 
+/* The members of a cluster: zap_client_members(3) */
+
+/* Gets them as a JSON array. The caller must free() it. */
+zap_err_t zap_client_members(zap_client_t client, char** json);
+
+/* Moves all regions off a member and keeps new ones away, or with `drain` false ends that. */
+zap_err_t zap_client_drain(zap_client_t client, const char* member, bool drain);
+
 /* Giving up on this thread's blocking calls: zap_set_interrupt(3) */
 
 struct zap_interrupt {
@@ -89,6 +97,8 @@ struct zap_region_options {
   const char* const* readers;
   const char* const* writers;
   uint64_t expire_ms; /* the daemon removes the region once it has gone unused for this long */
+  uint64_t replicas;  /* in a cluster: how many members keep a versioned region */
+  uint64_t shards;    /* in a cluster: over how many members a raw region is spread */
 };
 
 /* One of the regions through which a collected value has come. */
@@ -129,6 +139,9 @@ struct zap_region_info {
   const struct zap_region_client* clients;
   size_t client_count;
   struct zap_traffic traffic; /* as far as the daemon sees it */
+  const char* const* members; /* those that have it, the primary first; the list ends in NULL */
+  uint64_t replicas;          /* how many it should have */
+  uint64_t shards;
 };
 
 typedef void (*zap_region_info_fn_t)(const struct zap_region_info* info, void* context);

@@ -1,5 +1,6 @@
 // The functions of zap/region.h that make, change, describe and remove regions.
 #include "libzap/api/region_arguments.hpp"
+#include "libzap/region/all_members.hpp"
 #include "libzap/region/backup.hpp"
 
 using namespace libzap;
@@ -35,6 +36,7 @@ void describe(const Description& description, zap_region_info_fn_t report, void*
   }
   const std::vector<const char*> readers = pointers_to(description.rights.readers);
   const std::vector<const char*> writers = pointers_to(description.rights.writers);
+  const std::vector<const char*> members = pointers_to(description.members);
   const zap_region_info info{description.name.c_str(),
                              description.size,
                              description.flags,
@@ -54,39 +56,50 @@ void describe(const Description& description, zap_region_info_fn_t report, void*
                              writers.data(),
                              clients.data(),
                              clients.size(),
-                             {description.read_bytes, description.written_bytes}};
+                             {description.read_bytes, description.written_bytes},
+                             members.data(),
+                             description.replicas,
+                             description.shards};
   required(report, "the function to report to")(&info, context);
 }
 
 Task<> stat_region(Client& client, std::string name, zap_region_info_fn_t report, void* context) {
-  const std::string request = encode(Target{std::move(name)});
-  const auto description = decode<Description>(co_await client.call(Method::kStat, request));
+  const Target target{std::move(name)};
+  Route route(client, target);
+  const auto description = decode<Description>(co_await route.call(Method::kStat, encode(target)));
   describe(description, report, context);
 }
 
 Task<> list_regions(Client& client, zap_region_info_fn_t report, void* context) {
-  for (Target after;;) {
-    const auto page =
-        decode<std::vector<Description>>(co_await client.call(Method::kList, encode(after)));
+  for (std::string after;;) {
+    const std::vector<Description> page = co_await list_page(client, after);
     for (const Description& description : page) {
       describe(description, report, context);
     }
     if (page.size() < kPageLength) {
       break;
     }
-    after.name = page.back().name;
+    after = page.back().name;
   }
 }
 
-// `what` names the change, in case its outcome is unknown.
+// `what` names the change, in case its outcome is unknown. Any member of a cluster can make it.
 template <typename Request>
 std::string change(zap_client_t client, Method method, const Request& request, const char* what) {
-  return client_of(client).block_on(client_of(client).call_once(method, encode(request), what));
+  Route route(client_of(client));
+  return route.client().block_on(route.call_once(method, encode(request), what));
 }
 
-void give_count(std::uint64_t* out, const std::string& reply) {
+// The same for a change that the region's own member makes.
+template <typename Request>
+void change_region(zap_client_t client, Method method, const Request& request, const char* what) {
+  Route route(client_of(client), request.target);
+  route.client().block_on(route.call_once(method, encode(request), what));
+}
+
+void give_count(std::uint64_t* out, std::uint64_t count) {
   if (out != nullptr) {
-    *out = decode<std::uint64_t>(reply);
+    *out = count;
   }
 }
 
@@ -96,11 +109,10 @@ zap_err_t zap_region_create(zap_client_t client, const char* name, uint64_t size
                             const zap_region_options* options) {
   return guarded([&] {
     const zap_region_options given = checked_options(options);
-    const Spec spec{name_of(name),
-                    size,
-                    given.flags,
-                    {list_of(given.readers), list_of(given.writers)},
-                    given.expire_ms};
+    const Spec spec{name_of(name),   size,
+                    given.flags,     {list_of(given.readers), list_of(given.writers)},
+                    given.expire_ms, given.replicas,
+                    given.shards};
     change(client, Method::kCreate, spec, "the creation");
   });
 }
@@ -112,26 +124,29 @@ zap_err_t zap_region_remove(zap_client_t client, const char* name) {
 zap_err_t zap_region_remove_matching(zap_client_t client, const char* pattern, uint64_t* count) {
   return guarded([&] {
     check_name(required(pattern, "the pattern"), "a pattern");
-    give_count(count, change(client, Method::kRemoveMatching, std::string(pattern), "the removal"));
+    const std::string reply =
+        change(client, Method::kRemoveMatching, std::string(pattern), "the removal");
+    give_count(count, decode<std::uint64_t>(reply));
   });
 }
 
 zap_err_t zap_region_resize(zap_client_t client, const char* name, uint64_t size) {
   return guarded([&] {
-    change(client, Method::kResize, ResizeRequest{{name_of(name)}, size}, "the resizing");
+    change_region(client, Method::kResize, ResizeRequest{{name_of(name)}, size}, "the resizing");
   });
 }
 
 zap_err_t zap_region_rename(zap_client_t client, const char* name, const char* new_name) {
   return guarded([&] {
-    change(client, Method::kRename, NamingRequest{{name_of(name)}, name_of(new_name)},
-           "the renaming");
+    change_region(client, Method::kRename, NamingRequest{{name_of(name)}, name_of(new_name)},
+                  "the renaming");
   });
 }
 
 zap_err_t zap_region_copy(zap_client_t client, const char* name, const char* new_name) {
   return guarded([&] {
-    change(client, Method::kCopy, NamingRequest{{name_of(name)}, name_of(new_name)}, "the copying");
+    change_region(client, Method::kCopy, NamingRequest{{name_of(name)}, name_of(new_name)},
+                  "the copying");
   });
 }
 
@@ -139,21 +154,20 @@ zap_err_t zap_region_grant(zap_client_t client, const char* name, const char* co
                            const char* const* writers) {
   return guarded([&] {
     const RightsRequest request{{name_of(name)}, {list_of(readers), list_of(writers)}};
-    change(client, Method::kGrant, request, "the grant");
+    change_region(client, Method::kGrant, request, "the grant");
   });
 }
 
 zap_err_t zap_region_revoke(zap_client_t client, const char* name, const char* const* identities) {
   return guarded([&] {
     const RightsRequest request{{name_of(name)}, {list_of(identities), {}}};
-    change(client, Method::kRevoke, request, "the revocation");
+    change_region(client, Method::kRevoke, request, "the revocation");
   });
 }
 
 zap_err_t zap_region_sync_all(zap_client_t client, uint64_t* count) {
-  return guarded([&] {
-    give_count(count, client_of(client).block_on(client_of(client).call(Method::kSyncAll, "")));
-  });
+  return guarded(
+      [&] { give_count(count, client_of(client).block_on(sync_all(client_of(client)))); });
 }
 
 zap_err_t zap_region_backup(zap_client_t client, const char* name, const char* path) {

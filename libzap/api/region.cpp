@@ -20,12 +20,28 @@ void free_client(Client* client) { zap_client_free(client); }
 Task<> connect_client(Client& client) {
   co_await client.connection();
   co_await client.rails().await_named();
+  if (client.members().is_cluster()) {  // so that it has others to ask if this member fails
+    const LocateRequest nothing;
+    try {
+      co_await client.members().locate(nothing);
+    } catch (const ConnectionLost& lost) {
+      log(ZAP_LOG_INFO, lost.what());
+    }
+  }
 }
 
 Task<> open_region(zap_region_t* out, Client& client, std::string name, unsigned access) {
   const Target target{std::move(name)};
-  Handle::Ptr handle = co_await Handle::open(client, target, access);
+  const Route route(client, target);
+  Handle::Ptr handle = co_await Handle::open(route, target, access);
   *out = handle.release();
+}
+
+void give_text(char** out, const std::string& text) {
+  *out = strdup(text.c_str());
+  if (*out == nullptr) {
+    throw std::bad_alloc();
+  }
 }
 
 }  // namespace
@@ -87,10 +103,29 @@ zap_err_t zap_client_rails(zap_client_t client, zap_rail_fn_t report, void* cont
 zap_err_t zap_client_status(zap_client_t client, char** json) {
   return guarded([&] {
     *required(json, "the place for the text") = nullptr;
-    *json = strdup(client_of(client).block_on(client_of(client).call(Method::kStatus, "")).c_str());
-    if (*json == nullptr) {
-      throw std::bad_alloc();
+    give_text(json, client_of(client).block_on(client_of(client).call(Method::kStatus, "")));
+  });
+}
+
+zap_err_t zap_client_members(zap_client_t client, char** json) {
+  return guarded([&] {
+    *required(json, "the place for the text") = nullptr;
+    Route route(client_of(client));
+    give_text(json, route.client().block_on(route.call(Method::kMembers, "")));
+  });
+}
+
+zap_err_t zap_client_drain(zap_client_t client, const char* member, bool drain) {
+  return guarded([&] {
+    Client& own = client_of(client);
+    check_name(required(member, "the member's name"), "a member's name");
+    const std::vector<Member> members = own.block_on(list_members(own));
+    const auto found = std::ranges::find(members, member, &Member::name);
+    if (found == members.end() && own.members().is_cluster()) {
+      throw Failure(ZAP_ERR_REMOTE_OPERATION, "no member '{}' is up; see zapctl members", member);
     }
+    Route route = found == members.end() ? Route(own) : Route(own, *found);
+    own.block_on(route.call(Method::kDrain, encode(std::uint64_t{drain ? 1U : 0U})));
   });
 }
 

@@ -14,8 +14,6 @@ inline Handle& handle_of(zap_region_t region) {
   return static_cast<Handle*>(required(region, "the region"))->here();
 }
 
-inline RemoteMemory& memory_of(zap_region_t region) { return handle_of(region).bytes(); }
-
 inline const std::shared_ptr<Versioned>& versioned(zap_region_t region) {
   return handle_of(region).versioned();
 }

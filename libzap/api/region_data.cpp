@@ -32,8 +32,8 @@ Ranges ranges_of(const zap_range& range) { return {range.offset, checked(range.b
 template <typename... Given>
 [[gnu::noinline]] zap_err_t run_transfer(zap_region_t region, zap_op_kind kind, Given... given) {
   return guarded([&] {
-    RemoteMemory& memory = memory_of(region);
-    memory.client().block_on(transfer(memory, kind, ranges_of(given...)));
+    const Handle& handle = handle_of(region);
+    handle.client().block_on(handle.transfer(kind, ranges_of(given...)));
   });
 }
 
@@ -52,7 +52,7 @@ zap_err_t run_single(zap_region_t region, zap_op_kind kind, const zap_range& ran
   const auto start = [&] {
     Map& local = checked(map);
     required(done, "the callback");
-    memory_of(region).start({kind, offset, len, &local, buf, nullptr, done, context});
+    handle_of(region).start({kind, offset, len, &local, buf, nullptr, done, context});
   };
   return guarded(start);
 }
@@ -61,7 +61,7 @@ template <typename... Given>
 zap_err_t start_batch(zap_region_t region, zap_op_kind kind, zap_map_t map,
                       zap_region_done_fn_t done, void* context, Given... given) {
   return guarded([&] {
-    RemoteMemory& memory = memory_of(region);
+    const Handle& handle = handle_of(region);
     Map& local = checked(map);
     const Ranges ranges = ranges_of(given...);
     if (ranges.size() > ZAP_MAX_ASYNC_RANGES) {
@@ -69,10 +69,10 @@ zap_err_t start_batch(zap_region_t region, zap_op_kind kind, zap_map_t map,
                     "an asynchronous batch has at most {} ranges, and this has {}",
                     ZAP_MAX_ASYNC_RANGES, ranges.size());
     }
-    memory.check(kind, ranges, &local);
+    handle.check(kind, ranges, &local);
     std::vector<zap_range> merged;
     RangeCutter(ranges).cut(merged, SIZE_MAX, SIZE_MAX);
-    memory.start({kind, 0, 0, &local, pointer_to(local.address()), nullptr,
+    handle.start({kind, 0, 0, &local, pointer_to(local.address()), nullptr,
                   required(done, "the callback"), context, merged});
   });
 }
@@ -80,11 +80,11 @@ zap_err_t start_batch(zap_region_t region, zap_op_kind kind, zap_map_t map,
 [[gnu::noinline]] zap_err_t finish_atomic(zap_region_t region, uint64_t offset, zap_atomic& atomic,
                                           DirectAtomic direct) {
   return guarded([&] {
-    RemoteMemory& memory = memory_of(region);
+    const Handle& handle = handle_of(region);
     if (direct == DirectAtomic::kInDoubt) {
-      throw atomic_in_doubt(memory);
+      throw atomic_in_doubt(handle.bytes());
     }
-    atomic.previous = memory.client().block_on(atomic_on(memory, offset, atomic));
+    atomic.previous = handle.client().block_on(handle.atomic(offset, atomic));
   });
 }
 

@@ -22,21 +22,21 @@ void check_regular(const struct stat& file, const std::string& path) {
 // Fetches a region's blocks in order, many at a time.
 class BlockReader {
  public:
-  explicit BlockReader(RemoteMemory& memory) : memory_(memory), losses_(memory.losses()) {}
+  explicit BlockReader(const Handle& region) : region_(region), losses_(region.bytes().losses()) {}
 
   Bytes fetch(std::uint64_t block) {
     const std::uint64_t offset = block * kBlockSize;
     if (offset >= start_ + piece_.size()) {
       start_ = offset;
-      piece_.resize(std::min<std::uint64_t>(kPieceSize, memory_.size() - offset));
-      memory_.client().block_on(transfer(memory_, ZAP_OP_READ, offset, piece_));
-      memory_.check_no_loss_since(losses_);
+      piece_.resize(std::min<std::uint64_t>(kPieceSize, region_.size() - offset));
+      region_.client().block_on(region_.transfer(ZAP_OP_READ, Ranges(offset, piece_)));
+      region_.bytes().check_no_loss_since(losses_);
     }
     return block_of(Bytes(piece_), (offset - start_) / kBlockSize);
   }
 
  private:
-  RemoteMemory& memory_;
+  const Handle& region_;
   const std::uint64_t losses_;
   std::uint64_t start_ = 0;
   std::vector<unsigned char> piece_;
@@ -68,7 +68,8 @@ class BlockWriter {
 
 // Leaves out what belongs to the daemon's own history of the region.
 Checkpoint header_of(const Description& region, const Version& version) {
-  Checkpoint header{{region.name, region.size, region.flags, region.rights, region.own_expire_ms},
+  Checkpoint header{{region.name, region.size, region.flags, region.rights, region.own_expire_ms,
+                     region.replicas},
                     random_id(),
                     unix_ms()};
   header.version = {version.generation, version.length, version.checksum, version.time_ms};
@@ -78,8 +79,9 @@ Checkpoint header_of(const Description& region, const Version& version) {
   return header;
 }
 
-void fill(Client& client, const Target& staged, const File& file, const Saved& expected) {
-  const Handle::Ptr region = client.block_on(Handle::open(client, staged, kAllAccess));
+void fill(const Route& route, const Target& staged, const File& file, const Saved& expected) {
+  const Client& client = route.client();
+  const Handle::Ptr region = client.block_on(Handle::open(route, staged, kAllAccess));
   const bool is_versioned = (region->flags() & ZAP_REGION_VERSIONED) != 0;
   const Handle::Ptr draft = is_versioned ? client.block_on(region->draft(kAny)) : nullptr;
   BlockWriter writer((draft ? draft : region)->bytes());
@@ -97,9 +99,11 @@ void fill(Client& client, const Target& staged, const File& file, const Saved& e
 }  // namespace
 
 void back_up(Client& client, const std::string& name, const std::string& path) {
-  const Handle::Ptr region = client.block_on(Handle::open(client, Target{name}, ZAP_ACCESS_READ));
+  const Target wanted{name};
+  Route route(client, wanted);
+  const Handle::Ptr region = client.block_on(Handle::open(route, wanted, ZAP_ACCESS_READ));
   auto description =
-      decode<Description>(client.block_on(client.call(Method::kStat, encode(region->target()))));
+      decode<Description>(client.block_on(route.call(Method::kStat, encode(region->target()))));
   Version version;
   const bool is_versioned = (region->flags() & ZAP_REGION_VERSIONED) != 0;
   const Handle::Ptr held = is_versioned ? client.block_on(region->hold(version)) : nullptr;
@@ -114,7 +118,7 @@ void back_up(Client& client, const std::string& name, const std::string& path) {
                      S_IRUSR | S_IWUSR);
   BlockSet all;
   all.add_bytes(0, header.data_size());
-  BlockReader reader((held ? held : region)->bytes());
+  BlockReader reader(held ? *held : *region);
   const FetchBlock fetch = [&](std::uint64_t block) { return reader.fetch(block); };
   const Saved saved = write_checkpoint(backup.file(), header, fetch, all);
   if (held && checksum_of(saved.hashes) != version.checksum) {
@@ -135,13 +139,15 @@ std::string restore(Client& client, const std::string& path, const std::string& 
   }
   Spec spec = saved.header.spec;
   spec.name = name.empty() ? spec.name : name;
-  const auto staged = decode<Target>(client.block_on(client.call(Method::kStage, encode(spec))));
+  Route route(client, spec);
+  const auto staged = decode<Target>(client.block_on(route.call(Method::kStage, encode(spec))));
+  route.pin();
   try {
-    fill(client, staged, file, saved);
+    fill(route, staged, file, saved);
     const std::string request = encode(AdmitRequest{staged, saved.header.version});
-    client.block_on(client.call_once(Method::kAdmit, request, "the restoration"));
+    client.block_on(route.call_once(Method::kAdmit, request, "the restoration"));
   } catch (const Failure& failure) {
-    attempt([&] { client.block_on(client.call(Method::kRemove, encode(staged))); }, set_error);
+    attempt([&] { client.block_on(route.call(Method::kRemove, encode(staged))); }, set_error);
     if (failure.status() == ZAP_ERR_REMOTE_MAP || failure.status() == ZAP_ERR_LAPSED) {
       throw Failure(ZAP_ERR_NOT_CONNECTED,
                     "the connection ended while '{}' was being restored; try again", spec.name);

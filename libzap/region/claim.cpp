@@ -2,19 +2,21 @@
 
 namespace libzap::region {
 
-Task<Claim::Ptr> Claim::request(Client& client, const Target& target, Method method,
+Task<Claim::Ptr> Claim::request(Route& route, const Target& target, Method method,
                                 std::string encoded) {
-  auto claim = std::make_shared<Claim>(client, target);
-  const Client::UseConnection make_call = [&](const ConnectionPtr& connection) -> Task<> {
+  auto claim = std::make_shared<Claim>(route, target);
+  const Route::UseMember make_call = [&](Client& member,
+                                         const ConnectionPtr& connection) -> Task<> {
     auto reply =
         decode<ClaimReply>(co_await connection->call(method, encoded, Connection::Pace::kSlow));
     claim->target_.slot = reply.slot;
     claim->target_.token = reply.token;
     claim->description_ = std::move(reply.description);
     claim->capacity_ = reply.capacity;
-    client.holdings().add_claim(reply.token);
+    claim->member_ = &member;
+    member.holdings().add_claim(reply.token);
   };
-  co_await client.with_connection(make_call);
+  co_await route.with_member(make_call);
   co_return claim;
 }
 
@@ -33,7 +35,7 @@ bool Claim::is_mapped_in_child() const {
 // Releases the claim without waiting, unless it is already over.
 void Claim::give_up() noexcept {
   if (const std::uint64_t token = std::exchange(target_.token, 0); token != 0) {
-    client_->holdings().release_claim(token, is_mapped_in_child());
+    member_->holdings().release_claim(token, is_mapped_in_child());
   }
 }
 
@@ -57,12 +59,12 @@ Task<std::string> Claim::end_by(Method method, std::string encoded,
         throw;
       }
     };
-    co_await client_->with_connection(make_call);
+    co_await route_.with_connection(make_call);
   } catch (const std::exception&) {
     give_up();
     throw;
   }
-  client_->holdings().forget_claim(std::exchange(target_.token, 0));
+  member_->holdings().forget_claim(std::exchange(target_.token, 0));
   co_return reply;
 }
 

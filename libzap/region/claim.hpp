@@ -1,6 +1,6 @@
 #pragma once
 
-#include "libzap/region/client.hpp"
+#include "libzap/region/route.hpp"
 #include "libzap/region/version_history.hpp"
 
 namespace libzap::region {
@@ -12,10 +12,9 @@ class Claim : Immovable {
   using Ptr = std::shared_ptr<Claim>;
 
   // Makes the call, kHold or kDraft, on the region `target`. A draft waits for its turn.
-  static Task<Ptr> request(Client& client, const Target& target, Method method,
-                           std::string encoded);
-  Claim(Client& client, Target target)
-      : client_(client.shared_from_this()), target_(std::move(target)) {}
+  static Task<Ptr> request(Route& route, const Target& target, Method method, std::string encoded);
+  Claim(const Route& route, Target target)
+      : client_(route.client().shared_from_this()), route_(route), target_(std::move(target)) {}
   ~Claim();
 
   [[nodiscard]] const Target& target() const { return target_; }
@@ -38,7 +37,9 @@ class Claim : Immovable {
   [[nodiscard]] bool is_mapped_in_child() const;
 
   const std::shared_ptr<Client> client_;
-  Target target_;  // its token is 0 once the claim is over
+  Route route_;
+  Client* member_ = nullptr;  // that has granted it
+  Target target_;             // its token is 0 once the claim is over
   Description description_;
   std::uint64_t capacity_ = 0;
 

@@ -20,6 +20,12 @@ Settings settings_for(const zap_client_options& options) {
   return settings;
 }
 
+Settings with_patience(Settings settings, milliseconds patience) {
+  settings.handshake_timeout = std::min(settings.handshake_timeout, patience);
+  settings.peer_timeout = std::min(settings.peer_timeout, patience);
+  return settings;
+}
+
 // Whether another try would get the same answer.
 bool is_refusal(const Failure& failure) {
   return failure.status() == ZAP_ERR_REMOTE_PERMISSION || failure.status() == ZAP_ERR_PARAMETER ||
@@ -114,7 +120,20 @@ Client::Client(const Client& inherited, InChild)
     : addresses_(inherited.addresses_),
       options_(inherited.options_),
       settings_(inherited.settings_),
-      login_(inherited.login_, Login::InChild()) {
+      login_(inherited.login_, Login::NewSession()) {
+  for (const Address& address : addresses_) {
+    rails_.emplace_back(*this, address);
+  }
+}
+
+Client::Client(const Client& parent, std::string member, std::vector<Address> addresses,
+               milliseconds patience)
+    : addresses_(std::move(addresses)),
+      options_(parent.options_),
+      group_(parent.group_),
+      settings_(with_patience(parent.settings_, patience)),
+      member_(std::move(member)),
+      login_(parent.login_, Login::NewSession()) {
   for (const Address& address : addresses_) {
     rails_.emplace_back(*this, address);
   }
@@ -153,7 +172,7 @@ Client& Client::make(std::vector<Address> addresses, const zap_client_options& o
   return *(client->handle_ = client);
 }
 
-void Client::free() {
+void Client::free() {  // NOLINT(misc-no-recursion): a member client has no members
   given_up_ = true;
   if (is_inherited()) {
     return;
@@ -171,6 +190,7 @@ void Client::free() {
       connection->close_and_wait();
     }
   }
+  members_.free();
   if (background_) {  // which spawn() no longer changes
     background_->wait_until_idle();
   }
@@ -237,13 +257,15 @@ Task<ConnectionPtr> Client::try_rail(Rails& rails, RailPtr rail, milliseconds pa
     round.dial = dial;
   }
   round.claims = holdings_.claims();
-  const Login::Terms terms{patience, round.claims, nullptr, rail->is_learned() ? epoch() : 0};
+  const Login::Terms terms{patience, round.claims, nullptr, rail->is_learned() ? epoch() : 0,
+                           member_};
   ConnectionPtr connection;
   std::exception_ptr failure;
   try {
     connection = co_await dial->run(login_, terms, group(), settings_);
     co_await rails.lead_with(rail, connection, patience);
     epoch_ = connection->greeting().epoch;
+    members_.note_login(connection->greeting());
     is_gone_ = false;
     watch(*connection);
     co_return connection;
@@ -357,7 +379,39 @@ Task<ConnectionPtr> Client::await_listener(Round& round) {
   co_return nullptr;
 }
 
+// A silent member may already have lost its regions to another, so the round ends at the first
+// silence. The next one begins with the address after that, unless this one has no path to fail.
+Task<ConnectionPtr> Client::try_member(Round& round) {
+  const std::size_t first = std::exchange(first_to_try_, 0);
+  for (std::size_t tried = 1;; ++tried) {
+    const std::size_t index = (first + tried - 1) % addresses_.size();
+    try {
+      ConnectionPtr connection = co_await try_address(rails_[index], round);
+      current_ = index;
+      co_return connection;
+    } catch (const Failure& failure) {
+      const bool is_silent = failure.status() == ZAP_ERR_TIMEOUT;
+      if (failure.status() == ZAP_ERR_REMOTE_PERMISSION || is_freed()) {
+        throw;
+      }
+      if (is_silent && addresses_[index].transport != "shm") {
+        first_to_try_ = index + 1;
+      }
+      if (is_silent || tried == addresses_.size()) {
+        throw ConnectionLost(failure.status(), "{}", failure.what());
+      }
+      log(ZAP_LOG_INFO, failure.what());
+    }
+  }
+}
+
 Task<ConnectionPtr> Client::reconnect(ConnectionPtr old, Round& round) {
+  if (!member_.empty()) {
+    if (old) {
+      co_await old->close();
+    }
+    co_return co_await try_member(round);
+  }
   if (!old) {
     co_return co_await try_addresses(0, round);
   }
@@ -433,26 +487,39 @@ bool Client::is_final(const Failure& failure) const {
   return failure.status() == ZAP_ERR_TIMEOUT && addresses_.size() == 1;
 }
 
+bool Client::is_connected() {
+  const Lock lock(mutex_);
+  return connection_ && connection_->is_up();
+}
+
+Task<> Client::use_connection(const UseConnection& use, bool harmless, Time since) {
+  const Executor& executor = co_await OwnExecutor();
+  const ConnectionPtr current = co_await connection(since);
+  try {
+    co_await use(current);
+  } catch (const std::bad_alloc&) {
+    // The daemon may have granted what this client has not recorded. The next login undoes that.
+    current->endpoint().abort();
+    throw;
+  } catch (const Failure&) {
+    if (!harmless && executor.is_interrupted()) {
+      current->endpoint().abort();
+    }
+    throw;
+  }
+}
+
 // After a pause it accepts another coroutine's failed round as its own, so that many waiting
 // regions do not make many connections. Only the last try, at the deadline, is always a fresh one.
 Task<> Client::with_connection(const UseConnection& use, bool harmless) {
   constexpr Clock::duration kShortestPause = milliseconds(10);
   constexpr Clock::duration kLongestPause = milliseconds(1000);
-  const Executor& executor = co_await OwnExecutor();
   Time deadline = kNever;
   Time since = kNever;
   while (true) {
-    ConnectionPtr current;
     try {
-      current = co_await connection(since);
-      co_await use(current);
+      co_await use_connection(use, harmless, since);
       co_return;
-    } catch (const std::bad_alloc&) {
-      // The daemon may have granted what this client has not recorded. The next login undoes that.
-      if (current) {
-        current->endpoint().abort();
-      }
-      throw;
     } catch (const ConnectionLost& lost) {
       since = Clock::now();
       deadline = std::min(deadline, since + timeout());
@@ -461,11 +528,6 @@ Task<> Client::with_connection(const UseConnection& use, bool harmless) {
         is_gone_ = refused;
         throw;
       }
-    } catch (const Failure&) {
-      if (current && !harmless && executor.is_interrupted()) {
-        current->endpoint().abort();
-      }
-      throw;
     }
     // A pause adds at most a quarter to the outage. The jitter keeps the clients of a daemon that
     // restarts from coming back all at once.
@@ -478,30 +540,12 @@ Task<> Client::with_connection(const UseConnection& use, bool harmless) {
   }
 }
 
-Task<std::string> Client::call(Method method, std::string request, Connection::Pace pace,
-                               milliseconds extra) {
+Task<std::string> Client::call(Method method, std::string request) {
   std::string reply;
   const UseConnection make_call = [&](const ConnectionPtr& connection) -> Task<> {
-    reply = co_await connection->call(method, request, pace, extra);
+    reply = co_await connection->call(method, request, Connection::Pace::kSlow);
   };
   co_await with_connection(make_call, true);
-  co_return reply;
-}
-
-Task<std::string> Client::call_once(Method method, std::string request, std::string_view what) {
-  std::string reply;
-  const UseConnection make_call = [&](const ConnectionPtr& connection) -> Task<> {
-    // A connection that was dead, or a daemon that is about to restart, then leaves no doubt.
-    co_await connection->call(Method::kAnnounce, "", Connection::Pace::kSlow);
-    try {
-      reply = co_await connection->call(method, request, Connection::Pace::kSlow);
-    } catch (const CallDeferred&) {
-      throw;
-    } catch (const ConnectionLost& lost) {
-      throw Failure(ZAP_ERR_FLUSH, "{} may or may not have happened: {}", what, lost.what());
-    }
-  };
-  co_await with_connection(make_call);
   co_return reply;
 }
 

@@ -10,6 +10,7 @@
 #include "libzap/region/dial.hpp"
 #include "libzap/region/follower.hpp"
 #include "libzap/region/holdings.hpp"
+#include "libzap/region/members.hpp"
 #include "libzap/region/rails.hpp"
 
 struct zap_client {};
@@ -18,6 +19,9 @@ namespace libzap::region {
 
 // A daemon, reached by whichever of its addresses answers. Where that address has several rails,
 // the client's connection is the one on the lead rail. Any thread may use it.
+//
+// If that daemon is in a cluster, the application's client only asks it the way. It has a *member
+// client* for each member that it uses, and a Route leads each call to the right one.
 //
 // All its work is written as coroutines. A blocking call runs one on the caller's thread with
 // block_on(). What nobody waits for, such as a reconnection, runs on an I/O thread with spawn().
@@ -30,6 +34,10 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   Client(std::vector<Address> addresses, const zap_client_options& options);
   struct InChild {};
   Client(const Client& inherited, InChild);
+
+  // A member client. `member` is as in Challenge. It waits at most `patience` for an answer.
+  Client(const Client& parent, std::string member, std::vector<Address> addresses,
+         std::chrono::milliseconds patience);
   void free();
 
   // Throws Failure in a callback that the wait would hold up.
@@ -65,13 +73,12 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   // connection then ends, as the next login undoes that, unless `use` is `harmless`.
   Task<> with_connection(const UseConnection& use, bool harmless = false);
 
-  // Makes a call that may safely be repeated.
-  Task<std::string> call(Method method, std::string request,
-                         Connection::Pace pace = Connection::Pace::kSlow,
-                         std::chrono::milliseconds extra = {});
+  // One try of that.
+  Task<> use_connection(const UseConnection& use, bool harmless, Time since = kNever);
+  [[nodiscard]] bool is_connected();
 
-  // Makes a call that must not happen twice. `what` names it, in case its outcome is unknown.
-  Task<std::string> call_once(Method method, std::string request, std::string_view what);
+  // Makes a call that may safely be repeated.
+  Task<std::string> call(Method method, std::string request);
 
   // Whether a failure is to be reported at once: the timeout is spent, and no other address is
   // left. A lead is cut before its timeout if another rail answers.
@@ -89,7 +96,9 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   [[nodiscard]] std::chrono::milliseconds timeout() const { return settings_.handshake_timeout; }
   [[nodiscard]] Group* group() const { return group_.get(); }
   [[nodiscard]] const std::string& address() const { return addresses_[current_].text; }
-  [[nodiscard]] std::uint64_t epoch() const { return epoch_; }  // of the daemon there
+  [[nodiscard]] std::uint64_t epoch() const { return epoch_; }         // of the daemon there
+  [[nodiscard]] const std::string& member() const { return member_; }  // of a member client
+  [[nodiscard]] Members& members() { return members_; }
   [[nodiscard]] Follower& follower() { return follower_; }
   [[nodiscard]] Holdings& holdings() { return holdings_; }
   [[nodiscard]] Rails& rails() { return rails_[current_]; }  // of that address
@@ -109,6 +118,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   Task<ConnectionPtr> try_address(Rails& rails, Round& round);
   Task<ConnectionPtr> try_rail(Rails& rails, RailPtr rail, std::chrono::milliseconds patience,
                                Round& round);
+  Task<ConnectionPtr> try_member(Round& round);
   void watch(Connection& connection);
   void end_round(Round& round) noexcept;
 
@@ -116,6 +126,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   const zap_client_options options_;  // its pointers to text are not kept valid
   const std::shared_ptr<Group> group_;
   const Settings settings_;
+  const std::string member_;
   const ForkGuard fork_guard_;
   Login login_;
   std::deque<Rails> rails_;               // of each address
@@ -125,12 +136,14 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   std::shared_ptr<Client> handle_;
   Follower follower_{*this};
   Holdings holdings_;
+  Members members_{*this};
   BounceBuffers bounce_buffers_;
   Event freed_;
   std::atomic<bool> given_up_ = false;  // as freed_, which a child must not touch
   std::atomic<Client*> successor_ = nullptr;
   std::shared_ptr<Client> successor_share_;  // set under process_mutex()
-  bool loss_reported_ = false;               // only the round under way uses this
+  bool loss_reported_ = false;               // only the round under way uses these two
+  std::size_t first_to_try_ = 0;             // of a member client's addresses
 
   std::mutex mutex_;
   ConnectionPtr connection_;      // the last one that logged in

@@ -67,6 +67,8 @@ class Connection : Immovable {
     std::string theirs;
     std::string lead;  // of a side rail: the lead's `ours`
     std::uint64_t epoch = 0;
+    std::string member{};  // these two are as in Challenge
+    std::uint64_t lease_ms = 0;
   };
 
   // These are for a login, before any other thread has the connection.

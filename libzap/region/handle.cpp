@@ -2,17 +2,25 @@
 
 namespace libzap::region {
 
-Task<Handle::Ptr> Handle::open(Client& client, Target target, unsigned access) {
+Task<Handle::Ptr> Handle::open(Route route, Target target, unsigned access) {
   if (access == 0 || (access & ~kAllAccess) != 0) {
     throw Failure(ZAP_ERR_PARAMETER, "the access must be ZAP_ACCESS_READ or ZAP_ACCESS_WRITE");
   }
-  RemoteMemory::Ptr memory = co_await RemoteMemory::open(client, target, access | ZAP_ACCESS_READ);
-  co_return std::make_unique<Handle>(std::move(memory));
+  RemoteMemory::Ptr memory = co_await RemoteMemory::open(route, target, access | ZAP_ACCESS_READ);
+  std::shared_ptr<Shards> shards;
+  if (memory->shards() > 1) {
+    shards = co_await Shards::open(memory);
+  }
+  co_return std::make_unique<Handle>(std::move(memory), std::move(shards));
 }
 
-Handle::Handle(RemoteMemory::Ptr memory) : memory_(std::move(memory)) {
+Handle::Handle(RemoteMemory::Ptr memory, std::shared_ptr<Shards> shards)
+    : memory_(std::move(memory)), shards_(std::move(shards)) {
   if ((memory_->region_flags() & ZAP_REGION_VERSIONED) != 0) {
     versioned_ = std::make_shared<Versioned>(memory_);
+  }
+  if (versioned_ || shards_) {
+    all_bytes_ = nullptr;
   }
 }
 
@@ -29,8 +37,9 @@ Handle& Handle::successor() {
   while (last->client().is_inherited()) {
     Handle* next = last->successor_;
     if (next == nullptr) {
-      auto made =
-          std::make_unique<Handle>(std::make_shared<RemoteMemory>(client().here(), *memory_));
+      Client& own = client().here();
+      auto made = std::make_unique<Handle>(std::make_shared<RemoteMemory>(own, *memory_),
+                                           shards_ ? shards_->successor(own) : nullptr);
       if (last->successor_.compare_exchange_strong(next, made.get())) {
         next = made.release();
       }
@@ -47,7 +56,18 @@ void Handle::close(Handle* handle) {
   delete handle;
 }
 
+void Handle::check(zap_op_kind kind, const Ranges& ranges, Map* map) const {
+  if (shards_) {
+    shards_->check(kind, ranges, map);
+  } else {
+    bytes().check(kind, ranges, map);
+  }
+}
+
 Task<void*> Handle::map() {
+  if (shards_) {
+    throw Failure(ZAP_ERR_NOT_SUPPORTED, "'{}' has shards, and so cannot be mapped", target().name);
+  }
   if (claim_) {
     claim_->note_mapping();
   }
@@ -71,10 +91,10 @@ Task<Mapping> Handle::map_privately() {
       throw connection->cause();
     }
   };
-  co_await client().with_connection(map_it);
+  co_await memory_->route().with_connection(map_it);
   if (mapping.data() == nullptr) {
     throw Failure(ZAP_ERR_NOT_SUPPORTED, "'{}' cannot be mapped over {}; that needs shm",
-                  memory_->target().name, client().address());
+                  memory_->target().name, memory_->member().address());
   }
   mapping.shrink(size());
   co_return mapping;
@@ -126,14 +146,14 @@ Task<Handle::Ptr> Handle::hold(Version& held) const {
   const Claim::Ptr claim = co_await versioned()->hold();
   held = claim->description().version;
   const RemoteMemory::Ptr slot =
-      co_await RemoteMemory::open(client(), claim->target(), ZAP_ACCESS_READ, held.length);
+      co_await RemoteMemory::open(memory_->route(), claim->target(), ZAP_ACCESS_READ, held.length);
   co_return std::make_unique<Handle>(slot, claim, versioned_);
 }
 
 Task<Handle::Ptr> Handle::draft(std::uint64_t expected) const {
   const Claim::Ptr claim = co_await versioned()->draft(expected);
   const RemoteMemory::Ptr slot =
-      co_await RemoteMemory::open(client(), claim->target(), kAllAccess, claim->capacity());
+      co_await RemoteMemory::open(memory_->route(), claim->target(), kAllAccess, claim->capacity());
   slot->track_writes();
   co_return std::make_unique<Handle>(slot, claim, versioned_);
 }

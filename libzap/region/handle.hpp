@@ -1,20 +1,22 @@
 #pragma once
 
+#include "libzap/region/shards.hpp"
+#include "libzap/region/transfer.hpp"
 #include "libzap/region/versioned.hpp"
 
 struct zap_region {};
 
 namespace libzap::region {
 
-// What the application holds: a raw region, a versioned one, or a hold or a draft of one. The last
-// two are read and written as a raw region is. Each function throws Failure for a kind of handle
-// that it does not suit.
+// What the application holds: a raw region, which may be sharded, a versioned one, or a hold or a
+// draft of one. The last two are read and written as a raw region is. Each function throws Failure
+// for a kind of handle that it does not suit.
 class Handle : public zap_region, Immovable {
  public:
   using Ptr = std::unique_ptr<Handle>;
 
-  static Task<Ptr> open(Client& client, Target target, unsigned access);
-  explicit Handle(RemoteMemory::Ptr memory);
+  static Task<Ptr> open(Route route, Target target, unsigned access);
+  explicit Handle(RemoteMemory::Ptr memory, std::shared_ptr<Shards> shards = nullptr);
   Handle(RemoteMemory::Ptr slot, Claim::Ptr claim, std::shared_ptr<Versioned> region);
   ~Handle() { memory_->unmap(); }
 
@@ -30,10 +32,25 @@ class Handle : public zap_region, Immovable {
   Task<> sync() const;
   Task<void*> map();
 
-  [[nodiscard]] RemoteMemory& bytes() const;
-  [[nodiscard]] RemoteMemory* bytes_or_null() const {
-    return is_whole_versioned() ? nullptr : memory_.get();
+  // The operations on the bytes. check() comes before start() of a batch.
+  void check(zap_op_kind kind, const Ranges& ranges, Map* map) const;
+  void start(const Operation& operation) const {
+    if (shards_) [[unlikely]] {
+      shards_->start(operation);
+    } else {
+      bytes().start(operation);
+    }
   }
+  [[nodiscard]] Task<> transfer(zap_op_kind kind, const Ranges& ranges) const {
+    return shards_ ? shards_->transfer(kind, ranges) : region::transfer(bytes(), kind, ranges);
+  }
+  [[nodiscard]] Task<std::uint64_t> atomic(std::uint64_t offset, const zap_atomic& atomic) const {
+    return shards_ ? shards_->atomic(offset, atomic) : atomic_on(bytes(), offset, atomic);
+  }
+
+  // bytes() is the first shard of a sharded region, and bytes_or_null() is then null.
+  [[nodiscard]] RemoteMemory& bytes() const;
+  [[nodiscard]] RemoteMemory* bytes_or_null() const { return all_bytes_; }
   [[nodiscard]] const std::shared_ptr<Versioned>& versioned() const;
 
   Task<Ptr> hold(Version& held) const;
@@ -61,6 +78,8 @@ class Handle : public zap_region, Immovable {
   RemoteMemory::Ptr memory_;  // of a versioned region, its head
   std::shared_ptr<Versioned> versioned_;
   Claim::Ptr claim_;
+  std::shared_ptr<Shards> shards_;
+  RemoteMemory* all_bytes_ = memory_.get();  // unless those are a head or one shard
   std::atomic<Handle*> successor_ = nullptr;
 
   AsyncMutex listing_;

@@ -23,11 +23,11 @@ Login::Login(const zap_client_options& options) : options_(options) {
   }
 }
 
-Login::Login(const Login& inherited, InChild)
-    : options_(inherited.options_),
-      hello_(inherited.hello_),
-      key_(inherited.key_),
-      key_file_(inherited.key_file_) {
+Login::Login(const Login& original, NewSession)
+    : options_(original.options_),
+      hello_(original.hello_),
+      key_(original.key_),
+      key_file_(original.key_file_) {
   hello_.client = random_bytes(kNonceSize);
 }
 
@@ -76,7 +76,8 @@ Task<> Login::run(Connection& connection, Terms terms) {
                        describe_mismatch(hello.version, challenge.version));
   }
   if ((terms.lead && challenge.lead != terms.lead->greeting().theirs) ||
-      (terms.epoch != 0 && challenge.epoch != terms.epoch)) {
+      (terms.epoch != 0 && challenge.epoch != terms.epoch) ||
+      (!terms.member.empty() && challenge.member != terms.member)) {
     throw WrongDaemon(connection.address(), challenge.epoch);
   }
   if (key) {
@@ -91,7 +92,8 @@ Task<> Login::run(Connection& connection, Terms terms) {
     const Proof ours = own ? own->prove(Key::Role::kClient, hello, challenge) : Proof();
     co_await call(Method::kProve, encode(ours));
   }
-  connection.set_greeting({hello.nonce, challenge.nonce, hello.lead, challenge.epoch});
+  connection.set_greeting({hello.nonce, challenge.nonce, hello.lead, challenge.epoch,
+                           challenge.member, challenge.lease_ms});
 }
 
 }  // namespace libzap::region

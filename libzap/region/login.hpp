@@ -24,13 +24,14 @@ class Login : Immovable {
     std::vector<std::uint64_t> claims{};   // as in Hello
     ConnectionPtr lead{};                  // of a side rail
     std::uint64_t epoch = 0;               // that the daemon must have, or 0
+    std::string member{};                  // that the daemon must be, as in Challenge; or ""
   };
 
   explicit Login(const zap_client_options& options);
 
-  // The same identity, for a session of its own. It reads only what never changes in `inherited`.
-  struct InChild {};
-  Login(const Login& inherited, InChild);
+  // The same identity, for a session of its own. It reads only what never changes in `original`.
+  struct NewSession {};
+  Login(const Login& original, NewSession);
 
   // With a key, each side proves that it has that key. Without one, the daemon may ask for the
   // automatic key, and lets the client in as a stranger if that is missing or wrong.

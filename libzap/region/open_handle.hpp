@@ -5,24 +5,39 @@
 namespace libzap::region {
 
 // Has the daemon count a region as open in this client, from before the first kOpen until this
-// object's end. A RemoteMemory owns it, and keeps the client alive.
+// object's end. A RemoteMemory owns it, and keeps the client alive. One coroutine at a time may use
+// it.
 class OpenHandle : Immovable {
  public:
-  OpenHandle(Client& client, const Target& target)
-      : client_(client), number_(client.holdings().add_handle(target)) {}
-  ~OpenHandle() { client_.holdings().remove_handle(number_); }
+  explicit OpenHandle(Target target) : target_(std::move(target)) {}
+  ~OpenHandle() { close(); }
 
-  [[nodiscard]] std::uint64_t number() const { return number_; }
+  // Returns the handle's number at that member, and closes it at any other.
+  std::uint64_t number_at(Client& member) {
+    if (member_ != &member) {
+      close();
+      number_ = member.holdings().add_handle(target_);
+      member_ = &member;
+    }
+    return number_;
+  }
 
   void note_opened(const Description& region) {
-    if (client_.holdings().note_opened(number_, region)) {
-      client_.follower().wake();
+    if (member_->holdings().note_opened(number_, region)) {
+      member_->follower().wake();
     }
   }
 
  private:
-  Client& client_;
-  const std::uint64_t number_;
+  void close() {
+    if (member_ != nullptr) {
+      std::exchange(member_, nullptr)->holdings().remove_handle(number_);
+    }
+  }
+
+  const Target target_;
+  Client* member_ = nullptr;
+  std::uint64_t number_ = 0;
 };
 
 }  // namespace libzap::region

@@ -8,7 +8,8 @@ Task<Pointer::Attached> Pointer::attach(Connection& connection) {
   for (unsigned tries = 1;; ++tries) {
     Opened opened = co_await connection.open(request);
     Attached attached{std::move(opened.description),
-                      connection.endpoint().connection().map_directly(*opened.map)};
+                      connection.endpoint().connection().map_directly(*opened.map),
+                      connection.address()};
     const bool mapped = attached.mapping.data() != nullptr;
     if (!mapped && !connection.is_up()) {
       co_await connection.close();
@@ -30,7 +31,7 @@ void Pointer::replace_pages(Attached& attached) {
     throw Failure(ZAP_ERR_FLUSH,
                   "'{}' has moved, and its pointer cannot follow over {}, which is not shm; stores "
                   "may have been lost, so open it again",
-                  target_.name, client_.address());
+                  target_.name, attached.address);
   }
   mapping_.replace_pages(std::move(attached.mapping));
   placement_ = attached.description.placement;
@@ -51,21 +52,21 @@ void Pointer::install(Attached& attached) {
     placement_ = attached.description.placement;
   } else {
     throw Failure(ZAP_ERR_NOT_SUPPORTED, "'{}' cannot be mapped over {}; that needs shm",
-                  target_.name, client_.address());
+                  target_.name, attached.address);
   }
 }
 
 Task<void*> Pointer::map(std::shared_ptr<Pointer> self) {
-  const Client::UseConnection map_it = [&](const ConnectionPtr& connection) -> Task<> {
+  const Route::UseMember map_it = [&](Client& member, const ConnectionPtr& connection) -> Task<> {
     const AsyncMutex::Guard one_at_a_time = co_await attaching_.acquire();
-    if (target_.slot == 0 && connection->is_direct() && !followed_) {
-      client_.follower().add(self);
-      followed_ = true;
+    if (target_.slot == 0 && connection->is_direct() && follower_ != &member) {
+      member.follower().add(self);
+      follower_ = &member;
     }
     Attached attached = co_await attach(*connection);
     install(attached);
   };
-  co_await client_.with_connection(map_it);
+  co_await route_.with_member(map_it);
   const std::unique_lock lock(mutex_);
   history_.check(target_.name, History::Use::kRead);
   co_return mapping_.data();

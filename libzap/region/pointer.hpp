@@ -1,7 +1,7 @@
 #pragma once
 
-#include "libzap/region/client.hpp"
 #include "libzap/region/history.hpp"
+#include "libzap/region/route.hpp"
 #include "support/async/async_mutex.hpp"
 #include "support/shared_memory.hpp"
 
@@ -12,9 +12,8 @@ namespace libzap::region {
 class Pointer : Immovable {
  public:
   // `mutex` guards `history`, and also the mapping, so that the two change together.
-  Pointer(Client& client, const Target& target, unsigned access, QuickMutex& mutex,
-          History& history)
-      : client_(client), target_(target), access_(access), mutex_(mutex), history_(history) {}
+  Pointer(Route& route, const Target& target, unsigned access, QuickMutex& mutex, History& history)
+      : route_(route), target_(target), access_(access), mutex_(mutex), history_(history) {}
 
   // Maps the region if need be. `self` is this object, with a share in its owner.
   Task<void*> map(std::shared_ptr<Pointer> self);
@@ -30,6 +29,7 @@ class Pointer : Immovable {
   struct Attached {
     Description description;
     Mapping mapping;  // empty if the connection cannot give one
+    std::string address;
   };
 
   Task<Attached> attach(Connection& connection);
@@ -37,12 +37,12 @@ class Pointer : Immovable {
   void replace_pages(Attached& attached);
   bool is_mapped();
 
-  Client& client_;
+  Route& route_;
   const Target& target_;
   const unsigned access_;
 
-  AsyncMutex attaching_;   // so that older memory never replaces newer
-  bool followed_ = false;  // under attaching_
+  AsyncMutex attaching_;              // so that older memory never replaces newer
+  const Client* follower_ = nullptr;  // the member whose Follower has it; under attaching_
 
   QuickMutex& mutex_;
   History& history_;

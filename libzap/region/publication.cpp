@@ -20,6 +20,7 @@ Mapping new_control_block(std::size_t capacity) {
 Publication::Publication(Client& client, PublishRequest request, Bytes buffer)
     : client_(client.shared_from_this()),
       request_(std::move(request)),
+      route_(client, Spec{request_.name, buffer.size(), ZAP_REGION_VERSIONED, {}}),
       buffer_(buffer),
       control_block_(new_control_block(buffer.size())) {
   expect_races(buffer_);
@@ -149,7 +150,7 @@ Task<> Publication::publish() {
       on_published(connection);
     }
   };
-  co_await client_->with_connection(make_call);
+  co_await route_.with_connection(make_call);
 }
 
 void Publication::republish_later() {

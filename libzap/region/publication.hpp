@@ -1,6 +1,6 @@
 #pragma once
 
-#include "libzap/region/client.hpp"
+#include "libzap/region/route.hpp"
 #include "support/shared_memory.hpp"
 
 struct zap_publication {};
@@ -38,6 +38,7 @@ class Publication : public zap_publication,
 
   const std::shared_ptr<Client> client_;
   const PublishRequest request_;
+  Route route_;
   const Bytes buffer_;
   const Mapping control_block_;
   std::shared_ptr<Publication> handle_;

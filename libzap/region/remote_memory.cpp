@@ -23,44 +23,51 @@ bool is_local_fault(zap_err_t status) {
 
 }  // namespace
 
-Task<RemoteMemory::Ptr> RemoteMemory::open(Client& client, const Target& target, unsigned access,
+Task<RemoteMemory::Ptr> RemoteMemory::open(Route route, const Target& target, unsigned access,
                                            std::uint64_t longest) {
   Ptr memory;
-  auto handle = target.slot == 0 ? std::make_unique<OpenHandle>(client, target) : nullptr;
-  const OpenRequest request{target, access, 0, handle ? handle->number() : 0};
-  const Client::UseConnection open_it = [&](const ConnectionPtr& connection) -> Task<> {
+  auto handle = target.slot == 0 ? std::make_unique<OpenHandle>(target) : nullptr;
+  const Route::UseMember open_it = [&](Client& member, const ConnectionPtr& connection) -> Task<> {
+    const OpenRequest request{target, access, 0, handle ? handle->number_at(member) : 0};
     Opened opened = co_await connection->open(request);
     memory = std::make_shared<RemoteMemory>(
-        client, target, access, std::min(longest, opened.map->length()), opened.description);
+        route, target, access, std::min(longest, opened.map->length()), opened.description);
     memory->binding_ = {connection, std::move(opened.map)};
+    memory->member_ = &member;
     if (handle) {
       handle->note_opened(opened.description);
     }
   };
-  co_await client.with_connection(open_it);
+  co_await route.with_member(open_it);
   memory->open_handle_ = std::move(handle);
   co_return memory;
 }
 
-RemoteMemory::RemoteMemory(Client& client, Target target, unsigned access, std::uint64_t size,
+RemoteMemory::RemoteMemory(const Route& route, Target target, unsigned access, std::uint64_t size,
                            const Description& description)
-    : client_(client.shared_from_this()),
-      target_{std::move(target.name), description.id, target.slot, target.token},
+    : client_(route.client().shared_from_this()),
+      route_(route, description.id),
+      target_{std::move(target.name), description.id, target.slot, target.token, target.shard},
       size_(size),
       access_(access),
-      region_size_(description.size),
-      region_flags_(description.flags) {
+      region_size_(std::max(description.size, description.whole_size)),
+      region_flags_(description.flags),
+      is_replicated_(description.replicas > 1),
+      shards_(description.shards) {
   history_.note(description);
 }
 
 RemoteMemory::RemoteMemory(Client& client, const RemoteMemory& inherited)
     : client_(client.shared_from_this()),
+      route_(client, inherited.target_),
       target_(inherited.target_),
-      open_handle_(std::make_unique<OpenHandle>(client, target_)),
+      open_handle_(std::make_unique<OpenHandle>(target_)),
       size_(inherited.size_),
       access_(inherited.access_),
       region_size_(inherited.region_size_),
       region_flags_(inherited.region_flags_),
+      is_replicated_(inherited.is_replicated_),
+      shards_(inherited.shards_),
       bound_(false) {}
 
 void RemoteMemory::seal() {
@@ -131,7 +138,7 @@ Task<Description> RemoteMemory::sync() {
       co_await pointer_.follow(*connection);
     }
   };
-  co_await client_->with_connection(sync_it);
+  co_await route_.with_connection(sync_it);
   lock.lock();
   history_.note(description);
   history_.check(target_.name, History::Use::kWrite);
@@ -456,13 +463,12 @@ Task<> RemoteMemory::repair(Ptr self, bool were_sent) {
 Task<> RemoteMemory::rebind(bool were_sent) {
   if (were_sent && !binding_.connection->is_up()) {
     co_await binding_.connection->close();
-    if (const ConnectionLost lost = binding_.connection->cause(); client_->is_final(lost)) {
-      throw Failure(lost);
-    }
+    route_.check_not_final(member(), binding_.connection->cause());
   }
-  const OpenRequest request{target_, access_, 0, open_handle_ ? open_handle_->number() : 0};
-  const Client::UseConnection reopen = [&](const ConnectionPtr& connection) -> Task<> {
+  const Route::UseMember reopen = [&](Client& found, const ConnectionPtr& connection) -> Task<> {
     co_await fence_detours(*connection);
+    const OpenRequest request{target_, access_, 0,
+                              open_handle_ ? open_handle_->number_at(found) : 0};
     Opened opened = co_await connection->open(request);
     if (open_handle_) {
       open_handle_->note_opened(opened.description);
@@ -473,12 +479,13 @@ Task<> RemoteMemory::rebind(bool were_sent) {
     Binding binding{connection, std::move(opened.map)};
     const Lock lock(mutex_);
     std::swap(binding_, binding);
+    member_ = &found;
     history_.note(opened.description);
     if (side_maps_) {
       side_maps_->clear();
     }
   };
-  co_await client_->with_connection(reopen);
+  co_await route_.with_member(reopen);
 }
 
 Task<> RemoteMemory::fence_detours(Connection& lead) {

@@ -2,6 +2,7 @@
 
 #include "libzap/region/open_handle.hpp"
 #include "libzap/region/pointer.hpp"
+#include "libzap/region/route.hpp"
 #include "libzap/region/side_maps.hpp"
 #include "libzap/region/written_blocks.hpp"
 
@@ -53,15 +54,17 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   using Ptr = std::shared_ptr<RemoteMemory>;
 
   // The result reaches at most `longest` bytes of the target's memory.
-  static Task<Ptr> open(Client& client, const Target& target, unsigned access,
+  static Task<Ptr> open(Route route, const Target& target, unsigned access,
                         std::uint64_t longest = UINT64_MAX);
-  RemoteMemory(Client& client, Target target, unsigned access, std::uint64_t size,
+  RemoteMemory(const Route& route, Target target, unsigned access, std::uint64_t size,
                const Description& description);
 
   // The same memory for the child of a fork. It is unbound until its first operation.
   RemoteMemory(Client& client, const RemoteMemory& inherited);
 
   [[nodiscard]] Client& client() const { return *client_; }
+  [[nodiscard]] Route& route() { return route_; }
+  [[nodiscard]] Client& member() const { return *member_; }  // to which it was last bound
   [[nodiscard]] const Target& target() const { return target_; }
   [[nodiscard]] std::uint64_t size() const { return size_; }
   [[nodiscard]] bool is_writable() const { return access_ == kAllAccess; }
@@ -69,6 +72,8 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   // The region's size and flags, as they were when it was opened.
   [[nodiscard]] std::uint64_t region_size() const { return region_size_; }
   [[nodiscard]] std::uint64_t region_flags() const { return region_flags_; }
+  [[nodiscard]] bool is_replicated() const { return is_replicated_; }
+  [[nodiscard]] std::uint64_t shards() const { return shards_; }
 
   // check() throws Failure for what must not be started. allows() is a quick form of it.
   void check(const Operation& operation) const;
@@ -194,12 +199,16 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   void end_striped(zap_err_t status) noexcept;
 
   const std::shared_ptr<Client> client_;
+  Route route_;
+  std::atomic<Client*> member_ = client_.get();
   const Target target_;
   std::unique_ptr<OpenHandle> open_handle_;  // unless it is a slot
   const std::uint64_t size_;
   const unsigned access_;
   const std::uint64_t region_size_;
   const std::uint64_t region_flags_;
+  const bool is_replicated_;
+  const std::uint64_t shards_;
   std::atomic<bool> sealed_ = false;
   std::shared_ptr<void> claim_;
   std::unique_ptr<WrittenBlocks> written_;
@@ -224,7 +233,7 @@ class RemoteMemory : public std::enable_shared_from_this<RemoteMemory>, Immovabl
   Pool<Op> pool_{1024};
   History history_;
   std::atomic<Time> renewed_ = Clock::now();  // of a draft
-  Pointer pointer_{*client_, target_, access_, mutex_, history_};
+  Pointer pointer_{route_, target_, access_, mutex_, history_};
 };
 
 }  // namespace libzap::region

@@ -36,7 +36,7 @@ bool RemoteMemory::could_disturb_a_read(const Op& op) const {
 // Returns whether the operation belongs in held_back_. The caller holds the lock.
 bool RemoteMemory::hold_back(Op& op) {
   op.is_striped = !op.awaited && op.kind != ZAP_OP_ATOMIC &&
-                  should_stripe(client_->rails(), op.kind, op.as_ranges());
+                  should_stripe(member().rails(), op.kind, op.as_ranges());
   if (!holds_back_ && (op.is_striped || could_disturb_a_read(op))) {
     client_->spawn(run_held_back(shared_from_this()));
     holds_back_ = true;

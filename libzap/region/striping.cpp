@@ -93,7 +93,7 @@ class Striper : Immovable {
 void Striper::survey() {
   choices_.clear();
   loads_.clear();
-  for (const RailPtr& rail : remote_.client().rails().all()) {
+  for (const RailPtr& rail : remote_.member().rails().all()) {
     ConnectionPtr connection = rail->connection();
     if (!connection) {
       continue;
@@ -102,7 +102,7 @@ void Striper::survey() {
     load.own_pieces = static_cast<std::size_t>(std::ranges::count(pieces_, rail, &Piece::rail));
     Choice choice{rail, {}};
     if (connection->is_side_rail()) {
-      SideMaps::Found found = remote_.side_maps().find(remote_.client(), *rail, connection);
+      SideMaps::Found found = remote_.side_maps().find(remote_.member(), *rail, connection);
       if (!found.map && !found.is_opening) {
         continue;
       }

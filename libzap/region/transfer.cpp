@@ -102,7 +102,8 @@ class Arrivals {
 };
 
 Task<> transfer_in_pieces(RemoteMemory& remote, zap_op_kind kind, const Ranges& ranges,
-                          Executor& executor, const std::function<void(std::size_t)>* on_arrival) {
+                          bool may_poll, const std::function<void(std::size_t)>* on_arrival) {
+  Executor& executor = co_await OwnExecutor();
   const std::uint64_t losses = remote.losses();
   std::array<Piece, kPiecesInFlight> window;
   RangeCutter cutter(ranges);
@@ -118,7 +119,7 @@ Task<> transfer_in_pieces(RemoteMemory& remote, zap_op_kind kind, const Ranges& 
       executor.check_interrupt();
       arrivals.note_end(started);  // of the piece that had this place
       cutter.cut(part, BounceBuffers::kLongest, kRangesPerPiece);
-      piece.start(remote, {.kind = kind, .ranges = part}, executor.may_block());
+      piece.start(remote, {.kind = kind, .ranges = part}, may_poll);
       arrivals.note_start(started++, cutter);
       if (!cutter.at_end()) {
         piece.send_now();
@@ -154,26 +155,27 @@ Task<> transfer_in_pieces(RemoteMemory& remote, zap_op_kind kind, const Ranges& 
 }
 
 Task<> transfer_over_rails(RemoteMemory& remote, zap_op_kind kind, const Ranges& ranges,
-                           Executor& executor, const std::function<void(std::size_t)>* on_arrival) {
-  return should_stripe(remote.client().rails(), kind, ranges)
+                           bool may_poll, const std::function<void(std::size_t)>* on_arrival) {
+  return should_stripe(remote.member().rails(), kind, ranges)
              ? stripe(remote, ranges, {kind, nullptr, on_arrival})
-             : transfer_in_pieces(remote, kind, ranges, executor, on_arrival);
+             : transfer_in_pieces(remote, kind, ranges, may_poll, on_arrival);
 }
 
 }  // namespace
 
-Task<> transfer(RemoteMemory& remote, zap_op_kind kind, Ranges ranges) {
+Task<> transfer(RemoteMemory& remote, zap_op_kind kind, Ranges ranges, Company company) {
   remote.check(kind, ranges, nullptr);
-  Executor& executor = co_await OwnExecutor();
+  const Executor& executor = co_await OwnExecutor();
   if (!executor.may_block() || !remote.find_view() || !copy_directly(remote, kind, ranges)) {
-    co_await transfer_over_rails(remote, kind, ranges, executor, nullptr);
+    const bool may_poll = executor.may_block() && company == Company::kAlone;
+    co_await transfer_over_rails(remote, kind, ranges, may_poll, nullptr);
   }
 }
 
 Task<> read_blocks(RemoteMemory& remote, std::span<const zap_range> ranges,
                    const std::function<void(std::size_t)>& on_arrival) {
   remote.check(ZAP_OP_READ, Ranges(ranges), nullptr);
-  Executor& executor = co_await OwnExecutor();
+  const Executor& executor = co_await OwnExecutor();
   constexpr std::size_t kCachedBytes = 256 * kKiB;
   std::size_t done = 0;
   if (executor.may_block() && remote.find_view()) {
@@ -194,7 +196,7 @@ Task<> read_blocks(RemoteMemory& remote, std::span<const zap_range> ranges,
     const std::function<void(std::size_t)> report = [&](std::size_t index) {
       on_arrival(done + index);
     };
-    co_await transfer_over_rails(remote, ZAP_OP_READ, rest, executor, &report);
+    co_await transfer_over_rails(remote, ZAP_OP_READ, rest, executor.may_block(), &report);
   }
 }
 

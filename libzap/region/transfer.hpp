@@ -5,8 +5,12 @@
 
 namespace libzap::region {
 
+// A transfer that runs beside others on the caller's thread does not poll, as that holds them up.
+enum class Company : bool { kAlone, kBesideOthers };
+
 // `kind` is ZAP_OP_READ or ZAP_OP_WRITE.
-Task<> transfer(RemoteMemory& remote, zap_op_kind kind, Ranges ranges);
+Task<> transfer(RemoteMemory& remote, zap_op_kind kind, Ranges ranges,
+                Company company = Company::kAlone);
 
 inline Task<> transfer(RemoteMemory& remote, zap_op_kind kind, std::uint64_t offset, Bytes local) {
   return transfer(remote, kind, Ranges(offset, local));

@@ -54,7 +54,7 @@ Task<RemoteMemory::Ptr> Versioned::open_slot(std::uint64_t id, unsigned access) 
   RemoteMemory::Ptr slot = find_slot(id, access);
   if (!slot) {
     const Target target{name(), head_->target().id, id};
-    slot = co_await RemoteMemory::open(client(), target, access);
+    slot = co_await RemoteMemory::open(route(), target, access);
     const std::lock_guard lock(mutex_);
     if (slots_.size() == kMostKept) {
       slots_.erase(slots_.begin());
@@ -76,7 +76,25 @@ WaitRequest Versioned::wait_request(std::uint64_t generation, milliseconds time)
 }
 
 Task<Description> Versioned::stat() {
-  co_return decode<Description>(co_await client().call(Method::kStat, encode(head_->target())));
+  const std::string request = encode(head_->target());
+  Description description;
+  LeaseClock::time_point asked;
+  const Client::UseConnection ask = [&](const ConnectionPtr& connection) -> Task<> {
+    asked = LeaseClock::now();
+    description = decode<Description>(
+        co_await connection->call(Method::kStat, request, Connection::Pace::kSlow));
+  };
+  co_await route().with_connection(ask, true);
+  const std::lock_guard lock(mutex_);
+  lease_ = {description.term, asked + milliseconds(description.lease_ms)};
+  co_return description;
+}
+
+// A primary that has been replaced, and is suspended or cut off, cannot tell those who read its
+// head. So a head counts only if it was read before the lease of its term had ended.
+bool Versioned::is_under_lease(const Version& head) {
+  const std::lock_guard lock(mutex_);
+  return head.flags >> Version::kTermShift == lease_.term && LeaseClock::now() < lease_.end;
 }
 
 // Throws Failure if `version` shows that a version which this handle has seen was lost.
@@ -92,7 +110,7 @@ Task<> Versioned::check_history(const VersionHistory::Known& before, const Versi
 Task<Claim::Ptr> Versioned::hold(bool yields) {
   const std::string request = encode(HoldRequest{head_->target(), yields ? 1U : 0U});
   const auto before = history_.known();
-  Claim::Ptr held = co_await Claim::request(client(), head_->target(), Method::kHold, request);
+  Claim::Ptr held = co_await Claim::request(route(), head_->target(), Method::kHold, request);
   history_.check_read(before, held->description().version, &held->description());
   co_return held;
 }
@@ -104,7 +122,7 @@ Task<Claim::Ptr> Versioned::draft(std::uint64_t expected, bool lazy) {
   const std::string request =
       encode(DraftRequest{wait_request(expected, client().timeout()), lazy ? 1U : 0U});
   const auto before = history_.known();
-  Claim::Ptr draft = co_await Claim::request(client(), head_->target(), Method::kDraft, request);
+  Claim::Ptr draft = co_await Claim::request(route(), head_->target(), Method::kDraft, request);
   history_.check_write(before, draft->description());
   co_return draft;
 }
@@ -124,7 +142,7 @@ Task<Version> Versioned::peek() {
     co_await transfer(*head_, ZAP_OP_READ, 0, copy);
     version = Version::unpack(copy.data());
   }
-  if (!version) {
+  if (!version || (head_->is_replicated() && !is_under_lease(*version))) {
     const Description description = co_await stat();
     version = description.version;
   }
@@ -252,7 +270,7 @@ Task<std::optional<Version>> Versioned::watch(std::uint64_t seen, Time deadline)
     const std::string request = encode(wait_request(seen, wait));
     const auto before = history_.known();
     const auto version = decode<Version>(
-        co_await client().call(Method::kWatch, request, Connection::Pace::kQuick, wait));
+        co_await route().call(Method::kWatch, request, Connection::Pace::kQuick, wait));
     co_await check_history(before, version);
     if (version.generation != seen) {
       co_return version;
@@ -264,7 +282,7 @@ Task<std::optional<Version>> Versioned::watch(std::uint64_t seen, Time deadline)
 Task<Version> Versioned::pull() {
   const std::string request = encode(wait_request(0, client().timeout()));
   const auto before = history_.known();
-  const auto version = decode<Version>(co_await client().call(Method::kPull, request));
+  const auto version = decode<Version>(co_await route().call(Method::kPull, request));
   co_await check_history(before, version);
   co_return version;
 }

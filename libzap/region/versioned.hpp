@@ -37,7 +37,14 @@ class Versioned : Immovable {
  private:
   enum class Try : std::uint8_t { kDone, kOvertaken, kNeedsHold };
 
+  // Until its end, the member with that term is sure to be the primary of a replicated region.
+  struct ReadLease {
+    std::uint64_t term = 0;
+    LeaseClock::time_point end;
+  };
+
   [[nodiscard]] Client& client() const { return head_->client(); }
+  [[nodiscard]] Route& route() const { return head_->route(); }
   [[nodiscard]] const std::string& name() const { return head_->target().name; }
   Task<RemoteMemory::Ptr> open_slot(std::uint64_t id, unsigned access);
   RemoteMemory::Ptr find_slot(std::uint64_t id, unsigned access);
@@ -45,7 +52,8 @@ class Versioned : Immovable {
   Task<Try> try_refresh(Copy& copy, const Version& version, Claim* held);
   Task<BlockSet> write_changes(const Claim& draft, const ScatteredValue& value,
                                const HashList& hashes);
-  Task<Description> stat();
+  Task<Description> stat();  // which also renews the lease
+  bool is_under_lease(const Version& head);
   Task<> check_history(const VersionHistory::Known& before, const Version& version);
   WaitRequest wait_request(std::uint64_t generation, std::chrono::milliseconds time);
 
@@ -53,6 +61,7 @@ class Versioned : Immovable {
   VersionHistory history_;
   std::mutex mutex_;
   std::vector<RemoteMemory::Ptr> slots_;  // the last that were opened, to keep their keys
+  ReadLease lease_;
 };
 
 }  // namespace libzap::region

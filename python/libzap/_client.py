@@ -79,14 +79,19 @@ class Client(Closing):
         readers: str | Sequence[str] = (),
         writers: str | Sequence[str] = (),
         expire: float | str | None = None,
+        replicas: int = 1,
+        shards: int = 1,
     ) -> Region:
         """Makes a region of zeros, and opens it. `size` is in bytes, or such as "2GiB".
 
         `readers` and `writers` are the identities that may use it, besides the admins. The daemon
         removes it once it has gone unused for `expire`, which is in seconds, or such as "7d".
+        In a cluster, a versioned region can have several `replicas`, and a raw one `shards`.
         """
         rights = _as_list(readers), _as_list(writers)
-        self._native.create(name, _in_bytes(size), versioned, persist, *rights, _lifetime(expire))
+        self._native.create(
+            name, _in_bytes(size), versioned, persist, *rights, _lifetime(expire), replicas, shards
+        )
         return self.open(name, writable=True)
 
     def open(self, name: str, *, writable: bool | None = None) -> Region:
@@ -152,6 +157,18 @@ class Client(Closing):
         """Returns the daemon's limits, rates, listeners, clients and faults."""
         return cast(dict[str, Any], json.loads(self._native.status()))
 
+    def members(self) -> builtins.list[dict[str, Any]]:
+        """Returns the members of the daemon's cluster, as `zapctl members --json` does."""
+        return cast(builtins.list[dict[str, Any]], json.loads(self._native.members()))
+
+    def drain(self, member: str) -> None:
+        """Moves all regions off a member of the cluster, and keeps new ones away from it."""
+        self._native.drain(member)
+
+    def undrain(self, member: str) -> None:
+        """Lets a drained member have regions again."""
+        self._native.undrain(member)
+
     def publish(
         self, name: str, buffer: Buffer, *, every: float | None = 1, offset: float | None = None
     ) -> "Publication":
@@ -212,7 +229,8 @@ def _lifetime(expire: float | str | None) -> int:
 
 def _region_info(fields: "_Info") -> RegionInfo:
     name, size, versioned, persistent, writable, saved, version, source, cause = fields[:9]
-    expire_ms, clock_ms, (owner, readers, writers, clients, read, written) = fields[9:]
+    expire_ms, clock_ms, (owner, readers, writers, clients, read, written) = fields[9:12]
+    members, replicas, shards = fields[12]
     current = VersionInfo(*version) if versioned else None
     age = max(clock_ms - current.time_ms, 0) / 1000 if current and current.generation else None
     return RegionInfo(
@@ -233,4 +251,7 @@ def _region_info(fields: "_Info") -> RegionInfo:
         clients=tuple(RegionUse(*each) for each in clients),
         read_bytes=read,
         written_bytes=written,
+        members=members,
+        replicas=replicas,
+        shards=shards,
     )

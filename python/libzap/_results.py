@@ -68,6 +68,11 @@ class RegionInfo:
     read_bytes: int
     """What the daemon has served. It does not see one-sided transfers over shm and rdma."""
     written_bytes: int
+    members: tuple[str, ...]
+    """The members of a cluster that have it: the primary first, or the shards in order."""
+    replicas: int
+    """How many it should have."""
+    shards: int
 
 
 @dataclass(frozen=True)

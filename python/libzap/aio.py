@@ -210,6 +210,9 @@ class Client(_Wrapper[_client.Client]):
     list = _method(_client.Client.list)
     rails = _method(_client.Client.rails)
     status = _method(_client.Client.status)
+    members = _method(_client.Client.members)
+    drain = _method(_client.Client.drain)
+    undrain = _method(_client.Client.undrain)
     publish = _method(_client.Client.publish)
 
 

@@ -39,15 +39,22 @@ py::tuple tuple_of(const RegionInfo& info) {
                         (info.flags & ZAP_REGION_PERSIST) != 0, info.access == Access::kReadWrite,
                         std::chrono::duration<double>(saved.time_since_epoch()).count(),
                         python::tuple_of(info.version), text_of(info.source),
-                        text_of(info.stale_cause), info.expire.count(), info.clock_ms, users);
+                        text_of(info.stale_cause), info.expire.count(), info.clock_ms, users,
+                        py::make_tuple(texts(info.members), info.replicas, info.shards));
 }
 
 void create(const Client& self, const std::string& name, const py::handle& size, bool versioned,
             bool persist, const std::vector<std::string>& readers,
-            const std::vector<std::string>& writers, std::int64_t expire_ms) {
+            const std::vector<std::string>& writers, std::int64_t expire_ms,
+            const py::handle& replicas, const py::handle& shards) {
   const std::uint64_t bytes = unsigned_from(size, "a size");
-  const RegionOptions options{persist, readers, writers, versioned,
-                              std::chrono::milliseconds(expire_ms)};
+  const RegionOptions options{persist,
+                              readers,
+                              writers,
+                              versioned,
+                              std::chrono::milliseconds(expire_ms),
+                              unsigned_from(replicas, "a number of replicas"),
+                              unsigned_from(shards, "a number of shards")};
   blocking([&, client = self.share()] { client->create(name, bytes, options); });
 }
 
@@ -146,6 +153,9 @@ void define_clients(py::module_& module) {
       .def("revoke", binding_of(&RegionClient::revoke))
       .def("sync_all", binding_of(&RegionClient::sync_all))
       .def("backup", binding_of(&RegionClient::backup))
+      .def("members", binding_of(&RegionClient::members))
+      .def("drain", binding_of(&RegionClient::drain))
+      .def("undrain", binding_of(&RegionClient::undrain))
       .def("stat",
            [](const Client& self, const std::string& name) {
              return tuple_of(result_of([&, client = self.share()] { return client->stat(name); }));

@@ -95,6 +95,15 @@ std::uint64_t Generations::use(const Number& number) {
   return branch_;
 }
 
+void Generations::follow(const GenerationsRecord& of_primary) {
+  current_ = of_primary.current;
+  highest_ = reserved_ ? std::max(highest_, of_primary.highest) : of_primary.highest;
+  commits_ = of_primary.commits;
+  branch_ = of_primary.branch;
+  lineage_ = of_primary.lineage;
+  renumberings_ = of_primary.renumberings;
+}
+
 std::optional<Reservation> Generations::last_reservation() const {
   return reserved_ && reserved_->ceiling != highest_
              ? std::optional(Reservation{highest_, reserved_->series})

@@ -39,6 +39,9 @@ class Generations {
   // Returns the new version's branch.
   std::uint64_t use(const Number& number);
 
+  // Makes a replica go on from where its primary is.
+  void follow(const GenerationsRecord& of_primary);
+
   // For a clean stop: a reservation that ends at the last number used, unless that is on disk.
   [[nodiscard]] std::optional<Reservation> last_reservation() const;
 

@@ -133,6 +133,12 @@ void RawBacking::renew_maps() {
   }
 }
 
+SegmentPtr RawBacking::withdraw() {
+  unpack();
+  renew_maps();
+  return segment_;
+}
+
 std::unique_ptr<Snapshot> RawBacking::snapshot(Checkpoint& header, Checkpointing when) {
   extend(header.lineage, {context_.epoch, ++checkpoints_begun_});
   if (!segment_) {

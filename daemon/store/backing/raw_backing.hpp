@@ -36,6 +36,11 @@ class RawBacking final : public Backing {
   void rename(const std::string& name) override;
   Task<> close() override;
 
+  // For a move between the members of a cluster. withdraw() makes each peer open the region again,
+  // and returns its memory.
+  [[nodiscard]] bool has_pointer() const { return has_pointer_; }
+  SegmentPtr withdraw();
+
  private:
   void unpack();
   void note_use();

@@ -29,12 +29,25 @@ class VersionedBacking final : public Backing {
     bool lazy = false;  // as in region::DraftRequest
   };
 
+  // A version as it is, or as a commit would make it.
+  struct Proposal {
+    SlotPtr slot{};
+    Version version{};
+    GenerationsRecord generations{};
+  };
+
   struct Commit {
     Version version;                    // gives the length, the time and the flags
     region::BlockSet written{};         // the other blocks are those of the current version
     bool check_checksum = false;        // the commit lapses unless the slot matches that checksum
     Generations::Number at_source{};    // of a mirrored version
     std::uint64_t clock_offset_ms = 0;  // as in Checkpoint
+
+    // A replica takes the version as it is, with its primary's generations.
+    const GenerationsRecord* of_primary = nullptr;
+
+    // This comes last before the version is current, and prevents that by throwing.
+    std::function<Task<>(const Proposal&)> confirm{};
   };
 
   static std::uint64_t initial_charge(std::uint64_t size) { return SlotPool::least_charge(size); }
@@ -65,6 +78,13 @@ class VersionedBacking final : public Backing {
     return current_->hashes();
   }  // during a claim
   void set_clock_offset(std::uint64_t offset_ms) { clock_offset_ms_ = offset_ms; }
+
+  // For replication. current() needs a claim. A term is as in Version, and its change wakes those
+  // who watch or wait for a draft.
+  [[nodiscard]] Proposal current() const { return {current_, version_, generations_.hand_over()}; }
+  void follow(const GenerationsRecord& of_primary) { generations_.follow(of_primary); }
+  void set_term(std::uint64_t term);
+  void take_back_draft();
 
   // Gives the version of a staged region the generation and the time that it had elsewhere.
   // A persistent region then skips the numbers that its original may have used since.
@@ -131,7 +151,7 @@ class VersionedBacking final : public Backing {
   void on_claims_changed();
   Task<> run_short_or_on_worker(std::size_t bytes, std::function<void()> work) const;
   Task<Generations::Number> reserve_number(std::uint64_t token, const Commit& commit);
-  void make_current(std::uint64_t token, const Version& version, const Generations::Number& number);
+  void make_current(std::uint64_t token, const Version& version);
 
   const BackingContext& context_;
   std::string name_;
@@ -142,6 +162,7 @@ class VersionedBacking final : public Backing {
   PackedPtr packed_;                               // null for an empty value
   std::uint64_t placement_ = region::random_id();  // the id of the last head
   Version version_;
+  std::uint64_t term_ = 0;
   std::uint64_t clock_offset_ms_ = 0;
   Generations generations_;
   Source source_;

@@ -22,6 +22,8 @@ struct RegionOptions {
   std::vector<std::string> writers{};
   bool versioned = false;
   std::chrono::milliseconds expire{};  // how long it may go unused; zero for ever
+  std::uint64_t replicas = 1;          // these two are for a cluster: zap-cluster(7)
+  std::uint64_t shards = 1;
 };
 
 using RegionVersion = zap_region_version;
@@ -73,6 +75,9 @@ struct RegionInfo {
   std::vector<std::string> writers{};
   std::vector<RegionUse> clients{};
   zap_traffic traffic{};
+  std::vector<std::string> members{};  // of a cluster that have it, the primary first
+  std::uint64_t replicas = 1;
+  std::uint64_t shards = 1;
 };
 
 using Range = zap_range;
@@ -351,8 +356,13 @@ class RegionClient {
     const auto writers = pointers(options.writers);
     const unsigned flags = (options.persist ? unsigned{ZAP_REGION_PERSIST} : 0U) |
                            (options.versioned ? unsigned{ZAP_REGION_VERSIONED} : 0U);
-    const zap_region_options all{sizeof all, flags, readers.data(), writers.data(),
-                                 static_cast<std::uint64_t>(options.expire.count())};
+    const zap_region_options all{sizeof all,
+                                 flags,
+                                 readers.data(),
+                                 writers.data(),
+                                 static_cast<std::uint64_t>(options.expire.count()),
+                                 options.replicas,
+                                 options.shards};
     detail::check(zap_region_create(get(), whole(name), size, &all));
   }
 
@@ -438,6 +448,19 @@ class RegionClient {
     return detail::Handle<char*, std::free>(json).get();
   }
 
+  // The members of a cluster, as a JSON array: zap_client_members(3).
+  [[nodiscard]] std::string members() const {
+    char* json = nullptr;
+    detail::check(zap_client_members(get(), &json));
+    return detail::Handle<char*, std::free>(json).get();
+  }
+  void drain(const std::string& member) const {
+    detail::check(zap_client_drain(get(), whole(member), true));
+  }
+  void undrain(const std::string& member) const {
+    detail::check(zap_client_drain(get(), whole(member), false));
+  }
+
   [[nodiscard]] std::vector<RailInfo> rails() const {
     std::optional<std::vector<RailInfo>> all(std::in_place);
     const auto add = [](const zap_rail* rail, void* context) noexcept {
@@ -476,6 +499,9 @@ class RegionClient {
         added.readers = texts(info->readers);
         added.writers = texts(info->writers);
         added.traffic = info->traffic;
+        added.members = texts(info->members);
+        added.replicas = info->replicas;
+        added.shards = info->shards;
         for (const zap_region_client& use : std::span(info->clients, info->client_count)) {
           added.clients.push_back({use.identity, use.address, use.handles, use.holds, use.drafts});
         }
