@@ -59,6 +59,16 @@ auth:
 #    every: 1s
 #    read: [viewer]
 
+#cluster:                         # makes this daemon one of several; see zap-cluster(7)
+#  etcd: ["https://etcd1:2379", "https://etcd2:2379", "https://etcd3:2379"]
+#  name: zap                      # the same on every member, as auth, spaces and publish must be
+#  member: node1                  # by default, the host's name
+#  lease: 5s                      # about the time from a failure until others take over
+#  advertise: ["sock:node1:20000"]   # by default, the addresses under listen
+#  ca: etcd-ca.pem
+#  cert: etcd-client.pem
+#  key: etcd-client.key
+
 #tls:
 #  cert: server.pem
 #  key: server.key

@@ -1,4 +1,5 @@
 dist_man_MANS = \
+  man/zap-cluster.7 \
   man/zap-fabric.7 \
   man/zap-rails.7 \
   man/zap-rdma.7 \
@@ -14,6 +15,7 @@ dist_man_MANS = \
   man/zap_addr_parse.3 \
   man/zap_alloc.3 \
   man/zap_client_connect.3 \
+  man/zap_client_members.3 \
   man/zap_close.3 \
   man/zap_connect.3 \
   man/zap_ep_state.3 \
