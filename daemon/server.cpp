@@ -25,7 +25,13 @@ std::vector<std::string> keep_until_restart(Config& next, const Config& running,
   }
   keep(&Config::metrics, "metrics");
   keep(&Config::io, "io");
-  keep(&Config::cluster, "cluster");
+  std::optional<ClusterConfig> cluster = running.cluster;
+  if (cluster && next.cluster && cluster->tls == next.cluster->tls) {
+    cluster->etcd = next.cluster->etcd;
+  }
+  if (std::exchange(next.cluster, cluster) != cluster) {
+    unapplied.emplace_back("the change to 'cluster' takes a restart");
+  }
   return unapplied;
 }
 

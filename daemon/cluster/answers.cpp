@@ -213,6 +213,16 @@ std::string describe_members(const ClusterContext& context) {
   return all.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+void check_syncable(const Directory& directory, const std::function<bool(const Placement&)>& test) {
+  for (const std::string& name : health_of(directory).unavailable) {
+    if (const Placement& placement = *directory.find(name);
+        placement.persists() && test(placement)) {
+      throw Failure(ZAP_ERR_HOST_UNREACHABLE, "not every region was synced: {}",
+                    why_unavailable(directory, placement, 0));
+    }
+  }
+}
+
 Health health_of(const Directory& directory) {
   Health health;
   for (const auto& [name, placement] : directory.regions()) {

@@ -19,6 +19,9 @@ void describe_spread(const Placement& placement, region::Description& descriptio
 // As JSON, with those that are away and still have regions.
 std::string describe_members(const ClusterContext& context);
 
+// Throws Failure if a persistent region that passes the test has no member to sync it.
+void check_syncable(const Directory& directory, const std::function<bool(const Placement&)>& test);
+
 // The state of all regions of the cluster. One that is unavailable counts only as that.
 struct Health {
   std::map<std::string, std::uint64_t> missing_replicas;  // by region

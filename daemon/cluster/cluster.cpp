@@ -47,6 +47,7 @@ void Cluster::start(std::vector<std::string> addresses) {
 }
 
 void Cluster::reconfigure() {
+  etcd_.set_endpoints(config_.cluster.value_or(own_).etcd);
   membership_.record().memory_limit = config_.limits.memory;
   membership_.record().rights = digest_of_rights(config_);
   membership_.publish();
@@ -101,7 +102,7 @@ void Cluster::halt() {
 }
 
 void Cluster::check_may_restart() const {
-  if (directory_.is_loaded() && !membership_.has_contact()) {
+  if (membership_.has_joined() && !membership_.has_contact()) {
     throw Failure(ZAP_ERR_BUSY, "{}", membership_.fault());
   }
   if (context_.is_draining() && sender_.is_busy()) {

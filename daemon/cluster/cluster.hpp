@@ -8,7 +8,8 @@ namespace libzap::daemon {
 // catalog's regions are served. The service owns it, on the main thread.
 class Cluster final : public Registry, Immovable {
  public:
-  // `config` is the server's, which changes at a reload, but not in its section `cluster`.
+  // `config` is the server's, which changes at a reload. Of its section `cluster`, only `etcd`
+  // does.
   Cluster(Scheduler& scheduler, Catalog& catalog, Checkpointer& checkpointer, Enforcer& enforcer,
           Registrar& registrar, const Config& config, ClusterConfig own);
 

@@ -62,6 +62,7 @@ Task<> Directory::load() {
   removals_.clear();
   departures_.clear();
   secret_.clear();
+  last_change_ = 0;
   std::ranges::for_each(entries, [this](const Etcd::Entry& entry) { apply(entry); });
   revision_ = revision;
   must_load_ = false;
@@ -96,6 +97,7 @@ void Directory::apply(const Etcd::Entry& entry) {
                ? std::optional(entry.key.substr(prefix_.size() + folder.size()))
                : std::nullopt;
   };
+  last_change_ = std::max(last_change_, entry.revision);
   const Outcome failure = outcome_of([&] {
     if (const auto region = name_under("regions/")) {
       apply_to_region(*region, entry);

@@ -43,7 +43,9 @@ class Directory : Immovable {
   [[nodiscard]] const std::map<std::string, Load>& loads() const { return load_of_; }
   [[nodiscard]] Load load_of(const std::string& member) const;
   [[nodiscard]] const std::string& secret() const { return secret_; }
-  [[nodiscard]] std::uint64_t revision() const { return revision_; }
+
+  // A revision that every member's directory reaches. etcd's own also counts others' keys.
+  [[nodiscard]] std::uint64_t revision() const { return last_change_; }
 
   // The ids of the regions that were removed while this member may have had a copy.
   [[nodiscard]] const std::set<std::uint64_t>& removals() const { return removals_; }
@@ -100,6 +102,7 @@ class Directory : Immovable {
   const Observer observer_;
 
   std::uint64_t revision_ = 0;
+  std::uint64_t last_change_ = 0;
   std::map<std::string, MemberRecord> members_;
   std::map<std::string, Placement> regions_;
   std::unordered_map<std::uint64_t, const Placement*> by_id_;

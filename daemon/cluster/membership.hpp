@@ -24,6 +24,7 @@ class Membership : Immovable {
   void publish();
 
   [[nodiscard]] std::uint64_t registration() const { return record_.registration; }
+  [[nodiscard]] bool has_joined() const { return has_joined_; }
   [[nodiscard]] bool has_contact() const { return registration() != 0 && has_contact_; }
   [[nodiscard]] std::string fault() const;  // why it has none, or ""
 

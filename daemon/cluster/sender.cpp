@@ -33,6 +33,11 @@ std::string Sender::obstacle(const Copy& copy, const Placement& placement) const
   if (raw != nullptr && raw->has_pointer()) {
     return "a client has it mapped";
   }
+  if (std::ranges::none_of(context_.directory.members(), [&](const auto& each) {
+        return each.second.state == MemberRecord::State::kUp && !placement.index_of(each.first);
+      })) {
+    return "no member is up that has no part of it yet";
+  }
   if (receivers(placement).empty()) {
     return fmt::format("no member that lacks it has room for {}",
                        format_size(placement.charge_of(context_.own_index(placement).value_or(0))));

@@ -113,6 +113,14 @@ Task<> Etcd::pause(Clock::duration time) {
   }
 }
 
+void Etcd::set_endpoints(const std::vector<std::string>& endpoints) {
+  if (endpoints != endpoints_) {
+    endpoints_ = endpoints;
+    causes_.clear();
+    try_next_endpoint("the endpoints have changed");
+  }
+}
+
 void Etcd::end_requests(const std::string& cause) {
   ++cancellations_;
   if (http_) {
@@ -140,12 +148,20 @@ Task<std::string> Etcd::post(const char* path, HttpClient::Request request) {
       throw Failure(ZAP_ERR_REMOTE_OPERATION, "{}",
                     printable(reply.value("message", "it hung up")));
     }
+    causes_.clear();
     co_return std::move(response.body);
   } catch (const std::exception& error) {
     if (cancellations == cancellations_) {
+      causes_[place] = error.what();
       try_next_endpoint(error.what());
     }
-    throw Failure(ZAP_ERR_REMOTE_OPERATION, "etcd at {}: {}", place, error.what());
+    std::map<std::string, std::string> causes = causes_;
+    causes.emplace(place, error.what());
+    std::string all;
+    for (const auto& [url, cause] : causes) {
+      all += fmt::format("{}etcd at {}: {}", all.empty() ? "" : "; ", url, cause);
+    }
+    throw Failure(ZAP_ERR_REMOTE_OPERATION, "{}", all);
   }
 }
 

@@ -53,6 +53,7 @@ class Etcd : Immovable {
   Task<> watch(std::string prefix, std::uint64_t revision,
                const std::function<void(const Result&)>& report);
 
+  void set_endpoints(const std::vector<std::string>& endpoints);
   void end_requests(const std::string& cause);
   void try_next_endpoint(const std::string& cause);
   [[nodiscard]] const std::string& endpoint() const { return endpoints_[current_]; }
@@ -64,7 +65,8 @@ class Etcd : Immovable {
                             std::chrono::milliseconds timeout);
 
   cli::MainLoop& loop_;
-  const std::vector<std::string> endpoints_;
+  std::vector<std::string> endpoints_;
+  std::map<std::string, std::string> causes_;  // by endpoint, since the last answer
   const TlsFiles tls_;
   const std::chrono::milliseconds quick_timeout_;  // of what a lease depends on
   std::optional<HttpClient> http_;

@@ -17,12 +17,13 @@ Cluster& cluster_of(const CallContext& daemon) {
 
 // A client that may use no region is sent to this member, which then tells it so.
 Reply locate(CallContext& daemon, Call& call) {
-  auto request = call.decode<region::LocateRequest>();
+  const auto request = call.decode<region::LocateRequest>();
   if (daemon.cluster == nullptr) {
     throw Failure(ZAP_ERR_ROUTE, "this daemon is no longer in a cluster");
   }
   if (daemon.access.policy().is_limited_to_default(call.peer->identity)) {
-    request = {.wants_all = request.wants_all};
+    const region::Member& own = daemon.cluster->context().membership.record().member;
+    co_return encode(region::Location{own, {own}, 1});
   }
   const region::Location location = co_await locate(daemon.cluster->context(), request);
   co_return encode(location);
@@ -45,8 +46,12 @@ Reply list_cluster(CallContext& daemon, Call& call) {
   co_return encode(page);
 }
 
-Reply members(CallContext& daemon, Call& /*call*/) {
+Reply members(CallContext& daemon, Call& call) {
   const ClusterContext& context = cluster_of(daemon).context();
+  if (daemon.access.policy().is_limited_to_default(call.peer->identity)) {
+    throw Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: {} may not list the members",
+                  call.peer->identity.name);
+  }
   context.require_contact();
   co_return describe_members(context);
 }

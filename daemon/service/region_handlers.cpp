@@ -1,4 +1,5 @@
 // The calls that every kind of region has.
+#include "daemon/cluster/answers.hpp"
 #include "daemon/service/handlers.hpp"
 
 namespace libzap::daemon::handle {
@@ -121,6 +122,11 @@ Reply sync_all(CallContext& daemon, Call& call) {
   const auto count = static_cast<std::uint64_t>(std::ranges::count_if(
       regions, [&](const RegionPtr& region) { return daemon.catalog.is_served(*region); }));
   co_await daemon.checkpointer.sync_all(std::move(regions));
+  if (daemon.cluster != nullptr) {
+    check_syncable(daemon.cluster->context().directory, [&](const Placement& placement) {
+      return daemon.access.access(*call.peer, placement.spec) == region::kReadWrite;
+    });
+  }
   co_return region::encode(count);
 }
 

@@ -57,8 +57,10 @@ Task<> Follower::keep_session() {
   }
 }
 
-// It waits for a daemon that is away for as long as that takes.
+// It waits for a daemon that is away for as long as that takes. A member of a cluster also needs
+// a moment after a restart in place, but may have given the region to another.
 Task<> Follower::follow_all() {
+  const Time patient_until = Clock::now() + 2 * client_.timeout();
   Pointers pointers;
   {
     const std::lock_guard lock(mutex_);
@@ -75,6 +77,7 @@ Task<> Follower::follow_all() {
       lost = true;
     } catch (const Failure& refusal) {
       log(ZAP_LOG_INFO, refusal.what());  // the handle's next call meets it too
+      lost = refusal.status() == ZAP_ERR_ROUTE && Clock::now() < patient_until;
     }
     if (lost) {
       co_await client_.pause_until(Clock::now() + kPause);

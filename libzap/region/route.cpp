@@ -46,7 +46,7 @@ Task<Client*> Route::find_member() {
   if (Client* known = member_; known != nullptr && (is_pinned_ || known->is_connected())) {
     co_return known;
   }
-  if (wanted_.target.name.empty() && wanted_.spec.name.empty()) {
+  if (!has_region()) {
     co_return &client_.members().guide();
   }
   const Location location = co_await client_.members().locate(wanted_);
@@ -78,6 +78,7 @@ Task<> Route::use_cluster(const UseMember& use, bool harmless) {
   const Client::UseConnection use_member = [&](const ConnectionPtr& connection) {
     return use(*member, connection);
   };
+  std::string answer;  // of the last member that said why, which a silent guide must not hide
   for (Time began = kNever;;) {
     try {
       member = nullptr;
@@ -95,9 +96,14 @@ Task<> Route::use_cluster(const UseMember& use, bool harmless) {
       }
       const bool was_silent = failure.status() == ZAP_ERR_TIMEOUT && member != nullptr;
       began = std::min(began, Clock::now() - (was_silent ? member->timeout() : milliseconds()));
+      if (!is_lost(failure)) {
+        answer = failure.what();
+      } else if (member != nullptr && has_region()) {
+        answer.clear();
+      }
       if (Clock::now() - began >= client_.timeout()) {
-        throw ConnectionLost(is_lost(failure) ? failure.status() : ZAP_ERR_HOST_UNREACHABLE, "{}",
-                             explain(member, failure));
+        throw ConnectionLost(answer.empty() ? failure.status() : ZAP_ERR_HOST_UNREACHABLE, "{}",
+                             answer.empty() ? explain(member, failure) : answer);
       }
     }
     const auto pause = std::clamp((Clock::now() - began) / 4, kShortestPause, kLongestPause);

@@ -52,6 +52,9 @@ class Route {
   void check_not_final(const Client& member, const ConnectionLost& lost) const;
 
  private:
+  [[nodiscard]] bool has_region() const {
+    return !wanted_.target.name.empty() || !wanted_.spec.name.empty();
+  }
   Task<bool> is_in_cluster();
   Task<> use_cluster(const UseMember& use, bool harmless);
   Task<Client*> find_member();

@@ -246,6 +246,21 @@ TEST(Cluster, AMemberJoinsOverTlsAndPassesOverADeadEndpoint) {
   EXPECT_EQ(good.ask({"members"}).size(), 1);
 }
 
+TEST(Cluster, AReloadLeadsTheMembersToAnotherEtcd) {
+  TestCluster cluster({.members = 1, .lease = TestCluster::kShortLease});
+  const RegionClient first = cluster.client();
+  first.create("x", 8);
+  write_text(first.open("x"), 0, "kept");
+  cluster.etcd.kill();
+  const EtcdServer next;
+  std::string section = cluster.section("a");
+  cluster["a"].reload(section.replace(section.find("http"), cluster.etcd.url().size(), next.url()));
+  const Daemon other(kOnSock, section.replace(section.find("member: a"), 9, "member: b"));
+  const RegionClient client = other.client();
+  wait_for([&] { return client.list().size() == 2; }, "the record");
+  EXPECT_EQ(read_text(client.open("x"), 0, 4), "kept");
+}
+
 TEST(Cluster, ASecondDaemonCannotTakeTheNameOfALiveMember) {
   TestCluster cluster({.members = 1, .lease = TestCluster::kShortLease});
   const Daemon twin({}, cluster.section("a"));
@@ -286,6 +301,8 @@ TEST(Cluster, ARegionThatWasRemovedWhileItsMemberWasAwayStaysRemoved) {
   expect_error([&] { std::ignore = client.open("x"); }, ZAP_ERR_HOST_UNREACHABLE,
                "'x' is on the member '" + holder + "', which is away");
   EXPECT_THAT(other.client().list().back().stale_cause, HasSubstr("which is away"));
+  expect_error([&] { other.client().sync_all(); }, ZAP_ERR_HOST_UNREACHABLE,
+               "not every region was synced: 'x' is on the member");
   other.client().remove("x");
   cluster[holder].start();
   wait_for([&] { return cluster[holder].ask({"status"})["regions"] == 1; }, "the removal");
@@ -326,7 +343,7 @@ TEST(Cluster, ADrainMovesEveryKindOfRegionUnderItsOpenHandles) {
   store_text(once, text);
   store_text(twice, text);
   expect_error([&] { client.drain("a"); }, ZAP_ERR_BUSY,
-               "still has 2 regions: 'twice' cannot move, as no member that lacks it has room");
+               "still has 2 regions: 'twice' cannot move, as no member is up that has no part");
   EXPECT_EQ(cluster["b"].ask({"members"})[0]["state"], "draining");
 
   cluster.add();

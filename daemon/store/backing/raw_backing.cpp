@@ -85,7 +85,7 @@ void RawBacking::note_use() {
 
 // A snapshot has a share in the segment.
 bool RawBacking::try_to_pack() {
-  if (is_copying_ || segment_.use_count() > 1 || has_pointer_ || Clock::now() < pinned_until_) {
+  if (is_copying_ || segment_.use_count() > 1 || has_pointer()) {
     return false;
   }
   auto content = std::make_shared<Packed>(size_);

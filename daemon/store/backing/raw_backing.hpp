@@ -38,7 +38,7 @@ class RawBacking final : public Backing {
 
   // For a move between the members of a cluster. withdraw() makes each peer open the region again,
   // and returns its memory.
-  [[nodiscard]] bool has_pointer() const { return has_pointer_; }
+  [[nodiscard]] bool has_pointer() const { return has_pointer_ || Clock::now() < pinned_until_; }
   SegmentPtr withdraw();
 
  private:
