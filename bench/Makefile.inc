@@ -38,12 +38,22 @@ soak_client_LDADD = libsupport.la libzap.la
 soak_client_SOURCES = bench/soak_client.cpp
 small_pages_SOURCES = bench/small_pages.cpp
 
+# The loads for scripts/check-cluster and scripts/bench-cluster.
+bench_programs += cluster-client region-rate
+cluster_client_LDFLAGS = $(AM_LDFLAGS) -no-install
+cluster_client_LDADD = libsupport.la libzap.la
+cluster_client_SOURCES = bench/cluster_client.cpp
+region_rate_LDFLAGS = $(AM_LDFLAGS) -no-install
+region_rate_LDADD = libsupport.la libzap.la
+region_rate_SOURCES = bench/region_rate.cpp
+
 EXTRA_DIST += bench/python_regions.py
 
 # "make bench" builds them, and so do the tests, which run them.
 check_PROGRAMS += $(bench_programs)
 product_objects += $(bare_tcp_OBJECTS) $(plain_zap_OBJECTS) $(plain_region_OBJECTS) \
   $(plain_versions_OBJECTS) $(steady_reader_OBJECTS) $(many_producers_OBJECTS) \
-  $(soak_client_OBJECTS) $(small_pages_OBJECTS) $(checked_traffic_OBJECTS) $(many_regions_OBJECTS)
+  $(soak_client_OBJECTS) $(small_pages_OBJECTS) $(checked_traffic_OBJECTS) $(many_regions_OBJECTS) \
+  $(cluster_client_OBJECTS) $(region_rate_OBJECTS)
 bench: all $(bench_programs)
 .PHONY: bench

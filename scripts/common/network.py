@@ -37,6 +37,10 @@ class Host:
     def run(self, line: str) -> None:
         run(self.command(line.split()))
 
+    def limit_rate(self, device: str, megabits: int) -> None:
+        # The smallest bucket that holds a whole segment of TCP, so that a pause earns little.
+        self.run(f"tc qdisc add dev {device} root tbf rate {megabits}mbit burst 72kb latency 500ms")
+
 
 @contextmanager
 def new_host() -> Iterator[Host]:
@@ -56,6 +60,5 @@ def link_to(far: Host, number: int, megabits: int) -> str:
     for end, host in enumerate([near, far], 1):
         host.run(f"ip address add 10.0.{number}.{end}/24 dev {name}")
         host.run(f"ip link set {name} up")
-        # The smallest bucket that holds a whole segment of TCP, so that a pause earns little.
-        host.run(f"tc qdisc add dev {name} root tbf rate {megabits}mbit burst 72kb latency 500ms")
+        host.limit_rate(name, megabits)
     return f"10.0.{number}.2"

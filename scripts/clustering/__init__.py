@@ -1,0 +1,1 @@
+"""This package holds the parts of scripts/check-cluster and scripts/bench-cluster."""
