@@ -167,6 +167,12 @@ Task<> Changes::place_all(const Placement& placement) {
     const Holder next = co_await place_share(placement, chosen, refusals);
     chosen.push_back(next);
   }
+  if (placement.is_replicated()) {  // the primary has all the traffic
+    const auto primaries_of = [this](const Holder& holder) {
+      return context_.directory.load_of(holder.member).primaries;
+    };
+    std::ranges::rotate(chosen, std::ranges::min_element(chosen, {}, primaries_of));
+  }
   const Directory::Edit finish = [&](Placement& edited) {
     if (edited.id != placement.id) {
       throw gone(placement.name());

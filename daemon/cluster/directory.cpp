@@ -152,8 +152,9 @@ void Directory::count(const Placement& placement, bool adds) {
   for (std::size_t index = 0; index < placement.holders.size(); ++index) {
     Load& load = load_of_[placement.holders[index].member];
     const std::uint64_t charge = placement.charge_of(index);
-    load = adds ? Load{load.memory + charge, load.regions + 1}
-                : Load{load.memory - charge, load.regions - 1};
+    const std::uint64_t first = index == 0 ? 1 : 0;
+    load = adds ? Load{load.memory + charge, load.regions + 1, load.primaries + first}
+                : Load{load.memory - charge, load.regions - 1, load.primaries - first};
   }
 }
 

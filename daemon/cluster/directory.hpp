@@ -21,6 +21,7 @@ class Directory : Immovable {
   struct Load {
     std::uint64_t memory = 0;
     std::uint64_t regions = 0;
+    std::uint64_t primaries = 0;  // those of them of which it is the first holder
   };
 
   // What an Edit has decided. It may be called again, with the record as it is by then. An absent

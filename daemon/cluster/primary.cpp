@@ -154,7 +154,11 @@ Task<> Primary::push_or_drop(Copy& copy, Holder holder, const Proposal& proposal
     }
     co_await context_.etcd.pause(pause);
   }
-  co_await drop(copy, holder.member);
+  const Outcome undecided = co_await outcome_of(drop(copy, holder.member));
+  if (undecided) {
+    throw Failure(ZAP_ERR_HOST_UNREACHABLE, "the replica on '{}' has failed, and {}", holder.member,
+                  has_tenure(copy) ? "etcd has not confirmed its removal" : undecided->what());
+  }
   log::warn("'{}' has lost its replica on '{}': {}", copy.region->name(), holder.member,
             failure ? failure->what() : "");
 }

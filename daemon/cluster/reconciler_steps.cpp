@@ -179,15 +179,28 @@ Task<Reconciler::Next> Reconciler::step_without_record(CopyPtr copy) {
 }
 
 // The copy is from a checkpoint. It counts only once no holder can have anything newer in memory.
+// Each holder then notes what it has, and the last to do so names the newest.
 Task<Reconciler::Next> Reconciler::step_as_former_holder(CopyPtr copy, Placement placement) {
-  if (placement.index_of(context_.self.member) != 0 || !have_all_restarted(placement)) {
+  const auto is_current = [this](const Recovery& each) {
+    return context_.directory.is_present(each.holder);
+  };
+  Placement next = placement;
+  std::erase_if(next.recoveries, std::not_fn(is_current));
+  if (!have_all_restarted(placement) ||
+      std::ranges::count(next.recoveries, context_.self, &Recovery::holder) > 0) {
     co_return Next::kLater;
   }
-  Placement next = placement;
-  next.set_holders({context_.self});
-  next.tenure = {};
+  const region::Version own =
+      copy->versions() != nullptr ? copy->versions()->version() : region::Version();
+  next.recoveries.push_back({context_.self, own.generation, own.time_ms});
+  if (next.recoveries.size() == next.holders.size()) {
+    const auto version_of = [](const Recovery& each) {
+      return std::pair(each.generation, each.time_ms);
+    };
+    next.set_holders({std::ranges::max_element(next.recoveries, {}, version_of)->holder});
+    next.tenure = {};
+  }
   co_await replace(placement, std::move(next), Decision::kPut);
-  log::debug("serving '{}' from its checkpoint", copy->region->name());
   co_return Next::kNow;
 }
 

@@ -14,6 +14,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(MemberRecord::State, {{MemberRecord::State::kUp, "u
                                                    {MemberRecord::State::kDraining, "draining"},
                                                    {MemberRecord::State::kLeaving, "leaving"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Holder, member, run)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recovery, holder, generation, time_ms)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tenure, member, registration, lease_ms)
 
 MemberRecord MemberRecord::parse(const std::string& name, const std::string& text) {
@@ -52,7 +53,8 @@ Placement Placement::parse(const std::string& name, const std::string& text) {
                       all.at("others"),
                       all.at("tenure"),
                       all.at("declared"),
-                      all.at("configured")};
+                      all.at("configured"),
+                      all.at("recoveries")};
   initial_charge(placement.spec);  // which refuses an unknown kind
   return placement;
 }
@@ -72,7 +74,8 @@ std::string Placement::text() const {
               {"others", others},
               {"tenure", tenure},
               {"declared", is_declared},
-              {"configured", has_configured_rights}}
+              {"configured", has_configured_rights},
+              {"recoveries", recoveries}}
       .dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
@@ -116,6 +119,7 @@ void Placement::set_holders(std::vector<Holder> next) {
       add_other(holder.member);
     }
   }
+  recoveries.clear();
   ++epoch;
 }
 

@@ -36,6 +36,13 @@ struct Tenure {
   std::uint64_t lease_ms = 0;
 };
 
+// The version that a holder has found in its checkpoint after a restart.
+struct Recovery {
+  Holder holder;
+  std::uint64_t generation = 0;
+  std::uint64_t time_ms = 0;
+};
+
 // A region's record. Every holder of a replicated region has every commit that was acknowledged.
 struct Placement {
   static Placement parse(const std::string& name, const std::string& text);
@@ -67,6 +74,7 @@ struct Placement {
   Tenure tenure{};
   bool is_declared = false;
   bool has_configured_rights = false;  // so the record follows its holder
+  std::vector<Recovery> recoveries{};  // once all holders have restarted
   std::uint64_t revision = 0;          // in etcd, or 0 if it is not there
 };
 

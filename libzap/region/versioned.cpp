@@ -263,10 +263,12 @@ Task<Version> Versioned::store(ScatteredValue value, std::uint64_t expected) {
 }
 
 Task<std::optional<Version>> Versioned::watch(std::uint64_t seen, Time deadline) {
-  constexpr milliseconds kLongestCall{10'000};
   do {
+    // A silent primary is noticed only once a call is over.
+    const milliseconds longest_call =
+        head_->is_replicated() ? head_->member().timeout() / 2 : milliseconds(10'000);
     const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now());
-    const milliseconds wait = std::clamp(left, milliseconds(0), kLongestCall);
+    const milliseconds wait = std::clamp(left, milliseconds(0), longest_call);
     const std::string request = encode(wait_request(seen, wait));
     const auto before = history_.known();
     const auto version = decode<Version>(

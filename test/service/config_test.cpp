@@ -31,6 +31,7 @@ TEST(Configuration, HowItWasSavedOrSpeltDoesNotChangeItsMeaning) {
                                           "access": "read", "checkpoint": null,
                                           "huge_pages": false, "expire_s": null, "owner": null,
                                           "readers": ["viewer"], "writers": [], "clients": [],
+                                          "members": [], "replicas": 1, "shards": 1,
                                           "read_bytes": 0, "written_bytes": 0}], 16777216, true])");
   for (const std::string& yaml : {
            clean,
@@ -138,13 +139,16 @@ TEST(Configuration, TheSampleIsGoodAndSoIsAllThatItCommentsOut) {
   place.configure(sample);
   expect_success(place.command() + Words{"--check"});
 
-  for (const char* key : {" ", "spaces", "regions", "publish", "collect", "tls", "io", "limits"}) {
+  for (const char* key :
+       {" ", "spaces", "regions", "publish", "collect", "cluster", "tls", "io", "limits"}) {
     sample = replaced(sample, std::string("\n#") + key + (*key == ' ' ? " " : ":"),
                       std::string("\n") + key + (*key == ' ' ? " " : ":"));
   }
   for (const auto& [from, to] :
        std::map<std::string, std::string>{{"server.", certificates.file("server.")},
                                           {"clients.pem", certificates.file("ca.pem")},
+                                          {"etcd-ca.", certificates.file("ca.")},
+                                          {"etcd-client.", certificates.file("client.")},
                                           {"crl.pem", certificates.file("crl.pem")},
                                           {"[2, 3]", std::to_string(sched_getcpu())},
                                           {"  device:", "#"},  // these two need an adapter

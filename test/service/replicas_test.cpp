@@ -39,6 +39,17 @@ TEST(Replicas, ACommitSurvivesTheLossOfAllButOneAndTheCopiesAreMadeAgain) {
   EXPECT_EQ(region.peek().generation, generation + 2);
 }
 
+TEST(Replicas, TheMembersTakeTurnsAsThePrimaries) {
+  TestCluster cluster({.members = 2});
+  const RegionClient client = cluster.client();
+  Words primaries;
+  for (const char* name : {"w", "x", "y", "z"}) {
+    client.create(name, 8, replicated(2));
+    primaries.push_back(primary_of(client, name));
+  }
+  EXPECT_THAT(primaries, testing::UnorderedElementsAre("a", "a", "b", "b"));
+}
+
 TEST(Replicas, OnlyChangedBlocksTravel) {
   TestCluster cluster({.members = 2, .yaml = kQuick.yaml});
   const RegionClient client = cluster.client();
@@ -163,6 +174,15 @@ TEST(Replicas, APersistentRegionComesBackAfterAllMembersHaveStoppedOrCrashed) {
   cluster["b"].start();
   EXPECT_EQ(load_text(region), "synced");
   EXPECT_GT(store_text(region, "later"), generation);
+
+  // Only the replica has the last commit on its disk.
+  const Words last = await_members(client, "v", 2);
+  store_text(region, "unsynced");
+  cluster[last[0]].stop(SIGKILL);
+  cluster[last[1]].stop();
+  cluster[last[0]].start();
+  cluster[last[1]].start();
+  EXPECT_EQ(load_text(region), "unsynced");
 }
 
 TEST(Replicas, WithoutEtcdTheyPauseWhileOtherRegionsGoOnAndNothingIsLost) {
