@@ -43,6 +43,8 @@ libzap_la_SOURCES = \
   libzap/region/dial.hpp \
   libzap/region/direct.cpp \
   libzap/region/direct.hpp \
+  libzap/region/expiry_guard.cpp \
+  libzap/region/expiry_guard.hpp \
   libzap/region/follower.cpp \
   libzap/region/follower.hpp \
   libzap/region/handle.cpp \

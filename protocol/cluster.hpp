@@ -1,6 +1,8 @@
 // How a client finds the member of a cluster that has a region, and reaches it.
 #pragma once
 
+#include <chrono>
+
 #include "protocol/protocol.hpp"
 
 namespace libzap::region {
@@ -46,8 +48,11 @@ struct Location {
   Member member{};
   std::vector<Member> others{};  // a few more that the client can ask
   std::uint64_t is_current = 0;  // 0 if the answer is from a member that cannot reach etcd
+  std::string cause{};           // why no member serves the region at present, or ""
 
-  static auto fields(auto& self) { return std::tie(self.member, self.others, self.is_current); }
+  static auto fields(auto& self) {
+    return std::tie(self.member, self.others, self.is_current, self.cause);
+  }
 };
 
 // Returns those of the member's addresses that can lead to it from this process, the fastest

@@ -8,7 +8,8 @@ Failure lapsed(const std::string& name) {
   return {
       ZAP_ERR_LAPSED,
       "the daemon has taken back this version of '{}': the daemon has restarted, the client was "
-      "away for too long, the region has moved or been removed, or a write stalled for its whole "
+      "away for too long, the region has moved, failed over or been removed, or a write stalled "
+      "for its whole "
       "timeout and was not committed",
       name};
 }

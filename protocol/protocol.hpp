@@ -55,12 +55,13 @@ enum class Method : std::uint32_t {
   kMembers,             // nothing -> JSON text
   kDrain,               // 1 to drain this member, or 0 to end that -> nothing
   kListCluster,         // as kList, for all that the cluster has recorded
+  kTouch,               // Target -> nothing; it counts as a use of the region
 
   // The calls of one member of a cluster to another. daemon/cluster/messages.hpp has their types.
-  kPlace = 0x7a644001,  // PlaceRequest -> nothing
-  kPush,                // a share of the content unless that is short, PushRequest -> nothing
-  kSettle,              // CopyRequest -> nothing, once the copy agrees with that revision
-  kRemoveFor,           // CopyRequest -> nothing; the caller has checked its client's rights
+  kPlace,      // PlaceRequest -> nothing
+  kPush,       // a share of the content unless that is short, PushRequest -> nothing
+  kSettle,     // CopyRequest -> nothing, once the copy agrees with that revision
+  kRemoveFor,  // CopyRequest -> nothing; the caller has checked its client's rights
 };
 
 // The calls from the daemon to a client. This one is on shm: a region that it has opened is in new

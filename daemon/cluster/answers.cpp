@@ -64,25 +64,27 @@ std::string why_unavailable(const Directory& directory, const Placement& placeme
                            away->member);
 }
 
-region::Member holder_of(const ClusterContext& context, const Placement& placement,
-                         std::size_t shard) {
+region::Location holder_of(const ClusterContext& context, const Placement& placement,
+                           std::size_t shard) {
   const Directory& directory = context.directory;
   if (shard >= (placement.is_sharded() ? placement.holders.size() : 1)) {
     throw Failure(ZAP_ERR_PARAMETER, "'{}' has no shard {}", placement.name(), shard);
   }
   const Holder& holder = placement.holders[shard];
   if (holder == context.self) {
-    return context.membership.record().member;
+    return {context.membership.record().member};
   }
   if (const std::string cause = why_unavailable(directory, placement, shard); !cause.empty()) {
-    const bool is_for_good = placement.is_sharded() && directory.has_restarted(holder);
-    throw Failure(is_for_good ? ZAP_ERR_REMOTE_MAP : ZAP_ERR_ROUTE, "{}", cause);
+    if (placement.is_sharded() && directory.has_restarted(holder)) {
+      throw Failure(ZAP_ERR_REMOTE_MAP, "{}", cause);
+    }
+    return {.cause = cause};
   }
-  return directory.member(holder.member)->member;
+  return {directory.member(holder.member)->member};
 }
 
 // The directory may be a moment behind a change that the client has made through another member.
-Task<region::Member> find_member(ClusterContext& context, const region::LocateRequest& request) {
+Task<region::Location> find_member(ClusterContext& context, const region::LocateRequest& request) {
   const region::Target& target = request.target;
   const std::string& name = target.name.empty() ? request.spec.name : target.name;
   const auto is_wanted = [&](const Placement* placement) {
@@ -90,18 +92,14 @@ Task<region::Member> find_member(ClusterContext& context, const region::LocateRe
            (target.id == 0 || target.id == placement->id);
   };
   if (!is_wanted(context.directory.find(name))) {
-    context.require_contact();
-    const Outcome failure = co_await outcome_of(context.directory.catch_up(name));
-    if (failure) {
-      throw Failure(ZAP_ERR_ROUTE, "cannot look '{}' up: {}", name, failure->what());
-    }
+    co_await context.refresh(name);
   }
   const Placement* placement = context.directory.find(name);
   if (is_wanted(placement)) {
     co_return holder_of(context, *placement, target.shard);
   }
   if (target.name.empty()) {
-    co_return member_with_room(context, request.spec);
+    co_return region::Location{member_with_room(context, request.spec)};
   }
   if (target.id != 0) {
     throw Failure(ZAP_ERR_REMOTE_MAP, "the region '{}' has been {} since it was opened", name,
@@ -155,7 +153,7 @@ Task<region::Location> locate(ClusterContext& context, region::LocateRequest req
   if (name.empty() || name == kDefaultRegion) {
     location.member = context.membership.record().member;
   } else {
-    location.member = co_await find_member(context, request);
+    location = co_await find_member(context, request);
   }
   location.others = other_members(context, request.wants_all != 0);
   location.is_current = context.membership.has_contact() ? 1 : 0;
@@ -202,9 +200,10 @@ std::string describe_members(const ClusterContext& context) {
   for (const std::string& name : names) {
     const MemberRecord* record = directory.member(name);
     const bool is_up = record != nullptr && record->state == MemberRecord::State::kUp;
+    const char* state = is_up ? "up" : "draining";
     all.push_back(
         {{"member", name},
-         {"state", is_up ? "up" : (record != nullptr ? "draining" : "away")},
+         {"state", record != nullptr ? state : "away"},
          {"regions", directory.load_of(name).regions},
          {"memory", directory.load_of(name).memory},
          {"memory_limit", record != nullptr ? Json(record->memory_limit) : Json()},

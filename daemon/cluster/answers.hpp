@@ -5,7 +5,7 @@
 
 namespace libzap::daemon {
 
-// Throws Failure with ZAP_ERR_ROUTE while no member serves the region.
+// Throws Failure if there is no such region, and with ZAP_ERR_ROUTE if this member cannot tell.
 Task<region::Location> locate(ClusterContext& context, region::LocateRequest request);
 
 // Returns a page of the regions after that name to which `access_to` gives any access.

@@ -105,10 +105,7 @@ Task<> Changes::claim_name(const Placement& placement) {
     return Decision::kPut;
   };
   while (true) {
-    context_.require_contact();
-    if (directory.find(name) != nullptr) {
-      co_await directory.catch_up(name);
-    }
+    co_await context_.refresh(name);
     co_await directory.update(name, claim, context_.deadline());
     const Placement* found = directory.find(name);
     if (found != nullptr && found->id == placement.id) {
@@ -124,9 +121,19 @@ Task<> Changes::claim_name(const Placement& placement) {
 
 Task<> Changes::on_place(PlaceRequest request) {
   co_await context_.directory.await_revision(request.copy.revision, context_.deadline());
-  const Reconciler::NameLock held = co_await reconciler_.lock(request.copy.name);
-  co_await receiver_.place(request);
+  const Placement* placement = context_.directory.find(request.copy.name);
+  const bool needs_vetting = placement != nullptr && !placement->entry.holder.member.empty();
+  if (needs_vetting) {
+    co_await reconciler_.settle(request.copy.name);
+  }
+  {
+    const Reconciler::NameLock held = co_await reconciler_.lock(request.copy.name);
+    co_await receiver_.place(request);
+  }
   reconciler_.look_at(request.copy.name);
+  if (needs_vetting) {  // of a new copy, while it is still empty
+    co_await reconciler_.settle(request.copy.name);
+  }
 }
 
 // A member that has refused is not asked again.
@@ -285,15 +292,14 @@ Task<> Changes::on_remove(CopyRequest request) {
   const RegionPtr region = context_.catalog.find(request.name);
   const bool is_here = region && region->id() == request.id;
   Task<> removal = is_here ? context_.catalog.remove(region) : strike(request.name, request.id);
-  co_await removal;
+  co_await std::move(removal);
 }
 
 // The first holder knows whether the region may be removed. A region that has lost that holder can
 // always be removed.
 Task<bool> Changes::remove(std::string name) {
   Directory& directory = context_.directory;
-  context_.require_contact();
-  co_await directory.catch_up(name);
+  co_await context_.refresh(name);
   const Placement* placement = directory.find(name);
   if (placement == nullptr || placement->is_being_made()) {
     co_return false;
@@ -302,7 +308,7 @@ Task<bool> Changes::remove(std::string name) {
   const Holder first = placement->holders.front();
   if (first != context_.self && directory.is_present(first)) {
     co_await context_.links.call(first.member, Method::kRemoveFor, region::encode(request));
-    co_await directory.catch_up(name);
+    co_await outcome_of(directory.catch_up(name));
   } else if (first == context_.self || directory.has_ended(placement->tenure)) {
     co_await on_remove(request);
   } else {
@@ -312,9 +318,8 @@ Task<bool> Changes::remove(std::string name) {
 }
 
 Task<> Changes::rename(RegionPtr region, std::string new_name) {
-  context_.require_contact();
   const std::string name = region->name();
-  co_await context_.directory.catch_up(new_name);
+  co_await context_.refresh(new_name);
   const std::vector<Space>& spaces = context_.catalog.usage().spaces();
   std::vector<Holder> holders;
   const Directory::Edit move = [&](Placement& edited) {
@@ -334,13 +339,16 @@ Task<> Changes::rename(RegionPtr region, std::string new_name) {
     return Decision::kPut;
   };
   co_await context_.directory.update(name, move, context_.deadline());
-  co_await settle_holders(name, holders);
+  const Outcome failure = co_await outcome_of(settle_holders(name, holders));
+  if (failure) {
+    throw Failure(failure->status(), "'{}' is now '{}', but {}", name, new_name, failure->what());
+  }
 }
 
 Task<> Changes::change_rights(RegionPtr region,
                               const std::function<void(region::Rights&)>& change) {
-  context_.require_contact();
   const std::string name = region->name();
+  co_await context_.refresh(name);
   const Directory::Edit edit = [&](Placement& edited) {
     if (edited.id != region->id()) {
       throw gone(name);

@@ -163,7 +163,7 @@ Task<> Cluster::commit(RegionPtr region, std::uint64_t token, VersionedBacking::
   }
   Task<> committing = placement->is_replicated() ? primary_.commit(*copy, token, commit)
                                                  : copy->versions()->commit(token, commit);
-  co_await committing;
+  co_await std::move(committing);
 }
 
 Task<> Cluster::sync_replicas(RegionPtr region) {
@@ -175,8 +175,40 @@ Task<> Cluster::sync_replicas(RegionPtr region) {
   }
 }
 
+Task<> Cluster::resize(RegionPtr region, std::uint64_t size, Task<> resizing) {
+  const CopyPtr copy = context_.copy_of(region);
+  AsyncMutex::Guard turn = co_await copy->commits.acquire();
+  if (!served_shard(*region)) {
+    throw redirection(region->name());
+  }
+  Outcome failure;
+  if (primary_.has_tenure(*copy) && size > region->size()) {
+    failure = co_await outcome_of(primary_.make_room(*copy, size));
+  }
+  if (!failure) {
+    failure = co_await outcome_of(std::move(resizing));
+  }
+  turn.reset();
+  const Outcome unsettled = co_await outcome_of(changes_.settle(region->name()));
+  throw_if(failure);
+  if (unsettled) {
+    throw Failure(unsettled->status(), "'{}' has its new size, but {}", region->name(),
+                  unsettled->what());
+  }
+  if (!served_shard(*region)) {  // it has moved to another member meanwhile
+    throw redirection(region->name());
+  }
+}
+
+void Cluster::check_may_go_on() const {
+  if (!membership_.has_contact()) {
+    throw Failure(ZAP_ERR_ROUTE, "{}; it will be {} once etcd is back", membership_.fault(),
+                  context_.is_draining() ? "draining" : "up");
+  }
+}
+
 Task<> Cluster::set_draining(bool drains, const std::function<bool()>& is_wanted) {
-  context_.require_contact();
+  co_await context_.refresh(kDefaultRegion);
   const auto state = drains ? MemberRecord::State::kDraining : MemberRecord::State::kUp;
   if (std::exchange(membership_.record().state, state) != state) {
     log::info("this member is {} being drained", drains ? "now" : "no longer");
@@ -188,7 +220,7 @@ Task<> Cluster::set_draining(bool drains, const std::function<bool()>& is_wanted
   };
   while (!is_published()) {
     co_await etcd_.pause(5ms);
-    context_.require_contact();
+    check_may_go_on();
   }
   if (drains) {
     co_await await_emptiness(is_wanted);
@@ -213,7 +245,7 @@ Task<> Cluster::await_emptiness(const std::function<bool()>& is_wanted) {
   std::size_t left_before = 0;
   for (Time moved_at = Clock::now(); is_wanted();) {
     co_await etcd_.pause(50ms);
-    context_.require_contact();
+    check_may_go_on();
     if (!context_.is_draining()) {
       throw Failure(ZAP_ERR_REMOTE_OPERATION, "the drain of '{}' has been undone", own_.member);
     }
@@ -231,7 +263,7 @@ Task<> Cluster::await_emptiness(const std::function<bool()>& is_wanted) {
       co_return;
     }
     if (std::ranges::count(obstacles, "") == 0) {
-      throw Failure(ZAP_ERR_BUSY, "the member '{}' stays drained, but still has {} region{}: {}",
+      throw Failure(ZAP_ERR_BUSY, "the member '{}' stays draining, and still has {} region{}: {}",
                     own_.member, left, left == 1 ? "" : "s", obstacles.front());
     }
     moved_at = std::exchange(left_before, left) == left ? moved_at : Clock::now();

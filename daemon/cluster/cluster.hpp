@@ -36,6 +36,9 @@ class Cluster final : public Registry, Immovable {
   Task<> commit(RegionPtr region, std::uint64_t token, VersionedBacking::Commit commit);
   Task<> sync_replicas(RegionPtr region);
 
+  // Runs `resizing`, which gives this member's copy that size, once every replica has room for it.
+  Task<> resize(RegionPtr region, std::uint64_t size, Task<> resizing);
+
   // To drain, it waits until no region is left here, or until `is_wanted` returns false. It throws
   // Failure if some cannot move.
   Task<> set_draining(bool drains, const std::function<bool()>& is_wanted);
@@ -58,6 +61,7 @@ class Cluster final : public Registry, Immovable {
  private:
   void on_region(const std::string& name);
   void end_terms();
+  void check_may_go_on() const;
   Task<> await_emptiness(const std::function<bool()>& is_wanted);
   [[nodiscard]] std::string obstacle_to_drain(const RegionPtr& region, const Placement& placement,
                                               bool is_overdue);

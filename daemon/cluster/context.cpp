@@ -39,6 +39,15 @@ void ClusterContext::require_contact() const {
   }
 }
 
+Task<> ClusterContext::refresh(std::string name) const {
+  require_contact();
+  const Outcome failure = co_await outcome_of(directory.catch_up(name));
+  if (failure) {
+    throw Failure(ZAP_ERR_ROUTE, "the member '{}' is out of touch with its cluster: {}",
+                  self.member, failure->what());
+  }
+}
+
 // Another host comes first, then a member that may still have most of the blocks, and then the one
 // that would be the least full.
 std::vector<Holder> ClusterContext::candidates(const Placement& placement, std::size_t index,

@@ -20,6 +20,7 @@ struct Copy : Immovable {
   std::string fault;                        // why it is not as its record wants it, or ""
   std::unique_ptr<Placement> last_listing;  // of one of several holders, in case etcd loses it
   bool is_stray = false;                    // the last record did not list this member
+  bool is_set_aside = false;                // its content has been kept under another name
 
   // Commits, and changes of the holders, take turns by this lock.
   AsyncMutex commits;
@@ -60,6 +61,9 @@ struct ClusterContext {
 
   // Throws Failure with ZAP_ERR_ROUTE unless this member can reach etcd.
   void require_contact() const;
+
+  // The same by a request, which also brings the directory up to date on that region.
+  [[nodiscard]] Task<> refresh(std::string name) const;
 
   // The latest time to give up on a change for which a client waits.
   [[nodiscard]] Time deadline() const { return Clock::now() + config.lease; }

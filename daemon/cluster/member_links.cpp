@@ -64,6 +64,9 @@ class MemberLinks::Link : Immovable {
     co_await await_end(pending->ended);
     const zap_rpc_result* result = nullptr;
     cli::check(zap_rpc_wait(pending->call.get(), 0, &result));
+    if (result->outcome == ZAP_RPC_DISCONNECTED) {
+      throw_if(own_cause_);
+    }
     if (result->outcome != ZAP_RPC_REPLIED) {
       const bool is_refusal =
           result->outcome == ZAP_RPC_FAILED && result->code > 0 && result->code <= ZAP_ERR_LAPSED;
@@ -90,6 +93,12 @@ class MemberLinks::Link : Immovable {
     }
   }
 
+  [[noreturn]] void give_up(const Failure& cause) {
+    own_cause_ = cause;
+    zap_abort(ep());
+    throw Failure(cause);
+  }
+
   // It counts ticks and not time, so that a pause of this process is not held against the other.
   Task<> await_end(Event& ended) {
     std::uint64_t answers = answers_;
@@ -101,12 +110,10 @@ class MemberLinks::Link : Immovable {
       ping();
       silence = std::exchange(answers, answers_) == answers_ ? silence : 0ms;
       if (silence >= patience_) {
-        zap_abort(ep());
-        throw Failure(ZAP_ERR_TIMEOUT, "it gave no answer within {}", format_duration(patience_));
+        give_up({ZAP_ERR_TIMEOUT, "it gave no answer within {}", format_duration(patience_)});
       }
     }
-    zap_abort(ep());
-    throw Failure(ZAP_ERR_HOST_UNREACHABLE, "it has left the cluster");
+    give_up({ZAP_ERR_HOST_UNREACHABLE, "it has left the cluster"});
   }
 
   const Directory& directory_;
@@ -115,17 +122,18 @@ class MemberLinks::Link : Immovable {
   Owned<zap_rpc, zap_rpc_free> rpc_;
   Semaphore window_{48};  // which leaves room for a ping in that of the daemon
   bool registers_ = false;
+  Outcome own_cause_;  // for which this side has ended the connection
   CallHandle ping_;
   std::uint64_t answers_ = 0;
 };
 
 MemberLinks::MemberLinks(const Directory& directory, Workers& workers, Registrar& registrar,
-                         const Config& config, const ClusterConfig& cluster)
+                         const Config& config, ClusterConfig cluster)
     : directory_(directory),
       workers_(workers),
       registrar_(registrar),
       config_(config),
-      cluster_(cluster) {}
+      cluster_(std::move(cluster)) {}
 
 // Each side proves that it has the cluster's secret.
 Task<MemberLinks::LinkPtr> MemberLinks::connect(const MemberRecord& record, std::string address) {

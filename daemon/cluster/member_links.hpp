@@ -12,7 +12,7 @@ namespace libzap::daemon {
 class MemberLinks : Immovable {
  public:
   MemberLinks(const Directory& directory, Workers& workers, Registrar& registrar,
-              const Config& config, const ClusterConfig& cluster);
+              const Config& config, ClusterConfig cluster);
 
   // The receiver may read `shared` during the call. The call waits for as long as the member is in
   // the cluster and answers pings. It throws Failure, which names the member.

@@ -64,7 +64,7 @@ Task<> Primary::begin_term(CopyPtr copy) {
     placement.tenure = tenure;
     return Decision::kPut;
   };
-  co_await context_.directory.update(copy->region->name(), take_over);
+  co_await context_.directory.update(copy->region->name(), take_over, context_.deadline());
   copy->registration = tenure.registration;
   if (predecessor.empty() || !has_tenure(*copy)) {
     copy->registration = 0;
@@ -98,14 +98,13 @@ Task<> Primary::push(Copy& copy, std::string member, const Proposal& proposal, S
       (placement->is_replicated() && !has_tenure(copy))) {
     throw deposed(copy);
   }
-  PushRequest request{
-      {placement->name(), placement->id, placement->revision},
-      placement->epoch,
-      ++pushes_,
-      sync == Sync::kYes ? 1U : 0U,
-      raw ? copy.region->size() : std::max(copy.region->size(), proposal.version.length),
-      proposal.version,
-      proposal.generations};
+  PushRequest request{{placement->name(), placement->id, placement->revision},
+                      placement->epoch,
+                      ++pushes_,
+                      sync == Sync::kYes ? 1U : 0U,
+                      raw ? copy.region->size() : std::max(proposal.size, proposal.version.length),
+                      proposal.version,
+                      proposal.generations};
   SegmentPtr shared = std::move(raw);
   if (proposal.slot && proposal.version.length <= PushRequest::kLongestValue) {
     request.value = to_text(proposal.slot->value());
@@ -188,6 +187,19 @@ Task<> Primary::commit(Copy& copy, std::uint64_t token, VersionedBacking::Commit
     throw Failure(ZAP_ERR_FLUSH, "the commit may or may not have happened: {}", failure->what());
   }
   throw_if(failure);
+}
+
+Task<> Primary::make_room(Copy& copy, std::uint64_t size) {
+  const HeldVersion held(*copy.versions());
+  Proposal larger = held.proposal;
+  larger.size = size;
+  std::vector<Task<>> pushes;
+  for (const Holder& holder : context_.directory.find(copy.region->id())->holders) {
+    if (holder != context_.self) {
+      pushes.push_back(push(copy, holder.member, larger, Sync::kNo, nullptr));
+    }
+  }
+  co_await run_all(std::move(pushes));
 }
 
 Task<> Primary::sync(Copy& copy) {

@@ -18,6 +18,7 @@ class Primary : Immovable {
   // The caller of these has the copy's lock on commits.
   Task<> commit(Copy& copy, std::uint64_t token, VersionedBacking::Commit commit);
   Task<> sync(Copy& copy);
+  Task<> make_room(Copy& copy, std::uint64_t size);  // on the replicas, or throws Failure
 
   // Sends one member the current version, or with `raw` that segment.
   enum class Sync : bool { kNo, kYes };

@@ -54,7 +54,7 @@ Task<> Receiver::place(const PlaceRequest& request) {
   RegionPtr region = context_.catalog.find(request.copy.name);
   if (region && ((region->id() == header.id && region->backing().is_written_in_place()) ||
                  context_.directory.removals().contains(region->id()))) {
-    co_await context_.catalog.remove_copy(std::move(region));
+    co_await context_.catalog.remove_copy(std::exchange(region, nullptr));
   }
   if (!region || region->id() != header.id) {
     reserve::require();

@@ -1,5 +1,6 @@
 // What the reconciler does about one name, by this member's part in it.
 #include "daemon/cluster/reconciler.hpp"
+#include "daemon/store/alterations.hpp"
 
 namespace libzap::daemon {
 namespace {
@@ -10,6 +11,10 @@ using Decision = Directory::Decision;
 bool is_own(const Copy& copy) {
   return copy.region->is_declared() || copy.region->feed_owner() != nullptr ||
          (copy.versions() != nullptr && copy.versions()->source().is_collected);
+}
+
+std::pair<std::uint64_t, std::uint64_t> version_of(const Recovery& recovery) {
+  return {recovery.generation, recovery.time_ms};
 }
 
 bool are_same(const region::Rights& one, const region::Rights& other) {
@@ -26,13 +31,62 @@ Placement Reconciler::placement_for(const Region& region) const {
   return placement;
 }
 
+// This member's knowledge may be stale. So the replicas count as restarted, which makes them
+// compare their versions, and a checkpoint elsewhere is vetted before it is discarded.
+Placement Reconciler::entry_for(const Copy& copy) const {
+  Placement placement = copy.last_listing ? *copy.last_listing : placement_for(*copy.region);
+  if (placement.is_replicated()) {
+    std::ranges::for_each(placement.holders, [](Holder& holder) { holder.run = 0; });
+    placement.tenure = {};
+    placement.recoveries.clear();
+  }
+  if (copy.region->persists()) {
+    placement.entry = recovery_of(copy);
+    placement.vetted.clear();
+    std::ranges::transform(placement.holders, std::back_inserter(placement.vetted),
+                           &Holder::member);
+  }
+  return placement;
+}
+
+Recovery Reconciler::recovery_of(const Copy& copy) const {
+  const region::Version own =
+      copy.versions() != nullptr ? copy.versions()->version() : region::Version();
+  return {context_.self, own.generation, own.time_ms};
+}
+
+Task<> Reconciler::vet(CopyPtr copy, Placement placement) {
+  const bool may_be_newer = copy->versions() != nullptr
+                                ? version_of(recovery_of(*copy)) > version_of(placement.entry)
+                                : copy->region->backing().has_content();
+  if (may_be_newer && !copy->is_set_aside) {
+    const std::string name = name_apart(placement.name());
+    co_await copy_region(context_.catalog, copy->region, name, placement.owner);
+    copy->is_set_aside = true;
+    log::error(
+        "etcd did not know '{}', and the member '{}' has entered it. The copy here may be newer, "
+        "and "
+        "so is kept as '{}'",
+        placement.name(), placement.entry.holder.member, name);
+  }
+  Placement next = placement;
+  next.vetted.push_back(context_.self.member);
+  co_await replace(placement, std::move(next), Decision::kPut);
+}
+
+std::string Reconciler::name_apart(const std::string& name) const {
+  std::string apart = fmt::format("{}@{}", name, context_.self.member);
+  region::check_name(apart, "its name with that of this member");
+  return apart;
+}
+
 // It changes nothing if the record is no longer as it was seen.
 Task<> Reconciler::replace(const Placement& seen, Placement next, Decision decision) {
   const Directory::Edit edit = [&](Placement& placement) {
     const bool is_as_seen = std::exchange(placement, next).revision == seen.revision;
     return is_as_seen ? decision : Decision::kKeep;
   };
-  co_await context_.directory.update(seen.name(), edit);
+  co_await context_.directory.update(seen.name(), edit, context_.deadline());
 }
 
 bool Reconciler::have_all_restarted(const Placement& placement) const {
@@ -63,11 +117,21 @@ Task<Reconciler::Next> Reconciler::step(const std::string& name) {
     co_return co_await step_without_record(copy);
   }
   if (const std::string new_name = placement->name(); new_name != name) {
+    if (const RegionPtr twin = context_.catalog.find(new_name);
+        twin && twin->id() == region->id()) {
+      co_await context_.catalog.remove_copy(region);  // it has been sent again, by its new name
+      co_return Next::kNow;
+    }
     co_await context_.catalog.rename(region, new_name, Usage::Quota::kIgnored);
     look_at(new_name);
     TaskGroup steps(context_.scheduler);
     context_.enforcer.enforce(region, steps);  // as the new name may be in another space
     co_await steps.join();
+    co_return Next::kNow;
+  }
+  if (!placement->entry.holder.member.empty() &&
+      std::ranges::count(placement->vetted, context_.self.member) == 0) {
+    co_await vet(copy, *placement);
     co_return Next::kNow;
   }
   if (!is_own(*copy) && !placement->has_configured_rights &&
@@ -121,7 +185,7 @@ Task<Reconciler::Next> Reconciler::step_without_copy(Placement placement) {
   }
   Placement next = placement;
   next.drop(self);
-  if (next.is_replicated() && !next.holders.empty() && (!is_lost || next.persists())) {
+  if (next.is_replicated() && !next.holders.empty()) {
     co_await replace(placement, next, Decision::kPut);
     co_return Next::kNow;
   }
@@ -153,8 +217,7 @@ Task<Reconciler::Next> Reconciler::step_without_record(CopyPtr copy) {
   const Placement other = found == nullptr ? Placement{{region->name(), 0, 0, {}}} : *found;
   const bool was_only_here = other.holders.size() == 1 && other.index_of(context_.self.member);
   if (found == nullptr || (was_only_here && !context_.catalog.find(other.id))) {
-    Placement next = copy->last_listing ? *copy->last_listing : placement_for(*region);
-    next.others = found == nullptr ? next.others : std::vector<std::string>();
+    Placement next = entry_for(*copy);
     co_await replace(other, std::move(next), Decision::kPut);
     co_return Next::kNow;
   }
@@ -169,8 +232,7 @@ Task<Reconciler::Next> Reconciler::step_without_record(CopyPtr copy) {
                       : "";
     co_return Next::kNever;
   }
-  const std::string new_name = fmt::format("{}@{}", other.name(), context_.self.member);
-  region::check_name(new_name, "its name with that of this member");
+  const std::string new_name = name_apart(other.name());
   co_await context_.catalog.rename(region, new_name, Usage::Quota::kIgnored);
   log::warn("the cluster has another region '{}', so the one here is now '{}'", other.name(),
             new_name);
@@ -190,13 +252,8 @@ Task<Reconciler::Next> Reconciler::step_as_former_holder(CopyPtr copy, Placement
       std::ranges::count(next.recoveries, context_.self, &Recovery::holder) > 0) {
     co_return Next::kLater;
   }
-  const region::Version own =
-      copy->versions() != nullptr ? copy->versions()->version() : region::Version();
-  next.recoveries.push_back({context_.self, own.generation, own.time_ms});
+  next.recoveries.push_back(recovery_of(*copy));
   if (next.recoveries.size() == next.holders.size()) {
-    const auto version_of = [](const Recovery& each) {
-      return std::pair(each.generation, each.time_ms);
-    };
     next.set_holders({std::ranges::max_element(next.recoveries, {}, version_of)->holder});
     next.tenure = {};
   }
@@ -264,7 +321,10 @@ Task<Reconciler::Next> Reconciler::step_as_replica(CopyPtr copy, const Placement
   });
   if (placement.holders.front() != context_.self && copy->pushes == 0 &&
       copy->versions()->version().length <= placement.spec.size) {
-    copy->versions()->set_slot_size(placement.spec.size);
+    // A want of memory must not keep it from taking over.
+    const Outcome refusal =
+        outcome_of([&] { copy->versions()->set_slot_size(placement.spec.size); });
+    copy->fault = refusal ? refusal->what() : "";
   }
   if (first != context_.self) {
     co_return directory.is_present(first) ? Next::kNever : Next::kSoon;

@@ -54,6 +54,8 @@ Placement Placement::parse(const std::string& name, const std::string& text) {
                       all.at("tenure"),
                       all.at("declared"),
                       all.at("configured"),
+                      all.at("entry"),
+                      all.at("vetted"),
                       all.at("recoveries")};
   initial_charge(placement.spec);  // which refuses an unknown kind
   return placement;
@@ -75,6 +77,8 @@ std::string Placement::text() const {
               {"tenure", tenure},
               {"declared", is_declared},
               {"configured", has_configured_rights},
+              {"entry", entry},
+              {"vetted", vetted},
               {"recoveries", recoveries}}
       .dump(-1, ' ', false, Json::error_handler_t::replace);
 }

@@ -74,6 +74,11 @@ struct Placement {
   Tenure tenure{};
   bool is_declared = false;
   bool has_configured_rights = false;  // so the record follows its holder
+  // If a member has entered a stored region that etcd did not know: its version, and the members
+  // that have since been found to have no newer copy.
+  Recovery entry{};
+  std::vector<std::string> vetted{};
+
   std::vector<Recovery> recoveries{};  // once all holders have restarted
   std::uint64_t revision = 0;          // in etcd, or 0 if it is not there
 };

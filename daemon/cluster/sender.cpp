@@ -105,7 +105,7 @@ Task<> Sender::send(Copy& copy) {
   request.copy.revision = context_.directory.revision();
   co_await context_.links.call(to.member, region::Method::kPlace, region::encode(request));
   Task<> sending = copy.versions() != nullptr ? send_versions(copy, to) : send_bytes(copy, to);
-  co_await sending;
+  co_await std::move(sending);
   copy.refused_by.clear();
   log::info("copied '{}' to the member '{}'", copy.region->name(), to.member);
 }

@@ -87,7 +87,7 @@ Task<Mirror::Result> Mirror::pull() {
     info_.reset();
     failure = co_await outcome_of(visit(reading));
   }
-  if (failure && !is_of_one_region(*failure)) {
+  if (failure && !is_of_one_region(*failure) && !(is_in_cluster_ && entry_.is_pattern())) {
     uplink_.note_failure(*failure);
   }
   result.failure = failure ? failure : reading.refusal;
@@ -141,6 +141,10 @@ Task<> Mirror::visit(Reading& reading) {
 Task<> Mirror::look(Reading& reading) {
   uplink_.check();
   reading.daemon = uplink_.daemon.epoch();
+  is_in_cluster_ = info_ ? info_->is_in_cluster : is_in_cluster_;
+  if (info_ && info_->route.empty() && is_in_cluster_) {  // its member is away
+    throw Failure(ZAP_ERR_REMOTE_OPERATION, "{}", info_->stale_cause);
+  }
   if (info_) {
     trace_route(*info_, reading);
   }

@@ -72,6 +72,7 @@ class Mirror : Immovable {
   RemoteDaemon::RegionHandle handle_;
   std::optional<RemoteDaemon::Info> info_;  // as it was last looked up
   std::optional<region::Version> taken_;    // the last version that was dealt with
+  bool is_in_cluster_ = false;              // where one member fails without the others
   std::uint64_t seen_in_ = 0;               // the last epoch of the source that had the region
 
   // The library's knowledge of the version `copied_`, which each draft starts as.

@@ -15,8 +15,13 @@ struct Listing : Completion {
   static void add(const zap_region_info* info, void* completion) noexcept {
     Listing& listing = *static_cast<Listing*>(static_cast<Completion*>(completion));
     try {
-      RemoteDaemon::Info added{
-          info->name, info->flags, info->series, {}, region::unix_ms() - info->clock_ms};
+      RemoteDaemon::Info added{info->name,
+                               info->flags,
+                               info->series,
+                               {},
+                               region::unix_ms() - info->clock_ms,
+                               info->stale_cause,
+                               info->members[0] != nullptr};
       for (const zap_region_hop& hop : std::span(info->route, info->route_length)) {
         added.route.push_back({hop.daemon, hop.region, hop.address});
       }

@@ -23,6 +23,8 @@ class RemoteDaemon : Immovable {
     std::uint64_t series = 0;
     std::vector<region::Hop> route;     // the region itself, its source, and so on
     std::uint64_t clock_offset_ms = 0;  // as in Checkpoint
+    std::string stale_cause{};
+    bool is_in_cluster = false;
   };
 
   RemoteDaemon(Workers& workers, const Collection& entry);

@@ -217,7 +217,11 @@ Reply admit(CallContext& daemon, Call& call) {
   if (auto* versions = region->backing_as<VersionedBacking>()) {
     versions->relabel(request.version);
   }
-  co_await daemon.catalog.admit(region);
+  const Outcome failure = co_await outcome_of(daemon.catalog.admit(region));
+  if (failure) {  // which has discarded the region, so no other member can take the call
+    throw Failure(failure->status() == ZAP_ERR_ROUTE ? ZAP_ERR_HOST_UNREACHABLE : failure->status(),
+                  "{}", failure->what());
+  }
   if (daemon.cluster != nullptr) {
     co_await daemon.cluster->changes().await_replicas(region->name());
   }
@@ -279,17 +283,18 @@ Reply remove_matching(CallContext& daemon, Call& call) {
 
 Reply resize(CallContext& daemon, Call& call) {
   const auto request = call.decode<region::ResizeRequest>();
+  if (daemon.cluster != nullptr) {
+    co_await daemon.cluster->context().refresh(request.target.name);
+  }
   const RegionPtr region = find_to_change(daemon, *call.peer, request.target, "resized");
   check_size(request.size);
   refuse_shards(*region, "resized");
-  if (daemon.cluster != nullptr) {
-    daemon.cluster->context().require_contact();
-  }
   const std::function<void()> moved = [&] { daemon.enforcer.tell_of_move(*region); };
-  co_await resize_region(daemon.checkpointer, region, request.size, moved);
+  Task<> resizing = resize_region(daemon.checkpointer, region, request.size, moved);
   if (daemon.cluster != nullptr) {
-    co_await daemon.cluster->changes().settle(region->name());
-    daemon.access.check_served({region->name()});  // it may have moved to another member meanwhile
+    co_await daemon.cluster->resize(region, request.size, std::move(resizing));
+  } else {
+    co_await std::move(resizing);
   }
   log::info("{} resized '{}' to {}", call.peer->text(), region->name(), format_size(request.size));
   co_return "";
@@ -316,6 +321,9 @@ Reply copy(CallContext& daemon, Call& call) {
   auto request = call.decode<region::NamingRequest>();
   check_may_create(daemon, *call.peer, request.new_name);
   request.target.id = 0;
+  if (daemon.cluster != nullptr) {
+    co_await daemon.cluster->context().refresh(request.new_name);
+  }
   const RegionPtr original = daemon.access.find(*call.peer, request.target, ZAP_ACCESS_READ);
   refuse_shards(*original, "copied");
   co_await copy_region(daemon.catalog, original, request.new_name, call.peer->identity.name);

@@ -46,13 +46,18 @@ Reply list_cluster(CallContext& daemon, Call& call) {
   co_return encode(page);
 }
 
+Reply touch(CallContext& daemon, Call& call) {
+  daemon.access.find(*call.peer, call.decode<region::Target>(), ZAP_ACCESS_READ)->note_use();
+  co_return "";
+}
+
 Reply members(CallContext& daemon, Call& call) {
   const ClusterContext& context = cluster_of(daemon).context();
   if (daemon.access.policy().is_limited_to_default(call.peer->identity)) {
     throw Failure(ZAP_ERR_REMOTE_PERMISSION, "access denied: {} may not list the members",
                   call.peer->identity.name);
   }
-  context.require_contact();
+  co_await context.refresh(kDefaultRegion);
   co_return describe_members(context);
 }
 

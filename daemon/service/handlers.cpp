@@ -48,6 +48,7 @@ std::span<const Handler> handlers() {
       Handler{kMembers, kLoggedIn, handle::members},
       Handler{kDrain, kLoggedIn, handle::drain},
       Handler{kListCluster, kLoggedIn, handle::list_cluster},
+      Handler{kTouch, kLoggedIn, handle::touch},
       Handler{kPlace, kMember, handle::place},
       Handler{kPush, kMember, handle::push},
       Handler{kSettle, kMember, handle::settle},

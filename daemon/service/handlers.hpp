@@ -100,6 +100,7 @@ Reply withdraw(CallContext& daemon, Call& call);
 // cluster_handlers.cpp
 Reply locate(CallContext& daemon, Call& call);
 Reply list_cluster(CallContext& daemon, Call& call);
+Reply touch(CallContext& daemon, Call& call);
 Reply members(CallContext& daemon, Call& call);
 Reply drain(CallContext& daemon, Call& call);
 Reply place(CallContext& daemon, Call& call);

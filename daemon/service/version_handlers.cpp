@@ -111,7 +111,7 @@ Reply commit(CallContext& daemon, Call& call) {
   Task<> committing = daemon.cluster == nullptr || daemon.catalog.is_staged(*claim.region)
                           ? versions.commit(request.target.token, what)
                           : daemon.cluster->commit(claim.region, request.target.token, what);
-  co_await committing;
+  co_await std::move(committing);
   if (!versions.source().is_collected) {
     versions.set_source({});
   }

@@ -8,6 +8,7 @@
 #include "libzap/core/loop/loop_executor.hpp"
 #include "libzap/region/bounce_buffers.hpp"
 #include "libzap/region/dial.hpp"
+#include "libzap/region/expiry_guard.hpp"
 #include "libzap/region/follower.hpp"
 #include "libzap/region/holdings.hpp"
 #include "libzap/region/members.hpp"
@@ -99,6 +100,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   [[nodiscard]] std::uint64_t epoch() const { return epoch_; }         // of the daemon there
   [[nodiscard]] const std::string& member() const { return member_; }  // of a member client
   [[nodiscard]] Members& members() { return members_; }
+  [[nodiscard]] ExpiryGuard& expiry_guard() { return expiry_guard_; }
   [[nodiscard]] Follower& follower() { return follower_; }
   [[nodiscard]] Holdings& holdings() { return holdings_; }
   [[nodiscard]] Rails& rails() { return rails_[current_]; }  // of that address
@@ -137,6 +139,7 @@ class Client : public zap_client, public std::enable_shared_from_this<Client>, I
   Follower follower_{*this};
   Holdings holdings_;
   Members members_{*this};
+  ExpiryGuard expiry_guard_{*this};
   BounceBuffers bounce_buffers_;
   Event freed_;
   std::atomic<bool> given_up_ = false;  // as freed_, which a child must not touch

@@ -34,10 +34,13 @@ void Members::note_failure(const Client& of) {
   const auto name_of = [&](const Client& each) -> const std::string& {
     return &each == &client_ ? entry_ : each.member();
   };
-  for (std::size_t left = guides_.size(); left > 0 && name_of(*guides_.front()) == name_of(of);
-       --left) {
-    std::ranges::rotate(guides_, guides_.begin() + 1);
+  std::deque<Client*> reordered;
+  for (const bool has_failed : {false, true}) {
+    std::ranges::copy_if(guides_, std::back_inserter(reordered), [&](const Client* each) {
+      return (name_of(*each) == name_of(of)) == has_failed;
+    });
   }
+  guides_ = std::move(reordered);
 }
 
 void Members::add_guides(const std::vector<Member>& members) {
@@ -78,6 +81,9 @@ Task<Location> Members::locate(const LocateRequest& request) {
   add_guides(location.others);
   if (location.is_current == 0) {
     note_failure(asked);
+  }
+  if (!location.cause.empty()) {
+    throw Failure(ZAP_ERR_ROUTE, "{}", location.cause);
   }
   co_return location;
 }

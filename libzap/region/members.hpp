@@ -19,7 +19,8 @@ class Members : Immovable {
   [[nodiscard]] bool is_known() const { return is_known_; }  // whether there is a cluster
   [[nodiscard]] bool is_cluster() const { return is_cluster_; }
 
-  // Asks the guide once. After a failure or a doubtful answer, the next one takes over.
+  // Asks the guide once. After a failure or a doubtful answer, the next one takes over. It
+  // throws Failure with ZAP_ERR_ROUTE while no member serves the region.
   Task<Location> locate(const LocateRequest& request);
 
   Client& guide();

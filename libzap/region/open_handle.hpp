@@ -9,7 +9,7 @@ namespace libzap::region {
 // it.
 class OpenHandle : Immovable {
  public:
-  explicit OpenHandle(Target target) : target_(std::move(target)) {}
+  OpenHandle(Client& client, Target target) : client_(client), target_(std::move(target)) {}
   ~OpenHandle() { close(); }
 
   // Returns the handle's number at that member, and closes it at any other.
@@ -26,6 +26,10 @@ class OpenHandle : Immovable {
     if (member_->holdings().note_opened(number_, region)) {
       member_->follower().wake();
     }
+    if (!region.members.empty() && region.expire_ms != 0 && target_.shard == 0 && !guard_) {
+      guard_ = client_.expiry_guard().add({target_.name, region.id},
+                                          std::chrono::milliseconds(region.expire_ms));
+    }
   }
 
  private:
@@ -35,7 +39,9 @@ class OpenHandle : Immovable {
     }
   }
 
+  Client& client_;
   const Target target_;
+  std::shared_ptr<ExpiryGuard::Guarded> guard_;
   Client* member_ = nullptr;
   std::uint64_t number_ = 0;
 };

@@ -26,7 +26,7 @@ bool is_local_fault(zap_err_t status) {
 Task<RemoteMemory::Ptr> RemoteMemory::open(Route route, const Target& target, unsigned access,
                                            std::uint64_t longest) {
   Ptr memory;
-  auto handle = target.slot == 0 ? std::make_unique<OpenHandle>(target) : nullptr;
+  auto handle = target.slot == 0 ? std::make_unique<OpenHandle>(route.client(), target) : nullptr;
   const Route::UseMember open_it = [&](Client& member, const ConnectionPtr& connection) -> Task<> {
     const OpenRequest request{target, access, 0, handle ? handle->number_at(member) : 0};
     Opened opened = co_await connection->open(request);
@@ -61,7 +61,7 @@ RemoteMemory::RemoteMemory(Client& client, const RemoteMemory& inherited)
     : client_(client.shared_from_this()),
       route_(client, inherited.target_),
       target_(inherited.target_),
-      open_handle_(std::make_unique<OpenHandle>(target_)),
+      open_handle_(std::make_unique<OpenHandle>(client, target_)),
       size_(inherited.size_),
       access_(inherited.access_),
       region_size_(inherited.region_size_),

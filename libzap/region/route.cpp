@@ -71,6 +71,32 @@ void Route::check_not_final(const Client& member, const ConnectionLost& lost) co
   }
 }
 
+// Throws the failure of a try, unless another is to follow. `member` is null if none was found.
+void Route::note_failure(Client* member, const Failure& failure, Search& search) {
+  const bool is_answer = !is_lost(failure);
+  if (is_answer && failure.status() != ZAP_ERR_ROUTE) {
+    throw Failure(failure);
+  }
+  if (is_answer && is_pinned_ && has_region()) {
+    throw Failure(ZAP_ERR_REMOTE_MAP, "{}", failure.what());
+  }
+  if (member != nullptr && !is_pinned_) {
+    Client* failed = member;
+    member_.compare_exchange_strong(failed, nullptr);
+    client_.members().note_failure(*member);
+  }
+  if (is_answer || (member != nullptr && has_region())) {
+    search.answer = is_answer ? failure.what() : "";
+  }
+  const bool was_silent = failure.status() == ZAP_ERR_TIMEOUT && member != nullptr;
+  search.began =
+      std::min(search.began, Clock::now() - (was_silent ? member->timeout() : milliseconds()));
+  if (Clock::now() - search.began >= client_.timeout()) {
+    throw search.answer.empty() ? ConnectionLost(failure.status(), "{}", explain(member, failure))
+                                : ConnectionLost(ZAP_ERR_HOST_UNREACHABLE, "{}", search.answer);
+  }
+}
+
 Task<> Route::use_cluster(const UseMember& use, bool harmless) {
   constexpr Clock::duration kShortestPause = milliseconds(5);
   constexpr Clock::duration kLongestPause = milliseconds(200);
@@ -78,35 +104,16 @@ Task<> Route::use_cluster(const UseMember& use, bool harmless) {
   const Client::UseConnection use_member = [&](const ConnectionPtr& connection) {
     return use(*member, connection);
   };
-  std::string answer;  // of the last member that said why, which a silent guide must not hide
-  for (Time began = kNever;;) {
+  for (Search search;;) {
     try {
       member = nullptr;
       member = co_await find_member();
       co_await member->use_connection(use_member, harmless);
       co_return;
     } catch (const Failure& failure) {
-      if (!is_lost(failure) && failure.status() != ZAP_ERR_ROUTE) {
-        throw;
-      }
-      if (member != nullptr && !is_pinned_) {
-        Client* failed = member;
-        member_.compare_exchange_strong(failed, nullptr);
-        client_.members().note_failure(*member);
-      }
-      const bool was_silent = failure.status() == ZAP_ERR_TIMEOUT && member != nullptr;
-      began = std::min(began, Clock::now() - (was_silent ? member->timeout() : milliseconds()));
-      if (!is_lost(failure)) {
-        answer = failure.what();
-      } else if (member != nullptr && has_region()) {
-        answer.clear();
-      }
-      if (Clock::now() - began >= client_.timeout()) {
-        throw ConnectionLost(answer.empty() ? failure.status() : ZAP_ERR_HOST_UNREACHABLE, "{}",
-                             answer.empty() ? explain(member, failure) : answer);
-      }
+      note_failure(member, failure, search);
     }
-    const auto pause = std::clamp((Clock::now() - began) / 4, kShortestPause, kLongestPause);
+    const auto pause = std::clamp((Clock::now() - search.began) / 4, kShortestPause, kLongestPause);
     co_await client_.pause_until(Clock::now() + pause);
   }
 }

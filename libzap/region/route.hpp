@@ -52,12 +52,19 @@ class Route {
   void check_not_final(const Client& member, const ConnectionLost& lost) const;
 
  private:
+  // The tries of one call.
+  struct Search {
+    Time began = kNever;  // to fail
+    std::string answer;   // of the last member that said why, which a silent guide must not hide
+  };
+
   [[nodiscard]] bool has_region() const {
     return !wanted_.target.name.empty() || !wanted_.spec.name.empty();
   }
   Task<bool> is_in_cluster();
   Task<> use_cluster(const UseMember& use, bool harmless);
   Task<Client*> find_member();
+  void note_failure(Client* member, const Failure& failure, Search& search);
   [[nodiscard]] std::string explain(const Client* member, const Failure& failure) const;
 
   Client& client_;

@@ -81,8 +81,13 @@ Task<Description> Versioned::stat() {
   LeaseClock::time_point asked;
   const Client::UseConnection ask = [&](const ConnectionPtr& connection) -> Task<> {
     asked = LeaseClock::now();
-    description = decode<Description>(
-        co_await connection->call(Method::kStat, request, Connection::Pace::kSlow));
+    // A primary that is silent for a read lease is about to be replaced.
+    const milliseconds read_lease(connection->greeting().lease_ms / 2);
+    Task<std::string> call =
+        head_->is_replicated() ? connection->call_within(std::min(read_lease, client().timeout()),
+                                                         Method::kStat, request)
+                               : connection->call(Method::kStat, request, Connection::Pace::kSlow);
+    description = decode<Description>(co_await std::move(call));
   };
   co_await route().with_connection(ask, true);
   const std::lock_guard lock(mutex_);

@@ -269,11 +269,11 @@ TEST(Cluster, ASecondDaemonCannotTakeTheNameOfALiveMember) {
 }
 
 TEST(Cluster, WhatDaemonsHadStoredComesAlongWhenTheyJoin) {
-  TestCluster cluster({.members = 0});
+  const TestCluster cluster({.members = 0});
   const std::string own = "state_dir: state\nregions: [{name: declared, size: 8}]\n";
   std::deque<Daemon> daemons;
   for (const char* member : {"a", "b"}) {
-    Daemon& daemon = daemons.emplace_back(kOnSock, own);
+    const Daemon& daemon = daemons.emplace_back(kOnSock, own);
     daemon.client().create("model", 8, {.persist = true});
     write_text(daemon.client().open("model"), 0, member);
     daemon.configure(own + cluster.section(member));
@@ -325,6 +325,42 @@ TEST(Cluster, ProducersAndExpiryWorkAsOnOneDaemon) {
   EXPECT_THAT(names_in(client), ElementsAre("default", "p", "used"));
 }
 
+TEST(Cluster, AnIdleHandleKeepsItsRegionAfterThatHasMoved) {
+  TestCluster cluster({.members = 1});
+  const RegionClient client = cluster.client();
+  client.create("idle", 8, {.expire = 3s});
+  std::optional<Region> idle = client.open("idle");
+  cluster.add();
+  client.drain("a");
+  client.create("clock", 8, {.expire = 4s});
+  wait_for([&] { return client.list().front().name != "clock"; }, "an expiry");
+  EXPECT_THAT(names_in(client), ElementsAre("default", "idle"));
+  idle.reset();
+  wait_for([&] { return client.list().size() == 1; }, "its expiry");
+}
+
+TEST(Cluster, AMirrorGoesOnWithTheRegionsOfTheMembersThatAreLeft) {
+  TestCluster cluster({.members = 2});
+  const RegionClient client = cluster["a"].client();
+  std::map<std::string, std::string> on;
+  for (const char* name : {"x", "y"}) {
+    client.create(name, 8, {.versioned = true});
+    Region region = client.open(name);
+    store_text(region, "one");
+    on[primary_of(client, name)] = name;
+  }
+  const Daemon mirror(kOnSock, fmt::format("collect: {{from: '{}', region: '*', every: 50ms}}",
+                                           cluster["a"].address()));
+  const RegionClient far = mirror.client();
+  await_state(far, on["b"], "one");
+  cluster["b"].stop();
+  await_state(far, on["b"], "one", "the member 'b', which is away");
+  Region left = client.open(on["a"]);
+  store_text(left, "two");
+  await_state(far, on["a"], "two");
+  EXPECT_THAT(mirror.process().err(), Not(HasSubstr("'" + on["a"] + "' is stale")));
+}
+
 TEST(Cluster, ADrainMovesEveryKindOfRegionUnderItsOpenHandles) {
   TestCluster cluster({.members = 1, .yaml = "state_dir: state\n"});
   const RegionClient client = cluster.client();
@@ -359,7 +395,7 @@ TEST(Cluster, ADrainMovesEveryKindOfRegionUnderItsOpenHandles) {
 }
 
 TEST(Cluster, NoWriteIsLostWhileARegionMovesBackAndForth) {
-  TestCluster cluster({.members = 2, .addresses = kOnSock + kOnShm});
+  const TestCluster cluster({.members = 2, .addresses = kOnSock + kOnShm});
   const RegionClient client = cluster.client();
   client.create("raw", kMiB);
   client.create("v", 64, {.versioned = true});

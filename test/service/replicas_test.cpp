@@ -40,7 +40,7 @@ TEST(Replicas, ACommitSurvivesTheLossOfAllButOneAndTheCopiesAreMadeAgain) {
 }
 
 TEST(Replicas, TheMembersTakeTurnsAsThePrimaries) {
-  TestCluster cluster({.members = 2});
+  const TestCluster cluster({.members = 2});
   const RegionClient client = cluster.client();
   Words primaries;
   for (const char* name : {"w", "x", "y", "z"}) {
@@ -183,6 +183,56 @@ TEST(Replicas, APersistentRegionComesBackAfterAllMembersHaveStoppedOrCrashed) {
   cluster[last[0]].start();
   cluster[last[1]].start();
   EXPECT_EQ(load_text(region), "unsynced");
+}
+
+TEST(Replicas, AResizeForWhichAReplicaHasNoRoomChangesNothing) {
+  TestCluster cluster({.members = 1});
+  cluster.add("limits: {memory: 8MiB}");
+  const RegionClient client = cluster.client();
+  client.create("v", kMiB, replicated(2));
+  expect_error([&] { client.resize("v", 8 * kMiB); }, ZAP_ERR_RESOURCE,
+               "the memory limit of 8 MiB");
+  EXPECT_EQ(client.stat("v").size, kMiB);
+  EXPECT_EQ(client.stat("v").members.size(), 2);
+  client.resize("v", 2 * kMiB);
+  cluster[primary_of(client, "v")].stop();
+  EXPECT_EQ(client.stat("v").size, 2 * kMiB);
+}
+
+TEST(Replicas, AStaleMemberThatFillsAnEmptyEtcdDestroysNothingNewer) {
+  TestCluster cluster(
+      {.members = 2, .lease = TestCluster::kShortLease, .yaml = "state_dir: state"});
+  const RegionClient client = cluster.client();
+  client.create("v", 64, {.persist = true, .versioned = true, .replicas = 2});
+  const Words members = client.stat("v").members;
+  Daemon& stale = cluster[members[0]];
+  Daemon& fresh = cluster[members[1]];
+  const RegionClient near = fresh.client();
+  Region region = near.open("v");
+  store_text(region, "old");
+  stale.process().pause();
+  store_text(region, "new");
+  fresh.process().pause();
+  cluster.etcd.lose_data();
+  stale.process().signal(SIGCONT);
+  const auto has_entered = [&] {
+    const json seen = stale.ask({"status"})["cluster"];
+    return seen["members"] == 1 && seen["regions"] == 1 && seen["unavailable"] == 1;
+  };
+  wait_for(has_entered, "the record");
+  fresh.process().signal(SIGCONT);
+  EXPECT_EQ(load_text(stale.client().open("v")), "new");
+
+  // From checkpoints alone, the members cannot know of each other.
+  await_members(near, "v", 2);
+  stale.stop();
+  store_text(region, "newest");
+  fresh.stop();
+  cluster.etcd.lose_data();
+  stale.start();
+  fresh.start();
+  fresh.process().await("may be newer, and so is kept as");
+  EXPECT_EQ(load_text(stale.client().open("v@" + members[1])), "newest");
 }
 
 TEST(Replicas, WithoutEtcdTheyPauseWhileOtherRegionsGoOnAndNothingIsLost) {

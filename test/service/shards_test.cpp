@@ -46,7 +46,7 @@ TEST_P(ShardsOver, ARegionLargerThanAnyMemberBehavesAsOneArray) {
   std::string source = varied_text(kMiB, 1);
   const std::span<std::byte> bytes = std::as_writable_bytes(std::span(source));
   const Map map(bytes);
-  std::mt19937 random(7);
+  std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed): the same in each run
   std::vector<Future<void>> writes;
   for (int round = 0; round < 200; ++round) {
     const std::size_t length = 1 + random() % (round % 2 == 0 ? 100 : 200'000);

@@ -34,6 +34,7 @@ class VersionedBacking final : public Backing {
     SlotPtr slot{};
     Version version{};
     GenerationsRecord generations{};
+    std::uint64_t size = 0;  // of the region
   };
 
   struct Commit {
@@ -81,7 +82,9 @@ class VersionedBacking final : public Backing {
 
   // For replication. current() needs a claim. A term is as in Version, and its change wakes those
   // who watch or wait for a draft.
-  [[nodiscard]] Proposal current() const { return {current_, version_, generations_.hand_over()}; }
+  [[nodiscard]] Proposal current() const {
+    return {current_, version_, generations_.hand_over(), size()};
+  }
   void follow(const GenerationsRecord& of_primary) { generations_.follow(of_primary); }
   void set_term(std::uint64_t term);
   void take_back_draft();

@@ -259,7 +259,7 @@ Task<> VersionedBacking::commit(std::uint64_t token, const Commit& commit) {
     }
     version.generation = number.generation;
     if (commit.confirm) {
-      const Proposal proposal{slot, version, next.hand_over()};
+      const Proposal proposal{slot, version, next.hand_over(), size()};
       co_await commit.confirm(proposal);
     }
     if (!is_claimed(token)) {
