@@ -17,7 +17,13 @@ from .server import Server
 DEFAULT_LEASE_SECONDS = 5
 
 _FIRST_PORT = 20000
-_RESTARTED = "restarted in place"
+
+# A member refuses to restart in place while it cannot reach etcd, or is giving a region away.
+_ENDS_OF_A_RESTART = (
+    "restarted in place",
+    "did not restart: the member",
+    "did not restart: regions are moving",
+)
 
 
 @dataclass(frozen=True)
@@ -67,8 +73,11 @@ class Daemon(Server):
             lambda: len(process.logged("listening on ")) >= len(self.addresses), "listen"
         )
         process.await_condition(
-            lambda: len(process.logged(_RESTARTED)) >= self._restarts_in_place, "restart in place"
+            lambda: self._restarts_ended() >= self._restarts_in_place, "restart in place"
         )
+
+    def _restarts_ended(self) -> int:
+        return sum(len(self.process.logged(end)) for end in _ENDS_OF_A_RESTART)
 
 
 class Cluster:
