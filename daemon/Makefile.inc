@@ -46,6 +46,7 @@ libdaemon_la_SOURCES = \
   daemon/cluster/receiver.hpp \
   daemon/cluster/reconciler.cpp \
   daemon/cluster/reconciler.hpp \
+  daemon/cluster/reconciler_recovery.cpp \
   daemon/cluster/reconciler_steps.cpp \
   daemon/cluster/records.cpp \
   daemon/cluster/records.hpp \

@@ -45,19 +45,21 @@ class Reconciler : Immovable {
   Task<Next> step(const std::string& name);
   Task<Next> step_without_copy(Placement placement);
   Task<Next> step_without_record(CopyPtr copy);
-  Task<Next> step_as_former_holder(CopyPtr copy, Placement placement);
   Task<Next> step_as_stray(CopyPtr copy, Placement placement);
   Task<Next> step_as_holder(CopyPtr copy, Placement placement);
   Task<Next> step_as_replica(CopyPtr copy, const Placement& placement);
   Task<Next> step_as_primary(CopyPtr copy, const Placement& placement);
-  [[nodiscard]] Placement entry_for(const Copy& copy) const;
-  [[nodiscard]] Recovery recovery_of(const Copy& copy) const;
-  Task<> vet(CopyPtr copy, Placement placement);
-  [[nodiscard]] std::string name_apart(const std::string& name) const;
   Task<> adopt_rights(RegionPtr region, region::Rights rights);
   Next send(const CopyPtr& copy, const Placement& placement);
   Task<> replace(const Placement& seen, Placement next, Directory::Decision decision);
   [[nodiscard]] bool have_all_restarted(const Placement& placement) const;
+
+  // reconciler_recovery.cpp
+  Task<Next> step_as_former_holder(CopyPtr copy, Placement placement);
+  [[nodiscard]] Placement entry_for(const Copy& copy) const;
+  [[nodiscard]] Recovery recovery_of(const Copy& copy) const;
+  Task<> vet(CopyPtr copy, Placement placement);
+  [[nodiscard]] std::string name_apart(const std::string& name) const;
 
   ClusterContext& context_;
   Primary& primary_;

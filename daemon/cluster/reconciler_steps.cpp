@@ -1,6 +1,5 @@
 // What the reconciler does about one name, by this member's part in it.
 #include "daemon/cluster/reconciler.hpp"
-#include "daemon/store/alterations.hpp"
 
 namespace libzap::daemon {
 namespace {
@@ -11,10 +10,6 @@ using Decision = Directory::Decision;
 bool is_own(const Copy& copy) {
   return copy.region->is_declared() || copy.region->feed_owner() != nullptr ||
          (copy.versions() != nullptr && copy.versions()->source().is_collected);
-}
-
-std::pair<std::uint64_t, std::uint64_t> version_of(const Recovery& recovery) {
-  return {recovery.generation, recovery.time_ms};
 }
 
 bool are_same(const region::Rights& one, const region::Rights& other) {
@@ -29,55 +24,6 @@ Placement Reconciler::placement_for(const Region& region) const {
   placement.is_declared = region.is_declared();
   placement.has_configured_rights = region.is_declared() || region.feed_owner() != nullptr;
   return placement;
-}
-
-// This member's knowledge may be stale. So the replicas count as restarted, which makes them
-// compare their versions, and a checkpoint elsewhere is vetted before it is discarded.
-Placement Reconciler::entry_for(const Copy& copy) const {
-  Placement placement = copy.last_listing ? *copy.last_listing : placement_for(*copy.region);
-  if (placement.is_replicated()) {
-    std::ranges::for_each(placement.holders, [](Holder& holder) { holder.run = 0; });
-    placement.tenure = {};
-    placement.recoveries.clear();
-  }
-  if (copy.region->persists()) {
-    placement.entry = recovery_of(copy);
-    placement.vetted.clear();
-    std::ranges::transform(placement.holders, std::back_inserter(placement.vetted),
-                           &Holder::member);
-  }
-  return placement;
-}
-
-Recovery Reconciler::recovery_of(const Copy& copy) const {
-  const region::Version own =
-      copy.versions() != nullptr ? copy.versions()->version() : region::Version();
-  return {context_.self, own.generation, own.time_ms};
-}
-
-Task<> Reconciler::vet(CopyPtr copy, Placement placement) {
-  const bool may_be_newer = copy->versions() != nullptr
-                                ? version_of(recovery_of(*copy)) > version_of(placement.entry)
-                                : copy->region->backing().has_content();
-  if (may_be_newer && !copy->is_set_aside) {
-    const std::string name = name_apart(placement.name());
-    co_await copy_region(context_.catalog, copy->region, name, placement.owner);
-    copy->is_set_aside = true;
-    log::error(
-        "etcd did not know '{}', and the member '{}' has entered it. The copy here may be newer, "
-        "and "
-        "so is kept as '{}'",
-        placement.name(), placement.entry.holder.member, name);
-  }
-  Placement next = placement;
-  next.vetted.push_back(context_.self.member);
-  co_await replace(placement, std::move(next), Decision::kPut);
-}
-
-std::string Reconciler::name_apart(const std::string& name) const {
-  std::string apart = fmt::format("{}@{}", name, context_.self.member);
-  region::check_name(apart, "its name with that of this member");
-  return apart;
 }
 
 // It changes nothing if the record is no longer as it was seen.
@@ -237,27 +183,6 @@ Task<Reconciler::Next> Reconciler::step_without_record(CopyPtr copy) {
   log::warn("the cluster has another region '{}', so the one here is now '{}'", other.name(),
             new_name);
   look_at(new_name);
-  co_return Next::kNow;
-}
-
-// The copy is from a checkpoint. It counts only once no holder can have anything newer in memory.
-// Each holder then notes what it has, and the last to do so names the newest.
-Task<Reconciler::Next> Reconciler::step_as_former_holder(CopyPtr copy, Placement placement) {
-  const auto is_current = [this](const Recovery& each) {
-    return context_.directory.is_present(each.holder);
-  };
-  Placement next = placement;
-  std::erase_if(next.recoveries, std::not_fn(is_current));
-  if (!have_all_restarted(placement) ||
-      std::ranges::count(next.recoveries, context_.self, &Recovery::holder) > 0) {
-    co_return Next::kLater;
-  }
-  next.recoveries.push_back(recovery_of(*copy));
-  if (next.recoveries.size() == next.holders.size()) {
-    next.set_holders({std::ranges::max_element(next.recoveries, {}, version_of)->holder});
-    next.tenure = {};
-  }
-  co_await replace(placement, std::move(next), Decision::kPut);
   co_return Next::kNow;
 }
 
