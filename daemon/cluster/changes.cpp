@@ -290,9 +290,11 @@ Task<> Changes::on_remove(CopyRequest request) {
   co_await context_.directory.await_revision(request.revision, context_.deadline());
   co_await context_.catalog.await_name(request.name);
   const RegionPtr region = context_.catalog.find(request.name);
-  const bool is_here = region && region->id() == request.id;
-  Task<> removal = is_here ? context_.catalog.remove(region) : strike(request.name, request.id);
-  co_await std::move(removal);
+  if (region && region->id() == request.id) {
+    co_await context_.catalog.remove(region);
+  } else {
+    co_await strike(request.name, request.id);
+  }
 }
 
 // The first holder knows whether the region may be removed. A region that has lost that holder can

@@ -161,9 +161,11 @@ Task<> Cluster::commit(RegionPtr region, std::uint64_t token, VersionedBacking::
     copy->versions()->release(token);
     throw region::lapsed(region->name());
   }
-  Task<> committing = placement->is_replicated() ? primary_.commit(*copy, token, commit)
-                                                 : copy->versions()->commit(token, commit);
-  co_await std::move(committing);
+  if (placement->is_replicated()) {
+    co_await primary_.commit(*copy, token, commit);
+  } else {
+    co_await copy->versions()->commit(token, commit);
+  }
 }
 
 Task<> Cluster::sync_replicas(RegionPtr region) {

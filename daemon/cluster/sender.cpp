@@ -104,8 +104,11 @@ Task<> Sender::send(Copy& copy) {
   co_await context_.directory.update(request.copy.name, announce, context_.deadline());
   request.copy.revision = context_.directory.revision();
   co_await context_.links.call(to.member, region::Method::kPlace, region::encode(request));
-  Task<> sending = copy.versions() != nullptr ? send_versions(copy, to) : send_bytes(copy, to);
-  co_await std::move(sending);
+  if (copy.versions() != nullptr) {
+    co_await send_versions(copy, to);
+  } else {
+    co_await send_bytes(copy, to);
+  }
   copy.refused_by.clear();
   log::info("copied '{}' to the member '{}'", copy.region->name(), to.member);
 }

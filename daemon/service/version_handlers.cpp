@@ -108,10 +108,11 @@ Reply commit(CallContext& daemon, Call& call) {
   }
   const VersionedBacking::Commit what{{.length = request.length, .time_ms = region::unix_ms()},
                                       request.written};
-  Task<> committing = daemon.cluster == nullptr || daemon.catalog.is_staged(*claim.region)
-                          ? versions.commit(request.target.token, what)
-                          : daemon.cluster->commit(claim.region, request.target.token, what);
-  co_await std::move(committing);
+  if (daemon.cluster == nullptr || daemon.catalog.is_staged(*claim.region)) {
+    co_await versions.commit(request.target.token, what);
+  } else {
+    co_await daemon.cluster->commit(claim.region, request.target.token, what);
+  }
   if (!versions.source().is_collected) {
     versions.set_source({});
   }

@@ -81,13 +81,16 @@ Task<Description> Versioned::stat() {
   LeaseClock::time_point asked;
   const Client::UseConnection ask = [&](const ConnectionPtr& connection) -> Task<> {
     asked = LeaseClock::now();
-    // A primary that is silent for a read lease is about to be replaced.
-    const milliseconds read_lease(connection->greeting().lease_ms / 2);
-    Task<std::string> call =
-        head_->is_replicated() ? connection->call_within(std::min(read_lease, client().timeout()),
-                                                         Method::kStat, request)
-                               : connection->call(Method::kStat, request, Connection::Pace::kSlow);
-    description = decode<Description>(co_await std::move(call));
+    std::string reply;
+    if (head_->is_replicated()) {
+      // A primary that is silent for a read lease is about to be replaced.
+      const milliseconds read_lease(connection->greeting().lease_ms / 2);
+      const milliseconds patience = std::min(read_lease, client().timeout());
+      reply = co_await connection->call_within(patience, Method::kStat, request);
+    } else {
+      reply = co_await connection->call(Method::kStat, request, Connection::Pace::kSlow);
+    }
+    description = decode<Description>(reply);
   };
   co_await route().with_connection(ask, true);
   const std::lock_guard lock(mutex_);
