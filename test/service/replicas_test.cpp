@@ -211,6 +211,9 @@ TEST(Replicas, AStaleMemberThatFillsAnEmptyEtcdDestroysNothingNewer) {
   Region region = near.open("v");
   store_text(region, "old");
   stale.process().pause();
+  // This ends its watch, from which it would learn on waking that it has been replaced.
+  cluster.etcd.kill();
+  cluster.etcd.start();
   store_text(region, "new");
   fresh.process().pause();
   cluster.etcd.lose_data();
